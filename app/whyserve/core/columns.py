@@ -1,0 +1,205 @@
+"""One raw column: how its values become floats, and how they come back."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+
+Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor"]
+Unseen = dict[int, str]
+
+LARGEST_EXACT_INTEGER = 2**53
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+MAX_TEXT_LENGTH = 100_000
+
+_unseen: ContextVar[Mapping[int, str]] = ContextVar("unseen")
+
+
+def unseen_code(text: str) -> int:
+    """The negative code of a text outside a column's categories.
+
+    It depends on the text alone, so a row has the same bytes in any batch.
+    """
+    hashed = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+    return -1 - (int.from_bytes(hashed[:8], "little") >> 12)
+
+
+@contextmanager
+def knowing(unseen: Mapping[int, str]) -> Iterator[None]:
+    """Let code in this block turn these negative codes back into their texts."""
+    token = _unseen.set({**_unseen.get({}), **unseen})
+    try:
+        yield
+    finally:
+        _unseen.reset(token)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A value's canonical form is one float, with NaN for missing.
+
+    Numbers are themselves (rounded, in a float32 column), booleans are 0 and 1, datetimes
+    are microseconds since 1970, and texts are their place in `categories` or an unseen code.
+    A tensor column takes one float per element.
+    """
+
+    name: str
+    kind: Kind
+    dtype: str  # as pandas spells it; the model gets the column back in this type
+    categories: tuple[Any, ...] | None = None  # texts, or the numbers of a number-coded column
+    ordered: bool = False
+    open_ended: bool = False  # free text or ids: `categories` holds only the commonest
+    timezone: str | None = None
+    shape: tuple[int, ...] = ()
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the floats are labels, with no order or distance."""
+        return self.kind == "boolean" or self.categories is not None
+
+    @cached_property
+    def codes(self) -> dict[Any, float]:
+        """The canonical float of each category."""
+        categories = self.categories or ()
+        if self.kind == "text":
+            return {text: float(code) for code, text in enumerate(categories)}
+        return {number: float(number) for number in categories}
+
+    @cached_property
+    def is_float32(self) -> bool:
+        return self.dtype.lower() == "float32"
+
+    def parse(self, value: Any, unseen: Unseen) -> float:
+        """The canonical float of one value. A ValueError says what was expected."""
+        if value is None:
+            return math.nan
+        if self.kind == "text":
+            return self._parse_text(value, unseen)
+        if self.kind == "datetime":
+            return self._parse_datetime(value)
+        if self.kind == "boolean":
+            if isinstance(value, bool | int | float) and value in (0, 1):
+                return float(value) + 0.0
+            raise ValueError(f"expected true, false or null, got {_shown(value)}")
+        return self._parse_number(value)
+
+    def _parse_number(self, value: Any) -> float:
+        if isinstance(value, float):
+            if not math.isfinite(value):
+                raise ValueError(f"expected a finite number, got {value}; null means missing")
+        elif not isinstance(value, int) or isinstance(value, bool):
+            raise ValueError(f"expected a number or null, got {_shown(value)}")
+        elif self.kind == "integer" and abs(value) > LARGEST_EXACT_INTEGER:
+            raise ValueError("whole numbers past 2^53 lose digits; make this column text")
+        if self.is_float32:
+            if abs(value) > LARGEST_FLOAT32:
+                raise ValueError("the number is too large for this float32 column")
+            value = np.float32(value)
+        return float(value) + 0.0  # adding zero turns -0.0 into 0.0
+
+    def _parse_text(self, value: Any, unseen: Unseen) -> float:
+        if not isinstance(value, str):
+            if type(value) is int and str(value) in self.codes:
+                return self.codes[str(value)]
+            raise ValueError(f"expected text or null, got {_shown(value)}")
+        if (known := self.codes.get(value)) is not None:
+            return known
+        if len(value) > MAX_TEXT_LENGTH:
+            raise ValueError(f"text is limited to {MAX_TEXT_LENGTH:,} characters")
+        code = unseen_code(value)
+        unseen[code] = value
+        return float(code)
+
+    def _parse_datetime(self, value: Any) -> float:
+        expected = f"expected an ISO 8601 date such as 2024-03-31, got {_shown(value)}"
+        if not isinstance(value, str | date) or value in ("", "now", "today"):
+            raise ValueError(expected)
+        moment = pd.to_datetime(value, format="ISO8601", errors="coerce")
+        if pd.isna(moment):
+            raise ValueError(expected)
+        if moment.tzinfo is None and self.timezone:
+            moment = moment.tz_localize(self.timezone)
+        elif moment.tzinfo is not None and not self.timezone:
+            raise ValueError("this column has no time zone, so leave the offset out")
+        return float(moment.as_unit("us").asm8.astype(np.int64))
+
+    def display(self, value: float) -> Any:
+        """A canonical float as the JSON value that parses back to it."""
+        if math.isnan(value):
+            return None
+        if self.kind == "text":
+            code = int(value)
+            return (self.categories or ())[code] if code >= 0 else _unseen.get()[code]
+        if self.kind == "boolean":
+            return bool(value)
+        if self.kind == "datetime":
+            moment = pd.Timestamp(int(value), unit="us", tz=self.timezone)
+            return moment.isoformat().removesuffix("T00:00:00")
+        if self.kind == "integer" and value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:
+            return int(value)
+        return float(str(np.float32(value))) if self.is_float32 else value
+
+    def to_series(self, values: Floats) -> pd.Series[Any]:
+        """Canonical floats in the type that the model was trained on."""
+        missing = np.isnan(values)
+        if self.kind == "datetime":
+            return self._to_datetimes(values, missing)
+        if self.kind == "text" or self.dtype == "category":
+            return self._to_labels(values, missing)
+        if self.kind == "boolean" and (self.dtype != "bool" or missing.any()):
+            flags = values.astype(bool).astype(object)
+            flags[missing] = np.nan
+            return pd.Series(flags, dtype=object if self.dtype == "bool" else self.dtype)
+        if self.kind == "integer" and not self._fits_dtype(values, missing):
+            return pd.Series(values)
+        return pd.Series(values).astype(pd.api.types.pandas_dtype(self.dtype))
+
+    def _fits_dtype(self, values: Floats, missing: Any) -> bool:
+        """A cast must never truncate a fraction, wrap around or invent a value for a gap."""
+        dtype = pd.api.types.pandas_dtype(self.dtype)
+        if isinstance(dtype, np.dtype) and missing.any():
+            return False
+        present = values[~missing]
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))  # type: ignore[arg-type]
+        within = (present >= limits.min) & (present < limits.max + 1.0)
+        return bool((within & (present == np.trunc(present))).all())
+
+    def _to_labels(self, values: Floats, missing: Any) -> pd.Series[Any]:
+        distinct, positions = np.unique(values, return_inverse=True)
+        labels = np.array([self.display(v) for v in distinct.tolist()], dtype=object)
+        if self.dtype == "category":
+            new = [label for label in labels if label is not None and label not in self.codes]
+            categories = pd.Index([*(self.categories or ()), *new])
+            codes = categories.get_indexer(pd.Index(labels))[positions]
+            return pd.Series(pd.Categorical.from_codes(codes, categories, self.ordered))  # type: ignore[arg-type]
+        texts = labels[positions]
+        texts[missing] = np.nan  # scikit-learn's imputers don't take None for a gap
+        return pd.Series(texts, dtype=self.dtype)
+
+    def _to_datetimes(self, values: Floats, missing: Any) -> pd.Series[Any]:
+        stamps = np.where(missing, 0, values).astype(np.int64).view("datetime64[us]")
+        stamps[missing] = np.datetime64("NaT")
+        moments = pd.Series(stamps)
+        if self.timezone:
+            moments = moments.dt.tz_localize("UTC").dt.tz_convert(self.timezone)
+        if self.dtype == "date":
+            return moments.dt.date
+        return moments.astype(pd.api.types.pandas_dtype(self.dtype))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    return repr(value[:40]) if isinstance(value, str) else str(value)[:40]

@@ -1,0 +1,62 @@
+"""The cooperative game of one row: what the model predicts when only some players take part."""
+
+import numpy as np
+
+from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.method import Setting
+
+
+class Game:
+    """Masks are (count, players), true where a player keeps the row's own value.
+
+    Rows are mixed after encoding, so a Pipeline's transform runs once and not per mask.
+    """
+
+    def __init__(self, setting: Setting, row: Floats, outputs: Ints) -> None:
+        model, players = setting.model, setting.players
+        self._setting = setting
+        self._outputs = outputs
+        self._player_of_column = players.of_position[model.encoding.source]
+        self._row = model.encode(row[None])[0]
+        self._background = encoded_background(setting)
+        self.prediction = model.score(self._row[None], setting.units)[0, outputs]
+        self.reference_predictions = background_predictions(setting)[:, outputs]
+        self.base_value = self.reference_predictions.mean(axis=0)
+        self.evaluations = 0
+        same = (self._background == self._row) | np.isnan(self._background) & np.isnan(self._row)
+        # (background rows, players): a player equal to a reference gets nothing from its game.
+        self.differs: Bools = players.total(1.0 - same, model.encoding.source) > 0
+
+    def against(self, masks: Bools, references: Ints) -> Floats:
+        """Each mask's prediction against its own background row, shape (count, outputs)."""
+        values = np.empty((len(masks), len(self._outputs)))
+        for batch in batches(len(masks), len(self._row)):
+            keep = masks[batch][:, self._player_of_column]
+            mixed = np.where(keep, self._row, self._background[references[batch]])
+            values[batch] = self._setting.model.score(mixed, self._setting.units)[:, self._outputs]
+        self.evaluations += len(masks)
+        return values
+
+    def values(self, masks: Bools) -> Floats:
+        """Each mask's mean prediction over the whole background, shape (count, outputs)."""
+        size = len(self._background)
+        values = np.empty((len(masks), len(self._outputs)))
+        for batch in batches(len(masks), size * len(self._row)):
+            count = len(masks[batch])
+            each = self.against(masks[batch].repeat(size, axis=0), np.tile(np.arange(size), count))
+            values[batch] = each.reshape(count, size, -1).mean(axis=1)
+        return values
+
+
+def encoded_background(setting: Setting) -> Floats:
+    model = setting.model
+    return model.prepared(("background", setting.key), lambda: model.encode(setting.background))
+
+
+def background_predictions(setting: Setting) -> Floats:
+    """The model's predictions for the background, shape (background rows, all outputs)."""
+    model = setting.model
+    return model.prepared(
+        ("background predictions", setting.key),
+        lambda: model.score(encoded_background(setting), setting.units),
+    )

@@ -1,0 +1,141 @@
+"""What a method is given, what it returns, and what it says of itself."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from whyserve.core.arrays import Bools, Floats, Ints, digest
+from whyserve.core.model import Capability, Model, Profile, Units
+from whyserve.core.schema import Players
+
+
+class Options(BaseModel):
+    """A method's options. Every field has a default and a description."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A resolved request, as far as it is known without loading the model."""
+
+    profile: Profile
+    units: Units
+    players: Players
+    background: Floats  # canonical rows
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Setting(Scope):
+    """A scope with the loaded model, in the process that computes."""
+
+    model: Model
+    sample: Floats  # the stored sample of typical rows, in random order
+    key: bytes  # identifies the units, players and background, for `Model.prepared`
+
+    def rng(self, row: Floats) -> np.random.Generator:
+        """Randomness from the seed and the row itself, never from its place in a batch."""
+        return np.random.default_rng([self.seed, int.from_bytes(digest(row.tobytes())[:16])])
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    """Explanations of n rows for k outputs each, over m players.
+
+    Lists are indexed [row][output]. An empty one means that there is nothing to say.
+    """
+
+    values: Floats  # (n, k, m)
+    prediction: Floats  # (n, k)
+    base_value: Floats | None  # (n, k); None where the method is not additive
+    exact: Bools  # (n,): whether the values are exact Shapley values
+    stderr: Floats | None = None  # (n, k, m); NaN in a row where nothing was sampled
+    diagnostics: list[list[dict[str, Any]]] = field(default_factory=list)
+    # Further fields of each attribution, such as {"condition": [one per player]}.
+    annotations: list[list[dict[str, list[Any]]]] = field(default_factory=list)
+    # Per row. Equal texts are merged across rows, so they should hold no row's own figures.
+    warnings: list[list[str]] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # the same for every row
+    features: tuple[str, ...] | None = None  # names for the last axis, if not the players
+
+
+@dataclass(frozen=True, eq=False)
+class Importance:
+    """How much each of m players matters over a data set, for k outputs."""
+
+    values: Floats  # (k, m)
+    outputs: tuple[str | None, ...]  # None stands for the model as a whole
+    stderr: Floats | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Method(ABC, Generic[OptionsT]):
+    """The API process imports every method, so import numba or torch only when computing."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]  # one sentence, for GET /methods
+    options: type[OptionsT]
+    revision: ClassVar[int] = 1  # raise it when the numbers change: it is in the cache key
+    needs: ClassVar[Capability | None] = None
+    needs_additive_units: ClassVar[bool] = True  # whether `needs` must hold in the asked units
+
+    def refusal(self, scope: Scope, options: OptionsT) -> str | None:
+        """Why the method can't serve this scope, and the way out; None if it can."""
+        if self.needs is None:
+            return None
+        offer = scope.profile.capabilities[self.needs]
+        if offer.reason is None and self.needs_additive_units and scope.units not in offer.units:
+            return f"it is exact only in {' or '.join(offer.units)}, not in {scope.units}"
+        return offer.reason
+
+    def resolve(self, scope: Scope, options: OptionsT, has_labels: bool) -> OptionsT:
+        """The options with model-dependent defaults filled in, as the result echoes them."""
+        return options
+
+    @abstractmethod
+    def cost(self, scope: Scope, options: OptionsT) -> float:
+        """The most work for one row, counted in model predictions of one row in a batch."""
+
+    def prepare(self, setting: Setting) -> None:  # noqa: B027
+        """Build and compile what the default options need, before the first request."""
+
+
+class RowMethod(Method[OptionsT]):
+    """Explains each row on its own: the answer can't depend on the rest of the batch."""
+
+    adds_up: ClassVar[bool] = True  # whether a visible residual is a fault, to be warned of
+
+    @abstractmethod
+    def explain(
+        self, setting: Setting, options: OptionsT, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        """`outputs` is (n, k): the positions in `model.outputs` to explain for each row."""
+
+    def shares(self, values: Floats) -> dict[str, Bools]:
+        """Named conditions on values. `summarize` reports how often each one holds."""
+        return {}
+
+
+class DatasetMethod(Method[OptionsT]):
+    """Ranks the players over many rows. A tensor input is one player here."""
+
+    @abstractmethod
+    def measure(
+        self,
+        setting: Setting,
+        options: OptionsT,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> Importance:
+        """`labels` are as `parse_labels` gives them; `outputs` is None unless some were named."""

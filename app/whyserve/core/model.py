@@ -1,0 +1,156 @@
+"""A model of any library: one predict function, and the structure that we could read from it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+
+import numpy as np
+from cachetools import LRUCache
+
+from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Task
+
+if TYPE_CHECKING:
+    from whyserve.core.linear import Linear
+    from whyserve.core.network import Gates, Network
+    from whyserve.core.trees import Trees
+
+Units = Literal["log_odds", "margin", "log_value", "probability", "value"]
+Capability = Literal["encoding", "trees", "linear", "network", "gates"]
+Prepared = TypeVar("Prepared")
+
+DEFAULT_PREPARED_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The units in which a capability works, or the reason that it is off."""
+
+    units: tuple[Units, ...] = ()
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What is known of a model without loading it. Requests are planned from this."""
+
+    schema: Schema
+    task: Task
+    outputs: tuple[str, ...]  # a classifier has one per class, also when it is binary
+    units: tuple[Units, ...]  # the additive scale first
+    capabilities: dict[Capability, Offer]
+    seconds_per_row: float  # sizes chunks of work; never changes a result
+    remote: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A model split into a column-wise transform and the rest.
+
+    Each encoded column depends on one raw position, so masking commutes with `transform`.
+    """
+
+    transform: Callable[[Floats], Floats]
+    source: Ints  # the raw position of each encoded column
+    predict: Callable[[Floats, Units], Floats]
+
+
+class Model(ABC):
+    """A format implements `predict`, and the `parse_` methods that apply to it.
+
+    What they return is used only once it has reproduced `predict`; see `core.checks`.
+    Trees, weights and networks work on the columns of `encoding`.
+    """
+
+    def __init__(
+        self, schema: Schema, task: Task, outputs: tuple[str, ...], units: tuple[Units, ...]
+    ) -> None:
+        self.schema = schema
+        self.task = task
+        self.outputs = outputs
+        self.units = units
+        self.encoding = Encoding(lambda rows: rows, np.arange(schema.width), self.predict)
+        self.is_encoded = False  # whether `encoding` is the checked result of `parse_encoding`
+        self.trees: Trees | None = None
+        self.linear: Linear | None = None
+        self.network: Network | None = None
+        self.gates: Gates | None = None
+        self.evaluations = 0  # rows scored so far
+        self.limit_prepared(DEFAULT_PREPARED_BYTES)
+
+    @abstractmethod
+    def predict(self, rows: Floats, units: Units) -> Floats:
+        """The library's own predictions for canonical rows, shape (rows, outputs)."""
+
+    def parse_encoding(self) -> Encoding:
+        raise Unsupported("the model takes its raw columns as they are")
+
+    def parse_trees(self) -> Trees:
+        raise Unsupported("the model is not a tree ensemble")
+
+    def parse_linear(self) -> Linear:
+        raise Unsupported("the model is not linear")
+
+    def parse_network(self) -> Network:
+        raise Unsupported("the model is not a neural network")
+
+    def parse_gates(self) -> Gates:
+        raise Unsupported("the model has no SENet gates")
+
+    def encode(self, rows: Floats) -> Floats:
+        """Canonical rows in the columns of `encoding`."""
+        return _blaming_input(self.encoding.transform, rows)
+
+    def score(self, encoded: Floats, units: Units) -> Floats:
+        """Finite predictions for encoded rows, in bounded batches. Methods call this."""
+        scores = np.empty((len(encoded), len(self.outputs)))
+        for batch in batches(*encoded.shape):
+            scores[batch] = _blaming_input(self.encoding.predict, encoded[batch], units)
+        self.evaluations += len(encoded)
+        if not np.isfinite(scores).all():
+            raise InvalidInput(
+                "The model predicts NaN or infinity for these rows, or for a mix of them with "
+                "the background. Check for missing or extreme values.",
+                code="non_finite_prediction",
+            )
+        return scores
+
+    def score_rows(self, rows: Floats, units: Units) -> Floats:
+        """`score` for canonical rows."""
+        parts = batches(len(rows), max(rows.shape[1], len(self.encoding.source)))
+        return np.concatenate([self.score(self.encode(rows[part]), units) for part in parts])
+
+    def limit_prepared(self, budget_bytes: int) -> None:
+        self.prepared_bytes = budget_bytes
+        self._prepared: LRUCache[Hashable, Any] = LRUCache(budget_bytes, _bytes_of)
+
+    def prepared(self, key: Hashable, build: Callable[[], Prepared]) -> Prepared:
+        """Derived data, kept between requests within `prepared_bytes`. It needs an `nbytes`."""
+        if key in self._prepared:
+            return cast(Prepared, self._prepared[key])
+        built = build()
+        if _bytes_of(built) <= self.prepared_bytes:
+            self._prepared[key] = built
+        return built
+
+
+def _bytes_of(prepared: Any) -> int:
+    return int(prepared.nbytes) + 1024
+
+
+def _blaming_input(call: Callable[..., Floats], *arguments: Any) -> Floats:
+    """The model ran on its own data at registration, so a failure now comes from the rows."""
+    try:
+        return call(*arguments)
+    except (WhyserveError, MemoryError):
+        raise
+    except Exception as error:
+        raise InvalidInput(
+            f"The model refused these rows. {describe_exception(error)}",
+            code="model_refused_input",
+        ) from error

@@ -1,0 +1,41 @@
+"""What a user may say about a model at registration. Every field is optional."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from whyserve.core.remote import RemoteSpec
+
+Task = Literal["regression", "classification"]
+
+
+class GatesSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    module: str = Field(description="The submodule that outputs the weights.")
+    fields: list[str] | None = Field(None, description="The field of each weight.")
+
+
+class ReasonSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    code: str | None = None
+    text: str | None = Field(None, description="`{value}` stands for the row's value.")
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    target: str | list[str] | None = Field(None, description="The column that holds labels.")
+    background: Any = Field(None, description="Rows, or how many to sample (default 100).")
+    backgrounds: dict[str, Any] = Field({}, description="More backgrounds, by name.")
+    groups: dict[str, list[str]] = Field({}, description="Columns explained as one player.")
+    categorical: list[str] = Field([], description="Number-coded columns that are categories.")
+    task: Task | None = None
+    outputs: list[str] | None = Field(None, description="Output or class names.")
+    output_units: Literal["log_odds", "margin", "probability", "log_value", "value"] | None = None
+    missing: float | None = Field(None, allow_inf_nan=False, description="XGBoost's sentinel.")
+    inputs: dict[str, list[str]] | Literal["dict"] | None = None
+    gates: GatesSpec | None = None
+    reasons: dict[str, ReasonSpec] = Field({}, description="Wording by feature or group.")
+    remote: RemoteSpec | None = None

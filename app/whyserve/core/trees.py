@@ -1,0 +1,84 @@
+"""One neutral form for the tree ensembles of every library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from whyserve.core.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from whyserve.core.model import Units
+
+LEAF = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """All nodes of all trees in flat arrays, over the model's encoded columns.
+
+    A NaN goes left where `missing_left` says so. Any other x goes left when
+    `x <= threshold` in float64, with the answer reversed if x lies in one of the node's
+    closed `exceptions` intervals. A parser folds its library's habits into those two:
+    a float32 cast or `<` moves the threshold, a missing-value sentinel is one exception,
+    and a category split is a NaN threshold with one exception per category that goes left.
+    Nodes that no root reaches may be present, and mean nothing.
+    """
+
+    roots: Ints  # (trees,)
+    left: Ints  # (nodes,), LEAF for a leaf
+    right: Ints
+    feature: Ints
+    threshold: Floats
+    missing_left: Bools
+    exception_starts: Ints  # (nodes + 1,): node i owns exceptions[starts[i]:starts[i + 1]]
+    exceptions: Floats  # (count, 2): low and high, sorted and disjoint within a node
+    cover: Floats  # (nodes,): training weight that reached the node
+    gain: Floats  # (nodes,): loss reduction of the split
+    value: Floats  # (nodes, 1 or scores): leaf values, with rates and averaging folded in
+    first_score: Ints  # (trees,): the score that a tree's first value adds to
+    base: Floats  # (scores,)
+    to_outputs: Floats  # (scores, outputs): [[-1, 1]] for a binary margin, else the identity
+    units: tuple[Units, ...]  # the one scale on which the trees add up
+    tolerance: float  # relative to the model's own predictions, which may be float32
+
+    def goes_left(self, nodes: Ints, values: Floats) -> Bools:
+        """The branch that each value takes at its node."""
+        left = values <= self.threshold[nodes]
+        at, stop = self.exception_starts[nodes], self.exception_starts[nodes + 1]
+        pending = np.flatnonzero(at < stop)
+        while len(pending):
+            low, high = self.exceptions[at[pending]].T
+            left[pending] ^= (low <= values[pending]) & (values[pending] <= high)
+            at[pending] += 1
+            pending = pending[(at[pending] < stop[pending]) & (values[pending] > high)]
+        return np.where(np.isnan(values), self.missing_left[nodes], left)
+
+    def predict(self, encoded: Floats, units: Units) -> Floats:
+        """A plain walk, independent of the kernels, for the check against the model."""
+        scores = np.tile(self.base, (len(encoded), 1))
+        for root, first in zip(self.roots, self.first_score, strict=True):
+            nodes = np.full(len(encoded), root)
+            while len(rows := np.flatnonzero(self.left[nodes] != LEAF)):
+                at = nodes[rows]
+                left = self.goes_left(at, encoded[rows, self.feature[at]])
+                nodes[rows] = np.where(left, self.left[at], self.right[at])
+            scores[:, first : first + self.value.shape[1]] += self.value[nodes]
+        return scores @ self.to_outputs
+
+    def probes(self, encoded: Floats, rng: np.random.Generator) -> Floats:
+        """The rows with about half their cells on, or a hair past, a split's boundary."""
+        splits = np.flatnonzero(self.left != LEAF)
+        owners = np.repeat(np.arange(len(self.left)), np.diff(self.exception_starts))
+        features = np.concatenate([self.feature[splits], self.feature[owners]])
+        bounds = np.concatenate([self.threshold[splits], self.exceptions[:, 0]])
+        usable = np.abs(bounds) < 1e38
+        probes = encoded.copy()
+        for feature in np.unique(features[usable]):
+            rows = np.flatnonzero(rng.random(len(probes)) < 0.5)
+            chosen = rng.choice(bounds[usable & (features == feature)], len(rows))
+            past = rng.random(len(rows)) < 0.5
+            probes[rows, feature] = np.where(past, np.nextafter(chosen, np.inf), chosen)
+        return probes

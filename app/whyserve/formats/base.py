@@ -1,0 +1,60 @@
+"""What a model format provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.model import Model
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Spec
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A live model, with whatever the place that it came from knew about it."""
+
+    model: Any
+    columns: list[str] | None = None
+    example: pd.DataFrame | None = None  # stands in when no data is given
+    origin: dict[str, Any] = field(default_factory=dict)
+
+
+class Format(ABC):
+    """Stores a live model in a version's folder, and loads it from there.
+
+    Every format is imported to recognise a model, so import its library only when needed.
+    """
+
+    name: ClassVar[str]  # stored in manifests: never rename one
+
+    @abstractmethod
+    def claims(self, model: Any) -> bool:
+        """Whether a live object is of this format."""
+
+    def column_names(self, model: Any) -> list[str] | None:
+        """The raw columns that the model names, in its own order."""
+        return None
+
+    @abstractmethod
+    def save(
+        self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
+    ) -> Settings:
+        """Write the model into an empty folder, leaving the object unchanged.
+
+        Returns JSON data that `load` gets back. Later releases must still read both.
+        """
+
+    @abstractmethod
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+        """Read what `save` wrote."""
+
+
+def comes_from(model: Any, package: str) -> bool:
+    """Whether the object's class, or one that it inherits, is defined in the package."""
+    return any(cls.__module__.partition(".")[0] == package for cls in type(model).__mro__)

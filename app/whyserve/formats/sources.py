@@ -1,0 +1,62 @@
+"""Turn what a user hands over (an object, a file, a folder or a URI) into a live model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from whyserve.core.errors import Forbidden, InvalidInput, WhyserveError, describe_exception
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Source
+
+
+@dataclass(frozen=True)
+class Reader:
+    suffixes: tuple[str, ...]
+    read: Callable[[Path], Any]
+    runs_code: bool = False
+
+
+READERS: list[Reader] = [
+]
+
+
+def open_source(model: Any, spec: Spec, *, trust: bool) -> Source:
+    """`trust` allows files that run code when they are loaded."""
+    if spec.remote is not None:
+        if model is not None:
+            raise InvalidInput("Give a model or the remote spec, not both.")
+        return Source(spec.remote)
+    if model is None:
+        raise InvalidInput("Give a model, or the remote spec for one behind a URL.")
+    if not isinstance(model, str | Path):
+        return Source(model)
+    path = Path(model)
+    return Source(read_file(path, trust=trust), origin={"file": path.name})
+
+
+def read_file(path: Path, *, trust: bool) -> Any:
+    if not path.is_file():
+        raise InvalidInput(f"There is no model file {str(path)!r}.")
+    reader = next((r for r in READERS if path.suffix.lower() in r.suffixes), None)
+    if reader is None:
+        known = ", ".join(suffix for r in READERS for suffix in r.suffixes)
+        raise InvalidInput(
+            f"The model file {path.name!r} must end in one of: {known}.", code="unsupported_model"
+        )
+    if reader.runs_code and not trust:
+        raise Forbidden(
+            f"Loading {path.name!r} runs code from the file. If you trust it, pass --trust "
+            "(trust=True in Python); for uploads, the operator starts the server with "
+            "--trust-uploads. Or save the model in a format that holds only data, such as skops.",
+            code="untrusted_model_file",
+        )
+    try:
+        return reader.read(path)
+    except WhyserveError:
+        raise
+    except Exception as error:
+        raise InvalidInput(
+            f"The model file {path.name!r} can't be read. {describe_exception(error)}",
+            code="unreadable_model",
+        ) from error
