@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.arrays import BATCH_ROWS, Bools, Floats, Ints, batches
 from whyserve.core.method import Setting
 
 
@@ -22,16 +22,25 @@ class Game:
         self.prediction = model.score(self._row[None], setting.units)[0, outputs]
         self.reference_predictions = background_predictions(setting)[:, outputs]
         self.base_value = self.reference_predictions.mean(axis=0)
-        self.evaluations = 0
+        self.gains = self.prediction - self.reference_predictions
+        self.evaluations = 0  # mixed rows scored so far
+        self._width = max(len(self._row), len(players), len(model.outputs))
+        self.batch_rows = next(batches(BATCH_ROWS, self._width)).stop  # in one model call
         same = (self._background == self._row) | np.isnan(self._background) & np.isnan(self._row)
         # (background rows, players): a player equal to a reference gets nothing from its game.
         self.differs: Bools = players.total(1.0 - same, model.encoding.source) > 0
+        self.sizes: Ints = self.differs.sum(axis=1)
+
+    @property
+    def model_rows(self) -> int:
+        """`evaluations`, with the row itself and the background, even if that was kept."""
+        return self.evaluations + 1 + len(self._background)
 
     def against(self, masks: Bools, references: Ints) -> Floats:
         """Each mask's prediction against its own background row, shape (count, outputs)."""
         values = np.empty((len(masks), len(self._outputs)))
-        for batch in batches(len(masks), len(self._row)):
-            keep = masks[batch][:, self._player_of_column]
+        for batch in batches(len(masks), self._width):
+            keep = masks[batch].take(self._player_of_column, axis=1)
             mixed = np.where(keep, self._row, self._background[references[batch]])
             values[batch] = self._setting.model.score(mixed, self._setting.units)[:, self._outputs]
         self.evaluations += len(masks)
@@ -41,7 +50,7 @@ class Game:
         """Each mask's mean prediction over the whole background, shape (count, outputs)."""
         size = len(self._background)
         values = np.empty((len(masks), len(self._outputs)))
-        for batch in batches(len(masks), size * len(self._row)):
+        for batch in batches(len(masks), size * self._width):
             count = len(masks[batch])
             each = self.against(masks[batch].repeat(size, axis=0), np.tile(np.arange(size), count))
             values[batch] = each.reshape(count, size, -1).mean(axis=1)

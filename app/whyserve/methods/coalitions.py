@@ -1,0 +1,149 @@
+"""Shapley values as weighted sums of predictions, one game for each background row.
+
+A row's values are the mean of its games against single background rows. In each game only the
+players that differ take part. A design says which coalitions to score and how to weigh them.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.game import Game
+
+
+class Design(Protocol):
+    """A linear estimate of a game's Shapley values. Gains are measured from the reference."""
+
+    @property
+    def size(self) -> int:
+        """The number of coalitions, without the empty and the full one."""
+
+    def masks(self, part: slice) -> Bools:
+        """Some of the coalitions, shape (count, seats)."""
+
+    def credit(self, part: slice, gains: Floats) -> Floats:
+        """What those coalitions' gains (count, n) add to the values, shape (seats, n)."""
+
+    @property
+    def full_weights(self) -> Floats:
+        """Each seat's weight on the gain of the full coalition."""
+
+
+@dataclass(frozen=True)
+class Enumeration:
+    """Every coalition, with the weights of Shapley's formula."""
+
+    seats: int
+
+    @property
+    def size(self) -> int:
+        return 2**self.seats - 2
+
+    def masks(self, part: slice) -> Bools:
+        codes = np.arange(part.start + 1, part.stop + 1, dtype="<u4").view(np.uint8).reshape(-1, 4)
+        return np.unpackbits(codes, axis=1, count=self.seats, bitorder="little").view(np.bool_)
+
+    def credit(self, part: slice, gains: Floats) -> Floats:
+        masks = self.masks(part)
+        sizes = masks.sum(axis=1, keepdims=True)
+        joining = np.array([1 / math.comb(self.seats - 1, size) for size in range(self.seats)])
+        return np.where(masks, joining[sizes - 1], -joining[sizes]).T @ gains / self.seats
+
+    @property
+    def full_weights(self) -> Floats:
+        return np.full(self.seats, 1 / self.seats)
+
+
+@dataclass(frozen=True, eq=False)
+class Plays:
+    """One design, played several times."""
+
+    design: Design
+    references: Ints  # (plays,): the background row of each
+    players: Ints  # (plays, seats): who sits where
+
+
+def games_by_size(game: Game, references: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Background rows that differ in equally many players, and those players, fewest first."""
+    sizes = game.sizes[references]
+    for size in np.unique(sizes[sizes > 0]):
+        same = references[sizes == size]
+        yield same, np.nonzero(game.differs[same])[1].reshape(len(same), size)
+
+
+def split(game: Game, plays: Plays, together: int = 1) -> Iterator[Plays]:
+    """Plays in portions of about one model call, with runs of `together` kept whole."""
+    step = together * max(1, game.batch_rows // max(1, plays.design.size * together))
+    for start in range(0, len(plays.references), step):
+        part = slice(start, start + step)
+        yield Plays(plays.design, plays.references[part], plays.players[part])
+
+
+def play(game: Game, portions: Iterable[Plays]) -> Iterator[tuple[Plays, Floats]]:
+    """Each portion with its estimates, shape (plays, seats, outputs)."""
+    values = np.empty(0)
+    for plays, part, gains in _scored(game, portions):
+        design, count = plays.design, len(plays.references)
+        if part.start == 0:
+            values = np.outer(design.full_weights, game.gains[plays.references])
+        values += design.credit(part, gains.reshape(-1, values.shape[1]))
+        if part.stop == design.size:
+            yield plays, values.reshape(len(values), count, -1).swapaxes(0, 1)
+
+
+def exact_total(game: Game, references: Ints) -> Floats:
+    """The exact values of these background rows' games, summed. Shape (players, outputs)."""
+    portions = (
+        portion
+        for same, players in games_by_size(game, references)
+        for portion in split(game, Plays(Enumeration(players.shape[1]), same, players))
+    )
+    total = np.zeros((game.differs.shape[1], len(game.prediction)))
+    for plays, values in play(game, portions):
+        np.add.at(total, plays.players, values)
+    return total
+
+
+def _scored(game: Game, portions: Iterable[Plays]) -> Iterator[tuple[Plays, slice, Floats]]:
+    """The gains of each part of each portion, shape (coalitions × plays, outputs)."""
+    for call in _calls(portions, game.batch_rows):
+        masks = [_masks(game, plays, part) for plays, part in call]
+        references = np.concatenate(
+            [np.tile(plays.references, part.stop - part.start) for plays, part in call]
+        )
+        gains = game.against(np.concatenate(masks), references)
+        gains -= game.reference_predictions[references]
+        ends = np.cumsum([len(some) for some in masks])
+        for (plays, part), some in zip(call, np.split(gains, ends[:-1]), strict=True):
+            yield plays, part, some
+
+
+def _calls(portions: Iterable[Plays], limit: int) -> Iterator[list[tuple[Plays, slice]]]:
+    """Fill each model call to `limit` rows from as many games as it takes: it may be remote."""
+    call: list[tuple[Plays, slice]] = []
+    room = limit
+    for plays in portions:
+        count, start = len(plays.references), 0
+        while True:
+            if room < count and call:
+                yield call
+                call, room = [], limit
+            stop = min(plays.design.size, start + max(1, room // count))
+            call.append((plays, slice(start, stop)))
+            room -= (stop - start) * count
+            if (start := stop) == plays.design.size:
+                break
+    if call:
+        yield call
+
+
+def _masks(game: Game, plays: Plays, part: slice) -> Bools:
+    """A player with no seat equals the reference, so it may follow any seat."""
+    count, seats = plays.players.shape
+    seat_of = np.zeros((count, game.differs.shape[1]), dtype=np.intp)
+    np.put_along_axis(seat_of, plays.players, np.arange(seats), axis=1)
+    return plays.design.masks(part).take(seat_of, axis=1).reshape(-1, seat_of.shape[1])

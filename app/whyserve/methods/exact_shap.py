@@ -1,0 +1,44 @@
+"""Exact Shapley values of any model, by scoring every coalition."""
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, Ints
+from whyserve.core.game import Game
+from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.methods.coalitions import exact_total
+
+MAX_EVALUATIONS = 50_000_000
+
+
+class ExactShap(RowMethod[Options]):
+    name = "exact_shap"
+    summary = "Exact Shapley values of any model with few features, from every coalition."
+    options = Options
+
+    def cost(self, scope: Scope, options: Options) -> float:
+        # The exponent is capped only to keep the figure finite.
+        return len(scope.background) * 2.0 ** min(len(scope.players), 512)
+
+    def refusal(self, scope: Scope, options: Options) -> str | None:
+        if self.cost(scope, options) <= MAX_EVALUATIONS:
+            return None
+        return (
+            f"it would score 2^{len(scope.players)} coalitions on each of "
+            f"{len(scope.background):,} background rows, past the limit of {MAX_EVALUATIONS:,} "
+            "model rows per instance; use kernel_shap, group columns, or use a smaller background"
+        )
+
+    def explain(
+        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        values = np.empty((*outputs.shape, len(setting.players)))
+        prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
+        references = np.arange(len(setting.background))
+        diagnostics = []
+        for at, row in enumerate(rows):
+            game = Game(setting, row, outputs[at])
+            values[at] = exact_total(game, references).T / len(references)
+            prediction[at], base_value[at] = game.prediction, game.base_value
+            diagnostics.append([{"evaluations": game.model_rows} for _ in outputs[at]])
+        exact = np.ones(len(rows), dtype=np.bool_)
+        return Attribution(values, prediction, base_value, exact, diagnostics=diagnostics)
