@@ -1,0 +1,53 @@
+"""LightGBM estimators and Boosters, stored in LightGBM's own format."""
+
+from pathlib import Path
+from typing import Any
+
+from whyserve.core.errors import InvalidInput
+from whyserve.core.labels import class_name
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Settings
+from whyserve.formats.lightgbm.files import read_lightgbm
+from whyserve.formats.lightgbm.head import BoosterHead
+from whyserve.formats.tabular.format import TabularFormat
+from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.pipeline import is_stock
+
+__all__ = ["LightGBMFormat", "read_lightgbm"]
+
+_FILE = "model.txt"
+
+
+class LightGBMFormat(TabularFormat):
+    name = "lightgbm"
+
+    def claims_head(self, last: Any) -> bool:
+        return is_stock(last, "lightgbm", "Booster", "LGBMModel")
+
+    def head_columns(self, last: Any) -> list[str] | None:
+        names = _booster(last).feature_name()
+        made_up = all(name in (f"Column_{at}", str(at)) for at, name in enumerate(names))
+        return None if made_up else names
+
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings:
+        if spec.missing is not None:
+            raise InvalidInput.at(["missing"], "this is for XGBoost models only; leave it out")
+        booster = _booster(last)
+        # Like `predict`, this stops at the best round of early stopping.
+        (folder / _FILE).write_bytes(booster.model_to_string().encode())
+        if is_stock(last, "lightgbm", "LGBMClassifier"):
+            return {"task": "classification", "classes": [*map(class_name, last.classes_)]}
+        return {"task": None if last is booster else "regression", "classes": None}
+
+    def load_head(self, folder: Path, settings: Settings) -> Head:
+        return BoosterHead(folder / _FILE, **settings)
+
+
+def _booster(model: Any) -> Any:
+    if not is_stock(model, "lightgbm", "LGBMModel"):
+        return model
+    if not hasattr(model, "booster_"):
+        raise InvalidInput(
+            f"The {type(model).__name__} is not fitted. Call fit first.", code="unsupported_model"
+        )
+    return model.booster_

@@ -1,0 +1,82 @@
+"""A LightGBM Booster as the head of a model."""
+
+from itertools import combinations, islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput, require
+from whyserve.core.labels import class_name
+from whyserve.core.spec import Task
+from whyserve.formats.lightgbm.text import Document
+from whyserve.formats.tabular.head import Head, Labels, is_sparse, to_floats
+from whyserve.formats.tabular.labels import code_labels, columns_of, holds_texts
+
+_CLASSIFYING = ("binary", "multiclass", "multiclassova")
+_MAX_PAIRINGS = 1000
+
+
+class BoosterHead(Head):
+    def __init__(self, path: Path, task: Task | None, classes: list[str] | None) -> None:
+        super().__init__()
+        text = path.read_bytes().decode()
+        self._booster = require("lightgbm", "lightgbm").Booster(model_str=text)
+        self._document = Document.parse(text)
+        objective = self._document.objective
+        self.width = self._booster.num_feature()
+        self.task = task or ("classification" if objective in _CLASSIFYING else None)
+        self.classes = classes
+        self.gives_probabilities = objective in (*_CLASSIFYING, "cross_entropy")
+
+    def fit_to(self, inputs: Any) -> None:
+        if not is_sparse(inputs):
+            tables = self._booster.pandas_categorical or []
+            self.labels = _pair_tables(tables, columns_of(inputs), self._document.categorical)
+
+    def scores(self, inputs: Any, *, raw: bool) -> Floats:
+        return self.scores_encoded(inputs if is_sparse(inputs) else self.coded(inputs), raw=raw)
+
+    def coded(self, inputs: Any) -> Floats:
+        return code_labels(inputs, self.labels, refuse_unknown=False)
+
+    def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
+        scores = to_floats(self._booster.predict(encoded, raw_score=raw, num_threads=1))
+        return scores / self._document.divisor if raw else scores
+
+
+def _pair_tables(
+    tables: list[list[Any]], columns: list["pd.Series[Any]"], categorical: set[int]
+) -> Labels:
+    """LightGBM keeps a table for each column that had the category type, but not which ones.
+
+    A CSV file loses that type, so find the one pairing, in column order, that fits the labels.
+    """
+    typed = {at for at, column in enumerate(columns) if column.dtype == "category"}
+    texts = {at for at, column in enumerate(columns) if holds_texts(column)}
+    if len(typed | texts) == len(tables):
+        return dict(zip(sorted(typed | texts), tables, strict=True))
+    names = [set(map(class_name, table)) for table in tables]
+    values = [set(map(class_name, column.dropna().tolist())) for column in columns]
+    pools = (categorical | typed, range(len(columns))) if len(texts) <= len(tables) else ()
+    for pool in pools:
+        others = [at for at in sorted(set(pool) - texts) if any(_fit(values[at], n) for n in names)]
+        choices = islice(combinations(others, len(tables) - len(texts)), _MAX_PAIRINGS)
+        fitting = [
+            pairing
+            for pairing in (sorted([*texts, *chosen]) for chosen in choices)
+            if all(_fit(values[at], known) for at, known in zip(pairing, names, strict=True))
+        ]
+        if len(fitting) == 1:
+            return dict(zip(fitting[0], tables, strict=True))
+    raise InvalidInput.at(
+        ["data"],
+        f"the model was trained on {len(tables)} columns of the category type, and they can't be "
+        f"told from this data, which has {len(typed | texts)} of categories or text. Give the "
+        "columns the types that they had in training (Parquet keeps them, CSV doesn't)",
+    )
+
+
+def _fit(values: set[str], known: set[str]) -> bool:
+    return 2 * len(values & known) >= len(values)

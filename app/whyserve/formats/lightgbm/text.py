@@ -1,0 +1,42 @@
+"""LightGBM's text format: a header, then one block of `key=value` lines for each tree."""
+
+from dataclasses import dataclass
+from typing import Self
+
+Block = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Document:
+    header: Block
+    trees: list[Block]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        body, ended, _ = text.partition("\nend of trees")
+        if not body.startswith("tree\n") or not ended:
+            raise ValueError("it is not a whole LightGBM text model")
+        header, *trees = (
+            dict(line.partition("=")[::2] for line in block.split("\n"))
+            for block in body.split("\nTree=")
+        )
+        return cls(header, trees)
+
+    @property
+    def objective(self) -> str:
+        return self.header.get("objective", "custom").partition(" ")[0]
+
+    @property
+    def score_count(self) -> int:
+        return int(self.header["num_tree_per_iteration"])
+
+    @property
+    def divisor(self) -> int:
+        """A random forest predicts the mean of its rounds, though `raw_score` is their sum."""
+        return len(self.trees) // self.score_count if "average_output" in self.header else 1
+
+    @property
+    def categorical(self) -> set[int]:
+        """A numeric feature is described by [low:high], and one that was never used by none."""
+        infos = self.header["feature_infos"].split(" ")
+        return {at for at, info in enumerate(infos) if info != "none" and info[0] != "["}

@@ -1,0 +1,71 @@
+"""scikit-learn estimators and Pipelines, and any other object that predicts as they do."""
+
+from pathlib import Path
+from typing import Any
+
+from whyserve.core.errors import InvalidInput
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Settings, comes_from
+from whyserve.formats.pickling import dump_object
+from whyserve.formats.sklearn.files import read_skops
+from whyserve.formats.tabular.format import TabularFormat, fitted_names, load_on_one_thread
+from whyserve.formats.tabular.head import Head
+
+__all__ = ["SklearnFormat", "read_skops"]
+
+_FILE = "estimator.pkl"
+
+
+class SklearnFormat(TabularFormat):
+    name = "sklearn"
+    head_codes_labels = False
+
+    def claims_head(self, last: Any) -> bool:
+        return not isinstance(last, type) and (comes_from(last, "sklearn") or _predicts(last))
+
+    def head_columns(self, last: Any) -> list[str] | None:
+        return fitted_names(last)
+
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings:
+        if refusal := _refusal(last):
+            raise InvalidInput(f"The {type(last).__name__} {refusal}", code="unsupported_model")
+        if spec.missing is not None:
+            raise InvalidInput.at(["missing"], "this is for XGBoost models only; leave it out")
+        dump_object(last, folder / _FILE)
+        return {}
+
+    def load_head(self, folder: Path, settings: Settings) -> Head:
+        from whyserve.formats.sklearn.head import EstimatorHead
+
+        return EstimatorHead(load_on_one_thread(folder / _FILE))
+
+
+def _predicts(estimator: Any) -> bool:
+    return hasattr(estimator, "predict") or _gives_scores(estimator)
+
+
+def _gives_scores(estimator: Any) -> bool:
+    return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+
+
+def _refusal(estimator: Any) -> str | None:
+    from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    if hasattr(estimator, "cv_results_") and not _predicts(estimator):
+        return "kept no model. Search again with refit=True."
+    if not _predicts(estimator):
+        return "predicts nothing. Register a model, or a Pipeline that ends in one."
+    if isinstance(estimator, BaseEstimator) and type(estimator).__module__.startswith("sklearn."):
+        try:
+            check_is_fitted(estimator)
+        except NotFittedError:
+            return "is not fitted. Call fit first."
+    gives_labels = isinstance(estimator, ClassifierMixin | ClusterMixin)
+    if (gives_labels or hasattr(estimator, "classes_")) and not _gives_scores(estimator):
+        return (
+            "gives only labels, and an explanation needs scores. "
+            "Use a model with predict_proba or decision_function."
+        )
+    return None

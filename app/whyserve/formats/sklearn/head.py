@@ -1,0 +1,70 @@
+"""A scikit-learn estimator as the head of a model."""
+
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.labels import class_name
+from whyserve.formats.tabular.head import Head, to_floats
+from whyserve.formats.tabular.pipeline import is_stock
+
+
+class EstimatorHead(Head):
+    def __init__(self, estimator: Any) -> None:
+        super().__init__()
+        self.estimator = estimator
+        if getattr(estimator, "decision_function_shape", None) == "ovo":
+            estimator.decision_function_shape = "ovr"  # one score per class, not per pair
+        self.width = getattr(estimator, "n_features_in_", None)
+        self.gives_probabilities = hasattr(estimator, "predict_proba")
+        self._raw = _raw_method(estimator)
+        self.has_raw = self._raw is not None
+        self.has_response = self.gives_probabilities or self._raw != "decision_function"
+        classes = getattr(estimator, "classes_", None)
+        if classes is not None and np.ndim(classes[0]):
+            self.task, self.output_names = "regression", _label_names(classes)
+        elif classes is not None and _is_multilabel(estimator):
+            self.task = "regression"
+        elif classes is not None or self.gives_probabilities:
+            self.task = "classification"
+            self.classes = None if classes is None else list(classes)
+        else:
+            self.task = "regression"
+
+    def scores(self, inputs: Any, *, raw: bool) -> Floats:
+        response = "predict_proba" if self.gives_probabilities else "predict"
+        scores = getattr(self.estimator, self._raw if raw and self._raw else response)(inputs)
+        if isinstance(scores, list) and np.ndim(scores[0]) == 2:
+            scores = np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in scores])
+        return to_floats(scores)
+
+    def coded(self, inputs: Any) -> Floats:
+        return to_floats(inputs)
+
+    def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
+        return self.scores(encoded, raw=raw)
+
+
+def _raw_method(estimator: Any) -> str | None:
+    if hasattr(estimator, "decision_function"):
+        return "decision_function"
+    if is_stock(estimator, "sklearn", "_GeneralizedLinearRegressor"):
+        return "_linear_predictor"
+    return "_raw_predict" if is_stock(estimator, "sklearn", "BaseHistGradientBoosting") else None
+
+
+def _is_multilabel(estimator: Any) -> bool:
+    for name in ("label_binarizer_", "_label_binarizer"):
+        if getattr(getattr(estimator, name, None), "y_type_", None) == "multilabel-indicator":
+            return True
+    return False
+
+
+def _label_names(classes: list[Any]) -> list[str]:
+    """With several targets, a binary one has one output and any other has one per class."""
+    return [
+        f"y{target}" if len(labels) == 2 else f"y{target}={class_name(label)}"
+        for target, labels in enumerate(classes)
+        for label in (labels[1:] if len(labels) == 2 else labels)
+    ]

@@ -1,0 +1,136 @@
+"""Store a model as its steps, its head and what its scores mean."""
+
+import warnings
+from abc import abstractmethod
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
+from whyserve.core.model import Model
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Format, Settings
+from whyserve.formats.pickling import dump_object, load_object
+from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.model import TabularModel
+from whyserve.formats.tabular.pipeline import Form, Steps, unwrap
+from whyserve.formats.tabular.scales import Scales, infer_scales
+
+EXAMPLE_ROWS = 256
+_STEPS, _EXAMPLE = "steps.pkl", "example.npy"
+
+
+class TabularFormat(Format):
+    """A model belongs to the format of its last step."""
+
+    @abstractmethod
+    def claims_head(self, last: Any) -> bool: ...
+
+    @abstractmethod
+    def head_columns(self, last: Any) -> list[str] | None: ...
+
+    @abstractmethod
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings: ...
+
+    @abstractmethod
+    def load_head(self, folder: Path, settings: Settings) -> Head: ...
+
+    def claims(self, model: Any) -> bool:
+        return any(map(self.claims_head, unwrap(model)[-1:]))
+
+    def column_names(self, model: Any) -> list[str] | None:
+        first, *rest = unwrap(model)
+        return fitted_names(first) if rest else self.head_columns(first)
+
+    def save(
+        self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
+    ) -> Settings:
+        *transformers, last = unwrap(model)
+        settings = {"head": self.save_head(last, folder, spec), "steps": len(transformers)}
+        if transformers:
+            dump_object(transformers, folder / _STEPS)
+        # Texts outside the schema have no meaning apart from the sample that they came with.
+        text = np.array([schema.column_at(at).kind == "text" for at in range(schema.width)])
+        example = sample[:EXAMPLE_ROWS]
+        np.save(folder / _EXAMPLE, np.where(text & (example < 0), 0.0, example))
+        failures = []
+        for form in self._forms(model, schema):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    steps, head, _ = self._open(folder, schema, settings | {"form": form})
+                    scales = infer_scales(head, steps.run(sample), spec)
+                return settings | {"form": form, "scales": asdict(scales)}
+            except (WhyserveError, OSError):
+                raise
+            except Exception as error:
+                failures.append(error)
+        raise InvalidInput(
+            f"The model can't predict from this data. {describe_exception(failures[0])}",
+            code="model_refused_input",
+        ) from failures[0]
+
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+        steps, head, example = self._open(folder, schema, settings)
+        return TabularModel(steps, head, Scales.from_json(settings["scales"]), example)
+
+    def _open(self, folder: Path, schema: Schema, settings: Settings) -> tuple[Steps, Head, Floats]:
+        transformers = load_on_one_thread(folder / _STEPS) if settings["steps"] else []
+        head = self.load_head(folder, settings["head"])
+        width = getattr(transformers[0], "n_features_in_", None) if transformers else head.width
+        if width not in (None, schema.width) and len(schema.tensor_shape or ()) < 2:
+            raise InvalidInput.at(
+                ["data"],
+                f"the model takes {width} columns, but the data has {schema.width}. Give the "
+                "columns that it was trained on, and name any column of labels as the target",
+            )
+        steps = Steps(schema, settings["form"], transformers)
+        example = np.load(folder / _EXAMPLE)
+        inputs = steps.run(example)
+        if (inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)) != len(example):
+            raise ValueError("its steps change the number of rows")
+        head.fit_to(inputs)
+        return steps, head, example
+
+    def _forms(self, model: Any, schema: Schema) -> list[Form]:
+        """How the model may want its rows, likeliest first. Not every step remembers."""
+        if schema.tensor_shape:
+            return ["array"]
+        if self.column_names(model):
+            return ["frame"]
+        first = unwrap(model)[0]
+        unnamed = schema.names == tuple(f"x{at}" for at in range(schema.width))
+        has_labels = any(c.kind == "text" or c.dtype == "category" for c in schema.columns)
+        codes_labels = has_labels and self.head_codes_labels and len(unwrap(model)) == 1
+        on_arrays = (unnamed or hasattr(first, "n_features_in_")) and not codes_labels
+        forms: list[Form] = ["array", "frame"] if on_arrays else ["frame", "array"]
+        return [*forms, "series"] if schema.width == 1 else forms
+
+    head_codes_labels = True  # whether a head with no column names still reads category types
+
+
+def fitted_names(estimator: Any) -> list[str] | None:
+    names = getattr(estimator, "feature_names_in_", None)
+    return None if names is None else [str(name) for name in names]
+
+
+def load_on_one_thread(path: Path) -> Any:
+    """Our own copy of stored estimators, set to work quietly on one core."""
+    loaded = load_object(path)
+    pending, seen = [loaded], set()
+    while pending:
+        item = pending.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, list | tuple):
+            pending.extend(item)
+        elif hasattr(item, "predict") or hasattr(item, "transform") or hasattr(item, "calibrators"):
+            state = getattr(item, "__dict__", {})
+            if not isinstance(item, type):
+                state.update({k: v for k, v in (("n_jobs", 1), ("verbose", 0)) if state.get(k)})
+                pending.extend(state.values())
+    return loaded

@@ -1,0 +1,82 @@
+"""A model's last step: the estimator or booster that turns prepared columns into scores."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import Unsupported
+from whyserve.core.model import Model
+from whyserve.core.network import Network
+from whyserve.core.spec import Task
+from whyserve.formats.tabular.forest import Forest
+
+Labels = dict[int, list[Any]]
+
+
+class Head(ABC):
+    """`inputs` is what the steps before give: a frame, an array or a sparse matrix.
+
+    Scores have the library's own shape, so a binary classifier may give one column. Raw scores
+    are on the scale where the model adds up; responses are probabilities or values.
+    """
+
+    task: Task | None = None  # None where the model doesn't say
+    classes: list[Any] | None = None
+    width: int | None = None
+    has_raw = True
+    has_response = True
+    gives_probabilities = False  # also true of multi-label models, which have no `classes`
+    output_names: list[str] | None = None
+
+    def __init__(self) -> None:
+        self.labels: Labels = {}  # by input column, the categories that the head codes itself
+
+    def fit_to(self, inputs: Any) -> None:  # noqa: B027
+        """Learn the form of the inputs from an example, before any scores are asked for."""
+
+    @abstractmethod
+    def scores(self, inputs: Any, *, raw: bool) -> Floats:
+        """The library's own predictions, shape (rows, scores)."""
+
+    @abstractmethod
+    def coded(self, inputs: Any) -> Floats:
+        """The inputs as numbers, column for column, with `labels` replaced by their codes."""
+
+    def with_gaps(self, coded: Floats) -> Floats:
+        """Coded inputs with the library's idea of a missing value spelled out."""
+        return coded
+
+    @abstractmethod
+    def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
+        """`scores` for the result of `with_gaps`, with as little overhead as possible."""
+
+    @property
+    def can_be_encoded(self) -> bool:
+        """Whether the head is known to look only at the numbers in a table."""
+        return True
+
+    def forest(self) -> Forest:
+        """Trees that add up to the raw scores, or to the responses if there are none."""
+        raise Unsupported("the model is not a tree ensemble")
+
+    def weights(self) -> tuple[Floats, Floats, float]:
+        """Weights (columns, scores), intercepts and tolerance, on the scale of `forest`."""
+        raise Unsupported("the model is not linear")
+
+    def network(self, model: Model) -> Network:
+        raise Unsupported("the model is not a neural network")
+
+
+def is_sparse(table: Any) -> bool:
+    return hasattr(table, "toarray")
+
+
+def to_floats(table: Any) -> Floats:
+    """A frame, an array or a sparse matrix as a dense float matrix."""
+    if isinstance(table, pd.DataFrame):
+        return table.to_numpy(dtype=np.float64, na_value=np.nan)
+    dense = np.asarray(table.toarray() if is_sparse(table) else table, dtype=np.float64)
+    return dense.reshape(len(dense), -1)

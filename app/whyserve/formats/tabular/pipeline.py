@@ -1,0 +1,74 @@
+"""Take a Pipeline or a search wrapper apart, and run its steps."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.schema import Schema
+
+Form = Literal["frame", "array", "series"]
+
+_PREDICTING = (
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "transform",
+    "inplace_predict",
+    "_raw_predict",
+    "_decision_function",
+)
+
+
+def is_stock(model: Any, package: str, *names: str) -> bool:
+    """Whether the object is of one of a package's classes, and predicts as that class does.
+
+    A subclass with its own `predict` may do anything, so it is never taken apart.
+    """
+    lineage = type(model).__mro__
+    stock = [cls for cls in lineage if cls.__module__.partition(".")[0] == package]
+    if not stock or (names and not any(cls.__name__ in names for cls in stock)):
+        return False
+    added = [vars(cls) for cls in lineage[: lineage.index(stock[0])]]
+    return not any(name in own for own in [vars(model), *added] for name in _PREDICTING)
+
+
+def unwrap(model: Any) -> list[Any]:
+    """The steps that a row goes through, in order, out of any nesting."""
+    if model is None or isinstance(model, str):  # "passthrough"
+        return []
+    if is_stock(model, "sklearn", "Pipeline"):
+        return [inner for _, step in model.steps for inner in unwrap(step)]
+    if is_stock(model, "sklearn", "BaseSearchCV") and hasattr(model, "best_estimator_"):
+        return unwrap(model.best_estimator_)
+    if is_stock(model, "sklearn", "FrozenEstimator"):
+        return unwrap(model.estimator)
+    return [model]
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """All that happens to canonical rows before the head sees them."""
+
+    schema: Schema
+    form: Form
+    transformers: list[Any]
+
+    def table(self, rows: Floats) -> Any:
+        """The rows as the first step was given them in training. Steps may write to it."""
+        columns = self.schema.columns
+        if self.form == "frame":
+            return self.schema.to_frame(rows)
+        if self.form == "series":
+            return columns[0].to_series(rows[:, 0])
+        if any(column.kind in ("text", "datetime") for column in columns):
+            return self.schema.to_frame(rows).to_numpy(copy=True)
+        dtype = np.float32 if all(column.is_float32 for column in columns) else np.float64
+        return rows.astype(dtype).reshape(len(rows), *self.schema.tensor_shape or (-1,))
+
+    def run(self, rows: Floats) -> Any:
+        table = self.table(rows)
+        for transformer in self.transformers:
+            table = transformer.transform(table)
+        return table

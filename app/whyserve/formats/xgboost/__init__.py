@@ -1,0 +1,65 @@
+"""XGBoost estimators and Boosters, stored in XGBoost's own format."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from whyserve.core.errors import InvalidInput
+from whyserve.core.labels import class_name
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Settings
+from whyserve.formats.tabular.format import TabularFormat
+from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.pipeline import is_stock
+from whyserve.formats.xgboost.files import read_xgboost
+from whyserve.formats.xgboost.head import BoosterHead
+
+__all__ = ["XGBoostFormat", "read_xgboost"]
+
+_FILE = "model.ubj"
+
+
+class XGBoostFormat(TabularFormat):
+    name = "xgboost"
+
+    def claims_head(self, last: Any) -> bool:
+        return is_stock(last, "xgboost", "Booster", "XGBModel")
+
+    def head_columns(self, last: Any) -> list[str] | None:
+        names = _booster(last).feature_names
+        # A frame made from an array has its positions as names.
+        return list(names) if names and names != [str(at) for at in range(len(names))] else None
+
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings:
+        booster = _booster(last)
+        (folder / _FILE).write_bytes(booster.save_raw("ubj"))
+        settings: Settings = {"missing": spec.missing, "rounds": 0, "task": None, "classes": None}
+        if last is booster:
+            return settings
+        if last.missing is not None and not math.isnan(last.missing):
+            if spec.missing not in (None, last.missing):
+                raise InvalidInput.at(["missing"], f"the model itself says {last.missing}")
+            settings["missing"] = float(last.missing)
+        # The estimators predict with the best round of early stopping; a Booster uses all.
+        if (best := booster.attr("best_iteration")) is not None:
+            settings["rounds"] = int(best) + 1
+        if is_stock(last, "xgboost", "XGBClassifier"):
+            return settings | {
+                "task": "classification",
+                "classes": [*map(class_name, last.classes_)],
+            }
+        return settings | {"task": "regression"}
+
+    def load_head(self, folder: Path, settings: Settings) -> Head:
+        return BoosterHead(folder / _FILE, **settings)
+
+
+def _booster(model: Any) -> Any:
+    try:
+        booster = model.get_booster() if hasattr(model, "get_booster") else model
+        booster.num_features()
+    except ValueError as error:
+        raise InvalidInput(
+            f"The {type(model).__name__} is not fitted. Train it first.", code="unsupported_model"
+        ) from error
+    return booster

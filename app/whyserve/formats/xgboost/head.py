@@ -1,0 +1,104 @@
+"""An XGBoost Booster as the head of a model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from whyserve.core.arrays import Floats
+from whyserve.core.spec import Task
+from whyserve.formats.tabular.head import Head, is_sparse, to_floats
+from whyserve.formats.tabular.labels import code_labels
+from whyserve.formats.xgboost.labels import label_tables
+
+
+class BoosterHead(Head):
+    def __init__(
+        self,
+        path: Path,
+        missing: float | None,
+        rounds: int,  # 0 for all
+        task: Task | None,
+        classes: list[str] | None,
+    ) -> None:
+        import xgboost
+
+        super().__init__()
+        self._booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(path.read_bytes()))
+        learner = orjson.loads(self._booster.save_config())["learner"]
+        self._objective = learner["objective"]["name"]
+        self._is_linear = learner["gradient_booster"]["name"] == "gblinear"
+        self._missing, self._rounds, self._sparse = missing, rounds, False
+        classifies = self._objective.startswith(("binary:", "multi:"))
+        self.width = self._booster.num_features()
+        self.has_response = self._objective != "binary:hinge"
+        self.gives_probabilities = classifies or (
+            task == "classification" and self._objective == "reg:logistic"
+        )
+        self.task = task or ("classification" if classifies else None)
+        self.classes = classes
+        if int(learner["learner_model_param"]["num_target"]) > 1:
+            self.task, self.classes = "regression", None  # several labels, each with one score
+
+    def fit_to(self, inputs: Any) -> None:
+        self._sparse = is_sparse(inputs)
+        if not self._sparse:
+            kinds = self._booster.feature_types or []
+            self.labels = label_tables(self._document() if "c" in kinds else None, inputs)
+
+    def scores(self, inputs: Any, *, raw: bool) -> Floats:
+        if self._sparse:
+            return self._predict(inputs.tocsr(), raw)
+        return self.scores_encoded(self.coded(inputs), raw=raw)
+
+    def coded(self, inputs: Any) -> Floats:
+        return code_labels(inputs, self.labels, refuse_unknown=True)
+
+    def with_gaps(self, coded: Floats) -> Floats:
+        if self._sparse:  # what a sparse matrix leaves out is missing, not zero
+            coded = np.where(coded == 0, np.nan, coded)
+        if self._missing is not None:
+            coded = np.where(_to_float32(coded) == np.float32(self._missing), np.nan, coded)
+        return np.where(np.isnan(coded), 0.0, coded) if self._is_linear else coded
+
+    def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
+        return self._predict(_to_float32(encoded), raw)
+
+    def _predict(self, table: Any, raw: bool) -> Floats:
+        if not raw and self._objective in ("multi:softmax", "binary:logitraw"):
+            return _probabilities(self._predict(table, raw=True))
+        missing = np.nan if self._missing is None else self._missing
+        if self._is_linear:
+            from xgboost import DMatrix
+
+            matrix = DMatrix(table, missing=missing, nthread=1)
+            return to_floats(self._booster.predict(matrix, raw, validate_features=False))
+        scores = self._booster.inplace_predict(
+            table,
+            iteration_range=(0, self._rounds),
+            predict_type="margin" if raw else "value",
+            missing=missing,
+            validate_features=False,
+        )
+        return to_floats(scores)
+
+    def _document(self) -> dict[str, Any]:
+        return read_document(self._booster.save_raw("json"))
+
+
+def read_document(text: bytes) -> dict[str, Any]:
+    import json
+
+    return json.loads(text)
+
+
+def _to_float32(values: Floats) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
+
+
+def _probabilities(margins: Floats) -> Floats:
+    from scipy.special import expit, softmax
+
+    return expit(margins) if margins.shape[1] == 1 else softmax(margins, axis=1)
