@@ -5,9 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import joblib
+
 from whyserve.core.errors import Forbidden, InvalidInput, WhyserveError, describe_exception
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Source
+from whyserve.formats.catboost import read_catboost
+from whyserve.formats.lightgbm import read_lightgbm
+from whyserve.formats.mlflow import is_mlflow, open_mlflow
+from whyserve.formats.onnx import read_onnx
+from whyserve.formats.sklearn import read_skops
+from whyserve.formats.torch import read_exported, read_pickled_module
+from whyserve.formats.xgboost import read_xgboost
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,14 @@ class Reader:
 
 
 READERS: list[Reader] = [
+    Reader((".skops",), read_skops),
+    Reader((".json", ".ubj"), read_xgboost),
+    Reader((".txt", ".lgb"), read_lightgbm),
+    Reader((".cbm", ".cb"), read_catboost),
+    Reader((".onnx",), read_onnx),
+    Reader((".joblib", ".pkl", ".pickle"), joblib.load, runs_code=True),
+    Reader((".pt2",), read_exported, runs_code=True),
+    Reader((".pt", ".pth"), read_pickled_module, runs_code=True),
 ]
 
 
@@ -31,6 +48,8 @@ def open_source(model: Any, spec: Spec, *, trust: bool) -> Source:
         raise InvalidInput("Give a model, or the remote spec for one behind a URL.")
     if not isinstance(model, str | Path):
         return Source(model)
+    if is_mlflow(model):
+        return open_mlflow(str(model), read_file, trust=trust)
     path = Path(model)
     return Source(read_file(path, trust=trust), origin={"file": path.name})
 

@@ -1,0 +1,39 @@
+"""CatBoost models, stored in CatBoost's own format."""
+
+from pathlib import Path
+from typing import Any
+
+from whyserve.core.errors import InvalidInput
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Settings
+from whyserve.formats.catboost.head import CatBoostHead, read_catboost
+from whyserve.formats.tabular.format import TabularFormat
+from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.pipeline import is_stock
+
+__all__ = ["CatBoostFormat", "read_catboost"]
+
+_FILE = "model.cbm"
+
+
+class CatBoostFormat(TabularFormat):
+    name = "catboost"
+
+    def claims_head(self, last: Any) -> bool:
+        return is_stock(last, "catboost", "CatBoost")
+
+    def head_columns(self, last: Any) -> list[str] | None:
+        names = last.feature_names_ or []
+        return None if all(name in ("", str(at)) for at, name in enumerate(names)) else names
+
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings:
+        if not last.is_fitted():
+            raise InvalidInput(
+                f"The {type(last).__name__} is not fitted. Call fit first.",
+                code="unsupported_model",
+            )
+        last.save_model(str(folder / _FILE))
+        return {}
+
+    def load_head(self, folder: Path, settings: Settings) -> Head:
+        return CatBoostHead(read_catboost(folder / _FILE))

@@ -1,0 +1,85 @@
+"""A CatBoost model as the head of a model."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput, Unsupported, require
+from whyserve.core.labels import class_name
+from whyserve.formats.catboost.trees import parse_forest
+from whyserve.formats.tabular.forest import Forest
+from whyserve.formats.tabular.head import Head, to_floats
+from whyserve.formats.tabular.labels import columns_of
+
+_MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
+# How CatBoostRegressor turns the raw scores of these losses into predictions.
+_RESPONSES = {
+    "Poisson": "Exponent",
+    "Tweedie": "Exponent",
+    "RMSEWithUncertainty": "RMSEWithUncertainty",
+}
+
+
+def read_catboost(path: Path) -> Any:
+    return require("catboost", "catboost").CatBoost().load_model(str(path))
+
+
+class CatBoostHead(Head):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self._model = model
+        self._text_columns = {*model.get_cat_feature_indices(), *model.get_text_feature_indices()}
+        self.width = len(model.feature_names_)
+        parameters = json.loads(dict(model.get_metadata()).get("params", "{}"))
+        loss = parameters.get("loss_function", {}).get("type")
+        classes = [class_name(label) for label in model.classes_]
+        if loss not in _MULTI_LABEL and (classes or loss in ("Logloss", "CrossEntropy")):
+            self.task, self.classes = "classification", classes or None
+        self.gives_probabilities = self.task == "classification" or loss in _MULTI_LABEL
+        self._response = (
+            "Probability" if self.gives_probabilities else _RESPONSES.get(loss, "RawFormulaVal")
+        )
+
+    def scores(self, inputs: Any, *, raw: bool) -> Floats:
+        table = self._with_texts(inputs) if self._text_columns else self.coded(inputs)
+        return self.scores_encoded(table, raw=raw)
+
+    def coded(self, inputs: Any) -> Floats:
+        return to_floats(inputs)
+
+    def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
+        kind = "RawFormulaVal" if raw else self._response
+        return to_floats(self._model.predict(encoded, prediction_type=kind, thread_count=1))
+
+    @property
+    def can_be_encoded(self) -> bool:
+        return not self._text_columns
+
+    def forest(self) -> Forest:
+        if self._text_columns:
+            raise Unsupported("CatBoost's splits on categories and texts are not parsed")
+        return parse_forest(self._model)
+
+    def _with_texts(self, inputs: Any) -> Any:
+        """CatBoost knows a category by its text, and refuses the code 3 once it has become 3.0."""
+        columns = [
+            _texts(column) if at in self._text_columns else to_floats(column.to_frame())[:, 0]
+            for at, column in enumerate(columns_of(inputs))
+        ]
+        return pd.DataFrame(dict(zip(self._model.feature_names_, columns, strict=True)))
+
+
+def _texts(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    positions, distinct = column.factorize()
+    if (positions < 0).any():
+        raise InvalidInput(
+            f"CatBoost takes no missing value in the category column {column.name!r}. "
+            "Send the text that stood for one in training.",
+            code="model_refused_input",
+        )
+    names = np.array([class_name(value) for value in distinct.tolist()], dtype=object)
+    return pd.Series(names[positions], dtype=object)

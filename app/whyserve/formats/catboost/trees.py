@@ -1,0 +1,73 @@
+"""CatBoost's symmetric trees, written out as ordinary ones."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.errors import Unsupported
+from whyserve.core.trees import LEAF
+from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, Forest, last_rounding_to
+
+MAX_NODES = 2**21
+
+
+def parse_forest(model: Any) -> Forest:
+    if (nodes := 2 * int(model.get_tree_leaf_counts().sum())) > MAX_NODES:
+        raise Unsupported(f"its symmetric trees would unfold to {nodes:,} nodes")
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "model.json")
+        model.save_model(str(path), format="json")
+        document = json.loads(path.read_bytes())
+    if "oblivious_trees" not in document:
+        raise Unsupported("only CatBoost's symmetric trees are parsed")
+    features = document["features_info"]["float_features"]
+    scale, bias = document["scale_and_bias"]
+    trees = [_unfold(tree, features, scale) for tree in document["oblivious_trees"]]
+    fields = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
+    fields["threshold"] = last_rounding_to(fields["threshold"].astype(np.float32))
+    return Forest(
+        sizes=np.array([len(tree["left"]) for tree in trees]),
+        first_score=np.zeros(len(trees), dtype=np.intp),
+        base=np.zeros(fields["value"].shape[1]) + (bias or 0.0),
+        tolerance=FLOAT64_TOLERANCE,
+        **fields,
+    )
+
+
+def _unfold(tree: dict[str, Any], features: list[Any], scale: float) -> dict[str, np.ndarray]:
+    """Nodes in heap order. Split d sets bit d of a leaf's number, so the last is the root."""
+    splits = (tree["splits"] or [])[::-1]
+    leaves = 2 ** len(splits)
+    used = [features[split["float_feature_index"]] for split in splits]
+
+    def by_node(by_level: list[Any]) -> np.ndarray:
+        return np.repeat([*by_level, 0], 2 ** np.arange(len(splits) + 1))
+
+    value = np.zeros((2 * leaves - 1, len(tree["leaf_values"]) // leaves))
+    value[-leaves:] = scale * np.reshape(tree["leaf_values"], (leaves, -1))
+    nodes = np.arange(len(value))
+    return {
+        "left": np.where(nodes < leaves - 1, 2 * nodes + 1, LEAF),
+        "right": np.where(nodes < leaves - 1, 2 * nodes + 2, LEAF),
+        "feature": by_node([feature["flat_feature_index"] for feature in used]),
+        "threshold": by_node([split["border"] for split in splits]),
+        "missing_left": by_node([feature["nan_value_treatment"] != "AsTrue" for feature in used]),
+        "value": value,
+        **_cover_and_gain(np.array(tree["leaf_weights"], dtype=np.float64), value[-leaves:]),
+    }
+
+
+def _cover_and_gain(cover: np.ndarray, mean: np.ndarray) -> dict[str, np.ndarray]:
+    """CatBoost stores no gains. A split's is the weighted variance of the values that it parts."""
+    covers, gains = [cover], [np.zeros(len(cover))]
+    while len(cover) > 1:
+        total = cover[::2] + cover[1::2]
+        share = np.divide(cover[1::2], total, out=np.zeros(len(total)), where=total > 0)
+        step = mean[1::2] - mean[::2]
+        gains.insert(0, cover[::2] * share * (step**2).sum(axis=1))
+        cover, mean = total, mean[::2] + share[:, None] * step
+        covers.insert(0, cover)
+    return {"cover": np.concatenate(covers), "gain": np.concatenate(gains)}

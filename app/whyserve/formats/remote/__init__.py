@@ -1,0 +1,32 @@
+"""Models behind a URL: KServe V1 and TF Serving, Open Inference Protocol V2, and MLflow."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.model import Model
+from whyserve.core.remote import RemoteSpec
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Format, Settings
+from whyserve.formats.remote.model import RemoteModel, survey
+
+
+class RemoteFormat(Format):
+    name = "remote"
+
+    def claims(self, model: Any) -> bool:
+        return isinstance(model, RemoteSpec)
+
+    def save(
+        self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
+    ) -> Settings:
+        settings, scores = survey(model, schema, sample, spec)
+        # In place of weights, so that another model at the same URL has another fingerprint.
+        np.save(folder / "scores.npy", scores)
+        return settings
+
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+        return RemoteModel(schema, settings)

@@ -1,0 +1,152 @@
+"""Find, once at registration, a way of calling a server that gives scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import RemoteModelError, TimedOut
+from whyserve.core.remote import Gaps, Layout
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Spec
+from whyserve.formats.remote.endpoint import Endpoint, gather_scores
+from whyserve.formats.remote.requests import Dialect
+from whyserve.formats.remote.transport import CallFailed, Transport
+from whyserve.formats.scores import Labels, Unusable, choose_scores, listed
+
+TRIAL_ROWS = 128
+MOST_CLASSES = 20
+REPEATED_ROWS = 8
+REPEAT_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Discovery:
+    dialect: Dialect
+    names: list[str]  # the outputs that hold the scores
+    scores: Floats
+
+
+def discover(transport: Transport, schema: Schema, sample: Floats, spec: Spec) -> Discovery:
+    rows = _trial_rows(sample)
+    failures: dict[str, Exception] = {}
+    for dialect in _dialects(transport, schema, rows):
+        endpoint = Endpoint(transport, schema, dialect)
+        try:
+            found = _try_for_probabilities(endpoint, rows, spec)
+        except Labels:
+            raise
+        except (Unusable, CallFailed) as failure:
+            if isinstance(failure, CallFailed) and not failure.about_content:
+                raise
+            failures.setdefault(dialect.layout, failure)
+        else:
+            _check_repeatable(replace(endpoint, dialect=found.dialect), rows, found)
+            return found
+    raise _most_telling(failures)
+
+
+def _trial_rows(sample: Floats) -> Floats:
+    """Some rows, with a gap and a value in every column that has them."""
+    gaps = np.isnan(sample)
+    first = np.arange(min(len(sample), TRIAL_ROWS))
+    return sample[np.unique(np.concatenate([first, gaps.argmax(axis=0), gaps.argmin(axis=0)]))]
+
+
+def _filler(schema: Schema, rows: Floats) -> list[float]:
+    """A value from each column of the data. A text is the first of its categories."""
+    present = np.nan_to_num(rows[np.isnan(rows).argmin(axis=0), np.arange(schema.width)])
+    is_text = [schema.column_at(at).kind == "text" for at in range(schema.width)]
+    return np.where(is_text, 0, present).tolist()
+
+
+def _most_telling(failures: dict[str, Exception]) -> Exception:
+    """A reply that can't be used says more than a refusal does."""
+    for failure in failures.values():
+        if isinstance(failure, Unusable) or len(set(map(str, failures.values()))) == 1:
+            return failure
+    tried = " ".join(f"As {layout}: {failure}" for layout, failure in failures.items())
+    return RemoteModelError(f"The rows of data were refused in every layout. {tried}")
+
+
+def _try_for_probabilities(endpoint: Endpoint, rows: Floats, spec: Spec) -> Discovery:
+    try:
+        return _try(endpoint, rows, spec)
+    except Labels as labels:
+        if endpoint.transport.spec.protocol != "v2" or endpoint.dialect.output_name:
+            raise
+        asking = replace(endpoint.dialect, output_name="predict_proba")  # MLServer's name
+        try:
+            return _try(replace(endpoint, dialect=asking), rows, spec)
+        except (Unusable, CallFailed):
+            raise labels from None
+
+
+def _try(endpoint: Endpoint, rows: Floats, spec: Spec) -> Discovery:
+    outputs = endpoint.outputs(rows)
+    if (named := endpoint.transport.spec.output_name) is not None:
+        if named not in outputs:
+            raise Unusable(f"no output {named!r}, only {listed(outputs)}")
+        outputs = {named: outputs[named]}
+    names = choose_scores({name: v for name, v in outputs.items() if not _are_labels(v, spec)})
+    return Discovery(endpoint.dialect, names, gather_scores(outputs, names))
+
+
+def _are_labels(values: np.ndarray, spec: Spec) -> bool:
+    """Texts, or one column of a few whole numbers. A regression can say that it is one."""
+    if values.dtype == object:
+        return True
+    if spec.task == "regression" or values.shape[1] > 1 or (values != np.round(values)).any():
+        return False
+    few = min(MOST_CLASSES, max(2, len(values) // 2))
+    return spec.task == "classification" or len(np.unique(values)) <= few
+
+
+def _check_repeatable(endpoint: Endpoint, rows: Floats, found: Discovery) -> None:
+    """Every method takes a row's score to be the same in any call."""
+    again = gather_scores(endpoint.outputs(rows[:REPEATED_ROWS]), found.names)
+    before = found.scores[:REPEATED_ROWS]
+    allowed = REPEAT_TOLERANCE * np.abs(found.scores).max()
+    if again.shape != before.shape or np.abs(again - before).max() > allowed:
+        raise Unusable(
+            "different scores for the same rows in two calls. A model that is random, reorders "
+            "its rows or depends on the rest of the batch can't be explained"
+        )
+
+
+def _dialects(transport: Transport, schema: Schema, rows: Floats) -> Iterator[Dialect]:
+    remote = transport.spec
+    declared = _declared_inputs(transport) if remote.protocol == "v2" else {}
+    datatypes = {name: datatype for name, (datatype, _) in declared.items()}
+    flat = [name for name, (_, axes) in declared.items() if axes == 1]
+    input_name = remote.input_name or next(iter(declared), "input-0")
+    output_name = remote.output_name if remote.protocol == "v2" else None
+    filler = [] if schema.tensor_shape else _filler(schema, rows)
+    all_gaps: list[Gaps] = ["null", "nan"] if np.isnan(rows).any() else ["null"]
+    for layout in [remote.layout] if remote.layout else _layouts(transport, schema, declared):
+        for gaps in [remote.gaps] if remote.gaps else all_gaps:
+            yield Dialect(layout, gaps, input_name, output_name, datatypes, flat, filler)
+
+
+def _layouts(transport: Transport, schema: Schema, declared: dict[str, Any]) -> list[Layout]:
+    """Names go first where there are any, since a server can't notice arrays in a wrong order."""
+    remote = transport.spec
+    one_tensor = len(declared) == 1 and declared.keys() != set(schema.names)
+    if schema.tensor_shape or remote.input_name or one_tensor:
+        return ["arrays"]
+    named: list[Layout] = ["columns", "lists"] if remote.protocol == "v1" else ["columns"]
+    unnamed = schema.names == tuple(f"x{at}" for at in range(schema.width))
+    return ["arrays", *named] if unnamed and len(declared) < 2 else [*named, "arrays"]
+
+
+def _declared_inputs(transport: Transport) -> dict[str, tuple[str, int]]:
+    """Each input's datatype and number of axes, if the server has v2 metadata for the model."""
+    if not transport.spec.url.endswith("/infer"):
+        return {}
+    try:
+        inputs = transport.call("GET", transport.spec.url.removesuffix("/infer"))["inputs"]
+        return {str(i["name"]): (str(i["datatype"]), len(i["shape"])) for i in inputs}
+    except (CallFailed, TimedOut, Unusable, KeyError, TypeError):
+        return {}

@@ -1,0 +1,116 @@
+"""Write canonical rows as the body of a predict call."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.columns import Column
+from whyserve.core.remote import Gaps, Layout, RemoteSpec
+from whyserve.core.schema import Schema
+
+Body = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The choices that a protocol leaves to each server."""
+
+    layout: Layout
+    gaps: Gaps
+    input_name: str
+    output_name: str | None  # the v2 output to ask for
+    datatypes: dict[str, str]  # of v2 inputs, by name
+    flat: list[str]  # v2 inputs of shape [rows], not [rows, 1]
+    filler: list[float]  # a canonical row with no gaps
+
+
+def to_cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
+    """Rows as an array of JSON values."""
+    # Floats go in full: the short form of a float32 is another number to a float64 server.
+    cells = rows.astype(object)
+    for position, column in enumerate(schema.columns):
+        if column.kind not in ("number", "tensor"):
+            distinct, places = np.unique(rows[:, position], return_inverse=True)
+            shown = np.array([column.display(value) for value in distinct.tolist()], dtype=object)
+            cells[:, position] = shown[places]
+    cells[np.isnan(rows)] = None if gaps == "null" else math.nan
+    return cells
+
+
+def write_body(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
+    return _WRITERS[spec.protocol](spec, dialect, schema, cells)
+
+
+def _v1(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
+    if dialect.layout == "arrays":
+        instances = _stacked(schema, cells).tolist()
+    else:
+        rows = cells[:, :, None] if dialect.layout == "lists" else cells
+        instances = [dict(zip(schema.names, row, strict=True)) for row in rows.tolist()]
+    return {**spec.parameters, "instances": instances}
+
+
+def _mlflow(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
+    params = {"params": spec.parameters} if spec.parameters else {}
+    if dialect.layout == "arrays":
+        return {"inputs": _stacked(schema, cells).tolist(), **params}
+    return {"dataframe_split": {"columns": schema.names, "data": cells.tolist()}, **params}
+
+
+def _v2(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
+    parameters = dict(spec.parameters)
+    if dialect.layout == "arrays":
+        datatype = "BYTES" if any(map(_is_written_as_text, schema.columns)) else "FP64"
+        inputs = [_tensor(dialect, dialect.input_name, datatype, _stacked(schema, cells))]
+    else:
+        parameters.setdefault("content_type", "pd")
+        inputs = [
+            _tensor(dialect, column.name, _datatype(column), cells[:, [position]])
+            for position, column in enumerate(schema.columns)
+        ]
+    body: Body = {"inputs": inputs}
+    if parameters:
+        body["parameters"] = parameters
+    if dialect.output_name:
+        body["outputs"] = [{"name": dialect.output_name}]
+    return body
+
+
+def _tensor(dialect: Dialect, name: str, datatype: str, cells: np.ndarray) -> Body:
+    datatype, data = dialect.datatypes.get(name, datatype), cells.ravel().tolist()
+    shape = cells.shape[:1] if name in dialect.flat else cells.shape
+    if datatype == "BYTES":
+        text = {"parameters": {"content_type": "str"}} if cells.shape[1:] == (1,) else {}
+        return {"name": name, "shape": shape, "datatype": datatype, "data": data, **text}
+    whole = all(cell is not None and cell % 1 == 0 for cell in data)
+    if not whole and not datatype.startswith("FP"):
+        datatype = "FP64"  # a server would cut a fraction short, or make up a value for a gap
+    cast = bool if datatype == "BOOL" else float if datatype.startswith("FP") else int
+    data = [None if cell is None else cast(cell) for cell in data]
+    return {"name": name, "shape": shape, "datatype": datatype, "data": data}
+
+
+def _datatype(column: Column) -> str:
+    if _is_written_as_text(column):
+        return "BYTES"
+    floats = "FP32" if column.is_float32 else "FP64"
+    return {"boolean": "BOOL", "integer": "INT64"}.get(column.kind, floats)
+
+
+def _is_written_as_text(column: Column) -> bool:
+    return column.kind in ("text", "datetime")
+
+
+def _stacked(schema: Schema, cells: np.ndarray) -> np.ndarray:
+    return cells.reshape(len(cells), *(schema.tensor_shape or (schema.width,)))
+
+
+_WRITERS: dict[str, Callable[[RemoteSpec, Dialect, Schema, np.ndarray], Body]] = {
+    "v1": _v1,
+    "v2": _v2,
+    "mlflow": _mlflow,
+}

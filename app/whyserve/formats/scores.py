@@ -1,0 +1,138 @@
+"""What the numbers of a model that we can't look into mean, and their other units."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import MAX_FAULTS, InvalidInput
+from whyserve.core.model import Units
+from whyserve.core.spec import Spec, Task
+
+ROUNDING = 1e-3  # servers round their probabilities
+
+
+class Unusable(Exception):
+    """The model's answer holds no scores. The message completes "The model answered with"."""
+
+
+class Labels(Unusable):
+    def __init__(self) -> None:
+        super().__init__("class labels in place of scores")
+
+
+@dataclass(frozen=True)
+class Scale:
+    task: Task
+    outputs: tuple[str, ...]
+    units: tuple[Units, ...]
+    given: Units  # of the model's own numbers; `log_odds` also stands for softmax logits
+    mirrored: bool  # a binary margin m comes as (-m, m), which is not two logits
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{**data, "outputs": tuple(data["outputs"]), "units": tuple(data["units"])})
+
+    def convert(self, scores: Floats, units: Units) -> Floats:
+        """The model's own numbers in the asked units, with a column for each output."""
+        if self.task == "regression":
+            return scores if units == self.given else np.exp(scores)
+        if self.given == "probability":
+            return _from_probabilities(scores, units)
+        scores = scores[:, 1:] if self.mirrored else scores
+        if len(self.outputs) == 2 and (self.given == "log_odds" or scores.shape[1] == 1):
+            margin = scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
+            scores = np.column_stack([-margin, margin])
+            return np.exp(-np.logaddexp(0, -scores)) if units == "probability" else scores
+        if units == "probability":
+            return np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+        return scores
+
+
+def _from_probabilities(scores: Floats, units: Units) -> Floats:
+    if not _within_zero_and_one(scores):
+        raise Unusable("probabilities outside 0 to 1")
+    if scores.shape[1] == 1:
+        scores = np.hstack([1 - scores, scores])
+    if units == "probability":
+        return scores
+    if not (scores > 0).all():
+        raise InvalidInput.at(
+            ["units"],
+            "the model gives a probability of exactly 0 or 1 here, whose log-odds are infinite; "
+            "ask for probability",
+            code="non_finite_prediction",
+        )
+    return np.log(scores) - np.log(scores[:, ::-1])
+
+
+def infer_scale(
+    scores: Floats, spec: Spec, names: Sequence[str] | None = None, given: Units | None = None
+) -> Scale:
+    """The scale of a sample's scores. `names` and `given` are what the model says of itself."""
+    width = scores.shape[1]
+    given = spec.output_units or given or _likely_units(scores, spec)
+    task: Task = "regression" if given in ("value", "log_value") else "classification"
+    if spec.task not in (None, task):
+        raise InvalidInput.at(["task"], f"outputs in {given} are those of a {task}")
+    count = max(width, 2) if task == "classification" else width
+    if spec.outputs and not len(spec.outputs) == len(set(spec.outputs)) == count:
+        raise InvalidInput.at(["outputs"], f"the model needs {count} different names")
+    if not names or len(names) != count:
+        names = _default_names(task, count)
+    if given == "probability" and not _within_zero_and_one(scores):
+        raise InvalidInput.at(["output_units"], "the outputs are not between 0 and 1")
+    mirrored = width == 2 and np.array_equal(scores[:, 0], -scores[:, 1])
+    return Scale(task, tuple(spec.outputs or names), _offered(scores, given), given, mirrored)
+
+
+def _default_names(task: Task, count: int) -> list[str]:
+    if task == "classification":
+        return [str(at) for at in range(count)]
+    return ["y"] if count == 1 else [f"y{at}" for at in range(count)]
+
+
+def _likely_units(scores: Floats, spec: Spec) -> Units:
+    if spec.task == "regression":
+        return "value"
+    if spec.task == "classification" or len(spec.outputs or ()) == 2 > scores.shape[1]:
+        return "probability" if _within_zero_and_one(scores) else "log_odds"
+    return "probability" if is_distribution(scores) else "value"
+
+
+def _offered(scores: Floats, given: Units) -> tuple[Units, ...]:
+    binary = scores.shape[1] <= 2
+    if given == "probability":
+        complementary = scores.shape[1] == 1 or (binary and is_distribution(scores))
+        has_odds = complementary and ((scores > 0) & (scores < 1)).all()
+        return ("probability", "log_odds") if has_odds else ("probability",)
+    if given == "log_odds":
+        return ("log_odds" if binary else "margin", "probability")
+    return ("log_value", "value") if given == "log_value" else (given,)
+
+
+def _within_zero_and_one(scores: Floats) -> bool:
+    return not ((scores < -ROUNDING) | (scores > 1 + ROUNDING)).any()
+
+
+def is_distribution(scores: Floats) -> bool:
+    adds_to_one = np.allclose(scores.sum(axis=1), 1, rtol=0, atol=ROUNDING * scores.shape[1])
+    return scores.shape[1] > 1 and adds_to_one and _within_zero_and_one(scores)
+
+
+def choose_scores(outputs: Mapping[str, np.ndarray]) -> list[str]:
+    """Which numeric outputs, each of shape (rows, width), to explain side by side."""
+    if not outputs:
+        raise Labels
+    if len(likely := [name for name in outputs if is_distribution(outputs[name])]) == 1:
+        return likely
+    if len(outputs) == 1 or all(values.shape[1] == 1 for values in outputs.values()):
+        return list(outputs)
+    raise Unusable(f"several outputs that may hold the scores: {listed(outputs)}")
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(repr(name[:80]) for name in islice(names, MAX_FAULTS))
