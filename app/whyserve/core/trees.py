@@ -44,6 +44,19 @@ class Trees:
     units: tuple[Units, ...]  # the one scale on which the trees add up
     tolerance: float  # relative to the model's own predictions, which may be float32
 
+    def splits_by_depth(self, roots: Ints) -> list[Ints]:
+        """The split nodes that these roots reach, one array for each depth."""
+        levels, nodes = [], roots
+        while len(splits := nodes[self.left[nodes] != LEAF]):
+            levels.append(splits)
+            nodes = np.concatenate([self.left[splits], self.right[splits]])
+        return levels
+
+    def adding_to(self, score: int) -> Ints:
+        """The trees whose leaves have a value for this score."""
+        column = score - self.first_score
+        return np.flatnonzero((column >= 0) & (column < self.value.shape[1]))
+
     def goes_left(self, nodes: Ints, values: Floats) -> Bools:
         """The branch that each value takes at its node."""
         left = values <= self.threshold[nodes]

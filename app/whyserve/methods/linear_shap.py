@@ -1,0 +1,51 @@
+"""Exact Shapley values of a weighted sum: each weight times the distance from the mean."""
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.game import background_predictions, encoded_background
+from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+
+
+class LinearShap(RowMethod[Options]):
+    name = "linear_shap"
+    summary = "Exact Shapley values of a linear or generalised linear model, in closed form."
+    options = Options
+    needs = "linear"
+
+    def cost(self, scope: Scope, options: Options) -> float:
+        return 2.0
+
+    def prepare(self, setting: Setting) -> None:
+        _background_mean(setting)
+        background_predictions(setting)
+
+    def explain(
+        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        model = setting.model
+        assert model.linear is not None
+        source = model.encoding.source
+        values = np.empty((*outputs.shape, len(setting.players)))
+        predictions = np.empty((len(rows), len(model.outputs)))
+        for batch in batches(len(rows), outputs.shape[1] * len(source)):
+            encoded = model.encode(rows[batch])
+            predictions[batch] = model.score(encoded, setting.units)
+            change = encoded - _background_mean(setting)
+            weights = model.linear.weights.T[outputs[batch]]
+            values[batch] = setting.players.total(change[:, None] * weights, source)
+        return Attribution(
+            values=values,
+            prediction=np.take_along_axis(predictions, outputs, axis=1),
+            base_value=background_predictions(setting).mean(axis=0)[outputs],
+            exact=np.ones(len(rows), dtype=bool),
+        )
+
+
+def _background_mean(setting: Setting) -> Floats:
+    def mean() -> Floats:
+        background = encoded_background(setting)
+        # A rounded mean could leave a constant column's range, and its attribution must be 0.
+        return np.clip(background.mean(axis=0), background.min(axis=0), background.max(axis=0))
+
+    return setting.model.prepared(("background mean", setting.key), mean)

@@ -1,0 +1,74 @@
+"""How much a tree ensemble used each player in training, by XGBoost's five definitions."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from whyserve.core.arrays import Floats, Ints
+from whyserve.core.method import DatasetMethod, Importance, Options, Scope, Setting
+from whyserve.core.trees import Trees
+
+Kind = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
+
+_NOTE = "Read from the trees as they were trained: the rows, labels and background play no part."
+
+
+class TreeImportanceOptions(Options):
+    kind: Kind = Field(
+        "total_gain",
+        description="`weight` counts a feature's splits. `gain` is their mean loss reduction "
+        "and `cover` the mean training weight that reached them; `total_` sums those.",
+    )
+
+
+class TreeImportance(DatasetMethod[TreeImportanceOptions]):
+    name = "tree_importance"
+    summary = "How often and to what effect a tree ensemble splits on each feature."
+    options = TreeImportanceOptions
+    needs = "trees"
+    needs_additive_units = False
+
+    def cost(self, scope: Scope, options: TreeImportanceOptions) -> float:
+        return 1.0
+
+    def measure(
+        self,
+        setting: Setting,
+        options: TreeImportanceOptions,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> Importance:
+        model, trees = setting.model, setting.model.trees
+        assert trees is not None
+        roots: dict[str | None, Ints] = {None: trees.roots}
+        if outputs is not None:
+            roots = {model.outputs[output]: _roots_behind(trees, output) for output in outputs}
+        values = [_importance(setting, trees, some, options.kind) for some in roots.values()]
+        return Importance(np.array(values), tuple(roots), details={"note": _NOTE})
+
+
+def _roots_behind(trees: Trees, output: int) -> Ints:
+    """A boosted multiclass model has trees for each class; other trees serve every output."""
+    scores = np.flatnonzero(trees.to_outputs[:, output])
+    return trees.roots[_joined([trees.adding_to(int(score)) for score in scores])]
+
+
+def _importance(setting: Setting, trees: Trees, roots: Ints, kind: Kind) -> Floats:
+    splits = _joined(trees.splits_by_depth(roots))
+    players = setting.players.of_position[setting.model.encoding.source[trees.feature[splits]]]
+    if setting.profile.schema.tensor_shape:
+        players, count = np.zeros_like(players), 1
+    else:
+        count = len(setting.players)
+    weight = np.bincount(players, minlength=count).astype(np.float64)
+    if kind == "weight":
+        return weight
+    amounts = trees.gain if kind.endswith("gain") else trees.cover
+    total = np.bincount(players, amounts[splits], minlength=count).astype(np.float64)
+    return total if kind.startswith("total") else total / np.maximum(weight, 1)
+
+
+def _joined(parts: list[Ints]) -> Ints:
+    return np.unique(np.concatenate([np.empty(0, dtype=np.intp), *parts]))

@@ -1,0 +1,71 @@
+"""Exact Shapley values of a tree ensemble."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import Field
+
+from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.game import background_predictions
+from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+
+if TYPE_CHECKING:
+    from whyserve.methods.tree_shap.explainer import Explainer
+
+_COVER_NOTE = (
+    "Absent features follow the training data's cover through each tree: "
+    "the background plays no part."
+)
+
+
+class TreeShapOptions(Options):
+    variant: Literal["interventional", "path_dependent"] = Field(
+        "interventional",
+        description="What stands in for an absent feature: the background rows, as in every "
+        "other Shapley method here, or the training data that reached each split.",
+    )
+
+
+class TreeShap(RowMethod[TreeShapOptions]):
+    name = "tree_shap"
+    summary = "Exact Shapley values of a tree ensemble, at close to the cost of a prediction."
+    options = TreeShapOptions
+    needs = "trees"
+
+    def cost(self, scope: Scope, options: TreeShapOptions) -> float:
+        return 10.0 + (len(scope.background) if options.variant == "interventional" else 50)
+
+    def prepare(self, setting: Setting) -> None:
+        _explainer(setting, interventional=True).prepare()
+        background_predictions(setting)
+
+    def explain(
+        self, setting: Setting, options: TreeShapOptions, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        model, interventional = setting.model, options.variant == "interventional"
+        explainer = _explainer(setting, interventional)
+        if interventional:
+            base_value = background_predictions(setting).mean(axis=0)
+        else:
+            base_value = explainer.expectation()
+        values = np.empty((*outputs.shape, len(setting.players)))
+        # The model's own predictions, so that the residual checks the parsed trees on every row.
+        predictions = np.empty((len(rows), len(model.outputs)))
+        for batch in batches(len(rows), max(len(model.encoding.source), values[0].size)):
+            encoded = model.encode(rows[batch])
+            predictions[batch] = model.score(encoded, setting.units)
+            values[batch] = explainer.explain(encoded, outputs[batch])
+        return Attribution(
+            values=values,
+            prediction=np.take_along_axis(predictions, outputs, axis=1),
+            base_value=base_value[outputs],
+            exact=np.ones(len(rows), dtype=bool),
+            details={} if interventional else {"note": _COVER_NOTE},
+        )
+
+
+def _explainer(setting: Setting, interventional: bool) -> "Explainer":
+    """The import compiles every kernel, or loads it from disk."""
+    from whyserve.methods.tree_shap.explainer import Explainer
+
+    return Explainer(setting, interventional)

@@ -1,0 +1,57 @@
+"""The edges of each root-to-leaf path, merged by player.
+
+A row satisfies a player at a node if it passes all of that player's edges on the way there.
+Nothing else about a row matters to a leaf, which is why groups and encoded columns are exact.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyserve.core.arrays import Ints
+from whyserve.methods.tree_shap.jit import Indices, kernel
+from whyserve.methods.tree_shap.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    layout: Layout
+    players: int
+    player: Indices  # (edges,)
+    previous: Indices  # (nodes,): the depth of the same player's last edge above; 0 if none
+    distinct: Indices  # (nodes,): how many players the path to the node has
+    tree_depth: Ints  # (trees,)
+    tree_distinct: Ints  # (trees,): the most players on any one path
+
+    @property
+    def nbytes(self) -> int:
+        return self.player.nbytes + self.previous.nbytes + self.distinct.nbytes
+
+
+def trace_paths(layout: Layout, player_of_column: Ints, players: int) -> Paths:
+    player = player_of_column[layout.conditions.feature].astype(np.uint32).repeat(2)
+    previous, distinct = np.zeros_like(layout.depth), np.zeros_like(layout.depth)
+    path = np.empty(layout.depth.max(initial=0) + 1, dtype=np.uint32)
+    _trace(layout.depth, layout.edge, player, path, previous, distinct)
+    deepest, most = (np.maximum.reduceat(each, layout.roots) for each in (layout.depth, distinct))
+    return Paths(layout, players, player, previous, distinct, deepest.astype(int), most.astype(int))
+
+
+@kernel("u1 u1 u1 u1 u1 u1")
+def _trace(
+    depth: Indices,
+    edge: Indices,
+    player: Indices,
+    path: Indices,
+    previous: Indices,
+    distinct: Indices,
+) -> None:
+    for node in range(len(depth)):
+        level = depth[node]
+        path[level] = node
+        if level:
+            above = level - 1
+            while above and player[edge[path[above]]] != player[edge[node]]:
+                above -= 1
+            previous[node] = above
+            distinct[node] = distinct[path[level - 1]] + (above == 0)
