@@ -40,7 +40,8 @@ class Setting(Scope):
 
     model: Model
     sample: Floats  # the stored sample of typical rows, in random order
-    key: bytes  # identifies the units, players and background, for `Model.prepared`
+    population: Floats  # that sample, or the background if the request chose its own
+    key: bytes  # identifies the units, players, background and population, for `Model.prepared`
 
     def rng(self, row: Floats) -> np.random.Generator:
         """Randomness from the seed and the row itself, never from its place in a batch."""
@@ -106,7 +107,7 @@ class Method(ABC, Generic[OptionsT]):
     def cost(self, scope: Scope, options: OptionsT) -> float:
         """The most work for one row, counted in model predictions of one row in a batch."""
 
-    def prepare(self, setting: Setting) -> None:  # noqa: B027
+    def prepare(self, setting: Setting) -> None:
         """Build and compile what the default options need, before the first request."""
 
 

@@ -4,8 +4,22 @@ from typing import Any
 
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.base import Format
+from whyserve.formats.catboost import CatBoostFormat
+from whyserve.formats.lightgbm import LightGBMFormat
+from whyserve.formats.onnx import OnnxFormat
+from whyserve.formats.remote import RemoteFormat
+from whyserve.formats.sklearn import SklearnFormat
+from whyserve.formats.torch import TorchFormat
+from whyserve.formats.xgboost import XGBoostFormat
 
 _ALL: list[Format] = [
+    RemoteFormat(),
+    XGBoostFormat(),
+    LightGBMFormat(),
+    CatBoostFormat(),
+    TorchFormat(),
+    OnnxFormat(),
+    SklearnFormat(),
 ]
 
 FORMATS: dict[str, Format] = {format_.name: format_ for format_ in _ALL}

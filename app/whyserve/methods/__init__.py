@@ -3,8 +3,30 @@
 from typing import Any
 
 from whyserve.core.method import Method
+from whyserve.methods.deep import DeepLift, DeepShap, IntegratedGradients
+from whyserve.methods.exact_shap import ExactShap
+from whyserve.methods.importance import FeatureSelection, Permutation, SingleFeatureAuc
+from whyserve.methods.kernel_shap import KernelShap
+from whyserve.methods.lime import Lime
+from whyserve.methods.linear_shap import LinearShap
+from whyserve.methods.senet_gates import SenetGates
+from whyserve.methods.tree_importance import TreeImportance
+from whyserve.methods.tree_shap import TreeShap
 
 _ALL: list[Method[Any]] = [
+    LinearShap(),
+    TreeShap(),
+    ExactShap(),
+    KernelShap(),
+    DeepShap(),
+    DeepLift(),
+    IntegratedGradients(),
+    Lime(),
+    SenetGates(),
+    Permutation(),
+    SingleFeatureAuc(),
+    TreeImportance(),
+    FeatureSelection(),
 ]
 
 METHODS: dict[str, Method[Any]] = {method.name: method for method in _ALL}

@@ -1,0 +1,120 @@
+"""A registration's data: one table in the model's columns, and the rows kept from it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.errors import InvalidInput, TooLarge
+from whyserve.core.rows import Rows, parse_rows
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Spec
+from whyserve.tables import read_table
+
+DEFAULT_BACKGROUND = "default"
+DEFAULT_BACKGROUND_ROWS = 100
+SAMPLE_ROWS = 2_000
+MAX_STORED_VALUES = 4_000_000  # in the sample, and in each background
+
+Table = pd.DataFrame | np.ndarray  # an array only for a tensor input
+
+
+def load_data(
+    data: Any, labels: Any, spec: Spec, model_columns: list[str] | None, dialect: Any
+) -> tuple[Table, Any]:
+    """The inputs in the model's own column order, and the labels if there are any."""
+    targets = [spec.target] if isinstance(spec.target, str) else spec.target or []
+    if isinstance(data, str | Path):
+        data = read_table(Path(data), columns=[*(model_columns or ()), *targets], dialect=dialect)
+    table = _as_table(data)
+    if isinstance(table, np.ndarray):
+        return table, labels
+    if targets:
+        if labels is not None:
+            raise InvalidInput("Give labels or target, not both.")
+        _require_columns(table, targets, "target")
+        labels, table = table[targets], table.drop(columns=targets)
+    return _in_model_columns(table, model_columns), labels
+
+
+def _as_table(data: Any) -> Table:
+    if data is None:
+        raise InvalidInput.at(["data"], "give some typical inputs of the model")
+    if hasattr(data, "toarray"):
+        data = data.toarray()
+    if getattr(data, "ndim", 0) > 2:
+        table: Table = np.asarray(data)
+    elif isinstance(data, pd.DataFrame | pd.Series | dict | list):
+        table = pd.DataFrame(data)
+    else:
+        table = pd.DataFrame(np.asarray(data)).infer_objects()
+    if not table.size:
+        raise InvalidInput.at(["data"], "there are no rows")
+    return table
+
+
+def _in_model_columns(table: pd.DataFrame, model_columns: list[str] | None) -> pd.DataFrame:
+    if not any(isinstance(name, str) for name in table.columns):
+        names = model_columns or [f"x{at}" for at in range(table.shape[1])]
+        if len(names) != table.shape[1]:
+            message = f"the model has {len(names)} columns, but the data has {table.shape[1]}"
+            raise InvalidInput.at(["data"], message)
+        return table.set_axis(names, axis=1)
+    table = table.rename(columns=str)
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise InvalidInput.at(["data", twice], "two columns have this name")
+    if model_columns is None:
+        return table
+    _require_columns(table, model_columns, "data")
+    return table[model_columns]
+
+
+def _require_columns(table: pd.DataFrame, names: list[str], field: str) -> None:
+    if absent := [name for name in names if name not in table.columns]:
+        found = ", ".join(map(str, table.columns[:30]))
+        raise InvalidInput.at(
+            [field, absent[0]], f"the data has no such column; its columns are {found}"
+        )
+
+
+def sample_order(schema: Schema, row_count: int) -> np.ndarray:
+    """The seeded order in which rows are kept: the sample and backgrounds are its prefixes."""
+    return np.random.default_rng(0).permutation(row_count)[: most_rows(schema)]
+
+
+def most_rows(schema: Schema) -> int:
+    return max(1, MAX_STORED_VALUES // schema.width)
+
+
+def parse_backgrounds(schema: Schema, rows: Rows, spec: Spec, dialect: Any) -> dict[str, Rows]:
+    """The backgrounds by name, each given as rows or as how many to take from `rows`."""
+    if DEFAULT_BACKGROUND in spec.backgrounds:
+        raise InvalidInput.at(["backgrounds", DEFAULT_BACKGROUND], "set it with `background`")
+    default = spec.background
+    if default is None:
+        default = min(DEFAULT_BACKGROUND_ROWS, most_rows(schema))
+    backgrounds = {}
+    for name, given in {DEFAULT_BACKGROUND: default, **spec.backgrounds}.items():
+        loc = ["background"] if name == DEFAULT_BACKGROUND else ["backgrounds", name]
+        if isinstance(given, int | np.integer):
+            if given < 1:
+                raise InvalidInput.at(loc, "a background needs at least one row")
+            check_background_size(schema, min(int(given), len(rows)))
+            backgrounds[name] = rows.take(sample_order(schema, len(rows))[:given])
+            continue
+        if isinstance(given, str | Path):
+            given = read_table(Path(given), schema=schema, dialect=dialect)
+        elif not isinstance(given, list | pd.DataFrame):
+            given = _as_table(given)
+        check_background_size(schema, len(given))
+        backgrounds[name] = parse_rows(schema, given, loc)
+    return backgrounds
+
+
+def check_background_size(schema: Schema, row_count: int) -> None:
+    if row_count > most_rows(schema):
+        raise TooLarge(f"A background of this model is limited to {most_rows(schema):,} rows.")

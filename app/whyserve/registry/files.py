@@ -1,0 +1,41 @@
+"""Writes that survive a crash whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from whyserve.core.errors import Unavailable
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        flush_to_disk(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def flush_to_disk(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def storing(what: str) -> Iterator[None]:
+    """Report a full or read-only disk as that."""
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(
+            f"{what} can't be stored: {error.strerror or error}. "
+            "Check the space and permissions of the registry folder.",
+            code="storage_failed",
+        ) from error

@@ -1,0 +1,92 @@
+"""Infer a schema from a model's typical inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.columns import Column, Kind
+from whyserve.core.errors import InvalidInput
+from whyserve.core.schema import TENSOR_NAME, Schema
+from whyserve.core.spec import Spec
+
+MAX_CATEGORIES = 10_000
+
+_KIND_OF_CELLS: dict[str, tuple[Kind, str]] = {
+    "string": ("text", "object"),
+    "empty": ("text", "object"),
+    "boolean": ("boolean", "object"),
+    "integer": ("integer", "Int64"),
+    "floating": ("number", "float64"),
+    "mixed-integer-float": ("number", "float64"),
+    "date": ("datetime", "date"),
+    "datetime": ("datetime", "datetime64[us]"),
+}
+
+
+def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
+    if isinstance(data, np.ndarray):
+        if data.dtype.kind not in "biuf":
+            raise InvalidInput.at(["data"], f"a tensor must hold numbers, not {data.dtype}")
+        return Schema((Column(TENSOR_NAME, "tensor", data.dtype.name, shape=data.shape[1:]),))
+    _check_names("categorical", spec.categorical, list(data.columns))
+    _check_names("reasons", list(spec.reasons), [*data.columns, *spec.groups])
+    columns = (_column(name, data[name], name in spec.categorical) for name in data.columns)
+    schema = Schema(tuple(columns), spec.groups)
+    schema.players()  # checks the groups
+    return schema
+
+
+def _check_names(field: str, names: Sequence[str], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InvalidInput.at([field, name], "the model has no feature of this name")
+
+
+def _column(name: str, series: pd.Series[Any], categorical: bool) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        kind, _ = _kind_of_cells(name, dtype.categories)
+        if kind == "datetime":
+            raise InvalidInput.at(["data", name], "categories of dates must be made text")
+        categories = tuple(dtype.categories.tolist())
+        return Column(name, kind, "category", categories, ordered=bool(dtype.ordered))
+    kind, dtype_name = _kind(name, series)
+    if kind == "datetime":
+        zone = getattr(dtype, "tz", None)
+        return Column(name, kind, dtype_name, timezone=zone and str(zone))
+    if kind == "text" or (categorical and kind != "boolean"):
+        counts = series.value_counts()
+        common = sorted(counts.index[:MAX_CATEGORIES].tolist())
+        # Values that hardly repeat are ids or free text, where a new one is no surprise.
+        open_ended = len(counts) > min(MAX_CATEGORIES, max(100, len(series) // 2))
+        return Column(name, kind, dtype_name, tuple(common), open_ended=open_ended)
+    return Column(name, kind, dtype_name)
+
+
+def _kind(name: str, series: pd.Series[Any]) -> tuple[Kind, str]:
+    if isinstance(series.dtype, pd.StringDtype):
+        return "text", str(series.dtype)
+    kinds: dict[str, Kind] = {
+        "f": "number",
+        "i": "integer",
+        "u": "integer",
+        "b": "boolean",
+        "M": "datetime",
+    }
+    if kind := kinds.get(series.dtype.kind):
+        return kind, str(series.dtype)
+    return _kind_of_cells(name, series.dropna())
+
+
+def _kind_of_cells(name: str, cells: Any) -> tuple[Kind, str]:
+    found = pd.api.types.infer_dtype(cells)
+    if found not in _KIND_OF_CELLS:
+        raise InvalidInput.at(
+            ["data", name],
+            f"the column holds {found} values; make them all numbers, text, booleans or dates",
+        )
+    return _KIND_OF_CELLS[found]

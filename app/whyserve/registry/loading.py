@@ -1,0 +1,120 @@
+"""Load a stored version into a process that computes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, digest
+from whyserve.core.checks import unlock_capabilities
+from whyserve.core.columns import knowing
+from whyserve.core.errors import (
+    Conflict,
+    RemoteModelError,
+    Unavailable,
+    WhyserveError,
+    describe_exception,
+)
+from whyserve.core.method import Scope, Setting
+from whyserve.core.model import Capability, Model, Offer
+from whyserve.formats import FORMATS
+from whyserve.registry.data import DEFAULT_BACKGROUND
+from whyserve.registry.version import MODEL_FOLDER, ModelVersion
+
+# Float32 libraries round differently from one batch size or processor to the next.
+SAME_PREDICTION_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedModel:
+    version: ModelVersion
+    model: Model
+    offers: dict[Capability, Offer]  # as checked in this process, with its libraries
+
+    def setting(self, scope: Scope, key: bytes, default_background: bool) -> Setting:
+        sample = self.version.rows.sample
+        population = sample if default_background else scope.background
+        return Setting(
+            **vars(scope), model=self.model, sample=sample, population=population, key=key
+        )
+
+    def require(self, capability: Capability | None) -> None:
+        if capability and (reason := self.offers[capability].reason):
+            raise Conflict(
+                f"This method passed its check at registration, but not here: {reason}. "
+                f"{_libraries_note(self.version)}",
+                code="model_changed",
+            )
+
+    def check_unchanged(self) -> None:
+        """Re-score the stored rows, so that a different model is never explained as this one."""
+        stored = self.version.rows
+        with knowing(self.version.manifest.unseen):
+            now = self.model.predict(stored.sample[: len(stored.predictions)], self.model.units[0])
+        if same_predictions(now, stored.predictions):
+            return
+        self.model.limit_prepared(self.model.prepared_bytes)  # it may come from the other model
+        changed = f"{self.version.model_id!r} no longer predicts what it did when it was registered"
+        if self.version.profile.remote:
+            raise RemoteModelError(
+                f"The model behind the URL has changed: {changed}. Register it again.",
+                code="remote_model_changed",
+            )
+        raise Conflict(f"{changed}. {_libraries_note(self.version)}", code="model_changed")
+
+
+def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
+    manifest = version.manifest
+    version.check_files(*manifest.files)
+    try:
+        with knowing(manifest.unseen):
+            model = FORMATS[manifest.format].load(
+                version.folder / MODEL_FOLDER,
+                version.profile.schema,
+                manifest.spec,
+                manifest.settings,
+            )
+            model.limit_prepared(prepared_bytes)
+            loaded = LoadedModel(version, model, unlock_capabilities(model, version.rows.sample))
+        if not version.profile.remote:  # a remote one is checked at every request
+            loaded.check_unchanged()
+    except WhyserveError:
+        raise
+    except Exception as error:
+        raise Unavailable(
+            f"Version {version.version} of {version.model_id!r} can't be loaded. "
+            f"{describe_exception(error)}. {_libraries_note(version)}",
+            code="model_not_loadable",
+        ) from error
+    return loaded
+
+
+def _libraries_note(version: ModelVersion) -> str:
+    libraries = ", ".join(f"{name} {number}" for name, number in version.manifest.libraries.items())
+    return f"Register it again, or serve it with the libraries it was registered with: {libraries}."
+
+
+def same_predictions(first: Floats, second: Floats) -> bool:
+    if first.shape != second.shape:
+        return False
+    # Measured against the spread, so that a large offset hides no change.
+    spread = float(np.ptp(second, axis=0).max())
+    return np.allclose(first, second, rtol=1e-5, atol=SAME_PREDICTION_TOLERANCE * spread + 1e-9)
+
+
+def default_scope(version: ModelVersion) -> Scope:
+    profile = version.profile
+    background = version.rows.backgrounds[DEFAULT_BACKGROUND]
+    return Scope(profile, profile.units[0], profile.schema.players(), background, seed=0)
+
+
+def scope_key(scope: Scope, default_background: bool) -> bytes:
+    """Identifies what a method may have prepared for a model."""
+    background = b"" if default_background else scope.background.tobytes()
+    return digest(scope.units.encode(), scope.players.of_position.tobytes(), background)
+
+
+def default_setting(loaded: LoadedModel) -> Setting:
+    scope = default_scope(loaded.version)
+    return loaded.setting(scope, scope_key(scope, True), default_background=True)

@@ -1,0 +1,138 @@
+"""One stored version: its manifest, its rows, and the checks that they are whole."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import Conflict, Unavailable, describe_exception
+from whyserve.core.model import Profile
+from whyserve.core.spec import Spec
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+ROWS = "rows.npz"
+MODEL_FOLDER = "model"
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    fingerprint: str = ""
+    created_at: str
+    format: str
+    settings: dict[str, Any]  # the format's own
+    spec: Spec  # without rows
+    profile: Profile
+    backgrounds: dict[str, int]  # rows in each, in the order of their arrays
+    sample_rows: int
+    has_labels: bool
+    unseen: dict[int, str]  # texts in the stored rows that are outside the categories
+    files: dict[str, str]  # the SHA-256 of every other file
+    origin: dict[str, Any]
+    libraries: dict[str, str]
+
+    def sealed(self) -> bytes:
+        """The manifest as it is stored, with its fingerprint."""
+        fields = self.model_dump(mode="json")
+        return orjson.dumps(fields | {"fingerprint": _fingerprint(fields)})
+
+
+def _fingerprint(fields: dict[str, Any]) -> str:
+    """Covers all that can change a number. It is over the stored JSON, so it never drifts."""
+    identity = [fields[key] for key in ("format", "settings", "spec", "unseen", "files")]
+    identity += [fields["profile"][key] for key in ("schema", "task", "outputs", "units")]
+    identity.append(list(fields["backgrounds"]))
+    return f"sha256:{hashlib.sha256(orjson.dumps(identity)).hexdigest()}"
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRows:
+    sample: Floats
+    labels: Floats | None
+    backgrounds: dict[str, Floats]
+    predictions: Floats  # of the first sample rows, to notice a model that has changed
+
+    def write(self, path: Path) -> None:
+        arrays: dict[str, Any] = {"sample": self.sample, "predictions": self.predictions}
+        arrays |= {f"background_{at}": rows for at, rows in enumerate(self.backgrounds.values())}
+        if self.labels is not None:
+            arrays["labels"] = self.labels
+        np.savez(path, **arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelVersion:
+    """A registered version. `model_id`, `version` and `fingerprint` are public."""
+
+    model_id: str
+    version: int
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def read(cls, model_id: str, version: int, folder: Path) -> ModelVersion:
+        with _reading(model_id, version):
+            fields = orjson.loads((folder / MANIFEST).read_bytes())
+            if fields["format_version"] > FORMAT_VERSION:
+                raise Conflict(
+                    f"Version {version} of {model_id!r} was stored by a newer whyserve. Upgrade.",
+                    code="newer_format",
+                )
+            if _fingerprint(fields) != fields["fingerprint"]:
+                raise ValueError(f"{MANIFEST} doesn't match its fingerprint")
+            return cls(model_id, version, folder, Manifest.model_validate(fields))
+
+    def __repr__(self) -> str:
+        return f"ModelVersion({self.model_id!r}, {self.version}, {self.fingerprint!r})"
+
+    @property
+    def fingerprint(self) -> str:
+        return self.manifest.fingerprint
+
+    @property
+    def profile(self) -> Profile:
+        return self.manifest.profile
+
+    @cached_property
+    def rows(self) -> StoredRows:
+        self.check_files(ROWS)
+        arrays = np.load(io.BytesIO((self.folder / ROWS).read_bytes()))
+        names = enumerate(self.manifest.backgrounds)
+        backgrounds = {name: arrays[f"background_{at}"] for at, name in names}
+        labels = arrays["labels"] if self.manifest.has_labels else None
+        return StoredRows(arrays["sample"], labels, backgrounds, arrays["predictions"])
+
+    def check_files(self, *names: str) -> None:
+        with _reading(self.model_id, self.version):
+            for name in names:
+                if hash_file(self.folder / name) != self.manifest.files[name]:
+                    raise ValueError(f"{name} has changed since it was registered")
+
+
+@contextmanager
+def _reading(model_id: str, version: int) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else describe_exception(error)
+        raise Unavailable(
+            f"Version {version} of {model_id!r} is damaged in the registry ({cause}). "
+            "Restore its folder, or register the model again.",
+            code="damaged_model",
+        ) from error

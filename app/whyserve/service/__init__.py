@@ -1,0 +1,1 @@
+"""The one path of a request: validate, pin the version, plan, read the cache, compute."""

@@ -1,0 +1,54 @@
+"""Everything that an operator can set, each also as a WHYSERVE_* environment variable."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+class WorkerSettings(BaseSettings):
+    """Read by each computing process from its environment."""
+
+    model_config = SettingsConfigDict(env_prefix="WHYSERVE_", env_ignore_empty=True)
+
+    max_models: int = Field(8, ge=1)
+    table_mb: int = Field(256, ge=1)
+
+
+class Settings(WorkerSettings):
+    registry: Path = Path("models")
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int = Field(min(os.cpu_count() or 1, 4), ge=1)
+    redis_url: str | None = Field(None, repr=False, pattern=r"^(rediss?|unix)://")
+    demo: bool = False
+
+    no_auth: bool = False
+    api_keys: CommaSeparated = Field([], repr=False)
+    admin_keys: CommaSeparated = Field([], repr=False)
+    allowed_hosts: CommaSeparated = []
+    trust_uploads: bool = False
+    remote_hosts: CommaSeparated = []
+
+    rate_limit: int = Field(0, ge=0)  # requests a second for each key; 0 is no limit
+    max_queue: int = Field(256, ge=0)
+    max_body_mb: int = Field(32, ge=1)
+    max_upload_mb: int = Field(1024, ge=1)
+    cache_mb: int = Field(128, ge=0)
+    cache_ttl_s: int = Field(7 * 86_400, ge=1)
+
+    max_jobs: int = Field(200, ge=1)
+    job_retention_s: float = Field(7 * 86_400, gt=0)
+    job_lease_s: float = Field(10, gt=0)
+    job_chunk_timeout_s: float = Field(60, gt=0)

@@ -1,0 +1,1 @@
+"""whyserve beside its peers. Run with `make bench`, or `python -m benchmarks NAME...`."""

@@ -1,0 +1,27 @@
+"""Run the named benchmarks, or all of them, on one thread each, and print Markdown tables."""
+
+import importlib
+import os
+import sys
+
+from benchmarks.harness import TABLE_HEAD
+
+ALL = (
+    "trees",
+    "serving",
+    "kernel_shap",
+    "lime",
+    "permutation",
+    "networks",
+    "gates",
+    "jobs",
+    "soak",
+)
+
+for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+    os.environ[f"{variable}_NUM_THREADS"] = "1"
+
+for name in sys.argv[1:] or ALL:
+    print(f"\n## {name}\n\n{TABLE_HEAD}", flush=True)
+    for measurement in importlib.import_module(f"benchmarks.{name}").run():
+        print(measurement.as_row(), flush=True)

@@ -1,0 +1,43 @@
+"""What every benchmark shares: timing, and the form of a result."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One figure of ours, where lower is better, beside the same figure of each peer."""
+
+    work: str
+    unit: str
+    ours: float
+    peers: dict[str, float] = field(default_factory=dict)
+    target: float | None = None  # the ratio of the best peer's figure to ours that we aim for
+    note: str = ""
+
+    @property
+    def ratio(self) -> float | None:
+        return min(self.peers.values()) / self.ours if self.peers else None
+
+    def as_row(self) -> str:
+        peers = ", ".join(f"{name} {value:.3g}" for name, value in self.peers.items())
+        ratio = "" if self.ratio is None else f"{self.ratio:.3g}×"
+        target = ""
+        if self.target is not None and self.ratio is not None:
+            target = f"{self.target:.3g}×, {'met' if self.ratio >= self.target else 'MISSED'}"
+        cells = [self.work, f"{self.ours:.3g} {self.unit}", peers, ratio, target, self.note]
+        return f"| {' | '.join(cells)} |"
+
+
+TABLE_HEAD = "| Work | whyserve | Peers | Ratio | Target | Note |\n" + "| --- " * 6 + "|"
+
+
+def best_seconds(call: Callable[[], object], budget: float = 1.0, least: int = 1) -> float:
+    """The quickest of as many runs as fit in `budget` seconds, and of at least `least`."""
+    times: list[float] = []
+    while len(times) < least or sum(times) < budget:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
