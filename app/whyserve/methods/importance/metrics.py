@@ -1,0 +1,183 @@
+"""Scores of a model's predictions for a set of rows."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.errors import InvalidInput
+from whyserve.core.method import Scope, Setting
+from whyserve.core.model import Units
+
+Metric = Literal["auc", "log_loss", "accuracy", "r2", "rmse", "mae", "prediction_change"]
+
+METRIC_HELP = (
+    "By default `auc` for a classifier and `r2` for a regression. Without labels, "
+    "`prediction_change`: the mean absolute change of the prediction, in the request's units."
+)
+HIGHER_IS_BETTER = ("auc", "accuracy", "r2")
+_FOR_TASK = {
+    "classification": ("auc", "log_loss", "accuracy", "prediction_change"),
+    # A network that predicts clicks is a regression by default, so AUC serves there too.
+    "regression": ("r2", "rmse", "mae", "auc", "prediction_change"),
+}
+_SMALLEST_PROBABILITY = 1e-15
+
+
+def resolve_metric(scope: Scope, metric: Metric | None, has_labels: bool) -> Metric:
+    task, loc = scope.profile.task, ["options", "metric"]
+    if metric is None and has_labels:
+        return "auc" if task == "classification" else "r2"
+    if metric is None or metric == "prediction_change":
+        return "prediction_change"
+    if metric not in _FOR_TASK[task]:
+        raise InvalidInput.at(loc, f"the metrics for a {task} are {', '.join(_FOR_TASK[task])}")
+    if metric == "log_loss" and "probability" not in scope.profile.units:
+        raise InvalidInput.at(loc, "log_loss needs probabilities, which this model lacks; use auc")
+    if not has_labels:
+        raise no_labels(metric, "or use the metric prediction_change")
+    return metric
+
+
+def no_labels(user: str, other_way: str) -> InvalidInput:
+    return InvalidInput.at(
+        ["labels"],
+        f"{user} needs labels. Post them with the instances, register them with the data and "
+        f"post no instances, {other_way}",
+    )
+
+
+def metric_units(scope: Scope, metric: Metric) -> Units:
+    """The units that labels can be compared with, whichever the request asks for."""
+    profile = scope.profile
+    if metric == "prediction_change":
+        return scope.units
+    if metric == "auc" and profile.task == "classification" and len(profile.outputs) == 2:
+        return profile.units[0]  # probabilities near 0 and 1 round to ties
+    natural: tuple[Units, ...] = ("value", "probability")
+    return next((units for units in natural if units in profile.units), profile.units[0])
+
+
+def class_members(scope: Scope, labels: Floats, outputs: Ints | None) -> dict[int, Bools]:
+    """The rows of each class to score against the rest: those named, or all that occur."""
+    classes = scope.profile.outputs
+    present = np.unique(labels).astype(np.intp).tolist()
+    if len(present) < 2:
+        raise InvalidInput.at(
+            ["labels"], f"all are {classes[present[0]]!r}; give rows of at least two classes"
+        )
+    chosen = outputs.tolist() if outputs is not None else [1] if len(classes) == 2 else present
+    if absent := [at for at in chosen if at not in present]:
+        raise InvalidInput.at(
+            ["labels"], f"none is {classes[absent[0]]!r}; add some, or leave it out of outputs"
+        )
+    return {at: labels == at for at in chosen}
+
+
+def output_names(scope: Scope, outputs: Ints | None) -> tuple[str | None, ...]:
+    """What gets a ranking. A multiclass model is ranked as a whole unless classes are named."""
+    names = scope.profile.outputs
+    if outputs is not None:
+        return tuple(names[at] for at in outputs)
+    if scope.profile.task == "regression":
+        return names
+    return (names[1],) if len(names) == 2 else (None,)
+
+
+def share_below(values: Floats, others: Floats) -> Floats:
+    """For each value, the share of `others` below it. A tie counts as half."""
+    others = np.sort(others)
+    below = np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")
+    return below / (2 * len(others))
+
+
+def auc(scores: Floats, positive: Bools) -> float:
+    # Sorted queries are found much faster.
+    return float(share_below(np.sort(scores[positive]), scores[~positive]).mean())
+
+
+class Scorer:
+    """Turns predictions (rows, all outputs) into one score for each of `names`."""
+
+    def __init__(
+        self,
+        setting: Setting,
+        metric: Metric,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> None:
+        self.metric = metric
+        self.units = metric_units(setting, metric)
+        self.names = output_names(setting, outputs)
+        self.predictions = setting.model.score_rows(rows, self.units)
+        self.score: Callable[[Floats], Floats]
+        if metric == "prediction_change":
+            self.score = self._change(setting)
+        elif setting.profile.task == "classification":
+            assert labels is not None
+            members = class_members(setting, labels, outputs)
+            self.score = _class_score(metric, labels, members, whole=self.names == (None,))
+        else:
+            assert labels is not None
+            columns = np.arange(labels.shape[1]) if outputs is None else outputs
+            self.score = _regression_score(metric, labels[:, columns], columns)
+        self.baseline = self.score(self.predictions)
+
+    def loss(self, scores: Floats) -> Floats:
+        """How much worse than the intact model these scores are."""
+        return self.baseline - scores if self.metric in HIGHER_IS_BETTER else scores - self.baseline
+
+    def _change(self, setting: Setting) -> Callable[[Floats], Floats]:
+        before = self.predictions
+        if self.names == (None,):
+            columns = before.argmax(axis=1)[:, None]
+        else:
+            columns = np.array([[setting.profile.outputs.index(str(n)) for n in self.names]])
+        return lambda after: np.abs(np.take_along_axis(after - before, columns, 1)).mean(axis=0)
+
+
+def _class_score(
+    metric: Metric, labels: Floats, members: dict[int, Bools], *, whole: bool
+) -> Callable[[Floats], Floats]:
+    def against_the_rest(predictions: Floats, at: int) -> float:
+        if metric == "auc":
+            return auc(predictions[:, at], members[at])
+        if metric == "accuracy":
+            return float(((predictions.argmax(axis=1) == at) == members[at]).mean())
+        return _log_loss(np.where(members[at], predictions[:, at], 1 - predictions[:, at]))
+
+    def score(predictions: Floats) -> Floats:
+        if whole and metric == "accuracy":
+            return np.array([(predictions.argmax(axis=1) == labels).mean()])
+        if whole and metric == "log_loss":
+            return np.array([_log_loss(predictions[np.arange(len(labels)), labels.astype(int)])])
+        each = np.array([against_the_rest(predictions, at) for at in members])
+        return each.mean(keepdims=True) if whole else each
+
+    return score
+
+
+def _log_loss(probability_of_label: Floats) -> float:
+    return float(-np.log(probability_of_label.clip(_SMALLEST_PROBABILITY)).mean())
+
+
+def _regression_score(metric: Metric, labels: Floats, columns: Ints) -> Callable[[Floats], Floats]:
+    distinct = {len(np.unique(column)) for column in labels.T}
+    if metric == "r2" and 1 in distinct:
+        raise InvalidInput.at(["labels"], "all are equal, so R² is undefined; use rmse or mae")
+    if metric == "auc" and distinct != {2}:
+        raise InvalidInput.at(["labels"], "auc needs labels with two values; use r2, rmse or mae")
+    positive, variance = labels > labels.min(axis=0), labels.var(axis=0)
+
+    def score(predictions: Floats) -> Floats:
+        chosen = predictions[:, columns]
+        if metric == "auc":
+            return np.array([auc(*pair) for pair in zip(chosen.T, positive.T, strict=True)])
+        if metric == "mae":
+            return np.abs(chosen - labels).mean(axis=0)
+        squared = ((chosen - labels) ** 2).mean(axis=0)
+        return np.sqrt(squared) if metric == "rmse" else 1 - squared / variance
+
+    return score

@@ -1,0 +1,136 @@
+"""Permutation importance: how much worse the model does when one player's values are replaced."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice, product
+
+import numpy as np
+from pydantic import Field
+
+from whyserve.core.arrays import Floats, Ints
+from whyserve.core.method import DatasetMethod, Importance, Options, Scope, Setting
+from whyserve.methods.importance.correlation import correlated_groups, correlation_warnings
+from whyserve.methods.importance.dataset import Mixer, in_fixed_order
+from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
+from whyserve.methods.importance.replacements import Replace, donor_rows
+from whyserve.methods.intervals import widened_stderr
+from whyserve.methods.marginals import row_ids
+
+STACKED_PREDICTIONS = 2**19
+
+
+class PermutationOptions(Options):
+    replace: Replace = Field(
+        "shuffle",
+        description="Shuffle a feature among the rows, set it to zero, or draw it at random "
+        "from its range or categories.",
+    )
+    metric: Metric | None = Field(None, description=METRIC_HELP)
+    repeats: int = Field(5, ge=1, le=1000, description="How often to shuffle or draw.")
+
+    @property
+    def trials(self) -> int:
+        return 1 if self.replace == "zero" else self.repeats
+
+
+class Permutation(DatasetMethod[PermutationOptions]):
+    name = "permutation"
+    summary = "The loss in a metric when one feature is shuffled, zeroed or drawn at random."
+    options = PermutationOptions
+
+    def resolve(
+        self, scope: Scope, options: PermutationOptions, has_labels: bool
+    ) -> PermutationOptions:
+        metric = resolve_metric(scope, options.metric, has_labels)
+        return options.model_copy(update={"metric": metric})
+
+    def cost(self, scope: Scope, options: PermutationOptions) -> float:
+        return 1 + len(scope.players) * options.trials
+
+    def measure(
+        self,
+        setting: Setting,
+        options: PermutationOptions,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> Importance:
+        rows, labels = in_fixed_order(setting, rows, labels)
+        metric = resolve_metric(setting, options.metric, labels is not None)
+        scorer = Scorer(setting, metric, rows, labels, outputs)
+        donors, warnings = donor_rows(setting, options.replace, rows)
+        total, squares = np.zeros((2, len(scorer.names), len(setting.players)))
+        for player, predictions in _trials(setting, options, rows, donors, scorer):
+            loss = scorer.loss(scorer.score(predictions))
+            total[:, player] += loss
+            squares[:, player] += loss**2
+        count, stderr = options.trials, None
+        if count > 1:
+            variance = (squares - total**2 / count).clip(0) / (count - 1)
+            stderr = widened_stderr(variance / count, count - 1)
+        elif options.replace != "zero":
+            warnings.append("One repeat gives no standard errors. Raise `repeats`.")
+        groups = correlated_groups(setting, rows)
+        details = {
+            "metric": metric,
+            "units": scorer.units,
+            "rows": len(rows),
+            "baseline": [
+                {"output": name, "score": score}
+                for name, score in zip(scorer.names, scorer.baseline.tolist(), strict=True)
+            ],
+            "correlated": groups,
+        }
+        warnings += correlation_warnings(groups)
+        return Importance(total / count, scorer.names, stderr, details, warnings)
+
+
+def _trials(
+    setting: Setting, options: PermutationOptions, rows: Floats, donors: Floats, scorer: Scorer
+) -> Iterator[tuple[int, Floats]]:
+    """The predictions of each player's each repeat. Many are stacked into one model call."""
+    mixer = Mixer(setting, rows, donors, scorer.units)
+    trials = product(range(len(setting.players)), range(options.trials))
+    while stack := list(islice(trials, max(1, STACKED_PREDICTIONS // scorer.predictions.size))):
+        plans = []
+        for player, its_trials in groupby(stack, key=lambda trial: trial[0]):
+            drawn = [_draw(setting, options, repeat, rows, donors) for _, repeat in its_trials]
+            positions = setting.players.positions(player)
+            changes = _changes(rows[:, positions], donors[:, positions], np.array(drawn))
+            plans.append((player, *changes))
+        players, which_rows, which_donors, places = zip(*plans, strict=True)
+        counts = list(map(len, which_rows))
+        scored = mixer.replacing_one(
+            np.repeat(players, counts), np.concatenate(which_rows), np.concatenate(which_donors)
+        )
+        parts = np.split(scored, np.cumsum(counts)[:-1])
+        for player, part, its_places in zip(players, parts, places, strict=True):
+            known = np.concatenate([scorer.predictions, part])
+            for place in its_places:
+                yield player, known[place]
+
+
+def _draw(
+    setting: Setting, options: PermutationOptions, repeat: int, rows: Floats, donors: Floats
+) -> Ints:
+    """Each row's donor. All players share it, which makes their differences less noisy."""
+    rng = np.random.default_rng([setting.seed, repeat, 1])
+    if options.replace == "shuffle":
+        return rng.permutation(len(rows))
+    return rng.integers(len(donors), size=len(rows))
+
+
+def _changes(own: Floats, offered: Floats, drawn: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct (row, donor) pairs that change a row: only those need a prediction.
+
+    Also gives each entry of `drawn` its place among the intact rows followed by these pairs.
+    """
+    count = len(own)
+    ids = row_ids(np.concatenate([own, offered]))
+    received = ids[count:][drawn]
+    changed = received != ids[:count]
+    places = np.tile(np.arange(count), (len(drawn), 1))
+    pairs, inverse = np.unique((received * count + places)[changed], return_inverse=True)
+    places[changed] = count + inverse
+    donor_with = np.empty(ids.max() + 1, dtype=np.intp)
+    donor_with[ids[count:]] = np.arange(len(offered))
+    return pairs % count, donor_with[pairs // count], places

@@ -1,0 +1,134 @@
+"""How well each player, on its own, tells the classes apart. The model plays no part."""
+
+import numpy as np
+
+from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.method import DatasetMethod, Importance, Options, Scope, Setting
+from whyserve.methods.importance.dataset import in_fixed_order
+from whyserve.methods.importance.metrics import (
+    auc,
+    class_members,
+    no_labels,
+    output_names,
+    share_below,
+)
+from whyserve.methods.marginals import FEW_VALUES, distinct_values, row_ids
+
+FOLDS = 5
+SMOOTHING = 5  # a category's rate is pulled to the overall one by this many rows
+FEW_OF_A_CLASS = 10
+
+_NOTE = "From the rows and labels alone: the model plays no part. 0.5 is chance."
+_FEW_WARNING = (
+    f"A class has under {FEW_OF_A_CLASS} rows, so these AUCs and their errors are unreliable."
+)
+
+
+class SingleFeatureAucOptions(Options):
+    """There are none."""
+
+
+class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
+    name = "single_feature_auc"
+    summary = "How well each feature alone ranks the labels, whatever the model makes of it."
+    options = SingleFeatureAucOptions
+
+    def refusal(self, scope: Scope, options: SingleFeatureAucOptions) -> str | None:
+        if scope.profile.task == "classification":
+            return None
+        return "AUC needs classes; if the model predicts some, register it as a classification"
+
+    def resolve(
+        self, scope: Scope, options: SingleFeatureAucOptions, has_labels: bool
+    ) -> SingleFeatureAucOptions:
+        if not has_labels:
+            raise no_labels(self.name, "or use permutation")
+        return options
+
+    def cost(self, scope: Scope, options: SingleFeatureAucOptions) -> float:
+        return len(scope.players)
+
+    def measure(
+        self,
+        setting: Setting,
+        options: SingleFeatureAucOptions,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> Importance:
+        rows, labels = in_fixed_order(setting, rows, labels)
+        assert labels is not None
+        members = list(class_members(setting, labels, outputs).values())
+        names = output_names(setting, outputs)
+        folds = [_folds(positive, setting.seed) for positive in members]
+        values, stderr = np.empty((2, len(names), len(setting.players)))
+        for player in range(len(setting.players)):
+            positions = setting.players.positions(player)
+            discrete = setting.profile.schema.discrete[positions]
+            if len(positions) == 1 and not discrete[0]:
+                found = [_by_value(rows[:, positions[0]], positive) for positive in members]
+            else:
+                levels = list(map(_levels, rows[:, positions].T, discrete))
+                found = [_by_rate(levels, *pair) for pair in zip(members, folds, strict=True)]
+            areas, influences = map(np.array, zip(*found, strict=True))
+            if names == (None,):
+                areas, influences = areas.mean(), influences.mean(axis=0)
+            values[:, player], stderr[:, player] = areas, np.linalg.norm(influences, axis=-1)
+        few = any(min(rows.sum(), (~rows).sum()) < FEW_OF_A_CLASS for rows in members)
+        details = {"rows": len(rows), "note": _NOTE}
+        return Importance(values, names, stderr, details, [_FEW_WARNING] * few)
+
+
+def _by_value(column: Floats, positive: Bools) -> tuple[float, Floats]:
+    """A quantity, in its better direction. Gaps rank low, in the middle or high, as suits best."""
+    gaps = np.isnan(column)
+    places = [-np.inf, np.median(column[~gaps]), np.inf] if 0 < gaps.mean() < 1 else [0.0]
+    filled = [np.where(gaps, place, column) for place in places]
+    best = max(filled, key=lambda scores: abs(auc(scores, positive) - 0.5))
+    area, influence = _auc_and_influence(best, positive)
+    return (area, influence) if area >= 0.5 else (1 - area, -influence)
+
+
+def _by_rate(levels: list[Ints], positive: Bools, folds: Ints) -> tuple[float, Floats]:
+    """Rows are scored by their levels' rates in the other folds, or an id would score 1."""
+    count = int(folds.max()) + 1
+    area, influence = 0.0, np.zeros(len(positive))
+    for fold in range(count):
+        held = folds == fold
+        rest = positive[~held]
+        scores = np.zeros(held.sum())
+        for level in levels if count > 1 else ():
+            rows = np.bincount(level[~held], minlength=level.max() + 1)
+            positives = np.bincount(level[~held], rest, minlength=len(rows))
+            scores += ((positives - rows * rest.mean()) / (rows + SMOOTHING))[level[held]]
+        fold_area, influence[held] = _auc_and_influence(scores, positive[held])
+        area += fold_area
+    # The rates set the direction, so a value under 0.5 is noise and isn't turned round.
+    return max(area / count, 0.5), influence / count
+
+
+def _levels(column: Floats, discrete: bool) -> Ints:
+    """Categories; or, for a quantity in a group, its deciles. A gap is a level of its own."""
+    if not discrete and len(distinct_values(column)) > FEW_VALUES:
+        deciles = np.nanquantile(column, np.linspace(0.1, 0.9, 9))
+        column = np.where(np.isnan(column), np.nan, np.searchsorted(deciles, column))
+    return row_ids(column[:, None])
+
+
+def _folds(positive: Bools, seed: int) -> Ints:
+    """Every fold has rows of the class and rows of the rest."""
+    count = min(FOLDS, positive.sum(), (~positive).sum())
+    rng, folds = np.random.default_rng(seed), np.empty(len(positive), dtype=np.intp)
+    for side in (positive, ~positive):
+        folds[side] = rng.permutation(side.sum()) % count
+    return folds
+
+
+def _auc_and_influence(scores: Floats, positive: Bools) -> tuple[float, Floats]:
+    """The AUC, and each row's pull on it. The pulls' norm is DeLong's standard error."""
+    wins = share_below(scores[positive], scores[~positive])
+    losses = 1 - share_below(scores[~positive], scores[positive])
+    area, influence = float(wins.mean()), np.empty(len(scores))
+    influence[positive] = (wins - area) / len(wins)
+    influence[~positive] = (losses - area) / len(losses)
+    return area, influence

@@ -1,0 +1,98 @@
+"""The `gaussian` neighbourhood: small steps away from the row, which give slopes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.game import Game
+from whyserve.core.method import Setting
+from whyserve.methods.lime.conditions import Wording, all_of
+from whyserve.methods.lime.neighborhood import Neighborhood, kernel, uniform_points
+from whyserve.methods.lime.options import LimeOptions
+
+
+class GaussianSampler:
+    """A group's members take the same step. Categories and gaps can't step, and stay put."""
+
+    def __init__(self, setting: Setting, options: LimeOptions, samples: int, width: float) -> None:
+        self._setting, self._scale, self._width = setting, options.scale, width
+        model, schema = setting.model, setting.profile.schema
+        self._noise = model.prepared(
+            ("lime noise", len(setting.players), setting.seed, samples),
+            lambda: _standard_normal(setting, samples),
+        )
+        columns = [schema.column_at(position) for position in range(schema.width)]
+        deviations = model.prepared("lime deviations", lambda: _deviations(setting.sample))
+        is_date = np.array([column.kind == "datetime" for column in columns])
+        self._units = np.where(is_date | options.standardize, deviations, 1.0)
+        self._precision = np.where([column.is_float32 for column in columns], 1e-6, 1e-14)
+
+    def around(self, row: Floats, outputs: Ints) -> Neighborhood:
+        setting, players = self._setting, self._setting.players
+        steps_show = self._scale * self._units > self._precision * np.abs(row)  # false for a gap
+        stuck = players.total(1.0 * (setting.profile.schema.discrete | ~steps_show)) > 0
+        offsets = self._noise * np.where(stuck, 0, self._scale).astype(np.float32)[:, None]
+        scores = np.empty((offsets.shape[1], len(outputs)))
+        for batch in batches(len(scores), max(len(row), len(setting.model.outputs))):
+            moved = row + np.multiply(offsets[players.of_position, batch].T, self._units, order="C")
+            scores[batch] = setting.model.score_rows(moved, setting.units)[:, outputs]
+        contrasts, evaluations = self._contrasts(row, outputs, stuck)
+        wording = Wording(setting, row)
+
+        def condition(player: int) -> str:
+            members = players.positions(player).tolist()
+            if stuck[player]:
+                return all_of([wording.equal(at) for at in members])
+            return all_of([wording.step(at, self._units[at]) for at in members])
+
+        def describe(player: int, low: float, high: float) -> str:
+            members = players.positions(player).tolist()
+            bounds = row[members, None] + self._units[members, None] * [low, high]
+            ends = zip(members, bounds.tolist(), strict=True)
+            return all_of([wording.between(at, *pair) for at, pair in ends])
+
+        squares = np.einsum("ps,ps->s", offsets, offsets, dtype=np.float64)
+        return Neighborhood(
+            features=offsets,
+            origin=0.0,
+            weights=kernel(squares, self._width),
+            scores=scores,
+            contrasts=contrasts,
+            conditions=[condition(player) for player in range(len(players))],
+            describe=describe,
+            evaluations=len(scores) + evaluations,
+            warnings=[NO_SLOPE] * bool(contrasts.any()),
+        )
+
+    def _contrasts(self, row: Floats, outputs: Ints, stuck: Bools) -> tuple[Floats, int]:
+        """For stuck players, the prediction less its mean under the background's other values."""
+        contrasts = np.zeros((len(outputs), len(stuck)))
+        if not stuck.any():
+            return contrasts, 0
+        game = Game(self._setting, row, outputs)
+        for player in np.flatnonzero(stuck & game.differs.any(axis=0)):
+            others = np.flatnonzero(game.differs[:, player])
+            masks = np.broadcast_to(np.arange(len(stuck)) != player, (len(others), len(stuck)))
+            contrasts[:, player] = (game.prediction - game.against(masks, others)).mean(axis=0)
+        return contrasts, game.evaluations
+
+
+NO_SLOPE = (
+    "Categories and missing values have no slope. Theirs is the effect of the row's value against "
+    "the other values in the background; `condition` tells the two kinds apart."
+)
+
+
+def _standard_normal(setting: Setting, samples: int) -> NDArray[np.float32]:
+    from scipy.special import ndtri
+
+    noise = np.empty((len(setting.players), samples), np.float32)
+    for place, uniform in uniform_points(setting, samples):
+        noise[:, place] = ndtri(uniform)
+    return noise
+
+
+def _deviations(sample: Floats) -> Floats:
+    """Each column's standard deviation; exactly 0 where it has under two distinct values."""
+    present = (column[~np.isnan(column)] for column in sample.T)
+    return np.array([(values - values[0]).std() if len(values) else 0.0 for values in present])

@@ -1,0 +1,81 @@
+"""The weighted sample around a row that a surrogate is fitted to."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whyserve.core.arrays import Bools, Floats, batches
+from whyserve.core.method import Setting
+from whyserve.methods.lime.options import REPLICATES
+
+
+@dataclass(frozen=True, eq=False)
+class Neighborhood:
+    features: NDArray[Any]  # (players, samples): what the surrogate sees of each neighbour
+    origin: float  # what it sees of the row itself, for every player
+    weights: Floats  # (samples,)
+    scores: Floats  # (samples, outputs)
+    contrasts: Floats  # (outputs, players): effects measured without the surrogate, else 0
+    conditions: list[str]  # what each player's value is the effect of
+    # A player's feature between two bounds, in words.
+    describe: Callable[[int, float, float], str]
+    evaluations: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A surrogate for each output."""
+
+    values: Floats  # (outputs, players)
+    stderr: Floats
+    intercept: Floats  # (outputs,)
+    diagnostics: list[dict[str, Any]]  # at least "r2"
+
+
+def replicates(samples: int) -> list[slice]:
+    ends = [samples * part // REPLICATES for part in range(REPLICATES + 1)]
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def uniform_points(setting: Setting, samples: int) -> Iterator[tuple[slice, Floats]]:
+    """Batches of points in the open unit cube, (players, count), and their places in the sample.
+
+    Each replicate is a Sobol sequence with a scrambling of its own.
+    """
+    from scipy.stats import qmc
+
+    widest = max(setting.profile.schema.width, len(setting.profile.outputs))
+    for number, part in enumerate(replicates(samples)):
+        engine = qmc.Sobol(len(setting.players), rng=np.random.default_rng([setting.seed, number]))
+        # The engine objects to a first draw that isn't a power of two, though any prefix serves.
+        first = engine.random(1)
+        for batch in batches(part.stop - part.start, widest):
+            points = engine.random(batch.stop - max(batch.start, 1))
+            if batch.start == 0:
+                points = np.concatenate([first, points])
+            place = slice(part.start + batch.start, part.start + batch.stop)
+            yield place, np.add(points.T, 0.5 / engine.maxn, order="C")
+
+
+def kernel(squared_distances: Floats, width: float) -> Floats:
+    """Weights relative to the closest neighbour's, so that they can't all round to zero."""
+    return np.exp((squared_distances.min() - squared_distances) / (2 * width**2))
+
+
+def largest(values: Floats, count: int | None) -> Bools:
+    """Marks the `count` values of greatest size along the last axis."""
+    ranks = np.argsort(-np.abs(values), axis=-1, kind="stable").argsort(axis=-1)
+    return ranks < (count or values.shape[-1])
+
+
+def centred_scores(around: Neighborhood) -> tuple[Floats, Floats]:
+    """The weighted mean score, and the scores less that: exactly 0 if the model is flat."""
+    shifted = around.scores - around.scores[0]
+    mean = around.weights @ shifted / around.weights.sum()
+    shifted -= mean
+    return around.scores[0] + mean, shifted
