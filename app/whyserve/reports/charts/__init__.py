@@ -1,0 +1,76 @@
+"""The Vega-Lite charts that fit a result. The explorer, the report and the images all draw these.
+
+However large the result, each chart has a bounded number of marks, and says what it leaves out.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from whyserve.reports.charts.bars import importance_bars, row_bars
+from whyserve.reports.charts.heatmap import mean_heat_map, row_heat_map
+from whyserve.reports.charts.selection import selection_curve
+from whyserve.reports.charts.spread import Spread
+from whyserve.reports.charts.style import Spec
+from whyserve.reports.charts.waterfall import waterfall
+from whyserve.reports.wording import Json
+
+_OUTPUTS_SHOWN = 4
+_ROWS_SHOWN_SINGLY = 4
+
+
+def main_charts(result: Json) -> tuple[list[Spec], str]:
+    """The charts for one picture, and a sentence on the outputs that it leaves out, if any."""
+    count = len(_by_output(result["explanations"] or result["importances"]))
+    left_out = f"Shows {_OUTPUTS_SHOWN} of {count:,} outputs; choose with `outputs`."
+    return list(_charts(result, dependences=False)), left_out * (count > _OUTPUTS_SHOWN)
+
+
+def all_charts(result: Json) -> list[Spec]:
+    return list(_charts(result, dependences=True))
+
+
+def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spec:
+    subject = explanation["output"] + f" for row {explanation['instance']}" * name_row
+    if "elements" in explanation["attributions"][0]:
+        return row_heat_map(result, explanation, subject)
+    if explanation["base_value"] is None:
+        return row_bars(result, explanation, subject)
+    return waterfall(result, explanation, subject)
+
+
+def has_overview(result: Json) -> bool:
+    """Whether its main charts show the rows together, and not one by one."""
+    explanations = result["explanations"]
+    several_rows = len({explanation["instance"] for explanation in explanations}) > 1
+    return bool(result["importances"]) or (several_rows and len(explanations) > _ROWS_SHOWN_SINGLY)
+
+
+def _charts(result: Json, *, dependences: bool) -> Iterator[Spec]:
+    explanations = result["explanations"]
+    if not has_overview(result):
+        name_row = len({explanation["instance"] for explanation in explanations}) > 1
+        for explanation in explanations[:_ROWS_SHOWN_SINGLY]:
+            yield row_chart(result, explanation, name_row=name_row)
+        return
+    if "curve" in result["details"]:
+        yield selection_curve(result["details"])
+    importances, explained = _by_output(result["importances"]), _by_output(explanations)
+    for output in list(explained or importances)[:_OUTPUTS_SHOWN]:
+        rows = explained.get(output)
+        if rows and "elements" in rows[0]["attributions"][0]:
+            yield mean_heat_map(result, rows)
+            continue
+        if output in importances:
+            yield importance_bars(result, output, importances[output])
+        if rows:
+            spread = Spread(result, rows)
+            yield spread.beeswarm()
+            if dependences:
+                yield from spread.dependences()
+
+
+def _by_output(records: Sequence[Json]) -> dict[str | None, list[Json]]:
+    grouped = defaultdict(list)
+    for record in records:
+        grouped[record["output"]].append(record)
+    return grouped

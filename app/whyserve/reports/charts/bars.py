@@ -1,0 +1,65 @@
+"""Bars from zero: importances, and a row's values where they don't add up to its prediction."""
+
+from collections.abc import Sequence
+
+from whyserve.reports.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
+from whyserve.reports.wording import GATES, Json, counted, entry_label, quantity, with_error
+
+_FEATURES_SHOWN = 20
+
+
+def row_bars(result: Json, explanation: Json, subject: str) -> Spec:
+    entries, gates = explanation["attributions"], result["method"] == GATES
+    bars = [
+        _bar(place, entry_label(entry), entry["attribution"], entry["stderr"], signed=not gates)
+        for place, entry in enumerate(entries[:_FEATURES_SHOWN])
+    ]
+    if gates:
+        kind, title = "gates", "SENet gates"
+        note = "The weight that the network gives each field. Weights are not contributions."
+    else:
+        kind, title = "slopes", f"Slopes of {subject}"
+        note = "How the prediction changes close to this row. Slopes don't add up to it."
+    notes = heading(kind, title, note, *_notes(entries))
+    return bar_layers(bars, quantity(result).capitalize()) | notes
+
+
+def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -> Spec:
+    dropped = set(result["details"].get("dropped", ()))
+    bars = []
+    for place, entry in enumerate(entries[:_FEATURES_SHOWN]):
+        record = _bar(place, entry["feature"], entry["importance"], entry["stderr"], signed=False)
+        bars.append(record | {"color": NEUTRAL} if entry["feature"] in dropped else record)
+    title = "Importance" if output is None else f"Importance for {output}"
+    return bar_layers(bars, _measure(result)) | heading(
+        "importance",
+        "Average SENet gates" if result["method"] == GATES else title,
+        *_notes(entries),
+        "Grey features are not selected." * bool(dropped),
+    )
+
+
+def _bar(place: int, label: str, value: float, stderr: float | None, *, signed: bool) -> Spec:
+    record = bar(place, label, 0.0, value, stderr, with_error(value, stderr, "+" * signed))
+    return record if signed else record | {"color": LOWERS}
+
+
+def _notes(entries: Sequence[Json]) -> list[str]:
+    cut = f"The largest {_FEATURES_SHOWN} of {counted(len(entries), 'feature')}."
+    return [
+        cut * (len(entries) > _FEATURES_SHOWN),
+        "Whiskers are 95% intervals." * any(entry["stderr"] for entry in entries),
+    ]
+
+
+def _measure(result: Json) -> str:
+    if result["explanations"]:
+        return f"Mean absolute {quantity(result)}"
+    options = result["options"]
+    method = options.get("rank_by", result["method"])
+    measures = {
+        "permutation": f"Permutation importance ({options.get('metric')})",
+        "single_feature_auc": "AUC of the feature alone",
+        "tree_importance": f"Tree importance ({options.get('kind', 'total_gain')})",
+    }
+    return measures.get(method, "Importance")

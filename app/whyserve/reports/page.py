@@ -1,0 +1,68 @@
+"""The HTML report: one file with no script, and nothing to fetch."""
+
+import itertools
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from whyserve.reports import wording
+from whyserve.reports.charts import has_overview, main_charts, row_chart
+from whyserve.reports.charts.style import Spec
+from whyserve.reports.pictures import svg_of
+from whyserve.reports.wording import Json
+
+_LIMITS = {"charts": 10, "explanations": 100, "features": 50, "importances": 200}
+# Only a tag can match, since the text of an SVG has its quotes or angle brackets escaped.
+_GRADIENT = re.compile(r'(<[^<>]* (?:id="|fill="url\(#))(gradient_)')
+
+
+def as_html(result: Json) -> bytes:
+    numbers = itertools.count()
+
+    def figure(spec: Spec) -> dict[str, Any]:
+        svg = svg_of({key: part for key, part in spec.items() if key != "title"})
+        svg = _GRADIENT.sub(rf"\1chart{next(numbers)}_\2", svg)  # ids are shared by the page
+        return {
+            "title": spec["title"]["text"],
+            "note": " ".join(spec["title"]["subtitle"]),
+            "svg": Markup(svg),
+        }
+
+    explanations = result["explanations"]
+    overview, left_out = main_charts(result) if has_overview(result) else ([], "")
+    rows = [row_chart(result, explanation) for explanation in explanations[: _LIMITS["charts"]]]
+    text = _template().render(
+        result=result,
+        overview=[figure(spec) for spec in overview],
+        left_out=left_out,
+        row_figures=[figure(spec) for spec in rows],
+        checks=_checks(explanations),
+        limits=_LIMITS,
+    )
+    return text.encode(errors="replace")
+
+
+def _checks(explanations: list[Json]) -> dict[str, Any]:
+    residuals = [abs(e["residual"]) for e in explanations if e["residual"] is not None]
+    return {
+        "rows": len({explanation["instance"] for explanation in explanations}),
+        "exact": sum(explanation["exact"] for explanation in explanations),
+        "unconverged": sum(e["diagnostics"].get("converged") is False for e in explanations),
+        "residual": max(residuals, default=None),
+    }
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    for helper in (wording.number, wording.said, wording.counted, wording.with_error):
+        environment.filters[helper.__name__] = helper
+    for helper in (wording.provenance, wording.units_name, wording.quantity):
+        environment.filters[helper.__name__] = helper
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))

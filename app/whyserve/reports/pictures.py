@@ -1,0 +1,58 @@
+"""Charts as Vega-Lite, SVG and PNG."""
+
+import textwrap
+from typing import Any
+
+import orjson
+
+from whyserve.core.errors import require
+from whyserve.reports.charts import all_charts, main_charts
+from whyserve.reports.charts.style import OWN_SCALES, RAISES, Spec, standalone
+from whyserve.reports.wording import Json, drawable, provenance
+
+_WARNINGS_SHOWN = 5
+
+
+def with_charts(result: Json) -> bytes:
+    """The result, and under `charts` the Vega-Lite specs that fit it."""
+    return orjson.dumps({**result, "charts": [standalone(spec) for spec in all_charts(result)]})
+
+
+def as_svg(result: Json) -> bytes:
+    return svg_of(_poster(result)).encode()
+
+
+def as_png(result: Json) -> bytes:
+    return _converter().vegalite_to_png(standalone(_poster(result)), scale=2, allowed_base_urls=[])
+
+
+def svg_of(spec: Spec) -> str:
+    return _converter().vegalite_to_svg(standalone(spec), allowed_base_urls=[])
+
+
+def _converter() -> Any:
+    return require("vl_convert", "charts")
+
+
+def _poster(result: Json) -> Spec:
+    """A picture travels without its result, so it carries the model's version and the warnings."""
+    specs, left_out = main_charts(result)
+    warnings = [
+        line
+        for warning in result["warnings"][:_WARNINGS_SHOWN]
+        for line in textwrap.wrap(f"Warning: {drawable(warning, 500)}", 110)
+    ]
+    return {
+        "vconcat": specs,
+        "spacing": 36,
+        "resolve": OWN_SCALES,
+        "title": {
+            "text": [provenance(result), *filter(None, [left_out])],
+            "subtitle": warnings,
+            "orient": "bottom",
+            "offset": 18,
+            "fontSize": 11,
+            "fontWeight": "normal",
+            "subtitleColor": RAISES,
+        },
+    }

@@ -1,0 +1,81 @@
+"""Numbers, values and names as short text for people."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+
+Z_95 = 1.96
+GATES = "senet_gates"
+
+_UNITS = {"log_odds": "log-odds", "log_value": "log of the value", "value": "the model's units"}
+_NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def number(value: float, digits: int = 4, sign: str = "") -> str:
+    """At least `digits` significant digits, and an exponent only for extremes."""
+    if not 1e-4 <= abs(value) < 1e15:
+        text = f"{value + 0.0:{sign if value else ''}.{digits - 1}g}"
+    else:
+        decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
+        text = f"{value:{sign},.{decimals}f}"
+        text = text.rstrip("0").rstrip(".") if decimals else text
+    return text.replace("-", "−")
+
+
+def with_error(value: float, stderr: float | None, sign: str = "+") -> str:
+    error = f" ± {number(Z_95 * stderr, 2)}" if stderr else ""
+    return number(value, 3, sign) + error
+
+
+def said(value: Any) -> str:
+    """Any JSON value. Whole numbers keep every digit, since they are often years or ids."""
+    if value is None:
+        return "missing"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.15g}" if abs(value) >= 1e5 else f"{value:.6g}"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}: {said(member)}" for name, member in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(said, value))
+    return str(value)
+
+
+def drawable(text: str, limit: int = 120) -> str:
+    """One bounded line that an SVG can hold."""
+    text = _NOT_IN_XML.sub(" ", text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def entry_label(entry: Json) -> str:
+    """A feature with its value in the row; a group or a tensor has no one value to show."""
+    if entry.get("condition"):
+        return str(entry["condition"])
+    if isinstance(entry["value"], Mapping | list):
+        return str(entry["feature"])
+    return f"{entry['feature']} = {said(entry['value'])}"
+
+
+def units_name(result: Json) -> str:
+    return _UNITS.get(result["units"], result["units"])
+
+
+def quantity(result: Json) -> str:
+    """What an attribution of this result measures."""
+    if result["method"] == GATES:
+        return "gate weight"
+    slopes = result["options"].get("neighborhood") == "gaussian"
+    return f"{'slope' if slopes else 'attribution'} ({units_name(result)})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def provenance(result: Json) -> str:
+    model = result["model"]
+    return f"{model['id']}, version {model['version']} · {result['method']}"
