@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.columns import knowing, unseen_code
 from whyserve.core.errors import Unsupported, WhyserveError, describe_exception
 from whyserve.core.model import Capability, Model, Offer, Units
@@ -68,19 +68,20 @@ def _unlock_encoding(model: Model, sample: Floats) -> tuple[Units, ...]:
         for units in model.units if kind == "its data" else model.units[:1]:
             own, ours = partial(model.predict, units=units), partial(encoded_path, units=units)
             _compare(kind, rows, own, ours, ENCODING_TOLERANCE)
-    _check_column_wise(encoding.transform, encoding.source, sample[:PROBE_ROWS])
+    rows = sample[:PROBE_ROWS]
+    if not is_column_wise(encoding.transform, encoding.source, rows, np.roll(rows, 1, axis=0)):
+        raise Unsupported("an encoded column depends on more than one raw column")
     model.encoding, model.is_encoded = encoding, True
     return model.units
 
 
-def _check_column_wise(transform: Predict, source: np.ndarray, rows: Floats) -> None:
-    """Mixing two rows and then encoding must equal encoding them and then mixing."""
-    others = np.roll(rows, 1, axis=0)
+def is_column_wise(transform: Predict, source: Ints, rows: Floats, others: Floats) -> bool:
+    """Whether mixing pairs of rows and then encoding equals encoding them and then mixing."""
     keep = np.random.default_rng(0).random(rows.shape) < 0.5
-    mixed_after = np.where(keep[:, source], transform(rows), transform(others))
-    mixed_before = transform(np.where(keep, rows, others))
-    if not np.allclose(mixed_before, mixed_after, rtol=1e-12, atol=0, equal_nan=True):
-        raise Unsupported("an encoded column depends on more than one raw column")
+    mixes = [np.where(keep, rows, others), np.where(keep, others, rows)]
+    first, second, *before = np.split(transform(np.concatenate([rows, others, *mixes])), 4)
+    after = [np.where(keep[:, source], first, second), np.where(keep[:, source], second, first)]
+    return np.allclose(before, after, rtol=1e-12, atol=0, equal_nan=True)
 
 
 def _unlock(

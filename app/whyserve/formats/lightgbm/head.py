@@ -11,6 +11,8 @@ from whyserve.core.errors import InvalidInput, require
 from whyserve.core.labels import class_name
 from whyserve.core.spec import Task
 from whyserve.formats.lightgbm.text import Document
+from whyserve.formats.lightgbm.trees import parse_forest
+from whyserve.formats.tabular.forest import Forest
 from whyserve.formats.tabular.head import Head, Labels, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels, columns_of, holds_texts
 
@@ -44,6 +46,9 @@ class BoosterHead(Head):
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
         scores = to_floats(self._booster.predict(encoded, raw_score=raw, num_threads=1))
         return scores / self._document.divisor if raw else scores
+
+    def forest(self) -> Forest:
+        return parse_forest(self._document)
 
 
 def _pair_tables(

@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
+from whyserve.core.arrays import Floats
+
 Block = dict[str, str]
+
+
+def numbers(blocks: list[Block], key: str) -> Floats:
+    """The values of a key in all the blocks, end to end."""
+    return np.array(" ".join(block.get(key, "") for block in blocks).split(), dtype=np.float64)
 
 
 @dataclass(frozen=True)

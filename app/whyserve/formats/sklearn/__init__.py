@@ -35,9 +35,9 @@ class SklearnFormat(TabularFormat):
         return {}
 
     def load_head(self, folder: Path, settings: Settings) -> Head:
-        from whyserve.formats.sklearn.head import EstimatorHead
+        from whyserve.formats.sklearn.heads import head_of
 
-        return EstimatorHead(load_on_one_thread(folder / _FILE))
+        return head_of(load_on_one_thread(folder / _FILE))
 
 
 def _predicts(estimator: Any) -> bool:

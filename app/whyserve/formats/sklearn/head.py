@@ -1,12 +1,15 @@
 """A scikit-learn estimator as the head of a model."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.labels import class_name
-from whyserve.formats.tabular.head import Head, to_floats
+from whyserve.formats.tabular.head import Head, is_float32, is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import is_stock
 
 
@@ -32,18 +35,41 @@ class EstimatorHead(Head):
         else:
             self.task = "regression"
 
+    def fit_to(self, inputs: Any) -> None:
+        self.dtype = np.float32 if is_float32(inputs) else np.float64
+        self._restore: Callable[[Any], Any] = np.asarray
+        self._all_numbers = True
+        if isinstance(inputs, pd.DataFrame):
+            self._restore = partial(pd.DataFrame, columns=inputs.columns, copy=False)
+            self._all_numbers = all(dtype.kind in "biuf" for dtype in inputs.dtypes)
+        elif is_sparse(inputs):
+            self._restore = type(inputs)
+
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
         response = "predict_proba" if self.gives_probabilities else "predict"
         scores = getattr(self.estimator, self._raw if raw and self._raw else response)(inputs)
         if isinstance(scores, list) and np.ndim(scores[0]) == 2:
-            scores = np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in scores])
+            return self.join_targets(scores)
         return to_floats(scores)
+
+    @staticmethod
+    def join_targets(scores: list[Floats]) -> Floats:
+        """With several targets, a binary one has one output and any other has one per class."""
+        return np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in scores])
+
+    def can_be_encoded(self, steps: list[Any]) -> bool:
+        return self._all_numbers and (bool(steps) or is_stock(self.estimator, "sklearn"))
 
     def coded(self, inputs: Any) -> Floats:
         return to_floats(inputs)
 
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
-        return self.scores(encoded, raw=raw)
+        return self.scores(self._restore(encoded.astype(self.dtype)), raw=raw)
+
+    def perceptron(self) -> Any:
+        if is_stock(self.estimator, "sklearn", "BaseMultilayerPerceptron"):
+            return self.estimator
+        return super().perceptron()
 
 
 def _raw_method(estimator: Any) -> str | None:
@@ -62,7 +88,6 @@ def _is_multilabel(estimator: Any) -> bool:
 
 
 def _label_names(classes: list[Any]) -> list[str]:
-    """With several targets, a binary one has one output and any other has one per class."""
     return [
         f"y{target}" if len(labels) == 2 else f"y{target}={class_name(label)}"
         for target, labels in enumerate(classes)

@@ -8,8 +8,6 @@ import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
-from whyserve.core.model import Model
-from whyserve.core.network import Network
 from whyserve.core.spec import Task
 from whyserve.formats.tabular.forest import Forest
 
@@ -53,9 +51,8 @@ class Head(ABC):
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
         """`scores` for the result of `with_gaps`, with as little overhead as possible."""
 
-    @property
-    def can_be_encoded(self) -> bool:
-        """Whether the head is known to look only at the numbers in a table."""
+    def can_be_encoded(self, steps: list[Any]) -> bool:
+        """Whether `scores_encoded` can stand in for `scores` after these steps."""
         return True
 
     def forest(self) -> Forest:
@@ -66,12 +63,18 @@ class Head(ABC):
         """Weights (columns, scores), intercepts and tolerance, on the scale of `forest`."""
         raise Unsupported("the model is not linear")
 
-    def network(self, model: Model) -> Network:
+    def perceptron(self) -> Any:
+        """The head as a scikit-learn MLP."""
         raise Unsupported("the model is not a neural network")
 
 
 def is_sparse(table: Any) -> bool:
     return hasattr(table, "toarray")
+
+
+def is_float32(table: Any) -> bool:
+    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else [getattr(table, "dtype", None)]
+    return all(dtype == np.float32 for dtype in dtypes)
 
 
 def to_floats(table: Any) -> Floats:

@@ -8,9 +8,11 @@ import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.spec import Task
+from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, Forest
 from whyserve.formats.tabular.head import Head, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels
 from whyserve.formats.xgboost.labels import label_tables
+from whyserve.formats.xgboost.trees import base_margin, document_of, model_part, parse_forest
 
 
 class BoosterHead(Head):
@@ -45,7 +47,7 @@ class BoosterHead(Head):
         self._sparse = is_sparse(inputs)
         if not self._sparse:
             kinds = self._booster.feature_types or []
-            self.labels = label_tables(self._document() if "c" in kinds else None, inputs)
+            self.labels = label_tables(document_of(self._booster) if "c" in kinds else None, inputs)
 
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
         if self._sparse:
@@ -83,14 +85,18 @@ class BoosterHead(Head):
         )
         return to_floats(scores)
 
-    def _document(self) -> dict[str, Any]:
-        return read_document(self._booster.save_raw("json"))
+    def forest(self) -> Forest:
+        if self._is_linear:
+            return super().forest()
+        return parse_forest(document_of(self._booster), self._rounds)
 
-
-def read_document(text: bytes) -> dict[str, Any]:
-    import json
-
-    return json.loads(text)
+    def weights(self) -> tuple[Floats, Floats, float]:
+        if not self._is_linear:
+            return super().weights()
+        document = document_of(self._booster)
+        base = base_margin(document)
+        stored = np.reshape(model_part(document)["weights"], (-1, len(base)))
+        return stored[:-1], stored[-1] + base, FLOAT32_TOLERANCE
 
 
 def _to_float32(values: Floats) -> np.ndarray:

@@ -8,17 +8,12 @@ import pandas as pd
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.tabular.head import Labels
 from whyserve.formats.tabular.labels import columns_of, holds_texts
-
-
-def tree_model(document: dict[str, Any]) -> dict[str, Any]:
-    """The part of a saved model that holds its trees. Before 3.4, dart wraps it."""
-    booster = document["learner"]["gradient_booster"]
-    return booster.get("gbtree", booster)["model"]
+from whyserve.formats.xgboost.trees import model_part
 
 
 def label_tables(document: dict[str, Any] | None, inputs: Any) -> Labels:
     """`document` is None for a model with no categorical feature."""
-    stored = tree_model(document).get("cats", {}).get("enc", []) if document else []
+    stored = model_part(document).get("cats", {}).get("enc", []) if document else []
     tables: Labels = {}
     for at, column in enumerate(columns_of(inputs)):
         entry = stored[at] if stored else {}

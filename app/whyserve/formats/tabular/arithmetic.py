@@ -1,0 +1,131 @@
+"""Imputers and scalers as array operations that give the same bits as scikit-learn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.formats.tabular.head import is_float32, is_sparse
+from whyserve.formats.tabular.pipeline import is_stock
+
+Function = Callable[..., np.ndarray]
+# A function, then each of its further arguments: one number, or one for each column.
+Operation = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One column of a table, and how it is computed from one raw column."""
+
+    source: int
+    operations: tuple[Operation, ...] | None = ()  # None where it is more than arithmetic
+
+
+def as_arithmetic(step: Any, table: Any, result: Any, lanes: list[Lane]) -> list[Lane] | None:
+    """The lanes after a step that turned `table` into `result`, if the step is arithmetic."""
+    if is_stock(step, "sklearn", "FunctionTransformer") and step.func is None:
+        return lanes
+    narrow = is_float32(result)
+    if is_stock(step, "sklearn", "SimpleImputer"):
+        return _imputed(step, lanes, narrow)
+    operations = _operations(step, is_sparse(table), np.float32 if narrow else np.float64)
+    if operations is None:
+        return None
+    if narrow:  # rounding each float64 result gives what float32 arithmetic does
+        operations = [each for op in [*operations] for each in (op, (_to_float32,))]
+    return _then(lanes, operations)
+
+
+def _operations(step: Any, sparse: bool, dtype: type) -> list[Operation] | None:
+    def divide(scale: Floats) -> Operation:
+        return (np.multiply, 1 / scale) if sparse else (np.divide, scale)
+
+    if is_stock(step, "sklearn", "StandardScaler"):
+        centre = [(np.subtract, step.mean_.astype(dtype))] if step.with_mean else []
+        if not step.with_std:
+            return centre
+        return [*centre, divide(step.scale_ if sparse else step.scale_.astype(dtype))]
+    if is_stock(step, "sklearn", "RobustScaler"):
+        centre = [(np.subtract, step.center_)] if step.with_centering and not sparse else []
+        return [*centre, divide(step.scale_)] if step.with_scaling else centre
+    if is_stock(step, "sklearn", "MinMaxScaler"):
+        clip = [(np.clip, *step.feature_range)] if step.clip else []
+        return [(np.multiply, step.scale_), (np.add, step.min_), *clip]
+    if is_stock(step, "sklearn", "MaxAbsScaler"):
+        return [divide(step.scale_), *([(np.clip, -1, 1)] if getattr(step, "clip", False) else [])]
+    if is_stock(step, "sklearn", "FunctionTransformer"):
+        plain = isinstance(step.func, np.ufunc) and step.func.nin == 1 and not step.kw_args
+        return [(step.func,)] if plain and dtype is np.float64 and not sparse else None
+    return None
+
+
+def _imputed(step: Any, lanes: list[Lane], narrow: bool) -> list[Lane] | None:
+    marker, fills = step.missing_values, step.statistics_
+    if not all(isinstance(number, Real) for number in [marker, *fills]):
+        return None
+    kept = np.flatnonzero(step.keep_empty_features | ~pd.isna(fills))
+    fills = fills[kept].astype(getattr(step, "_fill_dtype", fills.dtype))
+    fills = fills.astype(np.float32 if narrow else np.float64)
+    marker = () if pd.isna(marker) else (marker,)
+    flagged = step.indicator_.features_ if step.add_indicator else ()
+    return [
+        *_then([lanes[at] for at in kept], [(_fill, fills, *marker)]),
+        *_then([lanes[at] for at in flagged], [(_flag, *marker)]),
+    ]
+
+
+def _then(lanes: list[Lane], operations: list[Operation]) -> list[Lane]:
+    def for_column(operation: Operation, at: int) -> Operation:
+        function, *arguments = operation
+        return (function, *(float(each[at] if np.ndim(each) else each) for each in arguments))
+
+    return [
+        lane
+        if lane.operations is None
+        else replace(
+            lane, operations=(*lane.operations, *(for_column(op, at) for op in operations))
+        )
+        for at, lane in enumerate(lanes)
+    ]
+
+
+def _fill(values: Floats, fills: Floats, marker: Floats | None = None) -> Floats:
+    return np.where(np.isnan(values) if marker is None else values == marker, fills, values)
+
+
+def _flag(values: Floats, marker: Floats | None = None) -> Floats:
+    return (np.isnan(values) if marker is None else values == marker).astype(np.float64)
+
+
+def _to_float32(values: Floats) -> Floats:
+    return values.astype(np.float32).astype(np.float64)
+
+
+class Arithmetic:
+    """Computes the arithmetic lanes. Those with the same functions go together."""
+
+    def __init__(self, lanes: list[Lane]) -> None:
+        alike: dict[tuple[Any, ...], list[int]] = {}
+        for at, lane in enumerate(lanes):
+            if lane.operations is not None:
+                alike.setdefault(tuple((op[0], len(op)) for op in lane.operations), []).append(at)
+        self._groups = [
+            (np.array(places), *_stacked([lanes[at] for at in places])) for places in alike.values()
+        ]
+
+    def write(self, rows: Floats, encoded: Floats) -> None:
+        for places, sources, operations in self._groups:
+            values = rows.take(sources, axis=1)
+            for function, arguments in operations:
+                values = function(values, *arguments)
+            encoded[:, places] = values
+
+
+def _stacked(lanes: list[Lane]) -> tuple[np.ndarray, list[tuple[Function, list[Floats]]]]:
+    stages = zip(*(lane.operations or () for lane in lanes), strict=True)
+    operations = [(stage[0][0], list(np.array([op[1:] for op in stage]).T)) for stage in stages]
+    return np.array([lane.source for lane in lanes]), operations
