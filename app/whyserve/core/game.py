@@ -23,6 +23,7 @@ class Game:
         self.reference_predictions = background_predictions(setting)[:, outputs]
         self.base_value = self.reference_predictions.mean(axis=0)
         self.gains = self.prediction - self.reference_predictions
+        self.shape = (len(players), len(outputs))  # of its Shapley values
         self.evaluations = 0  # mixed rows scored so far
         self._width = max(len(self._row), len(players), len(model.outputs))
         self.batch_rows = next(batches(BATCH_ROWS, self._width)).stop  # in one model call

@@ -13,6 +13,9 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.game import Game
+from whyserve.core.method import Scope
+
+MAX_EVALUATIONS = 50_000_000  # model rows for one instance
 
 
 class Design(Protocol):
@@ -67,20 +70,17 @@ class Plays:
     players: Ints  # (plays, seats): who sits where
 
 
-def games_by_size(game: Game, references: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """Background rows that differ in equally many players, and those players, fewest first."""
-    sizes = game.sizes[references]
-    for size in np.unique(sizes[sizes > 0]):
-        same = references[sizes == size]
-        yield same, np.nonzero(game.differs[same])[1].reshape(len(same), size)
+def enumeration_rows(scope: Scope) -> float:
+    """The most model rows that exact values take. The exponent is capped to keep it finite."""
+    return len(scope.background) * 2.0 ** min(len(scope.players), 512)
 
 
-def split(game: Game, plays: Plays, together: int = 1) -> Iterator[Plays]:
-    """Plays in portions of about one model call, with runs of `together` kept whole."""
-    step = together * max(1, game.batch_rows // max(1, plays.design.size * together))
-    for start in range(0, len(plays.references), step):
-        part = slice(start, start + step)
-        yield Plays(plays.design, plays.references[part], plays.players[part])
+def split(game: Game, references: Ints, rows_each: int) -> Iterator[tuple[Ints, Ints]]:
+    """Games of equal size in portions of about one model call: references, and their players."""
+    step = max(1, game.batch_rows // max(1, rows_each))
+    for start in range(0, len(references), step):
+        some = references[start : start + step]
+        yield some, np.nonzero(game.differs[some])[1].reshape(len(some), -1)
 
 
 def play(game: Game, portions: Iterable[Plays]) -> Iterator[tuple[Plays, Floats]]:
@@ -97,12 +97,13 @@ def play(game: Game, portions: Iterable[Plays]) -> Iterator[tuple[Plays, Floats]
 
 def exact_total(game: Game, references: Ints) -> Floats:
     """The exact values of these background rows' games, summed. Shape (players, outputs)."""
+    sizes = game.sizes[references]
     portions = (
-        portion
-        for same, players in games_by_size(game, references)
-        for portion in split(game, Plays(Enumeration(players.shape[1]), same, players))
+        Plays(design, some, players)
+        for design in map(Enumeration, np.unique(sizes[sizes > 0]).tolist())
+        for some, players in split(game, references[sizes == design.seats], design.size)
     )
-    total = np.zeros((game.differs.shape[1], len(game.prediction)))
+    total = np.zeros(game.shape)
     for plays, values in play(game, portions):
         np.add.at(total, plays.players, values)
     return total

@@ -5,9 +5,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.game import Game
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
-from whyserve.methods.coalitions import exact_total
-
-MAX_EVALUATIONS = 50_000_000
+from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_total
 
 
 class ExactShap(RowMethod[Options]):
@@ -16,8 +14,7 @@ class ExactShap(RowMethod[Options]):
     options = Options
 
     def cost(self, scope: Scope, options: Options) -> float:
-        # The exponent is capped only to keep the figure finite.
-        return len(scope.background) * 2.0 ** min(len(scope.players), 512)
+        return enumeration_rows(scope)
 
     def refusal(self, scope: Scope, options: Options) -> str | None:
         if self.cost(scope, options) <= MAX_EVALUATIONS:
