@@ -1,6 +1,5 @@
 """Reason codes: the features that pushed an output furthest in one direction."""
 
-import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +10,9 @@ from whyserve.service.request import ReasonsRequest
 
 _Z_95 = 1.96
 _ROUNDING = 1e-9  # an attribution this small beside the largest is a zero
+_PLAIN = ReasonSpec()
+# Not str.format, which reads attributes and fails on a stray brace. Examples: {value}, {Rate:.1%}.
+_BLANK = re.compile(r"\{([^{}]*?)(?::(,?\.\d[f%]))?\}")
 
 
 def reasons_for(
@@ -26,7 +28,7 @@ def reasons_for(
     return [
         {
             "feature": entry["feature"],
-            **_worded(entry, asked, explanation["output"], wording.get(entry["feature"])),
+            **_worded(entry, asked, explanation["output"], wording.get(entry["feature"], _PLAIN)),
             "value": entry["value"],
             "attribution": entry["attribution"],
             "stderr": entry["stderr"],
@@ -38,36 +40,43 @@ def reasons_for(
 
 
 def _is_uncertain(entry: dict[str, Any], ranked: list[dict[str, Any]]) -> bool:
-    """Whether sampling error could swap it with any other feature, listed or not, or flip it."""
+    """Whether its error bar reaches zero, or that of any other feature, listed or not.
+
+    Sampled values add up to a fixed total, so their errors may be opposed: they are added
+    whole, and not in quadrature.
+    """
     value, error = entry["attribution"], entry["stderr"] or 0.0
     return abs(value) < _Z_95 * error or any(
-        abs(value - other["attribution"]) < _Z_95 * math.hypot(error, other["stderr"] or 0.0)
+        abs(value - other["attribution"]) < _Z_95 * (error + (other["stderr"] or 0.0))
         for other in ranked
         if other is not entry
     )
 
 
 def _worded(
-    entry: dict[str, Any], asked: ReasonsRequest, output: str, spec: ReasonSpec | None
+    entry: dict[str, Any], asked: ReasonsRequest, output: str, spec: ReasonSpec
 ) -> dict[str, str]:
     feature, value = entry["feature"], entry["value"]
-    code = spec.code if spec and spec.code is not None else feature
-    if not spec or spec.text is None:
+    code = feature if spec.code is None else spec.code
+    template = spec.if_missing if value is None and spec.if_missing is not None else spec.text
+    if template is None:
         verb = "raised" if asked.direction == "increase" else "lowered"
         return {"code": code, "text": f"{feature} ({_said(value)}) {verb} the score for {output}"}
-    # Not str.format: wording and values are text, and a stray brace in them stays a brace.
     fields = (value if isinstance(value, dict) else {}) | {"feature": feature, "value": value}
-    text = re.sub(
-        r"\{([^{}]*)\}", lambda at: _said(fields[at[1]]) if at[1] in fields else at[0], spec.text
-    )
-    return {"code": code, "text": text}
+
+    def filled(blank: re.Match[str]) -> str:
+        return _said(fields[blank[1]], blank[2]) if blank[1] in fields else blank[0]
+
+    return {"code": code, "text": _BLANK.sub(filled, template)}
 
 
-def _said(value: Any) -> str:
+def _said(value: Any, number_format: str | None = None) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}: {_said(member)}" for name, member in value.items())
     if isinstance(value, list):
         return "tensor"
+    if type(value) in (int, float) and number_format:
+        return format(value, number_format)
     if isinstance(value, float):
         return f"{value:.12g}"
     return "missing" if value is None else str(value)

@@ -26,6 +26,7 @@ class Meaning:
         self.verbatim = set(map(fold, request.dialect.text))
         self.expected = {c.name: c for c in request.schema.columns} if request.schema else {}
         self.names: dict[Any, None] = {}
+        self.row_count = 0
         for chunk in chunks:
             self._observe(chunk)
         if not self.names:
@@ -51,10 +52,11 @@ class Meaning:
             else:
                 columns[name] = pd.Series(cells.astype(object).mask(cells == ""))
         frame = pd.DataFrame(columns, copy=False).infer_objects()
-        frame.attrs["warnings"] = list(self.request.warnings)
+        frame.attrs = {"warnings": list(self.request.warnings), "total_rows": self.row_count}
         return frame
 
     def _observe(self, chunk: pd.DataFrame) -> None:
+        self.row_count += len(chunk)
         for name, cells in chunk.items():
             if name not in self.names:
                 self.names[name] = None

@@ -1,0 +1,22 @@
+"""The `whyserve` command. Commands import what they need when they run, so help is instant."""
+
+import typer
+
+from whyserve.cli.explain import explain, verify
+from whyserve.cli.messages import reporting_errors
+from whyserve.cli.models import models, register
+from whyserve.cli.serving import serve, worker
+
+app = typer.Typer(
+    help="Explain deployed models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (serve, worker, register, models, explain, verify):
+    app.command()(reporting_errors(command))
+
+
+def main() -> None:
+    app(prog_name="whyserve")

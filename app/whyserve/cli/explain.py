@@ -1,0 +1,144 @@
+"""The commands `explain` and `verify`."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from whyserve.cli import flags
+from whyserve.cli.messages import say, warn
+from whyserve.core.errors import InvalidInput
+
+_DIFFERENCES_SHOWN = 20
+
+
+def _flag(help: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar)
+
+
+def explain(
+    context: typer.Context,
+    model_id: str,
+    rows_file: Annotated[
+        Path | None,
+        typer.Argument(help="A data file. Default: the stored sample, to rank the features."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        _flag("Write .json, .csv, .parquet, .html, .svg or .png.", "FILE", "-o", "--out"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    method: Annotated[str, _flag("`whyserve models MODEL_ID` lists them.", "M")] = "auto",
+    option: Annotated[
+        list[str] | None, _flag("An option of the method. Repeatable.", "NAME=VALUE")
+    ] = None,
+    outputs: Annotated[list[str] | None, _flag("An output or class. Repeatable.", "NAME")] = None,
+    units: Annotated[str | None, _flag("Such as probability.", "U")] = None,
+    background: Annotated[str | None, _flag("A registered background.", "NAME")] = None,
+    top_k: Annotated[int | None, _flag("Keep the K largest attributions.", "K")] = None,
+    reasons: Annotated[int | None, _flag("Give up to N reason codes.", "N")] = None,
+    direction: Annotated[str | None, _flag("Of reasons: increase or decrease.", "WAY")] = None,
+    summarize: Annotated[
+        bool, typer.Option("--summarize", help="Also rank the features over all rows.")
+    ] = False,
+    target: flags.Target = None,
+    seed: Annotated[int, _flag("For methods that sample.", "N")] = 0,
+    model_version: flags.Version = None,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+    sheet: flags.Sheet = None,
+    header_row: flags.HeaderRow = None,
+    na: flags.Na = None,
+    text: flags.Text = None,
+) -> None:
+    """Explain the rows of a file."""
+    from whyserve.cli.views import Preview
+    from whyserve.client import saving
+    from whyserve.client.progress import progress_bar
+
+    _check_files(rows_file, out, as_json, target)
+    asked = {"count": reasons, "direction": direction}
+    fields = {
+        "model_id": model_id,
+        "model_version": model_version,
+        "method": method,
+        "options": dict(map(_parse_option, option or ())),
+        "outputs": outputs or None,
+        "units": units,
+        "background": background,
+        "top_k": top_k,
+        "reasons": {name: flag for name, flag in asked.items() if flag is not None} or None,
+        "summarize": summarize or rows_file is None,
+        "seed": seed,
+    }
+    place, preview = flags.open_registry(registry, url), Preview()
+    with progress_bar(shown=not as_json or not sys.stdout.isatty()) as on_progress:
+        found = place.explain(fields, rows_file, target, flags.dialect_flags(context), on_progress)
+        pages: Iterator[Any] = map(preview.add, found)
+        if out:
+            saving.save(pages, out)
+        elif as_json:
+            saving.write_json(pages, sys.stdout.buffer)
+        _exhaust(pages)
+    if out:
+        say(f"Wrote {preview.contents()} to {out}")
+    elif not as_json:
+        preview.show(rows=rows_file is not None)
+    for warning in preview.last["warnings"]:
+        warn(warning)
+
+
+def verify(
+    result: Annotated[Path, typer.Argument(help="A result saved as JSON.", metavar="RESULT.json")],
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+) -> None:
+    """Compute a saved result again. Exits with 0 if it holds, and with 1 if it doesn't."""
+    from whyserve.reports.wording import counted, provenance
+
+    saved = flags.read_json_object(result)
+    differences = flags.open_registry(registry, url).verify(saved).differences
+    if not differences:
+        say(f"The result holds: {provenance(saved)} gives the same numbers now.")
+        say(f"Fingerprint: {saved['model']['fingerprint']}")
+        return
+    say(f"The result does not hold: {counted(len(differences), 'difference')}.")
+    for difference in differences[:_DIFFERENCES_SHOWN]:
+        say(f"  {difference}")
+    raise typer.Exit(1)
+
+
+def _check_files(rows: Path | None, out: Path | None, as_json: bool, target: str | None) -> None:
+    from whyserve.client.saving import format_of
+
+    if target and not rows:
+        raise InvalidInput("--target names a column of ROWS_FILE, so give that too.")
+    if out:
+        format_of(out)
+        if as_json:
+            raise InvalidInput("Give -o or --json, not both.")
+        if rows and out.exists() and out.samefile(rows):
+            raise InvalidInput("-o names the file of rows, and would overwrite it.")
+
+
+def _parse_option(text: str) -> tuple[str, Any]:
+    """The value is JSON if it reads as such, and otherwise text."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InvalidInput(f"--option takes NAME=VALUE, such as tolerance=0.01, not {text!r}.")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
+def _exhaust(pages: Iterable[Any]) -> None:
+    for _ in pages:
+        pass

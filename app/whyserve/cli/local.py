@@ -1,0 +1,116 @@
+"""What the commands do with a registry folder and no server."""
+
+import asyncio
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from whyserve.client.progress import OnProgress
+from whyserve.core.errors import InvalidInput
+from whyserve.core.method import DatasetMethod
+from whyserve.core.rows import parse_rows
+from whyserve.registry import Registry
+from whyserve.service.assemble import Assembly
+from whyserve.service.local import Local
+from whyserve.service.plan import Plan
+from whyserve.service.request import ExplainRequest, parse_body
+from whyserve.service.rows import renumbered, rows_per_chunk
+from whyserve.service.tally import Tally
+from whyserve.service.verify import Verdict, verify
+from whyserve.tables import Dialect, read_chunks, read_table
+
+Json = dict[str, Any]
+
+_MAX_WARNINGS = 50
+
+
+class LocalRegistry:
+    def __init__(self, folder: Path) -> None:
+        self.name = str(folder)
+        self._registry = Registry(folder)
+        self._local = Local(self._registry)
+
+    def models(self) -> list[Json]:
+        return self._local.models()["models"]
+
+    def model(self, model_id: str, version: int | str | None) -> Json:
+        return self._local.model(model_id, version)
+
+    def verify(self, result: Json) -> Verdict:
+        return verify(result, self._local.explain)
+
+    def register(
+        self, model_id: str, model: str | None, data: Path, spec: Json, trust: bool, dialect: Json
+    ) -> tuple[int, list[str]]:
+        """The new version's number, and any warnings."""
+        with warnings.catch_warnings(record=True) as caught:
+            version = self._registry.register(
+                model_id, model, data, trust=trust, dialect=parse_body(Dialect, dialect), **spec
+            )
+        return version.version, [str(w.message) for w in caught if w.category is UserWarning]
+
+    def explain(
+        self,
+        fields: Json,
+        rows: Path | None,
+        target: str | None,
+        dialect: Json,
+        on_progress: OnProgress,
+    ) -> Iterator[Json]:
+        """The result in pages, of which the last has the importances and all the warnings."""
+        if rows is None:
+            yield self._local.explain(fields, on_progress=on_progress)
+            return
+        request = parse_body(ExplainRequest, fields | {"instances": []})
+        plan = self._local.service.plan(request)
+        reading: Json = {
+            "schema": plan.version.profile.schema,
+            "columns": [target] if target else [],
+            "dialect": parse_body(Dialect, dialect),
+        }
+        if not isinstance(plan.method, DatasetMethod):
+            chunks = (_split(chunk, target)[0] for chunk in read_chunks(rows, **reading))
+            yield from self._pages(plan, request, chunks, on_progress)
+            return
+        table, labels = _split(read_table(rows, **reading), target)
+        result = self._local.explain(fields | {"labels": labels}, table)
+        yield result | {"warnings": [*_notes(table, "warnings", ()), *result["warnings"]]}
+
+    def _pages(
+        self, plan: Plan, request: ExplainRequest, chunks: Iterable[Any], on_progress: OnProgress
+    ) -> Iterator[Json]:
+        records, size = self._local.service.records, rows_per_chunk(plan)
+        tally, warned = Tally(), dict[str, None]()
+        for chunk in chunks:
+            try:
+                rows = parse_rows(plan.version.profile.schema, chunk)
+            except InvalidInput as error:
+                raise renumbered(error, tally.rows) from None
+            if len(warned) < _MAX_WARNINGS:
+                warned |= dict.fromkeys([*_notes(chunk, "warnings", ()), *rows.warnings])
+            for start in range(0, len(rows), size):
+                part = rows.take(slice(start, start + size))
+                found = asyncio.run(records.for_rows(plan, part, first_instance=tally.rows))
+                assembly = Assembly(plan, request).add(found, tally.rows)
+                tally.merge(assembly.tally)
+                on_progress(tally.rows, _notes(chunk, "total_rows", None))
+                page = assembly.result(list(warned), stored=False, tally=tally)
+                yield orjson.loads(orjson.dumps(page))
+
+
+def _split(table: Any, target: str | None) -> tuple[Any, list[Any] | None]:
+    """The inputs, and the labels."""
+    if target is None:
+        return table, None
+    if target not in getattr(table, "columns", ()):
+        raise InvalidInput(f"--target names the column {target!r}, but the file doesn't have it.")
+    labels = table[target].astype(object)
+    return table.drop(columns=target), labels.where(labels.notna(), None).tolist()
+
+
+def _notes(table: Any, name: str, default: Any) -> Any:
+    """What the reader noted on a DataFrame. An array has no notes."""
+    return getattr(table, "attrs", {}).get(name, default)

@@ -1,0 +1,91 @@
+"""The commands `register` and `models`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from whyserve.cli import flags
+from whyserve.cli.messages import say, warn
+from whyserve.core.errors import InvalidInput
+
+
+def register(
+    context: typer.Context,
+    model_id: Annotated[str, typer.Argument(help="The name to explain it by.")],
+    data: Annotated[Path, typer.Option(help="A data file of typical inputs.", metavar="FILE")],
+    file: Annotated[
+        str | None,
+        typer.Argument(help="A model file, or an MLflow folder or URI. None for a remote model."),
+    ] = None,
+    target: flags.Target = None,
+    spec: Annotated[
+        Path | None,
+        typer.Option(help="A JSON file of groups, backgrounds, reasons and more.", metavar="FILE"),
+    ] = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Allow a file that runs code, such as a pickle.")
+    ] = False,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+    sheet: flags.Sheet = None,
+    header_row: flags.HeaderRow = None,
+    na: flags.Na = None,
+    text: flags.Text = None,
+) -> None:
+    """Store a model as the next version of MODEL_ID."""
+    fields = (_read_spec(spec) if spec else {}) | ({"target": target} if target else {})
+    place = flags.open_registry(registry, url)
+    dialect = flags.dialect_flags(context)
+    version, warnings = place.register(model_id, file, data, fields, trust, dialect)
+    for warning in warnings:
+        warn(warning)
+    model = place.model(model_id, version)
+    say(f"Registered {model_id}, version {version}, in {place.name}")
+    say(f"Fingerprint: {model['fingerprint']}")
+    say(f"Explained by default with {model['auto']}, in {model['units'][0]}.")
+
+
+def models(
+    model_id: Annotated[str | None, typer.Argument(help="Describe this one in full.")] = None,
+    model_version: flags.Version = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+) -> None:
+    """List the models, or show one's columns and methods."""
+    from whyserve.cli import views
+
+    place = flags.open_registry(registry, url)
+    found = place.model(model_id, model_version) if model_id else {"models": place.models()}
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+    elif model_id:
+        views.show_model(found)
+    elif found["models"]:
+        views.show_models(found["models"])
+    else:
+        say(f"There are no models in {place.name}. Add one with `whyserve register`.")
+
+
+def _read_spec(path: Path) -> dict[str, Any]:
+    """Checked here, so that a file can set nothing but the spec. Its paths start at its folder."""
+    from pydantic import ValidationError
+
+    from whyserve.core.spec import Spec
+
+    def located(background: Any) -> Any:
+        return path.parent / background if isinstance(background, str) else background
+
+    fields = flags.read_json_object(path)
+    try:
+        spec = Spec.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput.from_pydantic(error.errors(), "spec") from None
+    named = {name: located(given) for name, given in spec.backgrounds.items()}
+    return fields | {"background": located(spec.background), "backgrounds": named}

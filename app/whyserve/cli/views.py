@@ -1,0 +1,171 @@
+"""Models and results as tables and bars for a terminal."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from whyserve.cli.messages import printable
+from whyserve.reports import wording
+from whyserve.reports.wording import Json, counted, number, said, with_error
+
+_EXPLANATIONS_SHOWN = 5
+_FEATURES_SHOWN = 15
+_IMPORTANCES_SHOWN = 30
+_BAR_WIDTH = 24
+_LONGEST_VALUE = 28
+
+
+def show_models(models: Sequence[Json]) -> None:
+    rows = [
+        (m["id"], said(m["versions"]), said(m["aliases"]), m["error"] or m["format"], m["task"])
+        for m in models
+    ]
+    _print(_table(["Model", "Versions", "Aliases", "Format", "Task"], rows))
+
+
+def show_model(model: Json) -> None:
+    facts = {
+        "Fingerprint": model["fingerprint"],
+        "Versions": said(model["versions"]),
+        "Aliases": said(model["aliases"]),
+        "Outputs": said(model["outputs"]),
+        "Units": said(model["units"]),
+        "Backgrounds": said([f"{name} ({n} rows)" for name, n in model["backgrounds"].items()]),
+        "Groups": said([f"{name} ({said(c)})" for name, c in model["schema"]["groups"].items()]),
+    }
+    _heading(f"{model['id']}, version {model['version']} · {model['format']} {model['task']}")
+    _print(*(_text(f"{name}: {fact}") for name, fact in facts.items() if fact), "")
+    columns = [(c["name"], c["kind"], _range(c)) for c in model["schema"]["columns"]]
+    _print(_table(["Column", "Kind", "Values"], columns), "")
+    notes = {name: m["reason"] or "yes" for name, m in model["methods"].items()}
+    _print(_table(["Method", "Usable"], (notes | {"auto": f"yes, as {model['auto']}"}).items()))
+
+
+class Preview:
+    """Keeps the little that a terminal shows of a result, as its pages go by."""
+
+    def __init__(self) -> None:
+        self.first: list[Json] = []
+        self.count = 0
+        self.last: Json = {}
+
+    def add(self, page: Json) -> Json:
+        self.first += page["explanations"][: _EXPLANATIONS_SHOWN - len(self.first)]
+        self.count += len(page["explanations"])
+        self.last = page
+        return page
+
+    def contents(self) -> str:
+        if self.count:
+            return counted(self.count, "explanation")
+        return counted(len(self.last["importances"]), "importance")
+
+    def show(self, *, rows: bool) -> None:
+        result = self.last
+        measure = wording.quantity(result) if self.count else said(_settings(result))
+        _heading(" · ".join(filter(None, [wording.provenance(result), measure])))
+        for explanation in self.first if rows else ():
+            _show_explanation(explanation)
+        if rows and self.count > len(self.first):
+            _print("", f"Showing {len(self.first)} of {self.contents()}. -o FILE saves them all.")
+        if result["importances"]:
+            _show_importances(result, "Mean size" if self.count else "Importance")
+
+
+def _settings(result: Json) -> Json:
+    return {name: value for name, value in result["options"].items() if value is not None}
+
+
+def _show_explanation(explanation: Json) -> None:
+    facts = [f"prediction {number(explanation['prediction'])}"]
+    if explanation["base_value"] is not None:
+        facts.append(f"base value {number(explanation['base_value'])}")
+    facts += ["exact"] * explanation["exact"]
+    _print("")
+    _heading(f"Row {explanation['instance']}, output {explanation['output']}: {', '.join(facts)}")
+    entries = explanation["attributions"]
+    shown, others = entries[:_FEATURES_SHOWN], entries[_FEATURES_SHOWN:]
+    lines = [(e["feature"], _value(e), e["attribution"], e["stderr"]) for e in shown]
+    if explanation["base_value"] is not None and (others or explanation["rest"]):
+        rest = explanation["rest"] + math.fsum(entry["attribution"] for entry in others)
+        lines.append(("(the others)", "", rest, None))
+    _print(_bar_table(["Feature", "Value", "Attribution"], lines, sign="+"))
+    for rank, reason in enumerate(explanation.get("reasons") or (), start=1):
+        doubt = " (its place is within sampling error)" * reason["uncertain"]
+        _print(_text(f"Reason {rank} [{reason['code']}]: {reason['text']}{doubt}"))
+
+
+def _show_importances(result: Json, measure: str) -> None:
+    entries = result["importances"]
+    shown = entries[:_IMPORTANCES_SHOWN]
+    lines = [(e["feature"], e["output"] or "all", e["importance"], e["stderr"]) for e in shown]
+    _print("", _bar_table(["Feature", "Output", measure], lines, sign=""))
+    if len(entries) > len(shown):
+        _print(f"Showing {len(shown)} of {len(entries):,}. -o FILE saves them all.")
+    if "selected" in result["details"]:
+        _print("", _text(f"Selected: {said(result['details']['selected'])}"))
+
+
+def _bar_table(
+    titles: list[str], lines: Sequence[tuple[str, str, float, float | None]], sign: str
+) -> Table:
+    """Bars start from one zero line: to the right in orange, to the left in blue."""
+    low, high = min(0, *(line[2] for line in lines)), max(0, *(line[2] for line in lines))
+    scale = _BAR_WIDTH / ((high - low) or 1)
+    block, axis = "#|" if Console().options.ascii_only else "█│"
+
+    def bar(value: float) -> Text:
+        cells = block * round(abs(value) * scale)
+        left, right = (cells, "") if value < 0 else ("", cells)
+        left = left.rjust(round(-low * scale))
+        return Text.assemble((left, "dodger_blue2"), (axis, "dim"), (right, "dark_orange"))
+
+    rows = [(name, note, with_error(v, error, sign), bar(v)) for name, note, v, error in lines]
+    table = _table([*titles, ""], rows)
+    table.columns[2].justify = "right"
+    table.columns[2].no_wrap = table.columns[3].no_wrap = True
+    return table
+
+
+def _value(entry: Json) -> str:
+    if "elements" in entry:
+        return "(see -o FILE.html)"
+    value = entry["value"]
+    text = said(list(value.values()) if isinstance(value, Mapping) else value)
+    return wording.drawable(entry.get("condition") or text, _LONGEST_VALUE)
+
+
+def _range(column: Json) -> str:
+    if column["categories"]:
+        return wording.drawable(said(column["categories"]), 100)
+    shape = f" in shape {column['shape']}" if column["shape"] else ""
+    return "" if column["min"] is None else f"{said(column['min'])} to {said(column['max'])}{shape}"
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title in titles:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else _text(cell or "") for cell in row))
+    return table
+
+
+def _text(text: str) -> Text:
+    """Not a str, in which rich would read markup."""
+    return Text(printable(text))
+
+
+def _heading(text: str) -> None:
+    _print(Text(printable(text), style="bold"))
+
+
+def _print(*parts: Any) -> None:
+    console = Console(highlight=False)
+    for part in parts:
+        console.print(part)

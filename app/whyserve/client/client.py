@@ -1,0 +1,116 @@
+"""Call a whyserve server."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+from urllib.parse import quote
+
+from whyserve.client.connection import Connection
+from whyserve.client.encoding import as_instances, plain
+from whyserve.client.jobs import Job, cache_headers
+from whyserve.client.progress import progress_bar
+from whyserve.client.result import Result
+from whyserve.client.saving import joined
+from whyserve.core.errors import TimedOut, TooLarge
+from whyserve.service.verify import Verdict, verify
+
+_MOST_ROWS_IN_ONE_CALL = 1_000
+_SERVER_SECONDS = 60  # the default of timeout_s
+_GRACE_SECONDS = 30  # so that the server's own timeout, which says more, comes first
+
+
+class Client:
+    """A connection to a server, which threads may share.
+
+    `api_key` defaults to the variable WHYSERVE_API_KEY. A call is tried again `retries` times
+    after a 429, a 503 or a lost connection. Every failure is a `WhyserveError`.
+    """
+
+    def __init__(
+        self, url: str = "http://localhost:8000", api_key: str | None = None, *, retries: int = 3
+    ) -> None:
+        self._connection = Connection(url, api_key or os.environ.get("WHYSERVE_API_KEY"), retries)
+
+    def __repr__(self) -> str:
+        return f"Client({self._connection.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def models(self) -> list[dict[str, Any]]:
+        """Each model's id, versions and aliases."""
+        return self._connection.call("GET", "/models")["models"]
+
+    def model(self, model_id: str, version: int | str | None = None) -> dict[str, Any]:
+        """A version's schema, outputs, units and usable methods."""
+        query = {} if version is None else {"version": version}
+        return self._connection.call("GET", model_path(model_id), params=query)
+
+    def explain(
+        self,
+        model_id: str,
+        instances: Any = None,
+        *,
+        job: bool | None = None,
+        fresh: bool = False,
+        progress: bool = True,
+        **fields: Any,
+    ) -> Result:
+        """Explain a DataFrame, an array, a list of rows, a dict of columns, or one row.
+
+        `fields` are those of POST /explain, such as `method`, `options` and `reasons`. Large or
+        slow work runs as a job, unless `job` says otherwise. `fresh` bypasses the cache.
+        """
+        body = _body(model_id, instances, fields)
+        if job is False or (job is None and len(body["instances"] or ()) <= _MOST_ROWS_IN_ONE_CALL):
+            seconds = _seconds(body)
+            try:
+                headers = cache_headers(fresh)
+                call = self._connection.call
+                return Result(call("POST", "/explain", body=body, headers=headers, seconds=seconds))
+            except (TooLarge, TimedOut) as error:
+                if job is False or (isinstance(error, TimedOut) and body.get("timeout_s")):
+                    raise
+        with progress_bar(progress) as on_progress:
+            result = Result(joined(Job.of_body(self._connection, body, fresh).pages(on_progress)))
+        if not result.explanations and body["instances"]:  # a dataset job doesn't send them back
+            result["request"] |= {"instances": body["instances"], "labels": body.get("labels")}
+        return result
+
+    def compare(self, model_id: str, instances: Any, **fields: Any) -> dict[str, Any]:
+        """The same rows through several methods. `fields` are those of POST /compare."""
+        body = _body(model_id, instances, fields)
+        return self._connection.call("POST", "/compare", body=body, seconds=_seconds(body))
+
+    def verify(self, result: Mapping[str, Any]) -> Verdict:
+        """Compute a saved result again. The verdict is true if it still holds."""
+        explain = partial(self.explain, fresh=True)
+        return verify(result, lambda request: explain(**request))
+
+
+def model_path(model_id: str) -> str:
+    return f"/models/{quote(model_id, safe='')}"
+
+
+def _body(model_id: str, instances: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(fields.get("background"), str | None):
+        fields["background"] = as_instances(fields["background"], "background")
+    if isinstance(fields.get("outputs"), str):
+        fields["outputs"] = [fields["outputs"]]
+    rows = None if instances is None else as_instances(instances)
+    return plain({"model_id": model_id, **fields}) | {"instances": rows}
+
+
+def _seconds(body: Mapping[str, Any]) -> float:
+    asked = body.get("timeout_s")
+    is_valid = isinstance(asked, int | float) and asked > 0  # if not, the server will say so
+    return (asked if is_valid else _SERVER_SECONDS) + _GRACE_SECONDS  # type: ignore[operator]

@@ -1,0 +1,71 @@
+"""Python's tables and values as JSON. Types are told by their traits, so pandas isn't imported."""
+
+import math
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from whyserve.core.errors import InvalidInput
+
+_TENSOR_NAME = "input"
+_GAP_TYPES = ("NAType", "NaTType")
+
+
+def as_instances(data: Any, field: str = "instances") -> list[Any]:
+    """Rows from a table, an array, a list of rows, a dict of columns, or one row."""
+    if hasattr(data, "to_pandas"):  # Polars and Arrow
+        data = data.to_pandas()
+    if hasattr(data, "itertuples"):
+        data = _rows_of_frame(data, field)
+    elif hasattr(data, "to_dict"):  # a Series is one row
+        data = _rows_of_frame(data.to_frame().T, field)
+    elif isinstance(data, Mapping):
+        data = _rows_of_mapping(data, field)
+    rows = plain(data, field)
+    if not isinstance(rows, list):
+        raise InvalidInput.at([field], "give a DataFrame, an array, a dict or a list of rows")
+    return [rows] if rows and not any(isinstance(row, dict | list) for row in rows) else rows
+
+
+def plain(value: Any, *loc: str | int) -> Any:
+    """Gaps become None. JSON would make an infinity a gap too, so that is refused."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float | Decimal):
+        if math.isinf(value):
+            raise InvalidInput.at(loc, "expected a finite number; None or NaN means missing")
+        return None if math.isnan(value) else float(value)
+    if isinstance(value, Mapping):
+        return {str(key): plain(member, *loc, str(key)) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(member, *loc, at) for at, member in enumerate(value)]
+    if type(value).__name__ in _GAP_TYPES:
+        return None
+    if isinstance(value, date):
+        return value.isoformat()
+    for unpack in ("tolist", "toarray", "to_numpy"):
+        if hasattr(value, unpack):
+            return plain(getattr(value, unpack)(), *loc)
+    raise InvalidInput.at(loc, f"a {type(value).__name__} can't be sent as JSON")
+
+
+def _rows_of_frame(frame: Any, field: str) -> list[Any]:
+    names = list(frame.columns)
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise InvalidInput.at([field, str(twice)], "two columns have this name")
+    rows = frame.itertuples(index=False, name=None)
+    if not any(isinstance(name, str) for name in names):
+        return list(rows)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _rows_of_mapping(data: Mapping[Any, Any], field: str) -> list[Any]:
+    cells = plain(data, field, 0)
+    is_tensor = list(cells) == [_TENSOR_NAME]
+    if is_tensor or not all(isinstance(column, list) for column in cells.values()):
+        return [cells]
+    if len(set(map(len, cells.values()))) > 1:
+        raise InvalidInput.at([field], "the columns have different lengths")
+    return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]

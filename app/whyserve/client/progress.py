@@ -1,0 +1,26 @@
+"""A progress bar, on a terminal or in a notebook only."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+OnProgress = Callable[[int, int | None], None]  # rows done, and rows in all if that is known
+
+
+@contextmanager
+def progress_bar(shown: bool = True) -> Iterator[OnProgress]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(
+        "Explaining",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (shown and (console.is_terminal or console.is_jupyter)),
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)

@@ -1,0 +1,85 @@
+"""A result, and the other forms that it takes."""
+
+from __future__ import annotations
+
+import html
+import os
+from typing import TYPE_CHECKING, Any
+
+from whyserve import reports
+from whyserve.client.saving import save
+from whyserve.core.errors import InvalidInput
+from whyserve.reports.wording import counted, provenance
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Result(dict[str, Any]):
+    """The JSON result as a dict, whose fields are attributes too: `result.explanations`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a result has no field {name!r}")
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+    def __repr__(self) -> str:
+        held = "explanation" if self.explanations else "importance"
+        warned = "".join(f"\n  warning: {warning}" for warning in self.warnings)
+        return f"<Result of {provenance(self)}: {counted(len(self[f'{held}s']), held)}{warned}>"
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per attribution or, for a dataset method, per importance."""
+        return reports.to_frame(self)
+
+    def to_shap(self, output: str | None = None) -> Any:
+        """A `shap.Explanation` for shap's own plots. Several outputs take a last axis."""
+        from whyserve.client.shap_export import to_shap
+
+        return to_shap(self, output)
+
+    def plot(self, instance: int | None = None) -> Plot:
+        """The charts that fit the whole result, or those of one instance."""
+        if instance is None:
+            return Plot(self)
+        chosen = [e for e in self.explanations if e["instance"] == instance]
+        if not chosen:
+            raise InvalidInput.at(["instance"], f"the result doesn't explain row {instance}")
+        return Plot(self | {"explanations": chosen, "importances": []})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write .json, which `verify` replays, or .csv, .parquet, .html, .svg or .png."""
+        save([self], path)
+
+    def _repr_html_(self) -> str:
+        try:
+            page = reports.render(self, "html").decode()
+        except InvalidInput:  # the charts extra isn't installed
+            return f"<pre>{html.escape(repr(self))}</pre>{self.to_frame().to_html(max_rows=30)}"
+        # In a frame, the report's styles stay off the notebook.
+        style = "width:100%;height:680px;border:0;resize:vertical"
+        return (
+            f'<iframe title="Report" sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+        )
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+class Plot:
+    """Charts that a notebook shows, and that `save` writes as .svg or .png."""
+
+    def __init__(self, result: dict[str, Any]) -> None:
+        self._result = result
+
+    def __repr__(self) -> str:
+        return "<Plot: see it in a notebook, or call .save('plot.png')>"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save([self._result], path)
+
+    def _repr_svg_(self) -> str:
+        return reports.render(self._result, "svg").decode()

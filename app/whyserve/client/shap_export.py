@@ -1,0 +1,82 @@
+"""A result as a `shap.Explanation`."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.errors import InvalidInput
+from whyserve.reports.wording import Json, said
+
+
+def to_shap(result: Json, output: str | None) -> Any:
+    rows = _rows(result, output)
+    try:
+        import shap
+    except ModuleNotFoundError as error:
+        raise InvalidInput("This needs shap: pip install shap", code="missing_extra") from error
+
+    entries = [[{a["feature"]: a for a in e["attributions"]} for e in row] for row in rows]
+    names = _in_column_order(result, list(entries[0][0]))
+    if "elements" in entries[0][0][names[0]]:
+        values = np.array([[found[names[0]]["elements"] for found in row] for row in entries])
+        inputs = {"data": np.array([row[0][names[0]]["value"] for row in entries], dtype=float)}
+    else:
+        values = np.array(
+            [[[found[name]["attribution"] for name in names] for found in row] for row in entries]
+        )
+        inputs = _inputs({name: [row[0][name]["value"] for row in entries] for name in names})
+    values = np.moveaxis(values, 1, -1)
+    base_values = np.array([[e["base_value"] for e in row] for row in rows])
+    if len(rows[0]) == 1:
+        return shap.Explanation(values[..., 0], base_values[:, 0], **inputs)
+    outputs = [explanation["output"] for explanation in rows[0]]
+    return shap.Explanation(values, base_values, output_names=outputs, **inputs)
+
+
+def _rows(result: Json, output: str | None) -> list[list[Json]]:
+    """The explanations of each instance."""
+    explanations = result["explanations"]
+    if not explanations or explanations[0]["base_value"] is None:
+        raise InvalidInput(
+            f"shap's plots draw contributions that add up, and {result['method']} gave none. "
+            "Use plot() or to_frame()."
+        )
+    if any(explanation["rest"] for explanation in explanations) or (
+        len({frozenset(a["feature"] for a in e["attributions"]) for e in explanations}) > 1
+    ):
+        raise InvalidInput("shap's plots need every feature. Explain again without top_k.")
+    chosen = [e for e in explanations if output is None or e["output"] == str(output)]
+    if not chosen:
+        known = ", ".join(dict.fromkeys(e["output"] for e in explanations))
+        raise InvalidInput.at(["output"], f"this result explains {known}")
+    return [list(row) for _, row in groupby(chosen, itemgetter("instance"))]
+
+
+def _in_column_order(result: Json, names: list[str]) -> list[str]:
+    request = result["request"]
+    group_of = {name: group for group, columns in request["groups"].items() for name in columns}
+    columns = [group_of.get(name, name) for name in (request["instances"] or [{}])[0]]
+    return [name for name in dict.fromkeys([*columns, *sorted(names)]) if name in names]
+
+
+def _inputs(columns: dict[str, list[Any]]) -> dict[str, Any]:
+    """As in shap's own data sets, `data` holds category codes and `display_data` their labels."""
+    numbers, shown = [], []
+    for cells in columns.values():
+        if any(isinstance(cell, str | Mapping) for cell in cells):
+            labels = [None if cell is None else said(cell) for cell in cells]
+            codes = pd.factorize(np.array(labels, dtype=object), sort=True)[0]
+            numbers.append(np.where(codes < 0, np.nan, codes))
+            shown.append([said(label) for label in labels])
+        else:
+            numbers.append(np.array(cells, dtype=float))
+            shown.append(numbers[-1].tolist())
+    return {
+        "data": np.column_stack(numbers),
+        "display_data": np.array(shown, dtype=object).T,
+        "feature_names": list(columns),
+    }
