@@ -15,6 +15,16 @@ if TYPE_CHECKING:
 LEAF = -1
 
 
+@dataclass(frozen=True)
+class TreeSize:
+    """Enough of an ensemble to say what explaining it costs, without loading it."""
+
+    trees: int
+    leaves: int
+    mean_depth: float  # of a leaf
+    depth: int
+
+
 @dataclass(frozen=True, eq=False)
 class Trees:
     """All nodes of all trees in flat arrays, over the model's encoded columns.
@@ -51,6 +61,13 @@ class Trees:
             levels.append(splits)
             nodes = np.concatenate([self.left[splits], self.right[splits]])
         return levels
+
+    def size(self) -> TreeSize:
+        splits = [len(level) for level in self.splits_by_depth(self.roots)]
+        leaves = len(self.roots) + sum(splits)
+        # A split turns one leaf at its own depth into two that are one deeper.
+        depths = sum(count * (depth + 2) for depth, count in enumerate(splits))
+        return TreeSize(len(self.roots), leaves, depths / leaves, len(splits))
 
     def adding_to(self, score: int) -> Ints:
         """The trees whose leaves have a value for this score."""

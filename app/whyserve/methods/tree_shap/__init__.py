@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches
-from whyserve.core.game import background_predictions
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
 
 if TYPE_CHECKING:
@@ -37,28 +36,23 @@ class TreeShap(RowMethod[TreeShapOptions]):
 
     def prepare(self, setting: Setting) -> None:
         _explainer(setting, interventional=True).prepare()
-        background_predictions(setting)
 
     def explain(
         self, setting: Setting, options: TreeShapOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
         model, interventional = setting.model, options.variant == "interventional"
         explainer = _explainer(setting, interventional)
-        if interventional:
-            base_value = background_predictions(setting).mean(axis=0)
-        else:
-            base_value = explainer.expectation()
         values = np.empty((*outputs.shape, len(setting.players)))
         # The model's own predictions, so that the residual checks the parsed trees on every row.
         predictions = np.empty((len(rows), len(model.outputs)))
-        for batch in batches(len(rows), max(len(model.encoding.source), values[0].size)):
+        for batch in batches(len(rows), max(len(model.encoding.source), values[:1].size)):
             encoded = model.encode(rows[batch])
             predictions[batch] = model.score(encoded, setting.units)
             values[batch] = explainer.explain(encoded, outputs[batch])
         return Attribution(
             values=values,
-            prediction=np.take_along_axis(predictions, outputs, axis=1),
-            base_value=base_value[outputs],
+            prediction=predictions[np.arange(len(rows))[:, None], outputs],
+            base_value=explainer.base_values()[outputs],
             exact=np.ones(len(rows), dtype=bool),
             details={} if interventional else {"note": _COVER_NOTE},
         )

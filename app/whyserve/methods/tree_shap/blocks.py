@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyserve.core.arrays import Ints
+from whyserve.core.arrays import Bools, Ints
 from whyserve.methods.tree_shap.forest import Forest
 from whyserve.methods.tree_shap.paths import Paths
 
@@ -26,9 +26,11 @@ class Blocks:
     nodes: Ints  # (nodes,): their numbers in the layout
     parent: Ints  # (nodes,): a root is its own
     block: Ints  # (nodes,): the last block that starts at or before the node
+    slot: Ints  # (nodes,): as in `Paths`
     bit: Ints  # (nodes,): the index bit of the split above a node inside a block; else -1
     column: Ints  # (nodes,): the table column of the edge's player, if it is new to the path
     top: Ints  # (blocks,): each block's first node
+    offset: Ints  # (blocks,): the first cell of its table
     entries: Ints  # (blocks,)
     width: Ints  # (blocks,)
 
@@ -48,7 +50,7 @@ def cut_blocks(paths: Paths, forest: Forest) -> Blocks:
     adds_player = np.zeros(len(nodes), dtype=bool)
     adds_player[splits] = paths.previous[nodes[splits + 1]] == 0
 
-    def numbered(counted: np.ndarray) -> tuple[Ints, Ints]:
+    def numbered(counted: Bools) -> tuple[Ints, Ints]:
         """Number a block's counted splits after its path's players; and each block's total."""
         before = np.concatenate([[0], np.cumsum(counted)])
         first = distinct[top] - before[top]
@@ -60,9 +62,11 @@ def cut_blocks(paths: Paths, forest: Forest) -> Blocks:
         nodes,
         parent,
         block,
+        paths.slot[nodes].astype(np.intp),
         np.where(inside, bit, -1),
         np.where(inside, column, distinct - 1),
         top,
+        np.cumsum(width << bits) - (width << bits),
         1 << bits,
         width,
     )

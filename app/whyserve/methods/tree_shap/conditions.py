@@ -10,7 +10,7 @@ import pandas as pd
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.trees import Trees
-from whyserve.methods.tree_shap.jit import LANES, Words, kernel
+from whyserve.methods.tree_shap.jit import LANES, Bools1, Failures, Floats1, Floats2, Ints1, Ints2, kernel
 
 _FAILURE_BYTES = 32 * 2**20
 
@@ -54,8 +54,7 @@ class Conditions:
         step = min(most_rows, LANES * max(_FAILURE_BYTES // self.bytes_per_word, 1))
         return (slice(start, start + step) for start in range(0, count, step))
 
-    def failures(self, encoded: Floats) -> Words:
-        """(edges, words), with a row's bit set where it takes the other branch."""
+    def failures(self, encoded: Floats) -> Failures:
         failures = np.empty((2 * len(self.feature), -(-len(encoded) // LANES)), dtype=np.int64)
         _find_failures(
             np.array(encoded.T, dtype=np.float64, order="C"),
@@ -69,15 +68,15 @@ class Conditions:
         return failures
 
 
-@kernel("f2 i1 f1 b1 i2 f2 i2")
+@kernel
 def _find_failures(
-    columns: Floats,
-    feature: Ints,
-    threshold: Floats,
-    missing_left: Bools,
-    exception_range: Ints,
-    exceptions: Floats,
-    failures: Words,
+    columns: Floats2,
+    feature: Ints1,
+    threshold: Floats1,
+    missing_left: Bools1,
+    exception_range: Ints2,
+    exceptions: Floats2,
+    failures: Failures,
 ) -> None:
     for word in range(failures.shape[1]):
         first = word * LANES

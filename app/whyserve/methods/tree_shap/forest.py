@@ -1,13 +1,12 @@
 """The trees that add up to one score: the unit that every kernel works on."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.trees import Trees
-from whyserve.methods.tree_shap.jit import LANES
 from whyserve.methods.tree_shap.paths import Paths
 
 
@@ -19,9 +18,13 @@ class Forest:
     depth: Ints  # (trees,)
     distinct: Ints  # (trees,): the most players on any one path
 
-    @property
-    def nbytes(self) -> int:
-        return 5 * self.roots.nbytes
+    @cached_property
+    def levels(self) -> int:
+        return int(self.depth.max()) + 1
+
+    @cached_property
+    def most_players(self) -> int:
+        return int(self.distinct.max())
 
     def __len__(self) -> int:
         return len(self.roots)
@@ -43,11 +46,6 @@ def forest_of(trees: Trees, paths: Paths, score: int) -> Forest:
         paths.tree_distinct[chosen],
     )
     return forest.only(forest.nodes > 1)
-
-
-def lane_totals(rows: int, players: int) -> Floats:
-    """Zeros for the kernels to add to: (words, players, lanes)."""
-    return np.zeros((-(-rows // LANES), players, min(rows, LANES)))
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""Interventional TreeSHAP without tables: one walk per row, over all background rows at once.
+"""Interventional TreeSHAP without tables: one walk per row, over many background rows at once.
 
 A mix of the row and a background row can reach a leaf unless some player fails in both. If
 the background row fails a players and the row fails c, each of the a gains the leaf's value
@@ -9,35 +9,48 @@ once it is empty. Leaves add to running totals. The edge where a player first fa
 it with the growth of those totals between entering the subtree and leaving it.
 """
 
+from functools import lru_cache
+
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Floats
 from whyserve.methods.tree_shap.forest import Forest, shapley_weights
-from whyserve.methods.tree_shap.jit import LANES, Indices, Words, kernel
+from whyserve.methods.tree_shap.jit import (
+    LANES,
+    Failures,
+    Floats1,
+    Floats2,
+    Floats3,
+    Indices1,
+    Ints1,
+    Ints2,
+    inlined,
+    kernel,
+)
 from whyserve.methods.tree_shap.paths import Paths
 
 BACKGROUND_ROWS = 2 * LANES  # in one walk
+
+# The state of each level. The first three are sets of background rows, of two words each:
+# those alive, those that fail the edge's player, and the living that do so for the first time.
+_ALIVE, _FAILED, _FRESH = 0, 2, 4
+_BROKEN, _LOSES, _C, _PLAYER, _FIELDS = range(6, 11)  # _LOSES: the row first fails it here
 
 
 def walk_interventional(
     paths: Paths,
     forest: Forest,
-    failures: Words,
-    rows: int,
-    background: Words,
+    failures: Failures,
+    background: Failures,
     background_rows: int,
-    weight: float,
-    totals: Floats,
+    values: Floats,
 ) -> None:
-    """Add `weight` times the sum of each row's Shapley values against each background row."""
+    """Add the sum of each row's Shapley values against each background row to `values`."""
     layout = paths.layout
-    levels = forest.depth.max() + 1
-    everyone = np.zeros(BACKGROUND_ROWS, dtype=bool)
-    everyone[:background_rows] = True
-    state = np.zeros((levels, _FIELDS), dtype=np.int64)
-    state[0, _ALIVE : _ALIVE + 2] = np.packbits(everyone, bitorder="little").view("<i8")
+    everyone = np.packbits(np.arange(BACKGROUND_ROWS) < background_rows, bitorder="little")
+    state = np.zeros((forest.levels, _FIELDS), dtype=np.int64)
+    state[0, _ALIVE : _ALIVE + 2] = everyone.view("<i8")
     _walk(
         forest.roots,
         forest.column,
@@ -48,18 +61,17 @@ def walk_interventional(
         paths.player,
         paths.previous,
         failures,
-        rows,
         background,
-        _leaf_weights(int(forest.distinct.max())),
-        weight,
+        _leaf_weights(forest.most_players),
         state,
-        np.zeros(levels),
+        np.zeros(forest.levels),
         np.zeros(BACKGROUND_ROWS, dtype=np.uint32),
-        np.zeros((BACKGROUND_ROWS, 2)),
-        totals,
+        np.zeros(BACKGROUND_ROWS),
+        values,
     )
 
 
+@lru_cache(maxsize=8)
 def _leaf_weights(players: int) -> Floats:
     """[c, a] is the gain and the loss."""
     weights = np.zeros((players + 1, players + 1, 2))
@@ -68,105 +80,105 @@ def _leaf_weights(players: int) -> Floats:
     return weights
 
 
-_ALIVE, _FAILED, _FRESH, _BROKEN, _C, _PLAYER, _LOSES, _FIELDS = 0, 2, 4, 6, 7, 8, 9, 10
+@inlined
+def _pop(low: int, high: int) -> tuple[np.uint64, int, int]:
+    """A set's first member, and the rest. One loop over both words mispredicts half as often."""
+    in_high = np.int64(low == 0)
+    member = trailing_zeros(low | high & -in_high) + LANES * in_high
+    return np.uint64(member), low & low - 1, high & high - in_high
 
 
-@njit(inline="always")
-def _lowest(bits):
-    return np.uint64(trailing_zeros(bits))
+@inlined
+def _recount(low: int, high: int, change: int, a: Indices1, gains: Floats1) -> float:
+    """Change how many players these background rows fail, and sum their gains so far."""
+    total = 0.0
+    while low | high:
+        member, low, high = _pop(low, high)
+        a[member] += change
+        total += gains[member]
+    return total
 
 
-@kernel("i1 i1 u1 u1 u1 f2 u1 u1 i2 i i2 f3 f i2 f1 u1 f2 f3")
+@inlined
+def _reach_leaf(
+    state: Ints2, level: int, leaf: float, weights: Floats3, a: Indices1, gains: Floats1
+) -> tuple[float, float]:
+    """What the leaf's own edge gains, and what each player that the row fails loses."""
+    low, high, c = state[level, _ALIVE], state[level, _ALIVE + 1], np.uint64(state[level, _C])
+    gained = lost = 0.0
+    while low | high:
+        member, low, high = _pop(low, high)
+        fresh = state[level, _FRESH + (np.int64(member) >> 6)] >> (np.int64(member) & 63) & 1
+        failed = np.uint64(a[member] + fresh)
+        gain = leaf * weights[c, failed, 0]
+        gains[member] += gain
+        gained += gain * fresh
+        lost += weights[c, failed, 1]
+    return gained, leaf * lost
+
+
+@inlined
+def _enter(
+    state: Ints2, level: int, above: int, row_fails: int, low_fails: int, high_fails: int
+) -> bool:
+    """Set a level's state from its parent's and from that of its player's last edge."""
+    broken = state[above, _BROKEN] | row_fails
+    for word, fails in enumerate((low_fails, high_fails)):
+        before = state[above, _FAILED + word]
+        alive = state[level - 1, _ALIVE + word] & ~((before | fails) & -broken)
+        state[level, _ALIVE + word] = alive
+        state[level, _FAILED + word] = before | fails
+        state[level, _FRESH + word] = alive & fails & ~before
+    state[level, _LOSES] = broken - state[above, _BROKEN]
+    state[level, _BROKEN] = broken
+    state[level, _C] = state[level - 1, _C] + state[level, _LOSES]
+    return (state[level, _ALIVE] | state[level, _ALIVE + 1]) != 0
+
+
+@kernel
 def _walk(
-    roots,
-    column,
-    end,
-    depth,
-    edge,
-    value,
-    player,
-    previous,
-    failures,
-    rows,
-    background,
-    weights,
-    weight,
-    state,
-    before,
-    a,
-    gains,
-    totals,
-):
-    last = background.shape[1] - 1
-    for tree in range(len(roots)):
-        root = roots[tree]
-        stop = end[root]
-        col = column[tree]
-        for row in range(rows):
-            word, lane = row >> 6, row & 63
-            for b in range(len(gains)):
-                gains[b, 0] = 0.0
-            loss = 0.0
-            node = np.uint32(root + 1)
-            top = np.uint32(0)
-            while True:
-                level = depth[node] if node < stop else np.uint32(1)
-                while top >= level:
-                    credit = -before[top]
-                    if state[top, _LOSES]:
-                        credit -= loss
-                    else:
-                        for half in range(2):
-                            bits = state[top, _FRESH + half]
-                            while bits:
-                                b = _lowest(bits) + np.uint64(half * 64)
-                                bits &= bits - 1
-                                a[b] -= 1
-                                credit += gains[b, 0]
-                    totals[word, np.uint32(state[top, _PLAYER]), lane] += credit * weight
-                    top = np.uint32(top - 1)
-                if node >= stop:
-                    break
-                e, above, up = edge[node], previous[node], np.uint32(level - 1)
-                was = state[above, _BROKEN]
-                broken = was | ((failures[e, word] >> lane) & 1)
-                f0, f1 = (
-                    state[above, _FAILED] | background[e, 0],
-                    state[above, _FAILED + 1] | background[e, last],
-                )
-                a0, a1 = (
-                    state[up, _ALIVE] & ~(f0 & -broken),
-                    state[up, _ALIVE + 1] & ~(f1 & -broken),
-                )
-                if not (a0 | a1):
-                    node = end[node]
-                    continue
-                top = level
-                c = state[up, _C] + broken - was
-                state[level, _FRESH] = a0 & f0 & ~state[above, _FAILED]
-                state[level, _FRESH + 1] = a1 & f1 & ~state[above, _FAILED + 1]
-                state[level, _ALIVE], state[level, _ALIVE + 1] = a0, a1
-                state[level, _FAILED], state[level, _FAILED + 1] = f0, f1
-                state[level, _BROKEN], state[level, _C] = broken, c
-                state[level, _PLAYER], state[level, _LOSES] = player[e], broken - was
-                seen = -loss if broken - was else 0.0
-                for half in range(2):
-                    bits = state[level, _FRESH + half]
-                    while bits:
-                        b = _lowest(bits) + np.uint64(half * 64)
-                        bits &= bits - 1
-                        a[b] += 1
-                        seen += gains[b, 0]
-                before[level] = seen
-                if end[node] == node + 1:
-                    leaf = value[col, node]
-                    lost = 0.0
-                    for half in range(2):
-                        bits = state[level, _ALIVE + half]
-                        while bits:
-                            b = _lowest(bits) + np.uint64(half * 64)
-                            bits &= bits - 1
-                            gains[b, 0] += leaf * weights[np.uint32(c), a[b], 0]
-                            lost += weights[np.uint32(c), a[b], 1]
-                    loss += leaf * lost
-                node = np.uint32(node + 1)
+    roots: Ints1,
+    column: Ints1,
+    end: Indices1,
+    depth: Indices1,
+    edge: Indices1,
+    value: Floats2,
+    player: Indices1,
+    previous: Indices1,
+    failures: Failures,
+    background: Failures,
+    weights: Floats3,
+    state: Ints2,
+    before: Floats1,
+    a: Indices1,
+    gains: Floats1,
+    values: Floats2,
+) -> None:
+    for walk in range(len(roots) * len(values)):
+        tree, row = divmod(walk, len(values))
+        node, stop, top, loss = roots[tree] + 1, np.int64(end[roots[tree]]), 0, 0.0
+        for member in range(BACKGROUND_ROWS):
+            gains[member] = 0.0
+        while True:
+            level = np.int64(depth[node]) if node < stop else 1
+            while top >= level:
+                after = _recount(state[top, _FRESH], state[top, _FRESH + 1], -1, a, gains)
+                values[row, state[top, _PLAYER]] += after - loss * state[top, _LOSES] - before[top]
+                top -= 1
+            if node == stop:
+                break
+            own, above, past = edge[node], np.int64(previous[node]), np.int64(end[node])
+            fails = failures[own, row >> 6] >> (row & 63) & 1
+            if not _enter(state, level, above, fails, background[own, 0], background[own, -1]):
+                node = past
+                continue
+            if past == node + 1:
+                leaf = value[column[tree], node]
+                gained, lost = _reach_leaf(state, level, leaf, weights, a, gains)
+                values[row, player[own]] += gained - lost * state[level, _LOSES]
+                loss += lost
+            else:
+                top, state[level, _PLAYER] = level, player[own]
+                seen = _recount(state[top, _FRESH], state[top, _FRESH + 1], 1, a, gains)
+                before[top] = seen - loss * state[top, _LOSES]
+            node += 1

@@ -1,14 +1,13 @@
 """An ensemble in preorder, as the kernels read it. Nothing here depends on a request."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.trees import LEAF, Trees
 from whyserve.methods.tree_shap.conditions import Conditions
-from whyserve.methods.tree_shap.jit import Indices
+from whyserve.methods.tree_shap.jit import Indices1
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,26 +16,15 @@ class Layout:
 
     conditions: Conditions
     roots: Ints  # (trees,)
-    end: Indices  # (nodes,)
-    depth: Indices
-    edge: Indices  # the condition on the way into the node
+    end: Indices1  # (nodes,)
+    depth: Indices1
+    edge: Indices1  # the condition on the way into the node
     share: Floats  # the node's part of its parent's cover
     value: Floats  # (value columns, nodes)
-    expectation: Floats  # (scores,): the mean over the training data, by cover
+    expectation: Floats  # (outputs,): the mean over the training data, by cover
 
 
-# A layout is no larger than its model and no request can do without it. So it lives as long
-# as the model does, and not among the prepared data, which tables could push it out of.
-_LAYOUTS: WeakKeyDictionary[Trees, Layout] = WeakKeyDictionary()
-
-
-def layout_of(trees: Trees) -> Layout:
-    if trees not in _LAYOUTS:
-        _LAYOUTS[trees] = _lay_out(trees)
-    return _LAYOUTS[trees]
-
-
-def _lay_out(trees: Trees) -> Layout:
+def lay_out(trees: Trees) -> Layout:
     levels = trees.splits_by_depth(trees.roots)
     size = np.ones(len(trees.left), dtype=np.intp)
     for splits in reversed(levels):
@@ -66,6 +54,7 @@ def _lay_out(trees: Trees) -> Layout:
     expectation = trees.base.astype(np.float64)
     for column, leaves in enumerate(value):
         np.add.at(expectation, trees.first_score + column, np.add.reduceat(leaves * reach, roots))
+    expectation = expectation @ trees.to_outputs
     return Layout(conditions, roots, end.astype(np.uint32), depth, edge, share, value, expectation)
 
 

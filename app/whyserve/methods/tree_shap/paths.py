@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.methods.tree_shap.jit import Indices, kernel
+from whyserve.methods.tree_shap.jit import Indices1, kernel
 from whyserve.methods.tree_shap.layout import Layout
 
 
@@ -17,34 +17,34 @@ from whyserve.methods.tree_shap.layout import Layout
 class Paths:
     layout: Layout
     players: int
-    player: Indices  # (edges,)
-    previous: Indices  # (nodes,): the depth of the same player's last edge above; 0 if none
-    distinct: Indices  # (nodes,): how many players the path to the node has
+    player: Indices1  # (edges,)
+    previous: Indices1  # (nodes,): the depth of the same player's last edge above; 0 if none
+    distinct: Indices1  # (nodes,): how many players the path to the node has
+    slot: Indices1  # (nodes,): the place of the edge's player among those, from the root down
     tree_depth: Ints  # (trees,)
     tree_distinct: Ints  # (trees,): the most players on any one path
-
-    @property
-    def nbytes(self) -> int:
-        return self.player.nbytes + self.previous.nbytes + self.distinct.nbytes
 
 
 def trace_paths(layout: Layout, player_of_column: Ints, players: int) -> Paths:
     player = player_of_column[layout.conditions.feature].astype(np.uint32).repeat(2)
-    previous, distinct = np.zeros_like(layout.depth), np.zeros_like(layout.depth)
+    previous, distinct, slot = np.zeros((3, len(layout.depth)), dtype=np.uint32)
     path = np.empty(layout.depth.max(initial=0) + 1, dtype=np.uint32)
-    _trace(layout.depth, layout.edge, player, path, previous, distinct)
-    deepest, most = (np.maximum.reduceat(each, layout.roots) for each in (layout.depth, distinct))
-    return Paths(layout, players, player, previous, distinct, deepest.astype(int), most.astype(int))
+    _trace(layout.depth, layout.edge, player, path, previous, distinct, slot)
+    deepest, most = (
+        np.maximum.reduceat(each, layout.roots).astype(np.intp) for each in (layout.depth, distinct)
+    )
+    return Paths(layout, players, player, previous, distinct, slot, deepest, most)
 
 
-@kernel("u1 u1 u1 u1 u1 u1")
+@kernel
 def _trace(
-    depth: Indices,
-    edge: Indices,
-    player: Indices,
-    path: Indices,
-    previous: Indices,
-    distinct: Indices,
+    depth: Indices1,
+    edge: Indices1,
+    player: Indices1,
+    path: Indices1,
+    previous: Indices1,
+    distinct: Indices1,
+    slot: Indices1,
 ) -> None:
     for node in range(len(depth)):
         level = depth[node]
@@ -55,3 +55,4 @@ def _trace(
                 above -= 1
             previous[node] = above
             distinct[node] = distinct[path[level - 1]] + (above == 0)
+            slot[node] = slot[path[above]] if above else distinct[node] - 1

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whyserve.methods.tree_shap.costs import TABLE_BYTES_PER_NODE, build_time, walk_time
 from whyserve.methods.tree_shap.forest import Forest
 from whyserve.methods.tree_shap.paths import Paths
 from whyserve.methods.tree_shap.tables import table_bytes
 
-# A table doubles with each player on a path. Past these it takes too long to fill.
-_MOST_PLAYERS = 12
-_MOST_BYTES_PER_NODE = 16_384
+_MOST_PLAYERS = 12  # a table doubles with each player on a path
 _MOST_BYTES = 2**34  # cells are numbered in 32 bits
+_NODES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,28 +21,23 @@ class Plan:
     beyond_tables: Forest
     table_bytes: int
 
-    @property
-    def nbytes(self) -> int:
-        return 2 * self.forest.nbytes
-
     def rows_to_repay(self, background_rows: int | None) -> float:
-        """How many rows can be walked in the time of a build. The figures are nanoseconds."""
-        nodes = self.with_tables.nodes.sum()
-        if background_rows is None:
-            return 4 * self.table_bytes / (30 * nodes)
-        return (2 * self.table_bytes + nodes * background_rows) / (
-            0.3 * nodes * background_rows + 10 * nodes
-        )
+        """How many rows can be walked in the time of a build."""
+        trees, nodes = len(self.with_tables), int(self.with_tables.nodes.sum())
+        walk = walk_time(trees, nodes, self.with_tables.most_players, background_rows)
+        return build_time(nodes, self.table_bytes, background_rows) / walk
 
 
-def plan_tables(paths: Paths, forest: Forest, budget: int) -> Plan:
+def plan_tables(paths: Paths, forest: Forest, budget: int, interventional: bool) -> Plan:
     """Spend the budget on the trees that save the most walking for each byte."""
     sizes = np.full(len(forest), np.inf)
     narrow = forest.distinct <= _MOST_PLAYERS
-    if narrow.any():
-        sizes[narrow] = table_bytes(paths, forest.only(narrow))
+    part = np.cumsum(forest.nodes) // _NODES_AT_ONCE
+    for number in np.unique(part[narrow]):
+        some = narrow & (part == number)
+        sizes[some] = table_bytes(paths, forest.only(some))
     price = sizes / forest.nodes
     order = np.argsort(price, kind="stable")
-    chosen = price <= _MOST_BYTES_PER_NODE
+    chosen = price <= TABLE_BYTES_PER_NODE[interventional]
     chosen[order] &= np.cumsum(sizes[order]) <= min(budget, _MOST_BYTES)
     return Plan(forest, forest.only(chosen), forest.only(~chosen), int(sizes[chosen].sum()))
