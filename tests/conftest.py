@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.lab import Lab
+from tests.support.servers import Redis, Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,6 +13,21 @@ settings.load_profile("seeded")
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path / "registry")
+
+
+@pytest.fixture
+def redis_server(tmp_path_factory):
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def demo_server(tmp_path_factory):
+    # Under xdist the parent folder is the whole run's, so the models are trained once.
+    folder = tmp_path_factory.getbasetemp()
+    shared = folder.parent if os.environ.get("PYTEST_XDIST_WORKER") else folder
+    with Server(shared / "demo", "--demo") as server:
+        yield server
 
 
 @pytest.hookimpl(wrapper=True)

@@ -28,7 +28,15 @@ class Cache(Protocol):
 
     async def put(self, entries: Mapping[bytes, bytes]) -> None: ...
 
+    async def is_up(self) -> bool: ...
+
     async def close(self) -> None: ...
+
+
+def open_cache(redis_url: str | None, memory_mb: int, ttl_seconds: int) -> Cache:
+    if redis_url:
+        return RedisCache(redis_url, ttl_seconds)
+    return MemoryCache(memory_mb * 2**20, ttl_seconds)
 
 
 class MemoryCache:
@@ -42,6 +50,9 @@ class MemoryCache:
         for key, value in entries.items():
             if _size(value) <= self._entries.maxsize:
                 self._entries[key] = value
+
+    async def is_up(self) -> bool:
+        return True
 
     async def close(self) -> None:
         self._entries.clear()
@@ -88,6 +99,10 @@ class RedisCache:
                     await pipeline.execute(raise_on_error=False)  # a full Redis still serves reads
             except (redis.RedisError, OSError) as error:
                 self._note_outage(error)
+
+    async def is_up(self) -> bool:
+        await self.get([b""])
+        return not self._outage
 
     async def close(self) -> None:
         if self._outage:

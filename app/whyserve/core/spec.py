@@ -21,6 +21,7 @@ class ReasonSpec(BaseModel):
 
     code: str | None = None
     text: str | None = Field(None, description="`{value}` stands for the row's value.")
+    if_missing: str | None = Field(None, description="The text when the value is missing.")
 
 
 class Spec(BaseModel):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,17 @@ MAX_STORED_VALUES = 4_000_000  # in the sample, and in each background
 Table = pd.DataFrame | np.ndarray  # an array only for a tensor input
 
 
+class DataWarning(UserWarning):
+    """Something about a data file had to be guessed."""
+
+
 def load_data(
     data: Any, labels: Any, spec: Spec, model_columns: list[str] | None, dialect: Any
 ) -> tuple[Table, Any]:
     """The inputs in the model's own column order, and the labels if there are any."""
     targets = [spec.target] if isinstance(spec.target, str) else spec.target or []
     if isinstance(data, str | Path):
-        data = read_table(Path(data), columns=[*(model_columns or ()), *targets], dialect=dialect)
+        data = _read(data, columns=[*(model_columns or ()), *targets], dialect=dialect)
     table = _as_table(data)
     if isinstance(table, np.ndarray):
         return table, labels
@@ -38,6 +43,13 @@ def load_data(
         _require_columns(table, targets, "target")
         labels, table = table[targets], table.drop(columns=targets)
     return _in_model_columns(table, model_columns), labels
+
+
+def _read(path: str | Path, **expected: Any) -> Any:
+    table = read_table(Path(path), **expected)
+    for guess in getattr(table, "attrs", {}).get("warnings", ()):
+        warnings.warn(guess, DataWarning, stacklevel=2)
+    return table
 
 
 def _as_table(data: Any) -> Table:
@@ -107,7 +119,7 @@ def parse_backgrounds(schema: Schema, rows: Rows, spec: Spec, dialect: Any) -> d
             backgrounds[name] = rows.take(sample_order(schema, len(rows))[:given])
             continue
         if isinstance(given, str | Path):
-            given = read_table(Path(given), schema=schema, dialect=dialect)
+            given = _read(given, schema=schema, dialect=dialect)
         elif not isinstance(given, list | pd.DataFrame):
             given = _as_table(given)
         check_background_size(schema, len(given))

@@ -86,7 +86,7 @@ def dataset_result(
         ranks[entry["output"]] = rank = ranks.get(entry["output"], 0) + 1
         if rank <= (request.top_k or rank):
             importances.append(entry)
-    replay = _replay(plan, request, None)
+    replay = _replay(plan, request, None if inputs.stored else [])  # null means the stored sample
     if echo_rows and not inputs.stored:
         replay |= {"instances": plan.show(inputs.rows), "labels": request.labels}
     return plan.header | {

@@ -87,6 +87,11 @@ class ModelInfo(ModelSummary):
     example: dict[str, Any] = Field(description="A request that works.")
 
 
+class Sample(BaseModel):
+    instances: list[dict[str, Any]]
+    labels: list[Any] | None
+
+
 def list_methods() -> dict[str, Any]:
     auto = MethodInfo(
         name=AUTO,
@@ -129,9 +134,8 @@ def describe_model(
     found = registry.get(model_id, version)
     manifest, profile, sample = found.manifest, found.profile, found.rows.sample
     schema, scope = profile.schema, default_scope(found)
-    shown = sample[: max(1, min(_SAMPLES_SHOWN, _SAMPLE_VALUES_SHOWN // schema.width))]
-    with knowing(manifest.unseen):
-        samples = [schema.display(row) for row in shown]
+    shown = max(1, min(_SAMPLES_SHOWN, _SAMPLE_VALUES_SHOWN // schema.width))
+    samples = sample_of(found, shown)["instances"]
     reasons = {name: method.refusal(scope, method.options()) for name, method in METHODS.items()}
     columns = [
         _column(column, sample if schema.tensor_shape else sample[:, at])
@@ -155,6 +159,18 @@ def describe_model(
         "example": {"model_id": model_id, "model_version": found.version, "instances": samples[:1]},
     }
     return ModelInfo.model_validate(fields).model_dump(by_alias=True)
+
+
+def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
+    profile, stored = version.profile, version.rows
+    with knowing(version.manifest.unseen):
+        instances = [profile.schema.display(row) for row in stored.sample[:limit]]
+    labels: list[Any] | None = None
+    if stored.labels is not None and profile.task == "classification":
+        labels = [profile.outputs[int(at)] for at in stored.labels[:limit]]
+    elif stored.labels is not None:
+        labels = [row if len(row) > 1 else row[0] for row in stored.labels[:limit].tolist()]
+    return {"instances": instances, "labels": labels}
 
 
 def _summary(registry: Registry, version: ModelVersion) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Settings(WorkerSettings):
     trust_uploads: bool = False
     remote_hosts: CommaSeparated = []
 
-    rate_limit: int = Field(0, ge=0)  # requests a second for each key; 0 is no limit
+    rate_limit: str | None = Field(None, pattern=r"^[1-9]\d*/(second|minute|hour|day)$")
     max_queue: int = Field(256, ge=0)
     max_body_mb: int = Field(32, ge=1)
     max_upload_mb: int = Field(1024, ge=1)

@@ -1,0 +1,1 @@
+"""The HTTP way in: parse, call the service, reply."""

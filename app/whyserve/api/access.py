@@ -1,0 +1,114 @@
+"""Who is calling, and whether they may."""
+
+from __future__ import annotations
+
+import hashlib
+import ipaddress
+import time
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+import limits
+from starlette.requests import Request
+
+from whyserve.core.errors import Forbidden, InvalidInput, RateLimited, Unauthorized
+from whyserve.service.settings import Settings
+
+# No stranger can point one of these names at this machine, as they can a public domain.
+_PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
+
+
+@dataclass(frozen=True)
+class Caller:
+    owner: str  # a hash of the key, to store with jobs; empty when there are no keys
+    is_admin: bool
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._callers = {
+            _hashed(key.encode()): Caller(_hashed(key.encode()), key in settings.admin_keys)
+            for key in (*settings.api_keys, *settings.admin_keys)
+        }
+        self._anyone = Caller("", is_admin=True)
+        self._rate = limits.parse(settings.rate_limit) if settings.rate_limit else None
+        self._limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
+        self._serves_host = lru_cache(64)(self._is_own_host)
+        if not (self._callers or settings.no_auth or is_loopback(settings.host)):
+            raise InvalidInput(
+                f"Refusing to listen on {settings.host} without keys. Set WHYSERVE_API_KEYS and "
+                "WHYSERVE_ADMIN_KEYS, or pass --no-auth if the network itself is closed."
+            )
+
+    def check_site(self, host: str, origin: str | None) -> None:
+        """Without keys, this is all that stops a web page from driving the service."""
+        if self._callers:
+            return
+        if not self._serves_host(host):
+            raise Forbidden(
+                "Without keys, the service doesn't answer under this host name. Set keys, or "
+                "list the name in --allowed-hosts.",
+                code="foreign_host",
+            )
+        if origin is not None and origin.partition("://")[2].lower() != host.lower():
+            raise Forbidden(
+                "Without keys, the service doesn't answer pages of another origin.",
+                code="foreign_origin",
+            )
+
+    def identify(self, authorization: bytes) -> Caller:
+        caller = self._by_key(authorization) if self._callers else self._anyone
+        if self._rate and not self._limiter.hit(self._rate, caller.owner):
+            reset = self._limiter.get_window_stats(self._rate, caller.owner).reset_time
+            raise RateLimited(
+                f"Each key is limited to {self._rate}. Try again shortly.",
+                retry_after=reset - time.time(),
+            )
+        return caller
+
+    def _by_key(self, authorization: bytes) -> Caller:
+        scheme, _, key = authorization.partition(b" ")
+        # Hashes are compared, so the time taken says nothing of a key.
+        if scheme.lower() == b"bearer" and (caller := self._callers.get(_hashed(key.strip()))):
+            return caller
+        raise Unauthorized("Send a known API key as `Authorization: Bearer KEY`.")
+
+    def _is_own_host(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            return False
+        allowed = (pattern.lower() for pattern in self._settings.allowed_hosts)
+        if is_loopback(name) or any(fnmatchcase(name, pattern) for pattern in allowed):
+            return True
+        private = "." not in name or name.endswith(_PRIVATE_SUFFIXES) or _address(name) is not None
+        return self._settings.no_auth and private
+
+
+def caller_of(request: Request) -> Caller:
+    return request.scope["caller"]
+
+
+def require_admin(request: Request) -> Caller:
+    if not (caller := caller_of(request)).is_admin:
+        raise Forbidden("This needs an admin key, one of WHYSERVE_ADMIN_KEYS.", code="admin_only")
+    return caller
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost" or host.endswith(".localhost")
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _hashed(key: bytes) -> str:
+    return hashlib.sha256(b"whyserve key " + key).hexdigest()

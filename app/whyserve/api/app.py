@@ -1,0 +1,76 @@
+"""Put the routes together."""
+
+from __future__ import annotations
+
+import importlib.metadata
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from whyserve.api import explain, models, probes
+from whyserve.api.access import Access
+from whyserve.api.guard import Guard
+from whyserve.api.openapi import document
+from whyserve.api.replies import problem_response
+from whyserve.api.runtime import Runtime
+from whyserve.core.errors import InvalidInput, WhyserveError
+from whyserve.service.settings import Settings
+
+_WEB = Path(__file__).parents[1] / "web"
+# Vega compiles its expressions with eval, and styles its charts inline.
+_PAGE_POLICY = (
+    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; frame-ancestors 'none'"
+)
+
+
+def create_app(settings: Settings, access: Access) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
+        runtime = Runtime(settings)
+        async with runtime.running():
+            yield {"runtime": runtime}
+
+    app = FastAPIOffline(
+        title="whyserve",
+        version=importlib.metadata.version("whyserve"),
+        description="Explains deployed models: exactly where the model allows, and with error "
+        "bars where it doesn't. The [explorer](/) draws the answers.",
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        exception_handlers={HTTPException: _no_such_route, RequestValidationError: _bad_parameter},
+    )
+    for module in (explain, models, probes):
+        app.include_router(module.router)
+    app.add_api_route("/", _explorer, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=_WEB))
+    app.add_middleware(Guard, access=access)
+    app.openapi = cache(lambda: document(app))  # type: ignore[method-assign]
+    return app
+
+
+async def _explorer() -> Response:
+    return FileResponse(_WEB / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+
+
+async def _no_such_route(_: Request, error: Any) -> Response:
+    code = "method_not_allowed" if error.status_code == 405 else "not_found"
+    problem = WhyserveError(f"{error.detail}. /docs lists the routes.", code=code)
+    response = problem_response(problem, error.status_code)
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _bad_parameter(_: Request, error: Any) -> Response:
+    return problem_response(InvalidInput.from_pydantic(error.errors()))

@@ -1,0 +1,43 @@
+"""POST /explain and POST /compare."""
+
+from fastapi import APIRouter, Request, Response
+
+from whyserve.api.bodies import read_body, while_connected
+from whyserve.api.openapi import RESULT_PARAMETERS, json_body, result_in_any_format
+from whyserve.api.replies import asked_format, json_response, result_response
+from whyserve.api.runtime import runtime_of
+from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
+from whyserve.service.compare import CompareRequest, Comparison, compare
+from whyserve.service.request import ExplainRequest
+from whyserve.service.result import ExplainResult
+
+router = APIRouter(tags=["explain"])
+
+
+@router.post(
+    "/explain",
+    summary="Explain rows, and wait for the answer",
+    responses=result_in_any_format(ExplainResult),
+    openapi_extra=json_body(ExplainRequest, EXPLAIN_EXAMPLES) | {"parameters": RESULT_PARAMETERS},
+)
+async def explain(request: Request) -> Response:
+    """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
+    format = asked_format(request)
+    body = await read_body(request, ExplainRequest)
+    work = runtime_of(request).service.explain_json(body, fresh=wants_fresh(request))
+    return await result_response(await while_connected(request, work), format)
+
+
+@router.post(
+    "/compare",
+    summary="Explain the same rows by several methods, and compare them",
+    responses={200: {"model": Comparison}},
+    openapi_extra=json_body(CompareRequest, COMPARE_EXAMPLES),
+)
+async def compare_methods(request: Request) -> Response:
+    body = await read_body(request, CompareRequest)
+    return json_response(await while_connected(request, compare(runtime_of(request).service, body)))
+
+
+def wants_fresh(request: Request) -> bool:
+    return "no-cache" in request.headers.get("cache-control", "").lower()

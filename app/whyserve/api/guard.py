@@ -1,0 +1,92 @@
+"""What every request passes through: access, a request id, errors, a log line and metrics."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import time
+from contextlib import suppress
+
+import structlog
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from whyserve.api.access import Access
+from whyserve.api.replies import problem_response
+from whyserve.core.errors import WhyserveError
+from whyserve.service import metrics
+
+PUBLIC = re.compile(r"/(|healthz|readyz|metrics|docs|openapi\.json|static(-offline-docs)?/.*)")
+
+_REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
+_CLIENT_GONE = 499
+
+
+class Guard:
+    """Plain ASGI, since Starlette's own middleware base costs more than a cached answer."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+        self._log = structlog.get_logger()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        start, headers = time.perf_counter(), dict(scope["headers"])
+        request_id = headers.get(b"x-request-id", b"")
+        if not _REQUEST_ID.fullmatch(request_id):
+            request_id = os.urandom(8).hex().encode()
+        structlog.contextvars.bind_contextvars(request_id=request_id.decode())
+        status = None
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                marks = [(b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")]
+                message["headers"] = [*message["headers"], *marks]
+            await send(message)
+
+        try:
+            self._admit(scope, headers)
+            await self._app(scope, receive, send_marked)
+        except ClientDisconnect:
+            status = _CLIENT_GONE
+        except Exception as error:
+            if status is not None:
+                raise  # the server cuts the connection, so half a file never looks whole
+            await problem_response(_as_own(error))(scope, receive, send_marked)
+        finally:
+            self._record(scope, status or _CLIENT_GONE, time.perf_counter() - start)
+        return None
+
+    def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        origin = headers.get(b"origin")
+        self._access.check_site(
+            headers.get(b"host", b"").decode("latin-1"),
+            None if origin is None else origin.decode("latin-1"),
+        )
+        if not PUBLIC.fullmatch(scope["path"]):
+            scope["caller"] = self._access.identify(headers.get(b"authorization", b""))
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        # The route's template, since a path or a query may hold anything.
+        route = getattr(scope.get("route"), "path", "other")
+        metrics.labelled(metrics.REQUESTS, route, str(status)).inc()
+        with suppress(OSError):  # a log on a full disk must not fail requests
+            self._log.info(
+                "request",
+                method=scope["method"],
+                route=route,
+                status=status,
+                ms=round(seconds * 1000, 2),
+            )
+
+
+def _as_own(error: Exception) -> WhyserveError:
+    if isinstance(error, WhyserveError):
+        return error
+    logging.getLogger(__name__).error("Unexpected error", exc_info=error)
+    return WhyserveError("Something went wrong in the service. Its log has this request's id.")

@@ -1,0 +1,142 @@
+"""The registry's routes, and GET /methods."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, StrictInt
+
+from whyserve.api.access import require_admin
+from whyserve.api.bodies import read_body, while_connected
+from whyserve.api.forms import read_form
+from whyserve.api.openapi import FILE, form_content, json_body
+from whyserve.api.replies import json_response
+from whyserve.api.runtime import runtime_of
+from whyserve.core.errors import Forbidden, InvalidInput
+from whyserve.core.remote import check_allowed
+from whyserve.core.spec import Spec
+from whyserve.registry.data import SAMPLE_ROWS
+from whyserve.registry.registry import check_model_id
+from whyserve.service import catalog
+from whyserve.service.request import parse_body
+from whyserve.service.uploads import Upload, register_upload
+
+router = APIRouter(tags=["models"])
+
+ModelId = Annotated[str, Path(openapi_examples={"demo": {"value": "penguins"}})]
+Version = Annotated[str | None, Query(description="A number or an alias. Default: the newest.")]
+
+_UPLOAD = {
+    "model": FILE | {"description": "The model file. Its name's ending says its format."},
+    "data": FILE | {"description": "Typical inputs: CSV, Parquet, JSON Lines, xlsx or npy."},
+    "spec": {"type": "string", "description": "The spec, as JSON.", "example": "{}"},
+}
+
+
+class RegisteredVersion(catalog.ModelInfo):
+    warnings: list[str]
+
+
+class AliasTarget(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: StrictInt
+
+
+class Alias(BaseModel):
+    id: str
+    alias: str
+    version: int
+
+
+@router.get("/methods", responses={200: {"model": catalog.MethodList}})
+def list_methods() -> Response:
+    """Each method, what it needs of a model, and its options."""
+    return json_response(catalog.list_methods())
+
+
+@router.get("/models", responses={200: {"model": catalog.ModelList}})
+def list_models(request: Request) -> Response:
+    return json_response(catalog.list_models(runtime_of(request).registry))
+
+
+@router.get("/models/{id}", responses={200: {"model": catalog.ModelInfo}})
+def describe_model(request: Request, id: ModelId, version: Version = None) -> Response:
+    """Its schema, outputs and units, the methods that it can use, and a request that works."""
+    return json_response(catalog.describe_model(runtime_of(request).registry, id, version))
+
+
+@router.get("/models/{id}/sample", responses={200: {"model": catalog.Sample}})
+def read_sample(
+    request: Request,
+    id: ModelId,
+    version: Version = None,
+    limit: Annotated[int, Query(ge=1, le=SAMPLE_ROWS)] = 100,
+) -> Response:
+    """Rows of the stored sample, with their labels."""
+    return json_response(catalog.sample_of(runtime_of(request).registry.get(id, version), limit))
+
+
+@router.post(
+    "/models/{id}/versions",
+    status_code=201,
+    responses={201: {"model": RegisteredVersion}},
+    openapi_extra={"requestBody": {"required": True, "content": form_content(_UPLOAD, ["data"])}},
+)
+async def register_version(request: Request, id: str) -> Response:
+    """Needs an admin key. Files that can run code also need `--trust-uploads`."""
+    runtime, caller = runtime_of(request), require_admin(request)
+    check_model_id(id)
+    async with read_form(request) as form:
+        fields = await form.json("spec") | form.texts("target")
+        spec = parse_body(Spec, fields, "spec")
+        if any(isinstance(rows, str) for rows in (spec.background, *spec.backgrounds.values())):
+            raise InvalidInput.at(["spec"], "a background is rows or a count here, not a path")
+        if spec.remote:
+            if not caller.owner:
+                raise Forbidden(
+                    "Registering a URL over HTTP needs an admin key, one of WHYSERVE_ADMIN_KEYS.",
+                    code="admin_only",
+                )
+            check_allowed(spec.remote, runtime.settings.remote_hosts)
+        model, data = await form.file("model"), await form.file("data")
+        upload = Upload(id, model, data, fields, form.dialect(), runtime.settings.trust_uploads)
+        async with runtime.registrations:
+            registering = register_upload(runtime.registry, upload)
+            number, warnings = await while_connected(request, registering)
+    described = await asyncio.to_thread(catalog.describe_model, runtime.registry, id, number)
+    location = f"/models/{id}?version={number}"
+    return json_response(described | {"warnings": warnings}, 201, Location=location)
+
+
+@router.delete("/models/{id}/versions/{version}", status_code=204)
+def retire_version(request: Request, id: str, version: int) -> None:
+    """Needs an admin key. The version's number is never used again."""
+    require_admin(request)
+    runtime_of(request).registry.retire(id, version)
+
+
+@router.put(
+    "/models/{id}/aliases/{alias}",
+    responses={200: {"model": Alias}},
+    openapi_extra=json_body(AliasTarget, {"first": {"value": {"version": 1}}}),
+)
+async def set_alias(
+    request: Request,
+    id: ModelId,
+    alias: Annotated[str, Path(openapi_examples={"demo": {"value": "champion"}})],
+) -> Response:
+    """Needs an admin key."""
+    require_admin(request)
+    version = (await read_body(request, AliasTarget)).version
+    await asyncio.to_thread(runtime_of(request).registry.set_alias, id, alias, version)
+    return json_response({"id": id, "alias": alias, "version": version})
+
+
+@router.delete("/models/{id}/aliases/{alias}", status_code=204)
+def delete_alias(request: Request, id: str, alias: str) -> None:
+    """Needs an admin key."""
+    require_admin(request)
+    runtime_of(request).registry.delete_alias(id, alias)

@@ -1,0 +1,51 @@
+"""Health, readiness and metrics."""
+
+import os
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+from starlette.responses import PlainTextResponse
+
+from whyserve.api.runtime import runtime_of
+from whyserve.core.errors import Unavailable
+
+router = APIRouter(tags=["operations"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Readiness(BaseModel):
+    status: Literal["ready", "degraded"]
+    workers: int
+    cache: Literal["up", "down"]
+
+
+@router.get("/healthz")
+async def health() -> Health:
+    """The process is alive. This never waits for a worker."""
+    return Health()
+
+
+@router.get("/readyz")
+async def readiness(request: Request) -> Readiness:
+    """503 unless /explain can answer. `degraded` means that it can, but something else is down."""
+    runtime = runtime_of(request)
+    if not os.access(runtime.registry.path, os.R_OK | os.X_OK):
+        raise Unavailable("The registry folder can't be read.", code="not_ready")
+    if not runtime.pool.live:
+        raise Unavailable("No worker process is running.", code="not_ready")
+    cache_up = await runtime.cache.is_up()
+    return Readiness(
+        status="ready" if cache_up else "degraded",
+        workers=runtime.pool.live,
+        cache="up" if cache_up else "down",
+    )
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def prometheus_metrics() -> Response:
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,66 @@
+"""Results and problems as HTTP responses."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import math
+from typing import Any
+
+import orjson
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from whyserve import reports
+from whyserve.core.errors import InvalidInput, WhyserveError
+from whyserve.service.problems import problem_of
+
+JSON = "application/json"
+PROBLEM = "application/problem+json"
+FORMATS = ("json", *reports.MEDIA_TYPES)
+
+
+class ProblemFault(BaseModel):
+    loc: list[str | int] = Field(description="The path to the fault, down to row and column.")
+    message: str
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable, for programs to match.")
+    detail: str = Field(description="The cause and the way out.")
+    errors: list[ProblemFault]
+
+
+def problem_response(error: WhyserveError, status: int | None = None) -> Response:
+    problem = problem_of(error, status)
+    headers = {}
+    if problem["status"] in (429, 503):
+        headers["Retry-After"] = str(max(1, math.ceil(error.retry_after or 1)))
+    if problem["status"] == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    # json, since orjson refuses the broken text that a problem may have to quote.
+    return Response(json.dumps(problem), problem["status"], headers, PROBLEM)
+
+
+def json_response(content: Any, status: int = 200, **headers: str) -> Response:
+    return Response(orjson.dumps(content), status, headers, JSON)
+
+
+def asked_format(request: Request) -> str:
+    asked = request.query_params.get("format", "json") if request.scope["query_string"] else "json"
+    if asked not in FORMATS:
+        raise InvalidInput.at(["format"], f"expected one of {', '.join(FORMATS)}")
+    return asked
+
+
+async def result_response(result: bytes, format: str) -> Response:
+    if format == "json":
+        return Response(result, media_type=JSON)
+    content = await asyncio.to_thread(lambda: reports.render(orjson.loads(result), format))
+    return Response(content, media_type=reports.MEDIA_TYPES[format])

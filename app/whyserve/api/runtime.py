@@ -1,0 +1,85 @@
+"""What a running server holds, and the upkeep that it does between requests."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from starlette.requests import Request
+
+from whyserve.backends.cache import open_cache
+from whyserve.backends.pool import ProcessPool
+from whyserve.core.errors import WhyserveError
+from whyserve.registry import Registry
+from whyserve.service import metrics
+from whyserve.service.execute import warm_up
+from whyserve.service.service import Service
+from whyserve.service.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.5
+_FIRST_WARM_UP_SECONDS = 30
+_REGISTRATIONS_AT_ONCE = 2
+
+
+class Runtime:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = Registry(settings.registry)
+        self.pool = ProcessPool(settings.workers)
+        self.cache = open_cache(settings.redis_url, settings.cache_mb, settings.cache_ttl_s)
+        self.service = Service(self.registry, self.cache, self.pool, settings.max_queue)
+        self.registrations = asyncio.Semaphore(_REGISTRATIONS_AT_ONCE)
+        metrics.QUEUE_DEPTH.set_function(lambda: self.pool.waiting)
+        metrics.WORKERS.set_function(lambda: self.pool.live)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        with suppress(OSError):  # a read-only registry still serves
+            self.registry.path.mkdir(parents=True, exist_ok=True)
+        self.pool.keep_warm(self._warm_ups())
+        self.pool.start()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.pool.warmed(), _FIRST_WARM_UP_SECONDS)
+        gc.freeze()  # so that a collection during a request doesn't walk every module
+        watcher = asyncio.create_task(self._watch())
+        try:
+            yield
+        finally:
+            watcher.cancel()
+            await self.pool.close()
+            await self.cache.close()
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            try:
+                self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
+                await asyncio.to_thread(self.registry.sweep)
+            except OSError as error:
+                log.warning("The registry can't be read: %s", error.strerror)
+
+    def _warm_ups(self) -> dict[Hashable, Callable[[], None]]:
+        """For each model's newest and aliased versions, as many as a worker keeps loaded."""
+        served = []
+        for model_id in self.registry.model_ids():
+            for number in {None, *self.registry.aliases(model_id).values()}:
+                with suppress(WhyserveError):
+                    served.append(self.registry.get(model_id, number))
+        served.sort(key=lambda version: version.manifest.created_at)
+        return {
+            (v.model_id, v.version): partial(
+                warm_up, v.model_id, v.version, str(v.folder), v.fingerprint
+            )
+            for v in served[-self.settings.max_models :]
+            if not v.profile.remote  # its server is called only when someone asks
+        }
+
+
+def runtime_of(request: Request) -> Runtime:
+    return request.scope["state"]["runtime"]

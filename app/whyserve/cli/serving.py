@@ -1,0 +1,112 @@
+"""`serve` and `worker`. A flag that is left out comes from its WHYSERVE_* variable."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from whyserve.service.settings import Settings
+
+
+def _flag(name: str, text: str, default: object = False, panel: str | None = None) -> Any:
+    return typer.Option(
+        f"--{name.replace('_', '-')}",
+        help=text,
+        envvar=f"WHYSERVE_{name.upper()}",
+        show_default=default and str(default),  # type: ignore[arg-type]
+        rich_help_panel=panel,
+    )
+
+
+def _access(name: str, text: str) -> Any:
+    return _flag(name, text, panel="Access (keys: WHYSERVE_API_KEYS, WHYSERVE_ADMIN_KEYS)")
+
+
+def _limit(name: str, text: str, default: object = False) -> Any:
+    return _flag(name, text, default, "Limits")
+
+
+Folder = Annotated[Path | None, _flag("registry", "The registry folder.", "models")]
+Workers = Annotated[int | None, _flag("workers", "Processes that compute.", "cores, at most 4")]
+RedisUrl = Annotated[str | None, _flag("redis_url", "Cache in Redis, and run jobs on Celery.")]
+MaxModels = Annotated[int | None, _limit("max_models", "Models that a process keeps loaded.", 8)]
+TableMb = Annotated[int | None, _limit("table_mb", "Prepared tables for each model.", 256)]
+
+
+def serve(
+    context: typer.Context,
+    demo: Annotated[bool, _flag("demo", "Train and serve small demo models.")] = False,
+    registry: Folder = None,
+    host: Annotated[str | None, _flag("host", "The address to listen on.", "127.0.0.1")] = None,
+    port: Annotated[int | None, _flag("port", "The port; 0 takes a free one.", 8000)] = None,
+    workers: Workers = None,
+    redis_url: RedisUrl = None,
+    no_auth: Annotated[bool, _access("no_auth", "Listen beyond loopback without keys.")] = False,
+    allowed_hosts: Annotated[
+        str | None, _access("allowed_hosts", "More Host names to answer without keys.")
+    ] = None,
+    trust_uploads: Annotated[
+        bool, _access("trust_uploads", "Take uploads that run code, such as pickles.")
+    ] = False,
+    remote_hosts: Annotated[
+        str | None, _access("remote_hosts", "Hosts that uploaded remote specs may name.")
+    ] = None,
+    rate_limit: Annotated[
+        str | None, _limit("rate_limit", "Requests for each key, such as 100/second.")
+    ] = None,
+    max_queue: Annotated[int | None, _limit("max_queue", "Calls that may wait.", 256)] = None,
+    max_body_mb: Annotated[int | None, _limit("max_body_mb", "A JSON body.", 32)] = None,
+    max_upload_mb: Annotated[int | None, _limit("max_upload_mb", "An upload.", 1024)] = None,
+    max_jobs: Annotated[int | None, _limit("max_jobs", "Unfinished jobs.", 200)] = None,
+    cache_mb: Annotated[int | None, _limit("cache_mb", "The cache, without Redis.", 128)] = None,
+    max_models: MaxModels = None,
+    table_mb: TableMb = None,
+) -> None:
+    """Serve the API, the explorer and Swagger UI."""
+    from whyserve.api.server import Server
+    from whyserve.demo.models import register_demo
+    from whyserve.demo.requests import FIRST_REQUEST
+    from whyserve.registry import Registry
+
+    settings = _settings(context)
+    server = Server(settings)
+    greeting = f"whyserve is ready.\n  Explorer:   {server.url}/\n  Swagger UI: {server.url}/docs"
+    if settings.demo:
+        register_demo(Registry(settings.registry), typer.echo)
+        greeting += (
+            f"\n\nTry:\n  curl {server.url}/explain -H 'Content-Type: application/json' "
+            f"-d '{json.dumps(FIRST_REQUEST)}'\n"
+        )
+    server.run_with(greeting)
+
+
+def worker(
+    context: typer.Context,
+    registry: Folder = None,
+    redis_url: RedisUrl = None,
+    workers: Workers = None,
+    max_models: MaxModels = None,
+    table_mb: TableMb = None,
+) -> None:
+    """Run jobs for the servers that share this registry and Redis."""
+    from whyserve.jobs.worker import run_worker
+
+    run_worker(_settings(context))
+
+
+def _settings(context: typer.Context) -> "Settings":
+    from pydantic import ValidationError
+
+    from whyserve.core.errors import InvalidInput
+    from whyserve.service.settings import Settings, WorkerSettings
+
+    try:
+        settings = Settings(**{k: v for k, v in context.params.items() if v is not None})
+    except ValidationError as error:
+        raise InvalidInput.from_pydantic(error.errors(include_input=False)) from None
+    for name in WorkerSettings.model_fields:  # child processes read these for themselves
+        os.environ[f"WHYSERVE_{name.upper()}"] = str(getattr(settings, name))
+    return settings

@@ -1,0 +1,1 @@
+"""The demo: small models on real data that packages ship, and requests to try on them."""

@@ -1,0 +1,57 @@
+"""Requests that run as they stand against the demo models. Swagger UI offers them."""
+
+from typing import Any
+
+PENGUIN = {
+    "island": "Dream",
+    "bill_length_mm": 46.5,
+    "bill_depth_mm": 17.9,
+    "flipper_length_mm": 192,
+    "body_mass_g": 3500,
+    "sex": None,
+}
+FIRST_REQUEST = {"model_id": "penguins", "instances": [PENGUIN], "top_k": 3}
+
+_PATIENT = {"age": 59, "sex": 2, "bmi": 32.1, "bp": 101, "s1": 157, "s2": 93.2}
+_PATIENT |= {"s3": 38, "s4": 4, "s5": 4.86, "s6": 87}
+_PENGUINS = {"model_id": "penguins", "instances": [PENGUIN]}
+_DIABETES = {"model_id": "diabetes", "instances": [_PATIENT]}
+_NETWORK = {"model_id": "penguins-senet", "summarize": True}
+
+
+def _example(summary: str, request: dict[str, Any], **fields: Any) -> dict[str, Any]:
+    return {"summary": summary, "value": request | fields}
+
+
+def _by(method: str, about: str, request: dict[str, Any], **fields: Any) -> dict[str, Any]:
+    return {method: _example(f"{method}: {about}", request, method=method, **fields)}
+
+
+EXPLAIN_EXAMPLES = {
+    "auto": _example("auto: the cheapest exact method", _PENGUINS),
+    "reasons": _example(
+        "reason codes: why this species, against the Adelie penguins",
+        _PENGUINS,
+        background="adelie",
+        reasons={"count": 2},
+    ),
+    **_by("tree_shap", "exact for tree ensembles", _PENGUINS),
+    **_by("linear_shap", "exact for linear models", _DIABETES),
+    **_by("exact_shap", "exact for any model with few features", _PENGUINS, units="probability"),
+    **_by("kernel_shap", "any model, with error bars", _DIABETES, options={"tolerance": 0.02}),
+    **_by("lime", "a local surrogate", _PENGUINS),
+    **_by("deep_shap", "a network, against its background", _NETWORK),
+    **_by("deeplift", "a network, against one reference", _NETWORK),
+    **_by("integrated_gradients", "a network, along a path", _NETWORK),
+    **_by("senet_gates", "what a network's gates pass on", _NETWORK),
+    **_by("permutation", "the loss without each feature", {"model_id": "penguins"}),
+    **_by("single_feature_auc", "each feature alone", {"model_id": "cancer"}),
+    **_by("tree_importance", "gain, from the trees themselves", {"model_id": "cancer"}),
+    **_by("feature_selection", "the fewest features that will do", {"model_id": "cancer"}),
+}
+COMPARE_EXAMPLES = {
+    "penguin": _example("Three methods", _PENGUINS, methods=["tree_shap", "kernel_shap", "lime"])
+}
+JOB_EXAMPLES = {
+    "summary": _example("The whole stored sample", {"model_id": "cancer"}, summarize=True, top_k=5)
+}
