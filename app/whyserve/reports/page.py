@@ -4,6 +4,7 @@ import itertools
 import re
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
 from typing import Any
 
 import jinja2
@@ -33,10 +34,13 @@ def as_html(result: Json) -> bytes:
         }
 
     explanations = result["explanations"]
-    overview, left_out = main_charts(result) if has_overview(result) else ([], "")
-    rows = [row_chart(result, explanation) for explanation in explanations[: _LIMITS["charts"]]]
+    can_draw = find_spec("vl_convert") is not None  # without it, the tables still make a report
+    overview, left_out = main_charts(result) if can_draw and has_overview(result) else ([], "")
+    charted = explanations[: _LIMITS["charts"]] if can_draw else []
+    rows = [row_chart(result, explanation) for explanation in charted]
     text = _template().render(
         result=result,
+        can_draw=can_draw,
         overview=[figure(spec) for spec in overview],
         left_out=left_out,
         row_figures=[figure(spec) for spec in rows],

@@ -7,10 +7,11 @@ import orjson
 
 from whyserve.core.errors import require
 from whyserve.reports.charts import all_charts, main_charts
-from whyserve.reports.charts.style import OWN_SCALES, RAISES, Spec, standalone
-from whyserve.reports.wording import Json, drawable, provenance
+from whyserve.reports.charts.style import OWN_SCALES, Spec, standalone
+from whyserve.reports.wording import Json, counted, drawable, provenance
 
 _WARNINGS_SHOWN = 5
+_WARNING_COLOR = "#8a4b00"
 
 
 def with_charts(result: Json) -> bytes:
@@ -42,6 +43,8 @@ def _poster(result: Json) -> Spec:
         for warning in result["warnings"][:_WARNINGS_SHOWN]
         for line in textwrap.wrap(f"Warning: {drawable(warning, 500)}", 110)
     ]
+    if (more := len(result["warnings"]) - _WARNINGS_SHOWN) > 0:
+        warnings.append(f"The JSON result has {counted(more, 'more warning')}.")
     return {
         "vconcat": specs,
         "spacing": 36,
@@ -53,6 +56,6 @@ def _poster(result: Json) -> Spec:
             "offset": 18,
             "fontSize": 11,
             "fontWeight": "normal",
-            "subtitleColor": RAISES,
+            "subtitleColor": _WARNING_COLOR,
         },
     }

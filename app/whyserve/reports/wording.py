@@ -10,6 +10,7 @@ Json = Mapping[str, Any]
 Z_95 = 1.96
 GATES = "senet_gates"
 
+_MOST_DECIMALS = 5
 _UNITS = {"log_odds": "log-odds", "log_value": "log of the value", "value": "the model's units"}
 _NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
@@ -26,8 +27,14 @@ def number(value: float, digits: int = 4, sign: str = "") -> str:
 
 
 def with_error(value: float, stderr: float | None, sign: str = "+") -> str:
-    error = f" ± {number(Z_95 * stderr, 2)}" if stderr else ""
-    return number(value, 3, sign) + error
+    """With its 95% interval, if it has one, and then to the same decimal place as that."""
+    if not stderr:
+        return number(value, 3, sign)
+    error = Z_95 * stderr
+    decimals = max(1 - math.floor(math.log10(error)), 0)
+    if decimals > _MOST_DECIMALS or max(abs(value), error) >= 1e15:
+        return f"{number(value, 4, sign)} ± {number(error, 1)}"
+    return f"{value:{sign}z,.{decimals}f} ± {error:,.{decimals}f}".replace("-", "−")
 
 
 def said(value: Any) -> str:
@@ -72,8 +79,20 @@ def quantity(result: Json) -> str:
     return f"{'slope' if slopes else 'attribution'} ({units_name(result)})"
 
 
+def quoted(name: str) -> str:
+    return f"“{drawable(name, 40)}”"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def rows_drawn(result: Json, drawn: int, given: int) -> str:
+    """A chart of one page of a job must not pass for the whole job."""
+    text = counted(drawn, "row") + f", out of {given:,}" * (drawn < given)
+    if (page := result.get("page")) and (page["offset"] or page["next"]):
+        text += f", from one page of the job's {page['total']:,}"
+    return text
 
 
 def provenance(result: Json) -> str:

@@ -12,7 +12,7 @@ from whyserve.reports.charts.selection import selection_curve
 from whyserve.reports.charts.spread import Spread
 from whyserve.reports.charts.style import Spec
 from whyserve.reports.charts.waterfall import waterfall
-from whyserve.reports.wording import Json
+from whyserve.reports.wording import Json, quoted
 
 _OUTPUTS_SHOWN = 4
 _ROWS_SHOWN_SINGLY = 4
@@ -30,7 +30,7 @@ def all_charts(result: Json) -> list[Spec]:
 
 
 def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spec:
-    subject = explanation["output"] + f" for row {explanation['instance']}" * name_row
+    subject = quoted(explanation["output"]) + f" in row {explanation['instance']}" * name_row
     if "elements" in explanation["attributions"][0]:
         return row_heat_map(result, explanation, subject)
     if explanation["base_value"] is None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from whyserve.reports.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
-from whyserve.reports.wording import GATES, Json, counted, entry_label, quantity, with_error
+from whyserve.reports.wording import GATES, Json, counted, entry_label, quantity, quoted, with_error
 
 _FEATURES_SHOWN = 20
 
@@ -18,7 +18,7 @@ def row_bars(result: Json, explanation: Json, subject: str) -> Spec:
         kind, title = "gates", "SENet gates"
         note = "The weight that the network gives each field. Weights are not contributions."
     else:
-        kind, title = "slopes", f"Slopes of {subject}"
+        kind, title = "slopes", f"Slopes of the prediction for {subject}"
         note = "How the prediction changes close to this row. Slopes don't add up to it."
     notes = heading(kind, title, note, *_notes(entries))
     return bar_layers(bars, quantity(result).capitalize()) | notes
@@ -30,10 +30,11 @@ def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -
     for place, entry in enumerate(entries[:_FEATURES_SHOWN]):
         record = _bar(place, entry["feature"], entry["importance"], entry["stderr"], signed=False)
         bars.append(record | {"color": NEUTRAL} if entry["feature"] in dropped else record)
-    title = "Importance" if output is None else f"Importance for {output}"
+    title = "Importance" if output is None else f"Importance for {quoted(output)}"
     return bar_layers(bars, _measure(result)) | heading(
         "importance",
         "Average SENet gates" if result["method"] == GATES else title,
+        _rows_averaged(result, output),
         *_notes(entries),
         "Grey features are not selected." * bool(dropped),
     )
@@ -52,9 +53,18 @@ def _notes(entries: Sequence[Json]) -> list[str]:
     ]
 
 
+def _rows_averaged(result: Json, output: str | None) -> str:
+    """With each row explained for its predicted class, an output has only some of the rows."""
+    counts = [e["rows"] for e in result["details"].get("summary", ()) if e["output"] == output]
+    if not counts:
+        return ""
+    which = " predicted as this class" * (result["request"]["outputs"] is None)
+    return f"The mean over {counted(counts[0], 'row')}{which}."
+
+
 def _measure(result: Json) -> str:
     if result["explanations"]:
-        return f"Mean absolute {quantity(result)}"
+        return f"Mean {'absolute ' * (result['method'] != GATES)}{quantity(result)}"
     options = result["options"]
     method = options.get("rank_by", result["method"])
     measures = {

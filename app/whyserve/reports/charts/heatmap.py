@@ -7,7 +7,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.reports.charts.style import LOWERS, OWN_SCALES, RAISES, Spec, heading
-from whyserve.reports.wording import Json, counted, number, quantity
+from whyserve.reports.wording import Json, number, quantity, quoted, rows_drawn
 
 _CELLS_ALONG = 64
 _MOST_CHANNELS = 4
@@ -31,7 +31,7 @@ def row_heat_map(result: Json, explanation: Json, subject: str) -> Spec:
         "resolve": OWN_SCALES,
     } | heading(
         "heatmap",
-        f"What moved {subject}",
+        f"What moved the prediction for {subject}",
         "Orange raises the prediction and blue lowers it.",
         "" if base is None else f"From {number(base)} to {number(explanation['prediction'])}.",
         note,
@@ -45,8 +45,8 @@ def mean_heat_map(result: Json, explanations: Sequence[Json]) -> Spec:
     panel = _panel(plane, f"Mean absolute {quantity(result)}", scale)
     return {"hconcat": [panel]} | heading(
         "heatmap",
-        f"Where the model looks for {explanations[0]['output']}",
-        f"Over {counted(len(explanations), 'row')}.",
+        f"Where the model looks for {quoted(explanations[0]['output'])}",
+        f"Over {rows_drawn(result, len(explanations), len(explanations))}.",
         note,
     )
 

@@ -18,10 +18,20 @@ from whyserve.reports.charts.style import (
     heading,
     row_key,
 )
-from whyserve.reports.wording import Json, counted, drawable, entry_label, number, quantity, said
+from whyserve.reports.wording import (
+    Json,
+    counted,
+    drawable,
+    entry_label,
+    number,
+    quantity,
+    quoted,
+    rows_drawn,
+    said,
+)
 
 _ROWS_DRAWN = 400
-_SWARMS_SHOWN = 12
+_SWARMS_SHOWN = 15
 _DEPENDENCES_OFFERED = 30
 _CATEGORIES_SHOWN = 12
 _SWARM_BINS = 90
@@ -39,8 +49,7 @@ class Spread:
         self._axis_title = quantity(result).capitalize()
         step = -(-len(explanations) // _ROWS_DRAWN)
         drawn = explanations[::step]
-        self._note = f"A dot for each of {counted(len(drawn), 'row')}"
-        self._note += f", out of {len(explanations):,}." if step > 1 else "."
+        self._note = f"A dot for each of {rows_drawn(result, len(drawn), len(explanations))}."
         if top_k := result["request"].get("top_k"):
             self._note += f" Each row gives only its top {top_k} features."
         entries = defaultdict(list)
@@ -74,7 +83,7 @@ class Spread:
         }
         return spec | heading(
             "beeswarm",
-            f"Spread for {self._output}",
+            f"Row by row, for {quoted(self._output)}",
             self._note,
             "Grey dots are categories, groups or gaps." * any(d["rank"] is None for d in dots),
             f"The largest {len(shown)} features." * (len(shown) < len(self._entries)),
@@ -87,8 +96,9 @@ class Spread:
                 continue
             numeric = any(map(_is_number, entries))
             spec, note = self._scatter(feature, entries) if numeric else self._by_category(entries)
-            title = f"How {self._output} depends on {feature}"
-            yield spec | heading("dependence", title, self._note, note, feature=feature)
+            title = f"Dependence on {quoted(feature)}, for {quoted(self._output)}"
+            about = {"feature": feature, "output": self._output}
+            yield spec | heading("dependence", title, self._note, note, **about)
 
     def _scatter(self, feature: str, entries: Sequence[Json]) -> tuple[Spec, str]:
         dots = [_dot(entry) | {"value": entry["value"]} for entry in entries if _is_number(entry)]

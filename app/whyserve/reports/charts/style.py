@@ -71,7 +71,7 @@ def heading(kind: str, title: str, *notes: str, **about: str) -> Spec:
     lines = textwrap.wrap(drawable(" ".join(filter(None, notes)), 600), 100)
     return {
         "usermeta": {"kind": kind, **about},
-        "title": {"text": drawable(title, 90), "subtitle": lines},
+        "title": {"text": drawable(title, 110), "subtitle": lines},
     }
 
 

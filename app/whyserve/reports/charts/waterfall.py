@@ -43,7 +43,7 @@ def waterfall(result: Json, explanation: Json, subject: str) -> Spec:
     spec["layer"] = [connectors, *spec["layer"], levels]
     return spec | heading(
         "waterfall",
-        f"What moved {subject}",
+        f"What moved the prediction for {subject}",
         "Orange raises the prediction and blue lowers it.",
         "Whiskers are 95% intervals." * any(step.stderr for step in steps),
     )

@@ -1,0 +1,50 @@
+// Draws the server's Vega-Lite specs at the width that the page has for them.
+
+import { byId, fill, h } from "./dom.js";
+
+const CARD_PADDING = 42;
+const NARROW = 560;
+
+/** A figure whose chart is already drawn, so that a new result never flashes empty. */
+export async function figure(spec, ...controls) {
+  const { title, ...chart } = spec;
+  const canvas = h("div", { class: "chart" });
+  let width = Math.max(byId("output").clientWidth - CARD_PADDING, 240);
+  await draw(canvas, chart, width);
+  const observer = new ResizeObserver(([{ contentRect }]) => {
+    if (contentRect.width && Math.abs(contentRect.width - width) > 24) {
+      width = contentRect.width;
+      draw(canvas, chart, width);
+    }
+  });
+  observer.observe(canvas);
+  const words = h("div", {}, h("h2", {}, title.text), h("p", { class: "note" }, title.subtitle.join(" ")));
+  const caption = h("figcaption", {}, words, controls);
+  return h("figure", { class: "card", "data-kind": spec.usermeta.kind }, caption, canvas);
+}
+
+async function draw(canvas, chart, width) {
+  const holder = h("div");
+  const runtime = vega.parse(vegaLite.compile(fitted(chart, width)).spec);
+  const view = new vega.View(runtime, { renderer: "svg", container: holder, tooltip });
+  await view.runAsync();
+  fill(canvas, holder);
+}
+
+function fitted(chart, width) {
+  const spec = { ...structuredClone(chart), padding: 2, background: "transparent" };
+  if (spec.layer) {
+    spec.config.axis.labelLimit = Math.min(width * 0.4, 280);
+    return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
+  }
+  const { hconcat, ...rest } = spec;
+  return hconcat && width < NARROW ? { ...rest, vconcat: hconcat } : spec;
+}
+
+function tooltip(_handler, event, _item, text) {
+  const box = byId("tooltip");
+  box.hidden = text === null || text === undefined;
+  box.textContent = text;
+  box.style.left = `${Math.min(event.clientX + 12, innerWidth - box.offsetWidth - 8)}px`;
+  box.style.top = `${event.clientY + 16}px`;
+}

@@ -1,0 +1,85 @@
+// The parts that every view of a result shares.
+
+import { figure } from "./chart.js";
+import { card, facts, field, fill, folding, h, note, select, table } from "./dom.js";
+import { problemView } from "./panel.js";
+import { counted, said, withError } from "./wording.js";
+
+const ROWS_LISTED = 500;
+const FORMATS = { html: "HTML report", png: "PNG", svg: "SVG", csv: "CSV", parquet: "Parquet", json: "JSON" };
+
+export function warnings(texts) {
+  return texts.map((text) => h("p", { class: "warning" }, h("b", {}, "Warning. "), text));
+}
+
+export function provenance(result, ...more) {
+  const { name, rows } = result.background;
+  return facts([
+    ["Method", result.method],
+    ["Units", result.units],
+    ["Background", `${name}, ${counted(rows, "row")}`],
+    ...more,
+  ]);
+}
+
+/** Each chart in a card; the dependence plots share one, with a choice of feature. */
+export function figures(charts) {
+  const isDependence = (spec) => spec.usermeta.kind === "dependence";
+  const drawn = charts.filter((spec) => !isDependence(spec)).map((spec) => figure(spec));
+  const dependences = charts.filter(isDependence);
+  return Promise.all(dependences.length ? [...drawn, dependence(dependences)] : drawn);
+}
+
+async function dependence(specs) {
+  const several = new Set(specs.map(({ usermeta }) => usermeta.output)).size > 1;
+  const label = ({ feature, output }) => (several ? `${feature} (${output})` : feature);
+  const choice = select(specs.map(({ usermeta }, at) => [at, label(usermeta)]), {
+    async onchange() {
+      await draw();
+      choice.focus();
+    },
+  });
+  const holder = h("div");
+  const control = field("Feature", choice);
+  const draw = async () => fill(holder, await figure(specs[choice.value], control));
+  return draw();
+}
+
+/** The numbers behind a chart, for screen readers and for checking. */
+export function valuesTable(headers, entries, cellsOf) {
+  const listed = entries.slice(0, ROWS_LISTED);
+  const cut = entries.length > listed.length && note(`The largest ${ROWS_LISTED}. The CSV has all.`);
+  return folding("Values", {}, table("Values", headers, listed.map(cellsOf)), cut);
+}
+
+export function importanceTable({ importances }) {
+  return valuesTable(["Feature", "Output", "#Importance"], importances, (entry) => [
+    entry.feature,
+    entry.output ?? "all",
+    withError(entry.importance, entry.stderr, "negative"),
+  ]);
+}
+
+export const valueOf = (entry) => (entry.elements ? "tensor" : said(entry.value));
+
+/** `fetchAs` takes a query such as `?format=csv`. A plain link could not carry the key. */
+export function downloads(result, fetchAs, formats = Object.keys(FORMATS)) {
+  const problem = h("div");
+  async function save(format, button) {
+    if (button.ariaDisabled) return;
+    button.ariaDisabled = true;
+    try {
+      const response = await fetchAs(format === "json" ? "" : `?format=${format}`);
+      const href = URL.createObjectURL(await response.blob());
+      const { id, version } = result.model;
+      h("a", { href, download: `${id}-v${version}-${result.method}.${format}` }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+      fill(problem);
+    } catch (error) {
+      fill(problem, problemView(error));
+    }
+    button.ariaDisabled = null;
+  }
+  const button = (format) => h("button", { onclick: ({ target }) => save(format, target) }, FORMATS[format]);
+  return card(h("div", { class: "buttons" }, h("h2", {}, "Download"), formats.map(button)), problem);
+}
