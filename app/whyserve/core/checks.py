@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.columns import knowing, unseen_code
 from whyserve.core.errors import Unsupported, WhyserveError, describe_exception
 from whyserve.core.model import Capability, Model, Offer, Units
@@ -16,6 +16,8 @@ from whyserve.core.schema import Schema
 CHECKED_ROWS = 256
 PROBE_ROWS = 64
 ENCODING_TOLERANCE = 1e-6
+_COLUMNS_TRIED_ALONE = 32
+_DATA = "its data"
 _UNSEEN_TEXT = "a category that no model has seen"
 
 Predict = Callable[[Floats], Floats]
@@ -38,12 +40,13 @@ class Rewrite(Protocol):
 
 def unlock_capabilities(model: Model, sample: Floats) -> dict[Capability, Offer]:
     """Switch on each capability that reproduces the model, and say why the others are off."""
+    checker = _Checker(model, sample)
     unlocks: dict[Capability, Callable[[], tuple[Units, ...]]] = {
-        "encoding": partial(_unlock_encoding, model, sample),
-        "trees": partial(_unlock, model, sample, "trees", model.parse_trees),
-        "linear": partial(_unlock, model, sample, "linear", model.parse_linear),
-        "network": partial(_unlock, model, sample, "network", model.parse_network),
-        "gates": partial(_unlock_gates, model),
+        "encoding": checker.unlock_encoding,
+        "trees": partial(checker.unlock, "trees", model.parse_trees),
+        "linear": partial(checker.unlock, "linear", model.parse_linear),
+        "network": partial(checker.unlock, "network", model.parse_network),
+        "gates": checker.unlock_gates,
     }
     offers = {}
     with knowing({unseen_code(_UNSEEN_TEXT): _UNSEEN_TEXT}), warnings.catch_warnings():
@@ -58,23 +61,6 @@ def unlock_capabilities(model: Model, sample: Floats) -> dict[Capability, Offer]
     return offers
 
 
-def _unlock_encoding(model: Model, sample: Floats) -> tuple[Units, ...]:
-    encoding = model.parse_encoding()
-
-    def encoded_path(rows: Floats, units: Units) -> Floats:
-        return encoding.predict(encoding.transform(rows), units)
-
-    for kind, rows in _raw_probes(model.schema, sample):
-        for units in model.units if kind == "its data" else model.units[:1]:
-            own, ours = partial(model.predict, units=units), partial(encoded_path, units=units)
-            _compare(kind, rows, own, ours, ENCODING_TOLERANCE)
-    rows = sample[:PROBE_ROWS]
-    if not is_column_wise(encoding.transform, encoding.source, rows, np.roll(rows, 1, axis=0)):
-        raise Unsupported("an encoded column depends on more than one raw column")
-    model.encoding, model.is_encoded = encoding, True
-    return model.units
-
-
 def is_column_wise(transform: Predict, source: Ints, rows: Floats, others: Floats) -> bool:
     """Whether mixing pairs of rows and then encoding equals encoding them and then mixing."""
     keep = np.random.default_rng(0).random(rows.shape) < 0.5
@@ -84,39 +70,80 @@ def is_column_wise(transform: Predict, source: Ints, rows: Floats, others: Float
     return np.allclose(before, after, rtol=1e-12, atol=0, equal_nan=True)
 
 
-def _unlock(
-    model: Model, sample: Floats, capability: Capability, parse: Callable[[], Rewrite]
-) -> tuple[Units, ...]:
-    rewrite = parse()
-    probes = [
-        (kind, encoded)
-        for kind, rows in _raw_probes(model.schema, sample)
-        if (encoded := _if_accepted(model.encoding.transform, rows)) is not None
-    ]
-    probes.append(("boundary values", rewrite.probes(probes[0][1], np.random.default_rng(0))))
-    for units in rewrite.units:
-        own = partial(_predict_in, model.encoding.predict, units)
-        ours = partial(_predict_in, rewrite.predict, units)
-        for kind, encoded in probes:
-            _compare(kind, encoded, own, ours, rewrite.tolerance)
-    setattr(model, capability, rewrite)
-    return rewrite.units
+def mismatch(ours: Floats, expected: Floats, tolerance: float) -> float | None:
+    """The largest difference, if it is past the tolerance relative to the predictions' size."""
+    if not (finite := np.isfinite(expected)).any():
+        return None
+    error = float(np.abs(ours - expected)[finite].max())
+    return None if error <= tolerance * np.abs(expected[finite]).max() else error
 
 
-def _unlock_gates(model: Model) -> tuple[Units, ...]:
-    model.gates = model.parse_gates()
-    return model.units
+class _Checker:
+    def __init__(self, model: Model, sample: Floats) -> None:
+        self._model, self._sample = model, sample
+
+    def unlock_encoding(self) -> tuple[Units, ...]:
+        model, encoding = self._model, self._model.parse_encoding()
+        for kind, rows in self._probes.items():
+            encoded = encoding.transform(rows)
+            for units in model.units if kind == _DATA else model.units[:1]:
+                ours = encoding.predict(encoded, units)
+                _compare(kind, ours, model.predict(rows, units), ENCODING_TOLERANCE)
+        rows = self._sample[:PROBE_ROWS]
+        if not is_column_wise(encoding.transform, encoding.source, rows, np.roll(rows, 1, axis=0)):
+            raise Unsupported("an encoded column depends on more than one raw column")
+        model.encoding, model.is_encoded = encoding, True
+        return model.units
+
+    def unlock(self, capability: Capability, parse: Callable[[], Rewrite]) -> tuple[Units, ...]:
+        """The first units must pass. Later ones are left out if they don't."""
+        rewrite, encoding = parse(), self._model.encoding
+        probes = {kind: encoding.transform(rows) for kind, rows in self._probes.items()}
+        boundary = rewrite.probes(probes[_DATA], np.random.default_rng(0))
+        if _accepts(lambda rows: encoding.predict(rows, rewrite.units[0]), boundary):
+            probes["boundary values"] = boundary
+        passed: list[Units] = []
+        for units in rewrite.units:
+            try:
+                for kind, encoded in probes.items():
+                    expected = encoding.predict(encoded, units)
+                    _compare(kind, rewrite.predict(encoded, units), expected, rewrite.tolerance)
+                passed.append(units)
+            except Unsupported:
+                if not passed:
+                    raise
+        setattr(self._model, capability, rewrite)
+        return tuple(passed)
+
+    def unlock_gates(self) -> tuple[Units, ...]:
+        self._model.gates = self._model.parse_gates()
+        return self._model.units
+
+    @cached_property
+    def _probes(self) -> dict[str, Floats]:
+        """The data, and each kind of unusual row that the model doesn't refuse."""
+        model, rng = self._model, np.random.default_rng(0)
+        accepts = partial(_accepts, lambda rows: model.predict(rows, model.units[0]))
+        rows = self._sample[rng.integers(len(self._sample), size=PROBE_ROWS)]
+        probes = {_DATA: self._sample[:CHECKED_ROWS]}
+        if accepts(mixed := rng.permuted(rows, axis=0)):
+            probes["mixed rows"] = mixed
+        for kind, columns, fill in _fills(model.schema):
+            cells = columns & (rng.random(rows.shape) < 0.3)
+            if not accepts(np.where(cells, fill, rows)):
+                # One column that refuses the value must not spare the others from it.
+                place = np.arange(len(columns))
+                tried = place[columns][:_COLUMNS_TRIED_ALONE]
+                taking = [at for at in tried if accepts(np.where(place == at, fill, rows[:1]))]
+                cells &= np.isin(place, taking)
+                if not taking or not accepts(np.where(cells, fill, rows)):
+                    continue
+            probes[kind] = np.where(cells, fill, rows)
+        return probes
 
 
-def _predict_in(predict: Callable[[Floats, Units], Floats], units: Units, rows: Floats) -> Floats:
-    return predict(rows, units)
-
-
-def _raw_probes(schema: Schema, sample: Floats) -> Iterator[tuple[str, Floats]]:
-    rng = np.random.default_rng(0)
-    yield "its data", sample[:CHECKED_ROWS]
-    rows = sample[rng.integers(len(sample), size=PROBE_ROWS)]
-    yield "mixed rows", rng.permuted(rows, axis=0)
+def _fills(schema: Schema) -> Iterator[tuple[str, Bools, float]]:
+    """Each kind of unusual value, with the columns that may hold it."""
     if schema.tensor_shape:
         return
     text = np.array([column.kind == "text" for column in schema.columns])
@@ -128,25 +155,20 @@ def _raw_probes(schema: Schema, sample: Floats) -> Iterator[tuple[str, Floats]]:
         ("unseen categories", text, float(unseen_code(_UNSEEN_TEXT))),
         ("unseen category codes", coded, 987.0),
     ]
-    for kind, columns, fill in fills:
-        if columns.any():
-            yield kind, np.where(columns & (rng.random(rows.shape) < 0.3), fill, rows)
+    yield from (fill for fill in fills if fill[1].any())
 
 
-def _if_accepted(call: Predict, rows: Floats) -> Floats | None:
+def _accepts(predict: Predict, rows: Floats) -> bool:
     """A model may refuse a probe, such as a gap that it can't take. That is no mismatch."""
     try:
-        return call(rows)
+        predict(rows)
     except Exception:
-        return None
+        return False
+    return True
 
 
-def _compare(kind: str, rows: Floats, own: Predict, ours: Predict, tolerance: float) -> None:
-    expected = _if_accepted(own, rows)
-    if expected is None or not (finite := np.isfinite(expected)).any():
-        return
-    error = np.abs(ours(rows) - expected)[finite].max()
-    if not error <= tolerance * max(np.abs(expected[finite]).max(), 1e-300):
+def _compare(kind: str, ours: Floats, expected: Floats, tolerance: float) -> None:
+    if (error := mismatch(ours, expected, tolerance)) is not None:
         raise Unsupported(
             f"the parsed model differs from the model's own predictions by {error:.3g} on {kind}"
         )

@@ -39,6 +39,12 @@ class LightGBMFormat(TabularFormat):
             return {"task": "classification", "classes": [*map(class_name, last.classes_)]}
         return {"task": None if last is booster else "regression", "classes": None}
 
+    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
+        is_classifier = is_stock(last, "lightgbm", "LGBMClassifier")
+        scores = last.predict_proba(inputs) if is_classifier else last.predict(inputs)
+        binary = is_classifier and scores.ndim == 2 and last.n_classes_ == 2
+        return scores[:, 1] if binary else scores, False
+
     def load_head(self, folder: Path, settings: Settings) -> Head:
         return BoosterHead(folder / _FILE, **settings)
 

@@ -10,6 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.labels import class_name
 from whyserve.core.spec import Task
+from whyserve.formats.lightgbm.dense import predict_dense
 from whyserve.formats.lightgbm.text import Document
 from whyserve.formats.lightgbm.trees import parse_forest
 from whyserve.formats.tabular.forest import Forest
@@ -26,6 +27,7 @@ class BoosterHead(Head):
         text = path.read_bytes().decode()
         self._booster = require("lightgbm", "lightgbm").Booster(model_str=text)
         self._document = Document.parse(text)
+        self._divisor, self._score_count = self._document.divisor, self._document.score_count
         objective = self._document.objective
         self.width = self._booster.num_feature()
         self.task = task or ("classification" if objective in _CLASSIFYING else None)
@@ -38,14 +40,16 @@ class BoosterHead(Head):
             self.labels = _pair_tables(tables, columns_of(inputs), self._document.categorical)
 
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
-        return self.scores_encoded(inputs if is_sparse(inputs) else self.coded(inputs), raw=raw)
+        table = inputs if is_sparse(inputs) else self.coded(inputs)
+        scores = to_floats(self._booster.predict(table, raw_score=raw, num_threads=1))
+        return scores / self._divisor if raw else scores
 
     def coded(self, inputs: Any) -> Floats:
         return code_labels(inputs, self.labels, refuse_unknown=False)
 
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
-        scores = to_floats(self._booster.predict(encoded, raw_score=raw, num_threads=1))
-        return scores / self._document.divisor if raw else scores
+        scores = predict_dense(self._booster, encoded, self._score_count, raw)
+        return scores / self._divisor if raw else scores
 
     def forest(self) -> Forest:
         return parse_forest(self._document)

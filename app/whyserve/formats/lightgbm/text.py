@@ -24,7 +24,7 @@ class Document:
     def parse(cls, text: str) -> Self:
         body, ended, _ = text.partition("\nend of trees")
         if not body.startswith("tree\n") or not ended:
-            raise ValueError("it is not a whole LightGBM text model")
+            raise ValueError("it is not a whole LightGBM text model, as save_model writes it")
         header, *trees = (
             dict(line.partition("=")[::2] for line in block.split("\n"))
             for block in body.split("\nTree=")

@@ -7,11 +7,11 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Settings, comes_from
 from whyserve.formats.pickling import dump_object
-from whyserve.formats.sklearn.files import read_skops
+from whyserve.formats.sklearn.files import read_skops, read_trusted_skops
 from whyserve.formats.tabular.format import TabularFormat, fitted_names, load_on_one_thread
 from whyserve.formats.tabular.head import Head
 
-__all__ = ["SklearnFormat", "read_skops"]
+__all__ = ["SklearnFormat", "read_skops", "read_trusted_skops"]
 
 _FILE = "estimator.pkl"
 

@@ -66,11 +66,6 @@ class EstimatorHead(Head):
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
         return self.scores(self._restore(encoded.astype(self.dtype)), raw=raw)
 
-    def perceptron(self) -> Any:
-        if is_stock(self.estimator, "sklearn", "BaseMultilayerPerceptron"):
-            return self.estimator
-        return super().perceptron()
-
 
 def _raw_method(estimator: Any) -> str | None:
     if hasattr(estimator, "decision_function"):

@@ -5,6 +5,7 @@ from typing import Any
 from whyserve.formats.sklearn.head import EstimatorHead
 from whyserve.formats.sklearn.histogram import HistogramHead
 from whyserve.formats.sklearn.linear import LinearHead
+from whyserve.formats.sklearn.perceptron import PerceptronHead
 from whyserve.formats.sklearn.trees import AveragingHead, BaggingHead, BoostingHead
 from whyserve.formats.tabular.pipeline import is_stock
 
@@ -13,6 +14,7 @@ _HEADS: dict[str, type[EstimatorHead]] = {
     "BaseForest": AveragingHead,
     "BaseGradientBoosting": BoostingHead,
     "BaseHistGradientBoosting": HistogramHead,
+    "BaseMultilayerPerceptron": PerceptronHead,
 }
 
 

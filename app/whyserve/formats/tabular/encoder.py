@@ -18,6 +18,7 @@ from whyserve.formats.tabular.pipeline import Steps
 
 MAX_ENCODED_COLUMNS = 10_000  # encoded rows are dense, and a background must fit in memory
 _MAX_RECORDED_CELLS = 2**21
+_LEAST_TRIALS = 32
 
 
 class Encoder:
@@ -97,19 +98,16 @@ class Encoder:
         return np.concatenate(all_rows), np.concatenate(encoded)
 
     def _confirm_guess(self, rows: Floats) -> None:
-        """Trying the user's code showed how it treats typical values, not ones beyond them."""
-        low, high = np.fmin.reduce(self._example), np.fmax.reduce(self._example)
-        beyond = (
-            (rows < low) | (rows > high) | np.isnan(rows) & ~np.isnan(self._example).any(axis=0)
-        )
-        unusual = rows[beyond.any(axis=1)]
-        typical = np.broadcast_to(self._example[0], unusual.shape)
-        if len(unusual) and not is_column_wise(self._by_steps, self.source, unusual, typical):
-            raise InvalidInput(
-                "A step of the Pipeline mixes raw columns for these rows, which it never did at "
-                "registration. Register the model again with rows like these in its data.",
-                code="model_refused_input",
-            )
+        """Trying the user's code showed how it treats the example, not how it treats these rows."""
+        count = max(len(rows), _LEAST_TRIALS)
+        tried, typical = (part[np.arange(count) % len(part)] for part in (rows, self._example))
+        for batch in batches(count, 4 * len(self.source)):
+            if not is_column_wise(self._by_steps, self.source, tried[batch], typical[batch]):
+                raise InvalidInput(
+                    "A step of the Pipeline mixes raw columns for these rows, which it never did "
+                    "at registration. Register the model again with rows like these in its data.",
+                    code="model_refused_input",
+                )
 
 
 def _trace(tracer: Tracer, steps: Steps, head: Head, example: Floats) -> list[Lane]:

@@ -9,23 +9,28 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.checks import mismatch
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, Settings
 from whyserve.formats.pickling import dump_object, load_object
-from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.head import Head, to_floats
+from whyserve.formats.tabular.labels import columns_of
 from whyserve.formats.tabular.model import TabularModel
-from whyserve.formats.tabular.pipeline import Form, Steps, unwrap
+from whyserve.formats.tabular.pipeline import Form, Steps, reachable, unwrap
 from whyserve.formats.tabular.scales import Scales, infer_scales
 
 EXAMPLE_ROWS = 256
+_COPY_TOLERANCE = 1e-5
 _STEPS, _EXAMPLE = "steps.pkl", "example.npy"
 
 
 class TabularFormat(Format):
     """A model belongs to the format of its last step."""
+
+    head_codes_labels = True  # whether a head with no column names still reads category types
 
     @abstractmethod
     def claims_head(self, last: Any) -> bool: ...
@@ -38,6 +43,10 @@ class TabularFormat(Format):
 
     @abstractmethod
     def load_head(self, folder: Path, settings: Settings) -> Head: ...
+
+    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
+        """What the live object predicts, and whether that is raw, if the head is not itself."""
+        return None
 
     def claims(self, model: Any) -> bool:
         return any(map(self.claims_head, unwrap(model)[-1:]))
@@ -62,7 +71,9 @@ class TabularFormat(Format):
             try:
                 with warnings.catch_warnings(action="ignore"):
                     steps, head, _ = self._open(folder, schema, settings | {"form": form})
-                    scales = infer_scales(head, steps.run(sample), spec)
+                    inputs = steps.run(sample)
+                    scales = infer_scales(head, inputs, spec)
+                    self._check_copy(last, head, inputs, spec)
                 return settings | {"form": form, "scales": asdict(scales)}
             except (WhyserveError, OSError):
                 raise
@@ -95,6 +106,24 @@ class TabularFormat(Format):
         head.fit_to(inputs)
         return steps, head, example
 
+    def _check_copy(self, last: Any, head: Head, inputs: Any, spec: Spec) -> None:
+        """A library's own file may drop a setting that changes the predictions."""
+        if head.labels and any(columns_of(inputs)[at].dtype != "category" for at in head.labels):
+            return  # the library would take these labels for codes
+        try:
+            own = self.own_scores(last, inputs, spec)
+        except Exception:
+            return  # it is strict about column types, which a CSV file loses
+        if own is None:
+            return
+        if error := mismatch(head.scores(inputs, raw=own[1]), to_floats(own[0]), _COPY_TOLERANCE):
+            raise InvalidInput(
+                f"Once saved in its library's format, the {type(last).__name__} predicts "
+                f"differently, by up to {error:.3g}. Check that it has no setting that changes "
+                "predictions and that its save_model leaves out.",
+                code="unsupported_model",
+            )
+
     def _forms(self, model: Any, schema: Schema) -> list[Form]:
         """How the model may want its rows, likeliest first. Not every step remembers."""
         if schema.tensor_shape:
@@ -109,8 +138,6 @@ class TabularFormat(Format):
         forms: list[Form] = ["array", "frame"] if on_arrays else ["frame", "array"]
         return [*forms, "series"] if schema.width == 1 else forms
 
-    head_codes_labels = True  # whether a head with no column names still reads category types
-
 
 def fitted_names(estimator: Any) -> list[str] | None:
     names = getattr(estimator, "feature_names_in_", None)
@@ -120,17 +147,8 @@ def fitted_names(estimator: Any) -> list[str] | None:
 def load_on_one_thread(path: Path) -> Any:
     """Our own copy of stored estimators, set to work quietly on one core."""
     loaded = load_object(path)
-    pending, seen = [loaded], set()
-    while pending:
-        item = pending.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, list | tuple):
-            pending.extend(item)
-        elif hasattr(item, "predict") or hasattr(item, "transform") or hasattr(item, "calibrators"):
-            state = getattr(item, "__dict__", {})
-            if not isinstance(item, type):
-                state.update({k: v for k, v in (("n_jobs", 1), ("verbose", 0)) if state.get(k)})
-                pending.extend(state.values())
+    for part in reachable(loaded):
+        if hasattr(type(part), "get_params"):
+            state = vars(part)
+            state.update({k: v for k, v in (("n_jobs", 1), ("verbose", 0)) if state.get(k)})
     return loaded

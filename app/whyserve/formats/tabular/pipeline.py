@@ -1,6 +1,9 @@
 """Take a Pipeline or a search wrapper apart, and run its steps."""
 
+import gc
+from collections.abc import Iterator
 from dataclasses import dataclass
+from types import FunctionType, ModuleType
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +13,7 @@ from whyserve.core.schema import Schema
 
 Form = Literal["frame", "array", "series"]
 
+_HOLD_NO_ESTIMATOR = (str, int, float, type, FunctionType, ModuleType)
 _PREDICTING = (
     "predict",
     "predict_proba",
@@ -46,7 +50,21 @@ def unwrap(model: Any) -> list[Any]:
         return unwrap(model.best_estimator_)
     if is_stock(model, "sklearn", "FrozenEstimator"):
         return unwrap(model.estimator)
+    if is_stock(model, "sklearn", "BaseThresholdClassifier"):  # it changes labels, not scores
+        return unwrap(getattr(model, "estimator_", model.estimator))
     return [model]
+
+
+def reachable(model: Any) -> Iterator[Any]:
+    """Every object that the model holds, however deep, short of code."""
+    pending, seen = [model], {}
+    while pending:
+        part = pending.pop()
+        if id(part) not in seen and not isinstance(part, _HOLD_NO_ESTIMATOR):
+            seen[id(part)] = part
+            yield part
+            holds_objects = isinstance(part, np.ndarray) and part.dtype == object
+            pending.extend(part.flat if holds_objects else gc.get_referents(part))
 
 
 @dataclass(frozen=True, eq=False)

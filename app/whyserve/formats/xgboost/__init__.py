@@ -50,6 +50,15 @@ class XGBoostFormat(TabularFormat):
             }
         return settings | {"task": "regression"}
 
+    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
+        if hasattr(last, "get_booster"):
+            told_apart = spec.missing not in (None, last.missing)
+            return None if told_apart else (last.predict(inputs, output_margin=True), True)
+        from xgboost import DMatrix
+
+        matrix = DMatrix(inputs, missing=spec.missing, enable_categorical=True)
+        return last.predict(matrix, output_margin=True), True
+
     def load_head(self, folder: Path, settings: Settings) -> Head:
         return BoosterHead(folder / _FILE, **settings)
 

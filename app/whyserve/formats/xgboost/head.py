@@ -1,5 +1,6 @@
 """An XGBoost Booster as the head of a model."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from whyserve.core.spec import Task
 from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, Forest
 from whyserve.formats.tabular.head import Head, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels
+from whyserve.formats.xgboost.dense import DensePredictor
 from whyserve.formats.xgboost.labels import label_tables
 from whyserve.formats.xgboost.trees import base_margin, document_of, model_part, parse_forest
 
@@ -32,6 +34,7 @@ class BoosterHead(Head):
         self._objective = learner["objective"]["name"]
         self._is_linear = learner["gradient_booster"]["name"] == "gblinear"
         self._missing, self._rounds, self._sparse = missing, rounds, False
+        self._predict_dense = DensePredictor(self._booster, rounds)
         classifies = self._objective.startswith(("binary:", "multi:"))
         self.width = self._booster.num_features()
         self.has_response = self._objective != "binary:hinge"
@@ -50,9 +53,8 @@ class BoosterHead(Head):
             self.labels = label_tables(document_of(self._booster) if "c" in kinds else None, inputs)
 
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
-        if self._sparse:
-            return self._predict(inputs.tocsr(), raw)
-        return self.scores_encoded(self.coded(inputs), raw=raw)
+        table = inputs.tocsr() if self._sparse else _to_float32(self.coded(inputs))
+        return self._linked(self._predict, table, raw)
 
     def coded(self, inputs: Any) -> Floats:
         return code_labels(inputs, self.labels, refuse_unknown=True)
@@ -65,11 +67,15 @@ class BoosterHead(Head):
         return np.where(np.isnan(coded), 0.0, coded) if self._is_linear else coded
 
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
-        return self._predict(_to_float32(encoded), raw)
+        predict = self._predict if self._is_linear else self._predict_dense
+        return self._linked(predict, _to_float32(encoded), raw)
+
+    def _linked(self, predict: Callable[[Any, bool], Floats], table: Any, raw: bool) -> Floats:
+        if not raw and self._objective in ("multi:softmax", "binary:logitraw"):
+            return _probabilities(predict(table, True))
+        return predict(table, raw)
 
     def _predict(self, table: Any, raw: bool) -> Floats:
-        if not raw and self._objective in ("multi:softmax", "binary:logitraw"):
-            return _probabilities(self._predict(table, raw=True))
         missing = np.nan if self._missing is None else self._missing
         if self._is_linear:
             from xgboost import DMatrix
@@ -101,7 +107,7 @@ class BoosterHead(Head):
 
 def _to_float32(values: Floats) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return values.astype(np.float32)
+        return values.astype(np.float32, order="C")
 
 
 def _probabilities(margins: Floats) -> Floats:

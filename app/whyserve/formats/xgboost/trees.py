@@ -42,7 +42,20 @@ def base_margin(document: Document) -> Floats:
         base = np.log(base / (1 - base))
     elif learner["objective"]["name"] in _LOGARITHMIC:
         base = np.log(base)
-    return np.resize(base, max(int(sizes["num_class"]), int(sizes["num_target"])))
+    return np.resize(base, score_count(document))
+
+
+def score_count(document: Document) -> int:
+    sizes = document["learner"]["learner_model_param"]
+    return max(int(sizes["num_class"]), int(sizes.get("num_target", 1)))
+
+
+def dropout_weights(document: Document) -> list[float]:
+    """Dart scales each tree. XGBoost 3.4 moved the weights, and no longer calls it dart."""
+    model = model_part(document)
+    holders = (document["learner"]["gradient_booster"], model)
+    stored = (part["weight_drop"] for part in holders if part.get("weight_drop"))
+    return next(stored, [1.0] * len(model["trees"]))
 
 
 def parse_forest(document: Document, rounds: int) -> Forest:
@@ -64,9 +77,7 @@ def parse_forest(document: Document, rounds: int) -> Forest:
     value = (
         np.concatenate([_vectors(tree) for tree in trees]) if has_vectors else condition[:, None]
     )
-    holders = (document["learner"]["gradient_booster"], model)
-    dropout = next((part["weight_drop"] for part in holders if part.get("weight_drop")), [1.0])
-    weight = np.resize(np.array(dropout, dtype=np.float32), len(trees)).repeat(sizes)
+    weight = np.array(dropout_weights(document)[: len(trees)], dtype=np.float32).repeat(sizes)
     # Listed categories go right, and ours go left: so the children change places.
     listed = (joined("split_type", np.int8) == 1) & (left >= 0)
     below = last_rounding_to(np.nextafter(condition, np.float32(-np.inf)))
