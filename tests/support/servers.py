@@ -53,7 +53,8 @@ class Process:
     def __exit__(self, kind, *_):
         self.kill()
         if kind:
-            print(self.log()[-6000:])
+            lines = [line for line in self.log().splitlines() if '"status":200' not in line]
+            print("\n".join(lines)[-6000:])
 
     def start(self):
         self.process = subprocess.Popen(

@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from whyserve.api import explain, models, probes
+from whyserve.api import explain, jobs, models, probes
 from whyserve.api.access import Access
 from whyserve.api.guard import Guard
 from whyserve.api.openapi import document
@@ -51,7 +51,7 @@ def create_app(settings: Settings, access: Access) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _bad_parameter},
     )
-    for module in (explain, models, probes):
+    for module in (explain, jobs, models, probes):
         app.include_router(module.router)
     app.add_api_route("/", _explorer, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=_WEB))

@@ -115,6 +115,7 @@ async def register_version(request: Request, id: str) -> Response:
 def retire_version(request: Request, id: str, version: int) -> None:
     """Needs an admin key. The version's number is never used again."""
     require_admin(request)
+    runtime_of(request).jobs.check_unused(id, version)
     runtime_of(request).registry.retire(id, version)
 
 

@@ -1,5 +1,6 @@
 """Health, readiness and metrics."""
 
+import asyncio
 import os
 from typing import Literal
 
@@ -22,6 +23,7 @@ class Readiness(BaseModel):
     status: Literal["ready", "degraded"]
     workers: int
     cache: Literal["up", "down"]
+    job_workers: int
 
 
 @router.get("/healthz")
@@ -39,10 +41,12 @@ async def readiness(request: Request) -> Readiness:
     if not runtime.pool.live:
         raise Unavailable("No worker process is running.", code="not_ready")
     cache_up = await runtime.cache.is_up()
+    job_workers = await asyncio.to_thread(runtime.jobs.capacity) if cache_up else 0
     return Readiness(
-        status="ready" if cache_up else "degraded",
+        status="ready" if cache_up and job_workers else "degraded",
         workers=runtime.pool.live,
         cache="up" if cache_up else "down",
+        job_workers=job_workers,
     )
 
 

@@ -14,6 +14,7 @@ from starlette.requests import Request
 from whyserve.backends.cache import open_cache
 from whyserve.backends.pool import ProcessPool
 from whyserve.core.errors import WhyserveError
+from whyserve.jobs.desk import Desk
 from whyserve.registry import Registry
 from whyserve.service import metrics
 from whyserve.service.execute import warm_up
@@ -34,6 +35,7 @@ class Runtime:
         self.pool = ProcessPool(settings.workers)
         self.cache = open_cache(settings.redis_url, settings.cache_mb, settings.cache_ttl_s)
         self.service = Service(self.registry, self.cache, self.pool, settings.max_queue)
+        self.jobs = Desk(settings, self.service, self.cache)
         self.registrations = asyncio.Semaphore(_REGISTRATIONS_AT_ONCE)
         metrics.QUEUE_DEPTH.set_function(lambda: self.pool.waiting)
         metrics.WORKERS.set_function(lambda: self.pool.live)
@@ -49,7 +51,8 @@ class Runtime:
         gc.freeze()  # so that a collection during a request doesn't walk every module
         watcher = asyncio.create_task(self._watch())
         try:
-            yield
+            async with self.jobs.running():
+                yield
         finally:
             watcher.cancel()
             await self.pool.close()

@@ -50,6 +50,7 @@ class ProcessPool:
 
     def __init__(self, size: int, niceness: int = 0) -> None:
         self.size = size
+        self.deaths = 0
         self._niceness = niceness
         self._workers: set[WorkerProcess] = set()
         self._idle: list[WorkerProcess] = []
@@ -131,6 +132,7 @@ class ProcessPool:
             self._dispatch()
         elif worker in self._workers:
             self._workers.remove(worker)
+            self.deaths += 1
             if worker in self._idle:
                 self._idle.remove(worker)
             if not self._closed:

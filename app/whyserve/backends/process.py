@@ -69,8 +69,8 @@ class WorkerProcess(asyncio.Protocol):
         self.kill()
         self._process.communicate()
         crashed = Unavailable(
-            f"The model crashed its worker (exit status {self._process.returncode}). "
-            "A new worker takes the next request.",
+            f"The model crashed its worker (exit status {self._process.returncode}), "
+            "which has been replaced.",
             code="worker_crashed",
         )
         # A socket is reset, not closed, when its peer dies with data unread.

@@ -14,11 +14,11 @@ from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Task
+from whyserve.core.trees import Trees, TreeSize
 
 if TYPE_CHECKING:
     from whyserve.core.linear import Linear
     from whyserve.core.network import Gates, Network
-    from whyserve.core.trees import Trees
 
 Units = Literal["log_odds", "margin", "log_value", "probability", "value"]
 Capability = Literal["encoding", "trees", "linear", "network", "gates"]
@@ -46,6 +46,7 @@ class Profile:
     capabilities: dict[Capability, Offer]
     seconds_per_row: float  # sizes chunks of work; never changes a result
     remote: bool = False
+    tree_size: TreeSize | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -84,6 +84,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             offers,
             _seconds_per_row(model, sample.values),
             remote=spec.remote is not None,
+            tree_size=model.trees.size() if model.trees else None,
         )
         if len(set(profile.outputs)) < len(profile.outputs):
             raise InvalidInput.at(["outputs"], "two outputs have the same name")

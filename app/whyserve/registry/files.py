@@ -3,18 +3,32 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from whyserve.core.errors import Unavailable
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    with _written_beside(path, content) as partial:
+        partial.replace(path)
+
+
+def write_once(path: Path, content: bytes) -> bool:
+    """Whether this call made the file. One that is already there stays as it is."""
+    with _written_beside(path, content) as partial, suppress(FileExistsError):
+        path.hardlink_to(partial)
+        return True
+    return False
+
+
+@contextmanager
+def _written_beside(path: Path, content: bytes) -> Iterator[Path]:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(content)
         flush_to_disk(partial)
-        partial.replace(path)
+        yield partial
     finally:
         partial.unlink(missing_ok=True)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -22,14 +22,20 @@ _UNCERTAIN_REASONS = (
 )
 
 
+class PresentedRow(NamedTuple):
+    """One instance's part of a result, serialised."""
+
+    explanations: bytes  # separated by commas
+    instance: bytes
+
+
 class Assembly:
     """Takes records row by row, and keeps only their serialised explanations."""
 
     def __init__(self, plan: Plan, request: ExplainRequest) -> None:
         self._plan = plan
         self._request = request
-        self._explanations: list[orjson.Fragment] = []
-        self._instances: list[orjson.Fragment] = []
+        self.rows: list[PresentedRow] = []
         self.tally = Tally()
 
     def add(self, found: Iterable[Found], first_instance: int = 0) -> Assembly:
@@ -40,24 +46,14 @@ class Assembly:
                 if not cached:
                     metrics.observe_residual(self._plan.work.method, explanation)
                 self._present(explanation, record["warnings"])
-                self._explanations.append(_serialised(explanation))
-            self._instances.append(_serialised(record["instance"]))
+            explanations = orjson.dumps(record["explanations"])[1:-1]
+            self.rows.append(PresentedRow(explanations, orjson.dumps(record["instance"])))
             self.tally.add_row(instance, record)
         return self
 
-    def result(
-        self, warnings: Sequence[str], *, stored: bool, tally: Tally | None = None
-    ) -> dict[str, Any]:
-        """`tally` stands in for this assembly's own when it holds one page of a job."""
-        tally = tally or self.tally
-        summary = {"summary": tally.summary()} if self._request.summarize else {}
-        return self._plan.header | {
-            "explanations": self._explanations,
-            "importances": tally.importances(),
-            "details": tally.details | summary,
-            "warnings": [*self._plan.warnings, *warnings, *tally.warnings()],
-            "request": _replay(self._plan, self._request, None if stored else self._instances),
-        }
+    def result(self, warnings: Sequence[str], *, stored: bool) -> dict[str, Any]:
+        head = result_head(self._plan, self._request, warnings, stored=stored)
+        return row_result(head, self.rows, self.tally)
 
     def _present(self, explanation: dict[str, Any], warnings: list[str]) -> None:
         request = self._request
@@ -77,36 +73,59 @@ class Assembly:
             explanation["rest"] = math.fsum(e["attribution"] for e in entries[request.top_k :])
 
 
-def dataset_result(
-    plan: Plan, request: ExplainRequest, inputs: Inputs, found: Found, *, echo_rows: bool = True
+def result_head(
+    plan: Plan, request: ExplainRequest, warnings: Sequence[str], *, stored: bool
 ) -> dict[str, Any]:
-    record = orjson.loads(found.record)
-    importances, ranks = [], dict[str | None, int]()
-    for entry in record["importances"]:
-        ranks[entry["output"]] = rank = ranks.get(entry["output"], 0) + 1
-        if rank <= (request.top_k or rank):
-            importances.append(entry)
-    replay = _replay(plan, request, None if inputs.stored else [])  # null means the stored sample
-    if echo_rows and not inputs.stored:
-        replay |= {"instances": plan.show(inputs.rows), "labels": request.labels}
+    """A result with nothing computed yet. A job stores it, to outlive the model's version."""
     return plan.header | {
         "explanations": [],
-        "importances": importances,
-        "details": record["details"],
-        "warnings": [*plan.warnings, *inputs.rows.warnings, *record["warnings"]],
-        "cached": found.cached,
+        "importances": [],
+        "details": {},
+        "warnings": [*plan.warnings, *warnings],
+        "request": plan.replay
+        | {
+            "top_k": request.top_k,
+            "summarize": request.summarize,
+            "reasons": request.reasons and request.reasons.model_dump(),
+            "instances": None if stored else [],  # null means the stored sample
+        },
+    }
+
+
+def row_result(head: dict[str, Any], rows: Sequence[PresentedRow], tally: Tally) -> dict[str, Any]:
+    """`tally` may cover more than these rows, when they are one page of a job."""
+    replay = head["request"]
+    if replay["instances"] is not None:
+        replay = replay | {"instances": [orjson.Fragment(row.instance) for row in rows]}
+    summary = {"summary": tally.summary()} if replay["summarize"] else {}
+    return head | {
+        "explanations": [orjson.Fragment(row.explanations) for row in rows],
+        "importances": tally.importances(),
+        "details": tally.details | summary,
+        "warnings": [*head["warnings"], *tally.warnings()],
         "request": replay,
     }
 
 
-def _replay(plan: Plan, request: ExplainRequest, instances: Any) -> dict[str, Any]:
-    return plan.replay | {
-        "top_k": request.top_k,
-        "summarize": request.summarize,
-        "reasons": request.reasons and request.reasons.model_dump(),
-        "instances": instances,
+def dataset_result(
+    plan: Plan, request: ExplainRequest, inputs: Inputs, found: Found
+) -> dict[str, Any]:
+    head = result_head(plan, request, inputs.rows.warnings, stored=inputs.stored)
+    if not inputs.stored:
+        head["request"] |= {"instances": plan.show(inputs.rows), "labels": request.labels}
+    return with_importances(head, found)
+
+
+def with_importances(head: dict[str, Any], found: Found) -> dict[str, Any]:
+    record = orjson.loads(found.record)
+    importances, ranks = [], dict[str | None, int]()
+    for entry in record["importances"]:
+        ranks[entry["output"]] = rank = ranks.get(entry["output"], 0) + 1
+        if rank <= (head["request"]["top_k"] or rank):
+            importances.append(entry)
+    return head | {
+        "importances": importances,
+        "details": record["details"],
+        "warnings": [*head["warnings"], *record["warnings"]],
+        "cached": found.cached,
     }
-
-
-def _serialised(value: Any) -> orjson.Fragment:
-    return orjson.Fragment(orjson.dumps(value))

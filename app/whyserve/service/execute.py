@@ -79,6 +79,11 @@ def check_unchanged(work: Work) -> None:
     _loaded(work.model_id, work.version, work.folder, work.fingerprint).check_unchanged()
 
 
+def prepare(work: Work) -> None:
+    with computing(work, {}) as setting:
+        METHODS[work.method].prepare(setting)
+
+
 def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
     """Load a model and prepare its methods, so that its first request waits for neither."""
     loaded = _loaded(model_id, version, folder, fingerprint)

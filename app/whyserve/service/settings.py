@@ -51,4 +51,4 @@ class Settings(WorkerSettings):
     max_jobs: int = Field(200, ge=1)
     job_retention_s: float = Field(7 * 86_400, gt=0)
     job_lease_s: float = Field(10, gt=0)
-    job_chunk_timeout_s: float = Field(60, gt=0)
+    job_chunk_timeout_s: float = Field(20, gt=0)

@@ -1,12 +1,13 @@
-"""Register an uploaded model in a process of its own, since its file may crash a library."""
+"""Open uploads in a process of their own, since a file may crash a library or keep it busy."""
 
 from __future__ import annotations
 
 import asyncio
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from whyserve.backends.pool import ProcessPool
 from whyserve.core.errors import InvalidInput, TimedOut, Unavailable
@@ -14,7 +15,9 @@ from whyserve.registry import Registry
 from whyserve.registry.data import DataWarning
 from whyserve.tables import Dialect
 
-REGISTRATION_SECONDS = 600
+T = TypeVar("T")
+
+UPLOAD_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -29,25 +32,31 @@ class Upload:
 
 async def register_upload(registry: Registry, upload: Upload) -> tuple[int, list[str]]:
     """The new version's number, and what had to be guessed about its data file."""
+    try:
+        return await run_apart(_register, registry.path, upload)
+    finally:
+        registry.forget()
+
+
+async def run_apart(function: Callable[..., T], *arguments: Any) -> T:
     process = ProcessPool(1)
     try:
-        async with asyncio.timeout(REGISTRATION_SECONDS):
-            return await process.run(_register, registry.path, upload)
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            return await process.run(function, *arguments)
     except TimeoutError:
         raise TimedOut(
-            f"Registration took more than {REGISTRATION_SECONDS} s and was stopped. "
-            "Use `whyserve register --registry`, which has no limit."
+            f"Taking in the upload took more than {UPLOAD_SECONDS} s, and was stopped. "
+            "The command line has no such limit with --registry."
         ) from None
     except Unavailable as error:
         if error.code not in ("worker_crashed", "worker_failed"):
             raise
         raise InvalidInput(
-            "Loading or running this model crashed its process, so it was not registered.",
-            code="unreadable_model",
+            "The upload crashed the process that opened it, so nothing was stored.",
+            code="unreadable_upload",
         ) from error
     finally:
         await process.close()
-        registry.forget()
 
 
 def _register(folder: Path, upload: Upload) -> tuple[int, list[str]]:

@@ -1,0 +1,140 @@
+"""The routes of jobs."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from whyserve import reports
+from whyserve.api.access import caller_of
+from whyserve.api.bodies import read_body, while_connected
+from whyserve.api.explain import wants_fresh
+from whyserve.api.forms import Form, is_form, read_form
+from whyserve.api.openapi import (
+    FILE,
+    RESULT_PARAMETERS,
+    form_content,
+    json_body,
+    result_in_any_format,
+)
+from whyserve.api.replies import Problem, asked_format, json_response, result_response
+from whyserve.api.runtime import runtime_of
+from whyserve.core.errors import InvalidInput
+from whyserve.demo.requests import JOB_EXAMPLES
+from whyserve.jobs.folder import JobFolder
+from whyserve.jobs.inputs import Table
+from whyserve.jobs.intake import Order, request_for_table
+from whyserve.jobs.results import MAX_PAGE_ROWS, JobResult, Results
+from whyserve.service.request import ExplainRequest, parse_body
+from whyserve.service.result import ModelReference
+
+router = APIRouter(tags=["jobs"])
+
+_JSON_FIELDS = ("options", "groups", "reasons")
+_UPLOAD = {
+    "file": FILE | {"description": "The rows: CSV, Parquet, JSON Lines, xlsx or npy."},
+    "request": {
+        "type": "string",
+        "description": "An /explain body without instances, as JSON.",
+        "example": '{"model_id": "penguins"}',
+    },
+    "target": {"type": "string", "description": "The column of labels.", "example": ""},
+}
+_BODY = json_body(ExplainRequest, JOB_EXAMPLES)
+_BODY["requestBody"]["content"] |= form_content(_UPLOAD, ["file"])
+
+
+class Progress(BaseModel):
+    done: int
+    total: int
+
+
+class JobStatus(BaseModel):
+    id: str
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    progress: Progress = Field(description="In rows.")
+    model: ModelReference
+    method: str
+    created_at: str
+    finished_at: str | None
+    expires_at: str | None
+    error: Problem | None
+
+
+@router.post("/jobs", status_code=202, responses={202: {"model": JobStatus}}, openapi_extra=_BODY)
+async def start_job(
+    request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
+) -> Response:
+    """Any /explain body, or a file. A repeat with the same `Idempotency-Key` gives the same job."""
+    desk, owner = runtime_of(request).jobs, caller_of(request).owner
+
+    async def accept(body: ExplainRequest, table: Table | None) -> JobFolder:
+        order = Order(body, table, owner, idempotency_key, wants_fresh(request))
+        return await while_connected(request, desk.accept(order))
+
+    if is_form(request):
+        async with read_form(request) as form:
+            folder = await accept(*await _upload(form))
+    else:
+        folder = await accept(await read_body(request, ExplainRequest), None)
+    status = await asyncio.to_thread(desk.status, folder)
+    return json_response(status, 202, Location=f"/jobs/{folder.id}")
+
+
+@router.get("/jobs/{id}", responses={200: {"model": JobStatus}})
+def read_status(request: Request, id: str) -> Response:
+    return json_response(runtime_of(request).jobs.status(_own_job(request, id)))
+
+
+@router.get(
+    "/jobs/{id}/result",
+    responses=result_in_any_format(JobResult),
+    openapi_extra={"parameters": RESULT_PARAMETERS},
+)
+async def read_result(
+    request: Request,
+    id: str,
+    offset: Annotated[int, Query(ge=0, le=2**31, description="The first instance.")] = 0,
+    limit: Annotated[
+        int | None, Query(ge=1, description=f"Instances; a page holds {MAX_PAGE_ROWS:,} at most.")
+    ] = None,
+) -> Response:
+    """CSV and Parquet hold every row. The other formats hold one page: follow `page.next`."""
+    format = asked_format(request)
+    results = await asyncio.to_thread(lambda: Results(_own_job(request, id)))
+    if format not in reports.STREAMED_FORMATS:
+        return await result_response(await asyncio.to_thread(results.page, offset, limit), format)
+    return StreamingResponse(
+        reports.stream(results.pages(), format),
+        headers={"Content-Disposition": f'attachment; filename="{id}.{format}"'},
+        media_type=reports.MEDIA_TYPES[format],
+    )
+
+
+@router.delete("/jobs/{id}", responses={200: {"model": JobStatus}})
+def cancel_job(request: Request, id: str) -> Response:
+    """A job that has ended stays as it is."""
+    desk, folder = runtime_of(request).jobs, _own_job(request, id)
+    desk.cancel(folder)
+    return json_response(desk.status(folder))
+
+
+def _own_job(request: Request, job_id: str) -> JobFolder:
+    caller = caller_of(request)
+    return runtime_of(request).jobs.find(job_id, None if caller.is_admin else caller.owner)
+
+
+async def _upload(form: Form) -> tuple[ExplainRequest, Table]:
+    """The request is the `request` field, with any of its own fields that the form has."""
+    if (path := await form.file("file")) is None:
+        raise InvalidInput.at(["file"], "send the rows as a file; in curl, -F file=@rows.csv")
+    fields = await form.json("request")
+    fields |= {name: given for name in _JSON_FIELDS if (given := await form.json(name))}
+    body = parse_body(ExplainRequest, fields | form.texts(*ExplainRequest.model_fields))
+    target = form.texts("target").get("target")
+    table = Table(path, form.dialect(), target)
+    return request_for_table(body, table), table

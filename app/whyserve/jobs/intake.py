@@ -1,0 +1,93 @@
+"""Check a job's request and rows, and write its folder."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from whyserve.core.arrays import digest
+from whyserve.core.errors import InvalidInput
+from whyserve.core.method import DatasetMethod
+from whyserve.jobs import inputs
+from whyserve.jobs.folder import INPUTS, RECORD, Job
+from whyserve.jobs.inputs import Stored, Table
+from whyserve.jobs.slot import most_dataset_rows
+from whyserve.registry.files import write_whole
+from whyserve.registry.version import hash_file
+from whyserve.service.assemble import result_head
+from whyserve.service.inputs import check_fields_suit_method, parse_inputs
+from whyserve.service.plan import Plan
+from whyserve.service.request import ExplainRequest
+from whyserve.service.rows import rows_per_chunk, seconds_per_row
+from whyserve.service.uploads import run_apart
+
+_CHUNK_SECONDS = 0.5
+_MAX_CHUNKS = 20_000  # each is a file
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job as it was posted."""
+
+    request: ExplainRequest
+    table: Table | None
+    owner: str
+    idempotency_key: str | None
+    fresh: bool
+
+    def digest(self) -> str:
+        parts = [orjson.dumps(vars(self.request), vars, orjson.OPT_SORT_KEYS)]
+        if table := self.table:
+            parts.append(orjson.dumps([hash_file(table.path), vars(table.dialect), table.target]))
+        return digest(*parts).hex()
+
+
+async def write_job(folder: Path, plan: Plan, order: Order, order_digest: str) -> None:
+    request = order.request
+    if order.table is None:
+        stored = await asyncio.to_thread(_store_instances, folder / INPUTS, plan, request)
+    else:
+        check_fields_suit_method(plan, request)
+        profile = plan.version.profile
+        stored = await run_apart(inputs.store_table, folder / INPUTS, profile, order.table)
+    warnings, at_once = stored.warnings, stored.rows
+    if is_dataset := isinstance(plan.method, DatasetMethod):
+        chunk_rows = stored.rows
+        if stored.rows > (most := most_dataset_rows(plan)):
+            at_once = most
+            warnings.append(f"Measured on {most:,} of the {stored.rows:,} rows, drawn at random.")
+    else:
+        short = rows_per_chunk(plan, _CHUNK_SECONDS)
+        chunk_rows = at_once = min(stored.rows, max(short, math.ceil(stored.rows / _MAX_CHUNKS)))
+    job = Job(
+        owner=order.owner,
+        digest=order_digest,
+        created_at=time.time(),
+        head=result_head(plan, request, warnings, stored=request.instances is None),
+        is_dataset=is_dataset,
+        fresh=order.fresh,
+        timeout_s=request.timeout_s,
+        rows=stored.rows,
+        values_per_row=plan.values_per_row,
+        chunk_rows=chunk_rows,
+        chunk_seconds=at_once * seconds_per_row(plan),
+    )
+    await asyncio.to_thread(write_whole, folder / RECORD, orjson.dumps(vars(job)))
+
+
+def request_for_table(request: ExplainRequest, table: Table) -> ExplainRequest:
+    """The request as planning must see it: with rows, and with labels if the file has them."""
+    for field in ("instances", "labels"):
+        if getattr(request, field):
+            raise InvalidInput.at([field], "with a file, these come from its columns; see target")
+    return request.model_copy(update={"instances": [], "labels": [] if table.target else None})
+
+
+def _store_instances(folder: Path, plan: Plan, request: ExplainRequest) -> Stored:
+    given = parse_inputs(plan, request, request.instances)
+    return inputs.store(folder, [(given.rows, given.labels)])

@@ -1,0 +1,89 @@
+"""`whyserve worker`: each of Celery's processes looks after one slot."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+import uuid
+import warnings
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from celery import signals
+from celery.exceptions import SecurityWarning
+
+from whyserve.backends.cache import RedisCache
+from whyserve.core.errors import InvalidInput, Unavailable
+from whyserve.jobs.celery_engine import TASK, CeleryEngine
+from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
+from whyserve.jobs.slot import Slot
+from whyserve.jobs.stores import RedisStore
+from whyserve.registry import Registry
+from whyserve.service.logs import configure_logs
+from whyserve.service.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_ANNOUNCE_SECONDS = 1
+
+
+def run_worker(settings: Settings) -> None:
+    if not (url := settings.redis_url):
+        raise InvalidInput("A worker needs --redis-url. Without Redis, `serve` runs jobs itself.")
+    store = RedisStore(url, jobs_folder(settings))
+    engine = CeleryEngine(url, store)
+
+    @cache  # made after the fork, in each process
+    def attendant() -> _Attendant:
+        cache = RedisCache(url, settings.cache_ttl_s)
+        slot = Slot(Scheduler(settings, store, engine), Registry(settings.registry), cache)
+        return _Attendant(slot, store)
+
+    @engine.app.task(name=TASK)
+    def run_chunk(job_id: str, chunk: int) -> None:
+        if JOB_ID.fullmatch(job_id):
+            attendant().run(job_id, chunk)
+
+    def on(signal: Any, call: Any) -> None:
+        signal.connect(lambda **_: call(), weak=False)
+
+    warnings.simplefilter("ignore", SecurityWarning)  # it is about pickles, and we take only JSON
+    on(signals.setup_logging, configure_logs)
+    on(signals.worker_process_init, attendant)
+    on(signals.worker_ready, lambda: log.info("The worker is ready"))
+    worker = engine.app.Worker(
+        hostname=f"{uuid.uuid4().hex[:8]}@whyserve",
+        concurrency=settings.workers,
+        queues=[store.namespace],
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=True,
+        quiet=True,
+    )
+    worker.start()
+    raise SystemExit(worker.exitcode)
+
+
+class _Attendant:
+    """Keeps an event loop going between Celery's tasks, to watch the slot's process."""
+
+    def __init__(self, slot: Slot, store: RedisStore) -> None:
+        self._slot = slot
+        self._loop = asyncio.new_event_loop()
+        announcing = self._announce(store)
+        threading.Thread(
+            target=self._loop.run_until_complete, args=[announcing], daemon=True
+        ).start()
+
+    def run(self, job_id: str, chunk: int) -> None:
+        asyncio.run_coroutine_threadsafe(self._slot.run(job_id, chunk), self._loop).result()
+
+    async def _announce(self, store: RedisStore) -> None:
+        self._slot.pool.start()
+        name = uuid.uuid4().hex
+        while True:
+            with suppress(Unavailable):
+                await asyncio.to_thread(store.announce, name)
+            await asyncio.sleep(_ANNOUNCE_SECONDS)
