@@ -123,15 +123,18 @@ def is_distribution(scores: Floats) -> bool:
     return scores.shape[1] > 1 and adds_to_one and _within_zero_and_one(scores)
 
 
-def choose_scores(outputs: Mapping[str, np.ndarray]) -> list[str]:
-    """Which numeric outputs, each of shape (rows, width), to explain side by side."""
+def choose_scores(outputs: Mapping[str, np.ndarray], field: str) -> list[str]:
+    """Which numeric outputs, each of shape (rows, width), to explain side by side.
+
+    `field` is where the user can name one.
+    """
     if not outputs:
         raise Labels
     if len(likely := [name for name in outputs if is_distribution(outputs[name])]) == 1:
         return likely
     if len(outputs) == 1 or all(values.shape[1] == 1 for values in outputs.values()):
         return list(outputs)
-    raise Unusable(f"several outputs that may hold the scores: {listed(outputs)}")
+    raise Unusable(f"several outputs of scores ({listed(outputs)}); name one in {field}")
 
 
 def listed(names: Iterable[str]) -> str:

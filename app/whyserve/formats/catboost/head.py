@@ -55,8 +55,7 @@ class CatBoostHead(Head):
         kind = "RawFormulaVal" if raw else self._response
         return to_floats(self._model.predict(encoded, prediction_type=kind, thread_count=1))
 
-    @property
-    def can_be_encoded(self) -> bool:
+    def can_be_encoded(self, steps: list[Any]) -> bool:
         return not self._text_columns
 
     def forest(self) -> Forest:
@@ -81,5 +80,7 @@ def _texts(column: "pd.Series[Any]") -> "pd.Series[Any]":
             "Send the text that stood for one in training.",
             code="model_refused_input",
         )
-    names = np.array([class_name(value) for value in distinct.tolist()], dtype=object)
+    # To CatBoost, True is the category "1".
+    values = [int(v) if isinstance(v, bool | np.bool_) else v for v in distinct.tolist()]
+    names = np.array([class_name(value) for value in values], dtype=object)
     return pd.Series(names[positions], dtype=object)

@@ -84,9 +84,9 @@ class OnnxFormat(Format):
         outputs = _try_out(model, folder / FILE, schema, feeds, sample[:TRIAL_ROWS])
         names = _score_names(outputs, spec)
         scores = _joined(outputs, names)
-        given: Units | None = None
-        if classes := _classes(model, outputs, scores):
-            given = "probability" if is_distribution(scores) else "margin"
+        classes, given = _classes(model, outputs, scores)
+        if spec.outputs == names and len(names) != scores.shape[1]:
+            spec = spec.model_copy(update={"outputs": None})  # it only chose the graph's output
         scale = infer_scale(scores, spec, classes or (names if len(names) > 1 else None), given)
         return {"feeds": [asdict(feed) for feed in feeds], "names": names, "scale": asdict(scale)}
 
@@ -113,28 +113,31 @@ def _score_names(outputs: Outputs, spec: Spec) -> list[str]:
     if spec.outputs and floats.keys() >= set(spec.outputs):
         return spec.outputs
     try:
-        return choose_scores(floats)
+        return choose_scores(floats, "the spec's outputs")
     except Unusable as fault:
-        raise InvalidInput(
-            f"The ONNX model answers with {fault}. Export it with one output of scores.",
-            code="unsupported_model",
-        ) from None
+        raise InvalidInput(f"The ONNX model gives {fault}.", code="unsupported_model") from None
 
 
 def _joined(outputs: Outputs, names: list[str]) -> Floats:
     return np.hstack([outputs[name] for name in names], dtype=np.float64)
 
 
-def _classes(model: Any, outputs: Outputs, scores: Floats) -> list[str] | None:
-    """The graph's list of classes by which the top score mostly names the predicted label."""
+def _classes(model: Any, outputs: Outputs, scores: Floats) -> tuple[list[str] | None, Units | None]:
+    """The graph's list of classes by which the scores mostly name its label, and their units."""
+    units: Units = "probability" if is_distribution(scores) else "margin"
     labels = [v for v in outputs.values() if v.dtype.kind != "f" and v.shape[1] == 1]
+    if labels and scores.shape[1] == 1:  # a binary classifier's score of its second class
+        units = "probability" if ((scores >= 0) & (scores <= 1)).all() else "margin"
+        scores = np.hstack([(units == "probability") - scores, scores])
     lists = [classes for classes in class_lists(model) if len(classes) == scores.shape[1] > 1]
-    if not labels or not lists:
-        return lists[0] if lists else None
+    if not lists:
+        return None, None
+    if not labels:
+        return lists[0], units
     predicted = np.array([class_name(label) for label in labels[0].ravel().tolist()])
     for classes in lists:
         if np.mean(np.array(classes)[scores.argmax(axis=1)] == predicted) >= 0.5:
-            return classes
+            return classes, units
     raise InvalidInput(
         "The ONNX model's scores contradict its own labels, so the class of each is unknown. "
         "Export it with probabilities, or register the model that it was converted from.",

@@ -18,8 +18,6 @@ from whyserve.formats.scores import Labels, Unusable, choose_scores, listed
 
 TRIAL_ROWS = 128
 MOST_CLASSES = 20
-REPEATED_ROWS = 8
-REPEAT_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -27,24 +25,21 @@ class Discovery:
     dialect: Dialect
     names: list[str]  # the outputs that hold the scores
     scores: Floats
+    check_scores: Floats  # one line, or none if a call has no room for the check row
 
 
 def discover(transport: Transport, schema: Schema, sample: Floats, spec: Spec) -> Discovery:
     rows = _trial_rows(sample)
     failures: dict[str, Exception] = {}
     for dialect in _dialects(transport, schema, rows):
-        endpoint = Endpoint(transport, schema, dialect)
         try:
-            found = _try_for_probabilities(endpoint, rows, spec)
+            return _try_for_probabilities(Endpoint(transport, schema, dialect), rows, spec)
         except Labels:
             raise
         except (Unusable, CallFailed) as failure:
             if isinstance(failure, CallFailed) and not failure.about_content:
                 raise
             failures.setdefault(dialect.layout, failure)
-        else:
-            _check_repeatable(replace(endpoint, dialect=found.dialect), rows, found)
-            return found
     raise _most_telling(failures)
 
 
@@ -55,7 +50,7 @@ def _trial_rows(sample: Floats) -> Floats:
     return sample[np.unique(np.concatenate([first, gaps.argmax(axis=0), gaps.argmin(axis=0)]))]
 
 
-def _filler(schema: Schema, rows: Floats) -> list[float]:
+def _check_row(schema: Schema, rows: Floats) -> list[float]:
     """A value from each column of the data. A text is the first of its categories."""
     present = np.nan_to_num(rows[np.isnan(rows).argmin(axis=0), np.arange(schema.width)])
     is_text = [schema.column_at(at).kind == "text" for at in range(schema.width)]
@@ -85,35 +80,26 @@ def _try_for_probabilities(endpoint: Endpoint, rows: Floats, spec: Spec) -> Disc
 
 
 def _try(endpoint: Endpoint, rows: Floats, spec: Spec) -> Discovery:
-    outputs = endpoint.outputs(rows)
+    outputs, of_check = endpoint.outputs(rows)
     if (named := endpoint.transport.spec.output_name) is not None:
         if named not in outputs:
             raise Unusable(f"no output {named!r}, only {listed(outputs)}")
         outputs = {named: outputs[named]}
-    names = choose_scores({name: v for name, v in outputs.items() if not _are_labels(v, spec)})
-    return Discovery(endpoint.dialect, names, gather_scores(outputs, names))
+    scores = {name: values for name, values in outputs.items() if not _are_labels(values, spec)}
+    names = choose_scores(scores, "output_name in the remote spec")
+    found = gather_scores(outputs, names)
+    return Discovery(endpoint.dialect, names, found, gather_scores(of_check, names)[:1])
 
 
 def _are_labels(values: np.ndarray, spec: Spec) -> bool:
     """Texts, or one column of a few whole numbers. A regression can say that it is one."""
     if values.dtype == object:
         return True
-    if spec.task == "regression" or values.shape[1] > 1 or (values != np.round(values)).any():
+    whole = np.isfinite(values).all() and (values == np.round(values)).all()
+    if spec.task == "regression" or values.shape[1] > 1 or not whole:
         return False
     few = min(MOST_CLASSES, max(2, len(values) // 2))
     return spec.task == "classification" or len(np.unique(values)) <= few
-
-
-def _check_repeatable(endpoint: Endpoint, rows: Floats, found: Discovery) -> None:
-    """Every method takes a row's score to be the same in any call."""
-    again = gather_scores(endpoint.outputs(rows[:REPEATED_ROWS]), found.names)
-    before = found.scores[:REPEATED_ROWS]
-    allowed = REPEAT_TOLERANCE * np.abs(found.scores).max()
-    if again.shape != before.shape or np.abs(again - before).max() > allowed:
-        raise Unusable(
-            "different scores for the same rows in two calls. A model that is random, reorders "
-            "its rows or depends on the rest of the batch can't be explained"
-        )
 
 
 def _dialects(transport: Transport, schema: Schema, rows: Floats) -> Iterator[Dialect]:
@@ -123,11 +109,11 @@ def _dialects(transport: Transport, schema: Schema, rows: Floats) -> Iterator[Di
     flat = [name for name, (_, axes) in declared.items() if axes == 1]
     input_name = remote.input_name or next(iter(declared), "input-0")
     output_name = remote.output_name if remote.protocol == "v2" else None
-    filler = [] if schema.tensor_shape else _filler(schema, rows)
+    check_row = _check_row(schema, rows)
     all_gaps: list[Gaps] = ["null", "nan"] if np.isnan(rows).any() else ["null"]
     for layout in [remote.layout] if remote.layout else _layouts(transport, schema, declared):
         for gaps in [remote.gaps] if remote.gaps else all_gaps:
-            yield Dialect(layout, gaps, input_name, output_name, datatypes, flat, filler)
+            yield Dialect(layout, gaps, input_name, output_name, datatypes, flat, check_row)
 
 
 def _layouts(transport: Transport, schema: Schema, declared: dict[str, Any]) -> list[Layout]:

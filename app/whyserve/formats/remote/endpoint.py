@@ -2,66 +2,62 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.schema import Schema
 from whyserve.formats.remote.replies import Outputs, read_outputs
-from whyserve.formats.remote.requests import Dialect, to_cells, write_body
+from whyserve.formats.remote.requests import Dialect, write_body
 from whyserve.formats.remote.transport import Transport
 from whyserve.formats.scores import Labels, Unusable
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Every call that has room ends with the dialect's check row, which does two jobs.
+
+    Its score shows which model answered that very call, though replicas may differ during a
+    rollout. And it has no gaps: servers guess a column's type from each call, so in a column of
+    nothing but gaps pandas would hand scikit-learn None, which it scores as a new category.
+    """
+
     transport: Transport
     schema: Schema
     dialect: Dialect
 
-    def outputs(self, rows: Floats) -> Outputs:
-        """Everything that the server says of the rows. Equal rows are sent once.
+    def outputs(self, rows: Floats) -> tuple[Outputs, Outputs]:
+        """What the server says of the rows, and of the check row in each call.
 
-        Nothing is kept between calls, so a model that changes behind its URL shows at once.
+        Equal rows are sent once. Nothing is kept afterwards, so a changed model shows at once.
         """
-        rows = np.ascontiguousarray(rows)
+        spec, rows = self.transport.spec, np.ascontiguousarray(rows)
         keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        parts = self._call_in_batches(rows[firsts])
+        size = max(1, spec.batch_size - 1)
+        check = np.array([self.dialect.check_row])[: spec.batch_size - size]
+        batches = [firsts[start : start + size] for start in range(0, len(firsts), size)]
+        is_check = np.concatenate([np.arange(len(b) + len(check)) >= len(b) for b in batches])
+        parts = self._call_side_by_side([np.vstack([rows[batch], check]) for batch in batches])
         widths = [{name: values.shape[1] for name, values in part.items()} for part in parts]
         if any(width != widths[0] for width in widths):
             raise Unusable("the wrong shape: it changed from one call to the next")
-        return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return (
+            {name: values[~is_check][places] for name, values in joined.items()},
+            {name: values[is_check] for name, values in joined.items()},
+        )
 
-    def _call_in_batches(self, rows: Floats) -> list[Outputs]:
+    def _call_side_by_side(self, batches: list[Floats]) -> list[Outputs]:
         spec = self.transport.spec
-        cells = to_cells(self.schema, rows, self.dialect.gaps)
-        typed = self._typed_row(rows) if spec.batch_size > 1 else None
-        size = spec.batch_size - (typed is not None)
-        batches = [cells[start : start + size] for start in range(0, len(cells), size)]
+
+        def call(body: bytes, rows: Floats) -> Outputs:
+            return read_outputs(spec.protocol, self.transport.post(body), len(rows))
+
+        # Written in this thread, which alone knows the request's unseen texts.
+        bodies = [write_body(spec, self.dialect, self.schema, rows) for rows in batches]
         with ThreadPoolExecutor(spec.concurrency) as pool:
-            return list(pool.map(partial(self._call, typed), batches))
-
-    def _typed_row(self, rows: Floats) -> np.ndarray | None:
-        """A row with no gaps, to go along with rows that have some.
-
-        Servers guess a column's type from each call. In a call where a column is all gaps,
-        pandas makes them None, not NaN, and scikit-learn scores them as a new category.
-        """
-        if not np.isnan(rows).any():
-            return None
-        return to_cells(self.schema, np.array([self.dialect.filler]), self.dialect.gaps)
-
-    def _call(self, typed: np.ndarray | None, cells: np.ndarray) -> Outputs:
-        spec = self.transport.spec
-        sent = cells
-        if typed is not None and pd.isna(cells).all(axis=0).any():
-            sent = np.vstack([cells, typed])
-        reply = self.transport.post(write_body(spec, self.dialect, self.schema, sent))
-        outputs = read_outputs(spec.protocol, reply, len(sent))
-        return {name: values[: len(cells)] for name, values in outputs.items()}
+            return list(pool.map(call, bodies, batches))
 
 
 def gather_scores(outputs: Outputs, names: list[str]) -> Floats:

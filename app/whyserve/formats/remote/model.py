@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
+import numpy as np
+
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import RemoteModelError
 from whyserve.core.model import Model, Units
@@ -16,6 +18,8 @@ from whyserve.formats.remote.endpoint import Endpoint, gather_scores
 from whyserve.formats.remote.requests import Dialect
 from whyserve.formats.remote.transport import Transport
 from whyserve.formats.scores import Labels, Scale, Unusable, infer_scale
+
+CHECK_TOLERANCE = 1e-4  # of the spread of the scores; float32 rounds differently in each batch
 
 _HOW_TO_GET_SCORES = {
     "v1": "Make it return probabilities: KServe's scikit-learn server needs PREDICT_PROBA=true.",
@@ -32,15 +36,26 @@ class RemoteModel(Model):
         self._endpoint = Endpoint(transport, schema, Dialect(**settings["dialect"]))
         self._names: list[str] = settings["names"]
         self._width: int = settings["width"]
+        self._check_scores = np.reshape(settings["check_scores"], (-1, self._width))
+        self._drift: float = CHECK_TOLERANCE * settings["spread"] + 1e-9
 
     def predict(self, rows: Floats, units: Units) -> Floats:
-        with _blaming_server(self._endpoint.transport):
-            scores = gather_scores(self._endpoint.outputs(rows), self._names)
+        transport = self._endpoint.transport
+        with _blaming_server(transport):
+            scores, checks = (gather_scores(o, self._names) for o in self._endpoint.outputs(rows))
             if (width := scores.shape[1]) != self._width:
                 if width == 1 and self.task == "classification" and not (scores % 1).any():
                     raise Labels
                 raise Unusable(f"the wrong shape: {width} scores a row, not {self._width}")
-            return self._scale.convert(scores, units)
+            predictions = self._scale.convert(scores, units)
+        if not np.allclose(checks, self._check_scores, rtol=1e-5, atol=self._drift):
+            raise RemoteModelError(
+                f"{transport.who} no longer scores a check row as it first did. The model behind "
+                "the URL has changed, differs between replicas, is random, or depends on the "
+                "other rows of the batch. Register it again once it is steady.",
+                code="remote_model_changed",
+            )
+        return predictions
 
 
 def survey(
@@ -56,6 +71,8 @@ def survey(
         "dialect": asdict(found.dialect),
         "names": found.names,
         "width": found.scores.shape[1],
+        "check_scores": found.check_scores.tolist(),
+        "spread": float(np.ptp(found.scores, axis=0).max()),
         "scale": asdict(infer_scale(found.scores, spec, names)),
     }
     return settings, found.scores

@@ -1,11 +1,11 @@
 """Write canonical rows as the body of a predict call."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column
@@ -13,6 +13,8 @@ from whyserve.core.remote import Gaps, Layout, RemoteSpec
 from whyserve.core.schema import Schema
 
 Body = dict[str, Any]
+
+_GAP_CELLS = {"null": None, "nan": orjson.Fragment(b"NaN")}
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,15 @@ class Dialect:
     output_name: str | None  # the v2 output to ask for
     datatypes: dict[str, str]  # of v2 inputs, by name
     flat: list[str]  # v2 inputs of shape [rows], not [rows, 1]
-    filler: list[float]  # a canonical row with no gaps
+    check_row: list[float]  # canonical, with no gaps
 
 
-def to_cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
+def write_body(spec: RemoteSpec, dialect: Dialect, schema: Schema, rows: Floats) -> bytes:
+    cells = _cells(schema, rows, dialect.gaps)
+    return orjson.dumps(_WRITERS[spec.protocol](spec, dialect, schema, cells))
+
+
+def _cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
     """Rows as an array of JSON values."""
     # Floats go in full: the short form of a float32 is another number to a float64 server.
     cells = rows.astype(object)
@@ -37,12 +44,8 @@ def to_cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
             distinct, places = np.unique(rows[:, position], return_inverse=True)
             shown = np.array([column.display(value) for value in distinct.tolist()], dtype=object)
             cells[:, position] = shown[places]
-    cells[np.isnan(rows)] = None if gaps == "null" else math.nan
+    cells[np.isnan(rows)] = _GAP_CELLS[gaps]
     return cells
-
-
-def write_body(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
-    return _WRITERS[spec.protocol](spec, dialect, schema, cells)
 
 
 def _v1(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
@@ -86,12 +89,15 @@ def _tensor(dialect: Dialect, name: str, datatype: str, cells: np.ndarray) -> Bo
     if datatype == "BYTES":
         text = {"parameters": {"content_type": "str"}} if cells.shape[1:] == (1,) else {}
         return {"name": name, "shape": shape, "datatype": datatype, "data": data, **text}
-    whole = all(cell is not None and cell % 1 == 0 for cell in data)
-    if not whole and not datatype.startswith("FP"):
+    if not datatype.startswith("FP") and not all(map(_is_whole, data)):
         datatype = "FP64"  # a server would cut a fraction short, or make up a value for a gap
     cast = bool if datatype == "BOOL" else float if datatype.startswith("FP") else int
-    data = [None if cell is None else cast(cell) for cell in data]
+    data = [cast(cell) if isinstance(cell, int | float) else cell for cell in data]
     return {"name": name, "shape": shape, "datatype": datatype, "data": data}
+
+
+def _is_whole(cell: Any) -> bool:
+    return isinstance(cell, int | float) and cell % 1 == 0
 
 
 def _datatype(column: Column) -> str:

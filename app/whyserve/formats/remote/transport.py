@@ -7,6 +7,7 @@ import time
 import weakref
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any
 
 import httpx
@@ -48,12 +49,11 @@ class Transport:
             limits=httpx.Limits(max_keepalive_connections=spec.concurrency),
             follow_redirects=False,
             trust_env=False,  # neither proxies nor .netrc: rows go to the registered host alone
-            verify=ssl.create_default_context(),
+            verify=_trusted_authorities(),
         )
         weakref.finalize(self, self._client.close)
 
-    def post(self, body: Any) -> Any:
-        content = json.dumps(body, separators=(",", ":")).encode()
+    def post(self, content: bytes) -> Any:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._is_worth_retrying),
             wait=_pause,
@@ -126,6 +126,12 @@ class Transport:
         failure.passing = status in _PASSING_STATUSES
         failure.about_content = status in _CONTENT_STATUSES
         return failure
+
+
+@cache
+def _trusted_authorities() -> ssl.SSLContext:
+    """The system's, or those in SSL_CERT_FILE. They are slow to load."""
+    return ssl.create_default_context()
 
 
 def _read(response: httpx.Response, deadline: float) -> bytes:

@@ -1,0 +1,97 @@
+"""The two routes of KServe's V1 protocol that an explainer answers."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Path, Request, Response
+from pydantic import BaseModel, Field, StrictStr
+
+from whyserve.api.bodies import read_body, while_connected
+from whyserve.api.explain import wants_fresh
+from whyserve.api.openapi import json_body
+from whyserve.api.probes import readiness
+from whyserve.api.replies import JSON
+from whyserve.api.runtime import runtime_of
+from whyserve.core.errors import InvalidInput
+from whyserve.demo.requests import FIRST_REQUEST
+from whyserve.service.request import ExplainRequest
+from whyserve.service.result import ExplainResult
+
+router = APIRouter(tags=["kserve"])
+
+Name = Annotated[str, Path(openapi_examples={"demo": {"value": FIRST_REQUEST["model_id"]}})]
+
+_QUICK_BYTES = 2**18
+
+
+class KServeRequest(ExplainRequest):
+    model_id: StrictStr = Field("", description="Default: the name in the path.")
+
+
+class KServeResult(ExplainResult):
+    predictions: list[dict[str, float]] = Field(
+        description="For each instance, its explained outputs by name, in `units`."
+    )
+
+
+class ModelReadiness(BaseModel):
+    name: str
+    ready: bool
+
+
+@router.post(
+    "/v1/models/{name}:explain",
+    summary="Explain rows, as a KServe explainer",
+    responses={200: {"model": KServeResult}},
+    openapi_extra=json_body(
+        KServeRequest, {"first": {"value": {"instances": FIRST_REQUEST["instances"]}}}
+    ),
+)
+async def explain_for_kserve(request: Request, name: Name) -> Response:
+    """Takes the body of `:predict`, with any other field of /explain."""
+    runtime, body = runtime_of(request), await read_body(request, KServeRequest)
+    if body.model_id not in ("", name):
+        raise InvalidInput.at(["model_id"], "the path names another model; leave this out")
+    body.model_id = name
+    schema = runtime.registry.get(name, body.model_version).profile.schema
+    if body.instances and not schema.tensor_shape and _holds_lists(body.instances[0]):
+        body.instances = await asyncio.to_thread(_as_rows, body.instances)
+    work = runtime.service.explain_json(body, fresh=wants_fresh(request))
+    result = await while_connected(request, work)
+    if len(result) > _QUICK_BYTES:
+        return Response(await asyncio.to_thread(_with_predictions, result), media_type=JSON)
+    return Response(_with_predictions(result), media_type=JSON)
+
+
+@router.get("/v1/models/{name}", summary="Whether a model can be explained now")
+async def model_readiness(request: Request, name: Name) -> ModelReadiness:
+    """404 for an unknown model, and 503 when /readyz is. A remote model's server is not called."""
+    runtime_of(request).registry.get(name)
+    await readiness(request)
+    return ModelReadiness(name=name, ready=True)
+
+
+def _holds_lists(instance: Any) -> bool:
+    return isinstance(instance, dict) and set(map(type, instance.values())) == {list}
+
+
+def _as_rows(instances: list[Any]) -> list[Any]:
+    """KServe's own servers read an instance as a small table: a list for each column."""
+    rows: list[Any] = []
+    for at, instance in enumerate(instances):
+        if not _holds_lists(instance) or len(set(map(len, instance.values()))) > 1:
+            raise InvalidInput.at(["instances", at], "expected lists of one length, by column")
+        columns = zip(*instance.values(), strict=True)
+        rows += (dict(zip(instance, cells, strict=True)) for cells in columns)
+    return rows
+
+
+def _with_predictions(serialised: bytes) -> bytes:
+    result = orjson.loads(serialised)
+    predictions: dict[int, dict[str, float]] = {}
+    for entry in result["explanations"]:
+        predictions.setdefault(entry["instance"], {})[entry["output"]] = entry["prediction"]
+    return orjson.dumps({"predictions": list(predictions.values()), **result})
