@@ -1,7 +1,10 @@
 """The `whyserve` command. Commands import what they need when they run, so help is instant."""
 
+import sys
+
 import typer
 
+from whyserve.cli import kserve
 from whyserve.cli.explain import explain, verify
 from whyserve.cli.messages import reporting_errors
 from whyserve.cli.models import models, register
@@ -16,7 +19,8 @@ app = typer.Typer(
 )
 for command in (serve, worker, register, models, explain, verify):
     app.command()(reporting_errors(command))
+app.command("kserve", context_settings=kserve.PASS_ON)(reporting_errors(kserve.explainer))
 
 
 def main() -> None:
-    app(prog_name="whyserve")
+    app(kserve.with_command(sys.argv[1:]), prog_name="whyserve")

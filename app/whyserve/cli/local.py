@@ -13,6 +13,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.method import DatasetMethod
 from whyserve.core.rows import parse_rows
 from whyserve.registry import Registry
+from whyserve.registry.data import DataWarning
 from whyserve.service.assemble import Assembly
 from whyserve.service.local import Local
 from whyserve.service.plan import Plan
@@ -43,14 +44,20 @@ class LocalRegistry:
         return verify(result, self._local.explain)
 
     def register(
-        self, model_id: str, model: str | None, data: Path, spec: Json, trust: bool, dialect: Json
+        self,
+        model_id: str,
+        model: str | None,
+        data: Path | None,
+        spec: Json,
+        trust: bool,
+        dialect: Json,
     ) -> tuple[int, list[str]]:
         """The new version's number, and any warnings."""
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
             version = self._registry.register(
                 model_id, model, data, trust=trust, dialect=parse_body(Dialect, dialect), **spec
             )
-        return version.version, [str(w.message) for w in caught if w.category is UserWarning]
+        return version.version, [str(w.message) for w in caught if w.category is DataWarning]
 
     def explain(
         self,

@@ -4,13 +4,11 @@ import functools
 import re
 import sys
 from collections.abc import Callable
-from typing import ParamSpec
+from typing import Any
 
 import typer
 
 from whyserve.core.errors import Forbidden, Unauthorized, WhyserveError
-
-P = ParamSpec("P")
 
 FAILED = 2  # 1 is for a result that doesn't hold
 _CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f]")
@@ -29,11 +27,11 @@ def warn(text: object) -> None:
     typer.secho(f"Warning: {printable(text)}", fg="yellow", err=True)
 
 
-def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
-    def run(*arguments: P.args, **flags: P.kwargs) -> None:
+    def run(**flags: Any) -> None:
         try:
-            command(*arguments, **flags)
+            command(**flags)
         except BrokenPipeError:
             raise  # as after `| head`; typer ends quietly
         except (WhyserveError, OSError) as error:

@@ -14,10 +14,13 @@ from whyserve.core.errors import InvalidInput
 def register(
     context: typer.Context,
     model_id: Annotated[str, typer.Argument(help="The name to explain it by.")],
-    data: Annotated[Path, typer.Option(help="A data file of typical inputs.", metavar="FILE")],
     file: Annotated[
         str | None,
         typer.Argument(help="A model file, or an MLflow folder or URI. None for a remote model."),
+    ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(help="Typical inputs. Default: an MLflow model's example.", metavar="FILE"),
     ] = None,
     target: flags.Target = None,
     spec: Annotated[
@@ -39,7 +42,7 @@ def register(
     text: flags.Text = None,
 ) -> None:
     """Store a model as the next version of MODEL_ID."""
-    fields = (_read_spec(spec) if spec else {}) | ({"target": target} if target else {})
+    fields = (read_spec(spec) if spec else {}) | ({"target": target} if target else {})
     place = flags.open_registry(registry, url)
     dialect = flags.dialect_flags(context)
     version, warnings = place.register(model_id, file, data, fields, trust, dialect)
@@ -73,7 +76,7 @@ def models(
         say(f"There are no models in {place.name}. Add one with `whyserve register`.")
 
 
-def _read_spec(path: Path) -> dict[str, Any]:
+def read_spec(path: Path) -> dict[str, Any]:
     """Checked here, so that a file can set nothing but the spec. Its paths start at its folder."""
     from pydantic import ValidationError
 

@@ -24,10 +24,16 @@ class RemoteRegistry:
         self.models, self.model, self.verify = client.models, client.model, client.verify
 
     def register(
-        self, model_id: str, model: str | None, data: Path, spec: Json, trust: bool, dialect: Json
+        self,
+        model_id: str,
+        model: str | None,
+        data: Path | None,
+        spec: Json,
+        trust: bool,
+        dialect: Json,
     ) -> tuple[int, list[str]]:
         """The new version's number, and any warnings. Trust is the server's to give."""
-        paths = {"data": data}
+        paths = {"data": data} if data else {}
         if model is not None:
             paths["model"] = Path(model)
             if ":/" in model[2:] or paths["model"].is_dir():
@@ -35,6 +41,8 @@ class RemoteRegistry:
                     "An MLflow model can't be uploaded. Register it with --registry, "
                     "in the folder that the server reads."
                 )
+        if data is None:
+            raise InvalidInput("Give some typical inputs of the model with --data.")
         warnings: list[str] = []
         form = dialect | {"spec": dumps(_with_rows(spec, dialect, warnings)).decode()}
         with ExitStack() as stack:

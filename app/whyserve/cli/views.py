@@ -11,7 +11,7 @@ from rich.text import Text
 
 from whyserve.cli.messages import printable
 from whyserve.reports import wording
-from whyserve.reports.wording import Json, counted, number, said, with_error
+from whyserve.reports.wording import Z_95, Json, counted, number, said
 
 _EXPLANATIONS_SHOWN = 5
 _FEATURES_SHOWN = 15
@@ -125,7 +125,14 @@ def _bar_table(
         left = left.rjust(round(-low * scale))
         return Text.assemble((left, "dodger_blue2"), (axis, "dim"), (right, "dark_orange"))
 
-    rows = [(name, note, with_error(v, error, sign), bar(v)) for name, note, v, error in lines]
+    # The same decimals in every line, with four digits for the largest.
+    decimals = max(3 - math.floor(math.log10(max(high, -low) or 1)), 0)
+
+    def figure(value: float, stderr: float | None) -> str:
+        error = "" if stderr is None else f" ± {Z_95 * stderr:,.{decimals}f}"
+        return f"{value:{sign},.{decimals}f}{error}"
+
+    rows = [(name, note, figure(value, error), bar(value)) for name, note, value, error in lines]
     table = _table([*titles, ""], rows)
     table.columns[2].justify = "right"
     table.columns[2].no_wrap = table.columns[3].no_wrap = True
@@ -168,4 +175,4 @@ def _heading(text: str) -> None:
 def _print(*parts: Any) -> None:
     console = Console(highlight=False)
     for part in parts:
-        console.print(part)
+        console.print(part, soft_wrap=not isinstance(part, Table))

@@ -46,7 +46,8 @@ def save(pages: Iterable[Page], path: str | os.PathLike[str]) -> None:
 
 
 def joined(pages: Iterable[Page]) -> dict[str, Any]:
-    explanations, instances = [], []
+    explanations: list[Any] = []
+    instances: list[Any] = []
     for page in pages:
         explanations += page["explanations"]
         instances += page["request"]["instances"] or ()

@@ -8,6 +8,7 @@ import pandas as pd
 from whyserve.tables.request import Request, fold, unreadable
 from whyserve.tables.survey import DATE_ORDERS, DECIMALS, Survey
 
+_DATES = (*DATE_ORDERS, "ymd", "zoned")
 _QUESTIONS = {
     DECIMALS: "could have a decimal mark or a thousands mark; pass --decimal . or --decimal ,",
     DATE_ORDERS: "could have the day or the month first; pass --date-order dmy or --date-order mdy",
@@ -92,6 +93,10 @@ class Meaning:
         """Without a schema, nothing says whether a column was meant as text."""
         chosen = {survey.chosen for survey in self.surveys.values() if not survey.ambiguous}
         for name, survey in self.surveys.items():
+            if survey.column is None and survey.has_values and survey.chosen in _DATES:
+                self.request.warn(
+                    f"column {name!r} is read as dates. If the model takes text there, pass --text."
+                )
             if survey.column or self.typed:
                 continue
             if survey.chosen == "," and "." in chosen and self.request.commas_separate:

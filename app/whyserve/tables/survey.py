@@ -121,7 +121,7 @@ class Survey:
             return lookalikes.get(tidy, text)
 
         positions, distinct = texts.factorize()
-        meanings = np.array([meaning(text) for text in distinct.tolist()], dtype=object)
+        meanings = np.array([meaning(str(text)) for text in distinct.tolist()], dtype=np.object_)
         return pd.Series(meanings[positions], index=texts.index)
 
 

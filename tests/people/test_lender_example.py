@@ -1,0 +1,18 @@
+import json
+import re
+import subprocess
+import sys
+
+from tests.support.servers import ROOT
+
+
+def test_the_example_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
+    command = [sys.executable, ROOT / "examples/lender.py", "lender"]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert printed.count("is declined") == 5
+    assert len(re.findall(r"^  0\d  \w", printed, re.MULTILINE)) >= 15
+    assert "The saved reasons hold." in printed
+    saved = json.loads((tmp_path / "lender/decisions.json").read_bytes())
+    assert all(e["exact"] and e["prediction"] > 0 for e in saved["explanations"])
+    replay = printed.rpartition("Replay them with: whyserve ")[2].split()
+    assert "version 1" in whyserve(*replay).stdout
