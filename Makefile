@@ -1,0 +1,65 @@
+PYTHON ?= python3
+VENV ?= .venv
+# What `make run` installs. Leave out torch to skip its download and the two demo networks.
+EXTRAS ?= torch,charts
+# On Linux, PyPI's torch brings 2.7 GB of CUDA libraries. The README says how to avoid them.
+TORCH_INDEX ?=
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
+PINS := pyproject.toml constraints.txt
+comma := ,
+RUN_STAMP := $(VENV)/.run-$(subst $(comma),-,$(EXTRAS))
+
+.PHONY: run test lint bench test-integrations constraints system-packages
+
+run: $(RUN_STAMP)
+	$(BIN)/whyserve serve --demo $(ARGS)
+
+test: $(VENV)/.dev system-packages
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench system-packages
+	$(BIN)/python -m benchmarks $(ARGS)
+
+test-integrations: $(VENV)/.dev
+	sh tests/real_servers/run.sh $(abspath $(BIN))/python $(ARGS)
+
+constraints: $(VENV)/.created
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+		--no-header --no-annotate -o constraints.txt pyproject.toml
+
+system-packages:
+	@sh tests/install-programs.sh
+
+$(VENV)/.created:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "whyserve needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
+	touch $@
+
+$(VENV)/.torch: constraints.txt | $(VENV)/.created
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -c constraints.txt \
+		$(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
+	touch $@
+
+$(RUN_STAMP): $(PINS) $(if $(findstring torch,$(EXTRAS))$(findstring all,$(EXTRAS)),$(VENV)/.torch) | $(VENV)/.created
+	$(INSTALL) -e '.$(if $(EXTRAS),[$(EXTRAS)])'
+	touch $@
+
+# The tests use torch-rechub's models alone, and none of the training stack that it requires.
+$(VENV)/.dev: $(PINS) $(VENV)/.torch
+	$(INSTALL) -e '.[dev]'
+	$(INSTALL) --no-deps torch-rechub==0.9.0
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.dev
+	$(INSTALL) -e '.[bench]'
+	touch $@
