@@ -1,0 +1,89 @@
+"""A user's module as a function of plain tensors, and its outputs as a table of scores."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from whyserve.core.errors import InvalidInput, describe_exception
+from whyserve.core.spec import Spec
+
+PREFIX = "module."
+
+
+class Positional(torch.nn.Module):
+    """Takes one tensor for each name, and returns the module's tensors as a list."""
+
+    def __init__(self, module: Any, names: Sequence[str], passing: str) -> None:
+        super().__init__()
+        self.module, self.names, self._passing = module, names, passing
+
+    def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
+        named = dict(zip(self.names, tensors, strict=True))
+        if self._passing == "dict":
+            return tensors_in(self.module(named))
+        return tensors_in(self.module(**named) if self._passing == "name" else self.module(*tensors))
+
+
+def tensors_in(result: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+
+
+def passing_of(module: Any, spec: Spec) -> str:
+    """Arguments go by name if `forward` knows all the names, and otherwise in order."""
+    if spec.inputs is None or spec.inputs == "dict":
+        return spec.inputs or "order"
+    if isinstance(module, torch.jit.ScriptModule):
+        known = {argument.name for argument in module.forward.schema.arguments}
+        return "name" if spec.inputs.keys() <= known else "order"
+    parameters = inspect.signature(module.forward).parameters
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+    takes_only_names = takes_any and len(parameters) == 1
+    return "name" if spec.inputs.keys() <= parameters.keys() or takes_only_names else "order"
+
+
+def private_copy(module: Any) -> Any:
+    """A copy in eval mode on the CPU, out of any wrapper for compiling or for several devices."""
+    while True:
+        if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+            module = module.module
+        elif "_orig_mod" in module._modules:
+            module = module._orig_mod
+        else:
+            break
+    # deepcopy refuses tensors that still hold their history, such as a cached attention map.
+    attributes = [value for part in module.modules() for value in vars(part).values()]
+    detached = {id(x): x.detach().clone() for x in tensors_in(attributes) if x.grad_fn is not None}
+    try:
+        copied = copy.deepcopy(module, detached)
+    except Exception as error:
+        raise InvalidInput(f"The model can't be copied. {describe_exception(error)}") from error
+    copied.cpu().eval()
+    return copied if float_type(copied) == "float64" else copied.float()
+
+
+def float_type(module: Any) -> str:
+    doubles = any(weight.dtype == torch.float64 for weight in module.parameters())
+    return "float64" if doubles else "float32"
+
+
+def scores_of(results: Sequence[torch.Tensor], rows: int) -> torch.Tensor:
+    """The first result, or all of them side by side if each is one number for each row."""
+    scores = [x for x in results if x.is_floating_point()]
+    if not scores:
+        raise InvalidInput(
+            "The model returns no floating-point tensor. It must return scores, not class labels.",
+            code="unsupported_model",
+        )
+    if all(x.numel() == rows for x in scores):
+        return torch.cat([x.reshape(rows, 1) for x in scores], dim=1)
+    if rows > 1 and scores[0].shape[:1] != (rows,):
+        raise InvalidInput(
+            f"For {rows} rows the model returns the shape {list(scores[0].shape)}. "
+            "Its first axis must be the rows.",
+            code="unsupported_model",
+        )
+    return scores[0].reshape(rows, -1)

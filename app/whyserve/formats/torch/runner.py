@@ -1,0 +1,34 @@
+"""Run a function of tensors on canonical rows, in batches of bounded memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from whyserve.core.arrays import Floats
+from whyserve.core.network import chunks
+from whyserve.core.schema import Schema
+from whyserve.formats.torch.feed import Argument, tensors
+from whyserve.formats.torch.modules import scores_of
+
+Function = Callable[..., Sequence[torch.Tensor]]
+
+
+@dataclass(frozen=True, eq=False)
+class Runner:
+    function: Function
+    feed: list[Argument]
+    schema: Schema
+    least_rows: int = 2  # a bare `squeeze()` breaks many models on one row
+    most_rows: int = 16
+
+    def __call__(self, rows: Floats) -> Floats:
+        with torch.inference_mode():
+            parts = [self._scores(rows[part]) for part in chunks(len(rows), self.most_rows)]
+        return np.concatenate(parts, dtype=np.float64)
+
+    def _scores(self, rows: Floats) -> Floats:
+        padded = rows if len(rows) >= self.least_rows else rows.repeat(self.least_rows, axis=0)
+        results = self.function(*tensors(self.feed, self.schema, padded))
+        return scores_of(results, len(padded)).numpy()[: len(rows)]

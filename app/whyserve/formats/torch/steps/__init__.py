@@ -1,0 +1,1 @@
+"""The steps that networks are made of. Only `native` needs torch."""

@@ -1,0 +1,176 @@
+"""Methods that walk a neural network backwards: DeepSHAP, DeepLIFT and integrated gradients."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.columns import knowing
+from whyserve.core.game import background_predictions
+from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.core.network import Graph, Trace, chunks
+from whyserve.methods.deep import references
+from whyserve.methods.deep.contrast import contributions, graph_of, over_background
+from whyserve.methods.deep.paths import integrate
+from whyserve.methods.deep.reveal_cancel import RevealCancel, rescaled_operations
+from whyserve.methods.deep.sweep import rescale
+
+Contrast = Callable[[Graph, Trace, Trace, Ints], Floats]
+
+_VISIBLE_RESIDUAL = 0.01  # as a share of the attributions' total size
+_NOT_CONVERGED = (
+    "The attributions miss the change in the prediction by more than 1% (see residual). Raise "
+    "steps; if that doesn't help, the model jumps along the path, which deeplift can explain."
+)
+
+
+class DeepShap(RowMethod[Options]):
+    name = "deep_shap"
+    summary = "DeepLIFT averaged over the background: a fast approximation of Shapley values."
+    options = Options
+    needs = "network"
+
+    def cost(self, scope: Scope, options: Options) -> float:
+        return 2.0 * len(scope.background)
+
+    def prepare(self, setting: Setting) -> None:
+        self.explain(setting, Options(), setting.background[:1], np.zeros((1, 1), dtype=np.intp))
+
+    def explain(
+        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        model, source = setting.model, setting.model.encoding.source
+        base_values = background_predictions(setting).mean(axis=0)
+        values = np.empty((*outputs.shape, len(setting.players)))
+        predictions = np.empty((len(rows), len(model.outputs)))
+        for batch in batches(len(rows), outputs.shape[1] * len(source)):
+            encoded = model.encode(rows[batch])
+            predictions[batch] = model.score(encoded, setting.units)
+            with np.errstate(all="ignore"):
+                by_column = over_background(setting, encoded, outputs[batch])
+            values[batch] = setting.players.total(by_column, source)
+        return Attribution(
+            values=values,
+            prediction=np.take_along_axis(predictions, outputs, axis=1),
+            base_value=base_values[outputs],
+            exact=np.zeros(len(rows), dtype=bool),
+        )
+
+
+class ReferenceOptions(Options):
+    reference: references.Reference = "zeros"
+
+
+class DeepLiftOptions(ReferenceOptions):
+    rule: Literal["rescale", "reveal_cancel"] = Field(
+        "rescale",
+        description="`reveal_cancel` treats the terms that raise and lower each activation "
+        "apart, which shows inputs that cancel out.",
+    )
+
+
+class IntegratedGradientsOptions(ReferenceOptions):
+    steps: int = Field(128, ge=1, le=10_000, description="Points on the path.")
+
+
+OptionsT = TypeVar("OptionsT", bound=ReferenceOptions)
+
+
+class AgainstReference(RowMethod[OptionsT]):
+    """Shares out the change from one reference, whose prediction is the base value."""
+
+    needs = "network"
+
+    @abstractmethod
+    def contrast(self, graph: Graph, options: OptionsT) -> tuple[Contrast, int]:
+        """The function that shares out the change, and how many rows it may take at once."""
+
+    def refusal(self, scope: Scope, options: OptionsT) -> str | None:
+        return super().refusal(scope, options) or references.refusal(scope, options.reference)
+
+    def resolve(self, scope: Scope, options: OptionsT, has_labels: bool) -> OptionsT:
+        references.given_row(scope, options.reference)  # a bad row is refused before any work
+        return options
+
+    def explain(
+        self, setting: Setting, options: OptionsT, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        model, graph, schema = setting.model, graph_of(setting), setting.profile.schema
+        contrast, most_rows = self.contrast(graph, options)
+        values = np.empty((*outputs.shape, len(setting.players)))
+        predictions = model.score_rows(rows, setting.units)
+        base_values = np.empty_like(predictions)
+        given = references.given_row(setting, options.reference)
+        with knowing(given.unseen if given else {}), np.errstate(all="ignore"):
+            fixed = given.values if given else references.fixed_row(setting, options.reference)
+            for part in chunks(len(rows), most_rows):
+                reference = references.blurred(setting, rows[part]) if fixed is None else fixed
+                encoded = model.encode(reference)
+                base_values[part] = model.score(encoded, setting.units)
+                now, then = graph.run(model.encode(rows[part])[:, None]), graph.run(encoded[:, None])
+                for k, output in enumerate(outputs[part].T):
+                    by_column = contrast(graph, now, then, output)
+                    values[part, k] = setting.players.total(by_column, model.encoding.source)
+            shown = fixed is not None and not schema.tensor_shape
+            details = {"reference": schema.display(reference[0])} if shown else {}
+        return Attribution(
+            values=values,
+            prediction=np.take_along_axis(predictions, outputs, axis=1),
+            base_value=np.take_along_axis(base_values, outputs, axis=1),
+            exact=np.zeros(len(rows), dtype=bool),
+            details=details,
+        )
+
+
+class DeepLift(AgainstReference[DeepLiftOptions]):
+    name = "deeplift"
+    summary = "Shares out a network's change from one reference, by Rescale or RevealCancel."
+    options = DeepLiftOptions
+
+    def cost(self, scope: Scope, options: DeepLiftOptions) -> float:
+        return 20.0
+
+    def contrast(self, graph: Graph, options: DeepLiftOptions) -> tuple[Contrast, int]:
+        rule = rescale if options.rule == "rescale" else RevealCancel(graph)
+        return partial(contributions, rule), max(1, graph.most_rows // 2)
+
+    def explain(
+        self, setting: Setting, options: DeepLiftOptions, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        found = super().explain(setting, options, rows, outputs)
+        if options.rule == "rescale" or not (others := rescaled_operations(graph_of(setting))):
+            return found
+        note = f"RevealCancel covers activations. These keep their usual rule: {', '.join(others)}."
+        return replace(found, warnings=[[note]] * len(rows))
+
+
+class IntegratedGradients(AgainstReference[IntegratedGradientsOptions]):
+    name = "integrated_gradients"
+    summary = "A network's gradient, integrated along the straight path from a reference."
+    options = IntegratedGradientsOptions
+    adds_up = False
+
+    def cost(self, scope: Scope, options: IntegratedGradientsOptions) -> float:
+        return 3.0 * options.steps
+
+    def contrast(self, graph: Graph, options: IntegratedGradientsOptions) -> tuple[Contrast, int]:
+        return partial(integrate, steps=options.steps), max(1, graph.most_rows // options.steps)
+
+    def explain(
+        self, setting: Setting, options: IntegratedGradientsOptions, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        found = super().explain(setting, options, rows, outputs)
+        assert found.base_value is not None
+        residual = found.prediction - found.base_value - found.values.sum(axis=2)
+        rounding = 1e-5 * np.maximum(np.abs(found.prediction), np.abs(found.base_value))
+        missed = np.abs(residual) > _VISIBLE_RESIDUAL * np.abs(found.values).sum(axis=2) + rounding
+        return replace(
+            found,
+            warnings=[[_NOT_CONVERGED] if row.any() else [] for row in missed],
+            diagnostics=[[{"converged": not miss} for miss in row] for row in missed.tolist()],
+        )

@@ -1,0 +1,55 @@
+"""The weight that a SENet gives each field of a row."""
+
+import numpy as np
+
+from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+
+_NOT_CONTRIBUTIONS = (
+    "These are gate weights: they show how much of each field the network passes on, and are "
+    "not contributions to the prediction. For those, use deep_shap."
+)
+_OTHER_ACTIVATION = (
+    "The gate module doesn't end in a sigmoid, twice a sigmoid or a ReLU. Check that its output "
+    "is what multiplies the fields."
+)
+_RANGES = {"sigmoid": [0, 1], "2sigmoid": [0, 2], "relu": [0, None]}
+
+
+class SenetGates(RowMethod[Options]):
+    name = "senet_gates"
+    summary = "The weight by which a SENet layer scales each field. These are not contributions."
+    options = Options
+    needs = "gates"
+    needs_additive_units = False
+
+    def cost(self, scope: Scope, options: Options) -> float:
+        return 2.0
+
+    def explain(
+        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+    ) -> Attribution:
+        gates = setting.model.gates
+        assert gates is not None
+        predictions = setting.model.score_rows(rows, setting.units)
+        known = gates.activation in _RANGES
+        return Attribution(
+            values=gates.weights(rows)[:, None].repeat(outputs.shape[1], axis=1),
+            prediction=np.take_along_axis(predictions, outputs, axis=1),
+            base_value=None,
+            exact=np.zeros(len(rows), dtype=bool),
+            warnings=[[_NOT_CONTRIBUTIONS, *([] if known else [_OTHER_ACTIVATION])]] * len(rows),
+            details={
+                "module": gates.module,
+                "activation": gates.activation,
+                "range": _RANGES.get(gates.activation),
+            },
+            features=gates.fields,
+        )
+
+    def shares(self, values: Floats) -> dict[str, Bools]:
+        return {
+            "dropped": values == 0,
+            "suppressed": (values != 0) & (values < 1),
+            "boosted": values > 1,
+        }
