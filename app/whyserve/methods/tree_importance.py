@@ -58,10 +58,7 @@ def _roots_behind(trees: Trees, output: int) -> Ints:
 def _importance(setting: Setting, trees: Trees, roots: Ints, kind: Kind) -> Floats:
     splits = _joined(trees.splits_by_depth(roots))
     players = setting.players.of_position[setting.model.encoding.source[trees.feature[splits]]]
-    if setting.profile.schema.tensor_shape:
-        players, count = np.zeros_like(players), 1
-    else:
-        count = len(setting.players)
+    count = len(setting.players)
     weight = np.bincount(players, minlength=count).astype(np.float64)
     if kind == "weight":
         return weight

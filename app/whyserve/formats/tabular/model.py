@@ -15,7 +15,7 @@ from whyserve.formats.tabular.scales import Scales
 class TabularModel(Model):
     def __init__(self, steps: Steps, head: Head, scales: Scales, example: Floats) -> None:
         self._steps, self._head, self._scales, self._example = steps, head, scales, example
-        self._why_not_encoded = "its steps don't encode each raw column on its own"
+        self._why_not_encoded = "the encoding of its columns failed its check against the model"
         super().__init__(steps.schema, scales.task, scales.outputs, scales.units)
 
     def predict(self, rows: Floats, units: Units) -> Floats:
@@ -23,9 +23,9 @@ class TabularModel(Model):
         return self._scales.to_outputs(scores, units)
 
     def parse_encoding(self) -> Encoding:
-        if self.schema.tensor_shape or not self._head.can_be_encoded(self._steps.transformers):
-            return super().parse_encoding()
         try:
+            if self.schema.tensor_shape or not self._head.can_be_encoded(self._steps.transformers):
+                return super().parse_encoding()
             encoder = Encoder(self._steps, self._head, self._example)
         except Unsupported as refusal:
             self._why_not_encoded = str(refusal)

@@ -26,6 +26,7 @@ class Blocks:
     nodes: Ints  # (nodes,): their numbers in the layout
     parent: Ints  # (nodes,): a root is its own
     block: Ints  # (nodes,): the last block that starts at or before the node
+    is_step: Bools  # (nodes,): whether the edge sets an index bit; in a block, only left ones do
     slot: Ints  # (nodes,): as in `Paths`
     bit: Ints  # (nodes,): the index bit of the split above a node inside a block; else -1
     column: Ints  # (nodes,): the table column of the edge's player, if it is new to the path
@@ -62,6 +63,7 @@ def cut_blocks(paths: Paths, forest: Forest) -> Blocks:
         nodes,
         parent,
         block,
+        np.where(inside, parent == own - 1, parent != own),
         paths.slot[nodes].astype(np.intp),
         np.where(inside, bit, -1),
         np.where(inside, column, distinct - 1),

@@ -17,10 +17,11 @@ from whyserve.methods.tree_shap.forest import Forest, forest_of
 from whyserve.methods.tree_shap.interventional import BACKGROUND_ROWS, walk_interventional
 from whyserve.methods.tree_shap.jit import LANES, Failures
 from whyserve.methods.tree_shap.layout import Layout, lay_out
+from whyserve.methods.tree_shap.look_up import Tables
 from whyserve.methods.tree_shap.path_dependent import walk_path_dependent
 from whyserve.methods.tree_shap.paths import Paths, trace_paths
 from whyserve.methods.tree_shap.plan import Plan, plan_tables
-from whyserve.methods.tree_shap.tables import Tables, build_tables
+from whyserve.methods.tree_shap.tables import build_tables
 
 _ROWS_AT_ONCE = 1024
 _GROUPINGS_KEPT = 3

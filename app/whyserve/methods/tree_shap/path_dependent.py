@@ -19,22 +19,21 @@ from scipy.special import roots_legendre
 from whyserve.core.arrays import Floats
 from whyserve.methods.tree_shap.forest import Forest
 from whyserve.methods.tree_shap.jit import (
-    LANES,
     Failures,
     Floats1,
     Floats2,
     Indices1,
-    Indices2,
     Ints1,
+    Ints2,
     inlined,
     kernel,
 )
 from whyserve.methods.tree_shap.paths import Paths
 from whyserve.methods.tree_shap.vectors import WIDTH, load, spread, store, vectors
 
-_ROWS_AT_ONCE = LANES // 4  # so that their products stay in the first-level cache
+_ROWS_AT_ONCE = 16  # so that their products stay in the first-level cache
 _RATIO, _CREDIT, _FACTORS = 0, 3, 6  # vectors of one level, each followed by its states
-_WAS, _BROKEN, _PLAYER = range(3)
+_STATES, _BROKEN, _PLAYER = range(3)
 
 
 def walk_path_dependent(paths: Paths, forest: Forest, failures: Failures, values: Floats) -> None:
@@ -53,7 +52,7 @@ def walk_path_dependent(paths: Paths, forest: Forest, failures: Failures, values
         paths.previous,
         failures,
         _quadrature(-(-forest.most_players // (2 * WIDTH))),
-        np.zeros((levels, 3), dtype=np.uint32),
+        np.zeros((levels, 3), dtype=np.int64),
         np.ones(levels),
         vectors(levels * _FACTORS),
         vectors(2 * levels * lanes),
@@ -64,45 +63,43 @@ def walk_path_dependent(paths: Paths, forest: Forest, failures: Failures, values
 
 @lru_cache(maxsize=64)
 def _quadrature(passes: int) -> Floats:
-    """A vector of points on [0, 1] and then one of weights, for each pass."""
-    points, weights = roots_legendre(passes * WIDTH)
-    return np.hstack([(points + 1).reshape(-1, WIDTH), weights.reshape(-1, WIDTH)]) / 2
+    """For each pass, a vector each of points on [0, 1], weights, and weights / (point − 1)."""
+    points, weights = (each.reshape(passes, WIDTH) / 2 for each in roots_legendre(passes * WIDTH))
+    return np.hstack([points + 0.5, weights, weights / (points - 0.5)])
 
 
 @inlined
 def _set_factors(
     factors: Floats2, level: int, rule: Floats2, turn: int, z: float, share: float
 ) -> None:
-    one, t, weight = spread(1.0), load(rule, 2 * turn), load(rule, 2 * turn + 1)
-    failing = spread(z * share) * (one - t)
-    passing, undo = failing + t, one / (spread(z) * (one - t) + t)
+    one, t, weight = spread(1.0), load(rule, 3 * turn), load(rule, 3 * turn + 1)
+    failing, old = spread(z * share) * (one - t), spread(z) * (one - t) + t
+    passing = failing + t
+    both = one / (old * passing)  # one division for two
+    undo = both * passing
     given = spread(1 - z) * undo
     at = level * _FACTORS
     store(factors, at + _RATIO, passing * undo)
     store(factors, at + _RATIO + 1, failing * undo)
     store(factors, at + _RATIO + 2, spread(share))
-    store(factors, at + _CREDIT, weight * (spread(1 - z * share) / passing - given))
-    store(factors, at + _CREDIT + 1, weight / (t - one) - weight * given)
+    store(factors, at + _CREDIT, weight * (spread(1 - z * share) * both * old - given))
+    store(factors, at + _CREDIT + 1, load(rule, 3 * turn + 2) - weight * given)
 
 
 @inlined
-def _state(state: Indices2, level: int, lane: int) -> int:
-    return (state[level, _WAS] >> lane & 1) + (state[level, _BROKEN] >> lane & 1)
-
-
-@inlined
-def _descend(state: Indices2, factors: Floats2, sums: Floats2, level: int, lanes: int) -> None:
+def _descend(states: int, factors: Floats2, sums: Floats2, level: int, lanes: int) -> None:
     """`sums` has a product, and the sum of the leaves so far, for each level and lane."""
     for lane in range(lanes):
-        at = 2 * (level * lanes + lane)
-        ratio = load(factors, level * _FACTORS + _RATIO + _state(state, level, lane))
-        store(sums, at, load(sums, at - 2 * lanes) * ratio)
+        at, own = 2 * (level * lanes + lane), level * _FACTORS + (states & 3)
+        store(sums, at, load(sums, at - 2 * lanes) * load(factors, own + _RATIO))
         store(sums, at + 1, spread(0.0))
+        states >>= 2
 
 
 @inlined
 def _ascend(
-    state: Indices2,
+    states: int,
+    player: int,
     factors: Floats2,
     sums: Floats2,
     totals: Floats2,
@@ -110,17 +107,26 @@ def _ascend(
     lanes: int,
     leaf: float | None,
 ) -> None:
-    first = np.int64(state[level, _PLAYER]) * lanes
     for lane in range(lanes):
-        own = level * _FACTORS + _state(state, level, lane)
-        parent = 2 * ((level - 1) * lanes + lane)
+        parent, own = 2 * ((level - 1) * lanes + lane), level * _FACTORS + (states & 3)
         if leaf is None:
             below = load(sums, parent + 2 * lanes + 1)
         else:
             below = load(sums, parent) * load(factors, own + _RATIO) * spread(leaf)
         store(sums, parent + 1, load(sums, parent + 1) + below)
-        credit = load(factors, own + _CREDIT)
-        store(totals, first + lane, load(totals, first + lane) + credit * below)
+        at = player * lanes + lane
+        store(totals, at, load(totals, at) + load(factors, own + _CREDIT) * below)
+        states >>= 2
+
+
+@inlined
+def _spaced(bits: int) -> int:
+    """The low 16 bits, with a zero after each, so that two such sets add up lane by lane."""
+    bits &= 0xFFFF
+    bits = (bits | bits << 8) & 0x00FF00FF
+    bits = (bits | bits << 4) & 0x0F0F0F0F
+    bits = (bits | bits << 2) & 0x33333333
+    return (bits | bits << 1) & 0x55555555
 
 
 @kernel
@@ -136,7 +142,7 @@ def _walk(
     previous: Indices1,
     failures: Failures,
     rule: Floats2,
-    state: Indices2,
+    state: Ints2,
     z: Floats1,
     factors: Floats2,
     sums: Floats2,
@@ -152,20 +158,23 @@ def _walk(
             tree, turn = divmod(walk, len(rule))
             stop = np.int64(end[roots[tree]])
             for node in range(roots[tree] + 1, stop):
-                level, above = np.int64(depth[node]), previous[node]
-                failed = failures[edge[node], first // LANES] >> first % LANES
-                state[level, _WAS] = state[above, _BROKEN]
-                state[level, _BROKEN] = state[above, _BROKEN] | failed
-                state[level, _PLAYER] = player[edge[node]]
-                z[level] = z[above] * share[node]
-                _set_factors(factors, level, rule, turn, z[above], share[node])
-                if end[node] > node + 1:
-                    _descend(state, factors, sums, level, lanes)
+                at = np.uint64(node)
+                level, above, own = depth[at], previous[at], edge[at]
+                was = state[above, _BROKEN]
+                broken = was | _spaced(failures[own, first >> 6] >> (first & 63))
+                who, states = np.int64(player[own]), was + broken
+                _set_factors(factors, np.int64(level), rule, turn, z[above], share[at])
+                if end[at] > node + 1:
+                    state[level, _STATES], state[level, _BROKEN] = states, broken
+                    state[level, _PLAYER], z[level] = who, z[above] * share[at]
+                    _descend(states, factors, sums, np.int64(level), lanes)
                     continue
-                _ascend(state, factors, sums, totals, level, lanes, value[column[tree], node])
+                leaf = value[column[tree], at]
+                _ascend(states, who, factors, sums, totals, np.int64(level), lanes, leaf)
                 following = np.int64(depth[node + 1]) if node + 1 < stop else 1
                 for done in range(level - 1, following - 1, -1):
-                    _ascend(state, factors, sums, totals, done, lanes, None)
+                    states, who = state[done, _STATES], state[done, _PLAYER]
+                    _ascend(states, who, factors, sums, totals, done, lanes, None)
         for at in range(players * lanes):
             for point in range(WIDTH):
                 values[first + at % lanes, at // lanes] += totals[at, point]
