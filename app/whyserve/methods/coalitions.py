@@ -7,7 +7,7 @@ players that differ take part. A design says which coalitions to score and how t
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -70,6 +70,14 @@ class Plays:
     players: Ints  # (plays, seats): who sits where
 
 
+class Played(NamedTuple):
+    players: Ints  # (plays, seats)
+    values: Floats  # (plays, seats, outputs)
+    # (plays, outputs): the mean gain, less half of the full one. Designs hold complementary
+    # pairs, so it is 0 in a game without interactions.
+    bend: Floats
+
+
 def enumeration_rows(scope: Scope) -> float:
     """The most model rows that exact values take. The exponent is capped to keep it finite."""
     return len(scope.background) * 2.0 ** min(len(scope.players), 512)
@@ -83,16 +91,17 @@ def split(game: Game, references: Ints, rows_each: int) -> Iterator[tuple[Ints, 
         yield some, np.nonzero(game.differs[some])[1].reshape(len(some), -1)
 
 
-def play(game: Game, portions: Iterable[Plays]) -> Iterator[tuple[Plays, Floats]]:
-    """Each portion with its estimates, shape (plays, seats, outputs)."""
-    values = np.empty(0)
+def play(game: Game, portions: Iterable[Plays]) -> Iterator[Played]:
+    """Score the portions, in as few model calls as memory allows."""
+    values = bend = np.empty(0)
     for plays, part, gains in _scored(game, portions):
-        design, count = plays.design, len(plays.references)
+        design, full = plays.design, game.gains[plays.references]
         if part.start == 0:
-            values = np.outer(design.full_weights, game.gains[plays.references])
-        values += design.credit(part, gains.reshape(-1, values.shape[1]))
+            values, bend = np.outer(design.full_weights, full), -full / 2
+        values += design.credit(part, gains.reshape(-1, full.size))
+        bend += gains.reshape(-1, *full.shape).sum(axis=0) / max(design.size, 1)
         if part.stop == design.size:
-            yield plays, values.reshape(len(values), count, -1).swapaxes(0, 1)
+            yield Played(plays.players, values.reshape(-1, *full.shape).swapaxes(0, 1), bend)
 
 
 def exact_total(game: Game, references: Ints) -> Floats:
@@ -104,9 +113,14 @@ def exact_total(game: Game, references: Ints) -> Floats:
         for some, players in split(game, references[sizes == design.seats], design.size)
     )
     total = np.zeros(game.shape)
-    for plays, values in play(game, portions):
-        np.add.at(total, plays.players, values)
+    for played in play(game, portions):
+        np.add.at(total, played.players, played.values)
     return total
+
+
+def exact_values(game: Game) -> Floats:
+    """The row's Shapley values, shape (outputs, players)."""
+    return exact_total(game, np.arange(len(game.sizes))).T / len(game.sizes)
 
 
 def _scored(game: Game, portions: Iterable[Plays]) -> Iterator[tuple[Plays, slice, Floats]]:

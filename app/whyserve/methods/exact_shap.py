@@ -5,7 +5,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.game import Game
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
-from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_total
+from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 
 
 class ExactShap(RowMethod[Options]):
@@ -30,11 +30,10 @@ class ExactShap(RowMethod[Options]):
     ) -> Attribution:
         values = np.empty((*outputs.shape, len(setting.players)))
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
-        references = np.arange(len(setting.background))
         diagnostics = []
         for at, row in enumerate(rows):
             game = Game(setting, row, outputs[at])
-            values[at] = exact_total(game, references).T / len(references)
+            values[at] = exact_values(game)
             prediction[at], base_value[at] = game.prediction, game.base_value
             diagnostics.append([{"evaluations": game.model_rows} for _ in outputs[at]])
         exact = np.ones(len(rows), dtype=np.bool_)

@@ -1,5 +1,7 @@
 """The rows that an importance is measured on, and predictions for altered copies of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches
@@ -35,7 +37,8 @@ class Mixer:
         model = self._model = setting.model
         self._units = units
         self._owner = setting.players.of_position
-        self._rows, self._donors, self._score = rows, donors, model.score_rows
+        self._rows, self._donors = rows, donors
+        self._score: Callable[[Floats, Units], Floats] = model.score_rows
         if max(len(rows), len(donors)) * len(model.encoding.source) <= MAX_ENCODED_CELLS:
             self._owner = self._owner[model.encoding.source]
             self._rows, self._score = model.encode(rows), model.score

@@ -1,6 +1,7 @@
 """Shapley values of any model within a budget of model rows, with error bars."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from pydantic import Field
@@ -9,12 +10,13 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.game import Game
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
-from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_total
+from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.sampling import extrapolate, refine
 
+ROUNDING = 1e-12  # relative to the predictions
 NOT_CONVERGED = (
     "kernel_shap ran out of max_evaluations before it converged to the tolerance. "
     "See each value's stderr, or raise max_evaluations."
@@ -48,13 +50,27 @@ class Answer:
 
     values: Floats  # (outputs, players)
     stderr: Floats  # NaN if the values are exact
+    converged: list[bool]  # for each output
     exact: bool = False
     warnings: tuple[str, ...] = ()
 
-    def meets(self, tolerance: float) -> list[bool]:
-        """For each output."""
-        error = np.linalg.norm(self.stderr, axis=1)
-        return (self.exact | (error <= tolerance * np.linalg.norm(self.values, axis=1))).tolist()
+    @classmethod
+    def enumerated(cls, game: Game) -> Self:
+        values = exact_values(game)
+        return cls(values, np.full_like(values, np.nan), [True] * len(values), exact=True)
+
+    @classmethod
+    def sampled(cls, game: Game, total: Estimate, tolerance: float, *warnings: str) -> Self:
+        """From an estimate of the sum of the games."""
+        mean = total * (1 / len(game.sizes))
+        scale = np.abs(game.prediction) + np.abs(game.reference_predictions).max(axis=0)
+        rounding = ROUNDING * np.where(scale > 0, scale, 1)
+        stderr = mean.stderr(rounding)
+        met = np.linalg.norm(stderr, axis=0) <= tolerance * np.linalg.norm(mean.values, axis=0)
+        met |= (stderr <= rounding).all(axis=0)  # no tolerance can be met by values of 0
+        if tolerance > 0 and not met.all():
+            warnings += (NOT_CONVERGED,)
+        return cls(mean.values.T, stderr.T, met.tolist(), warnings=warnings)
 
 
 class KernelShap(RowMethod[KernelShapOptions]):
@@ -82,17 +98,16 @@ class KernelShap(RowMethod[KernelShapOptions]):
     def explain(
         self, setting: Setting, options: KernelShapOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
-        answers, diagnostics, warnings = [], [], []
+        answers, diagnostics = [], []
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         for at, row in enumerate(rows):
             game = Game(setting, row, outputs[at])
             answer = _solve(game, options, setting.rng(row))
             prediction[at], base_value[at] = game.prediction, game.base_value
-            met = answer.meets(options.tolerance)
-            fell_short = options.tolerance > 0 and not all(met)
             answers.append(answer)
-            diagnostics.append([{"evaluations": game.model_rows, "converged": m} for m in met])
-            warnings.append([*answer.warnings, *[NOT_CONVERGED] * fell_short])
+            diagnostics.append(
+                [{"evaluations": game.model_rows, "converged": met} for met in answer.converged]
+            )
         return Attribution(
             values=np.array([answer.values for answer in answers]),
             prediction=prediction,
@@ -100,28 +115,20 @@ class KernelShap(RowMethod[KernelShapOptions]):
             exact=np.array([answer.exact for answer in answers]),
             stderr=np.array([answer.stderr for answer in answers]),
             diagnostics=diagnostics,
-            warnings=warnings,
+            warnings=[list(answer.warnings) for answer in answers],
         )
 
 
 def _solve(game: Game, options: KernelShapOptions, rng: np.random.Generator) -> Answer:
-    """Enumerate the games that the budget covers, and sample the others."""
     _check_budget(game, options.max_evaluations)
-    covered = budget.enumerable(game.sizes, options.max_evaluations - game.model_rows)
-    known = exact_total(game, np.flatnonzero(covered))
-    if covered.all():
-        return Answer(known.T / len(covered), np.full_like(known.T, np.nan), exact=True)
-
-    def answer_with(sampled: Estimate, *warnings: str) -> Answer:
-        mean = (Estimate.exact(known) + sampled) * (1 / len(covered))
-        return Answer(mean.values.T, mean.stderr().T, warnings=warnings)
-
-    others, left = np.flatnonzero(~covered), options.max_evaluations - game.model_rows
-    if not budget.reaches_all(game.sizes[others], left):
-        return answer_with(extrapolate(game, others, left, rng), BACKGROUND_SAMPLED)
-    may_stop = options.tolerance > 0
-    for answer in map(answer_with, refine(game, others, left, may_stop, rng)):
-        if may_stop and all(answer.meets(options.tolerance)):
+    rows, tolerance = options.max_evaluations - game.model_rows, options.tolerance
+    if budget.covers_all(game.sizes, rows):
+        return Answer.enumerated(game)
+    if not budget.reaches_all(game.sizes, rows):
+        return Answer.sampled(game, extrapolate(game, rows, rng), tolerance, BACKGROUND_SAMPLED)
+    for total in refine(game, rows, tolerance > 0, rng):
+        answer = Answer.sampled(game, total, tolerance)
+        if all(answer.converged):
             break
     return answer
 

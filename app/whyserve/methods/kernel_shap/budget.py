@@ -17,7 +17,6 @@ from whyserve.methods.kernel_shap.designs import largest_size, size_within
 WANTED_REPEATS = 20
 FEWEST_REPEATS = 6
 FEWEST_GAMES = 10  # when the budget reaches only some of the background
-MOST_REPEATS_IN_A_ROUND = 64  # bounds memory
 SMALLEST_ROUND = 2_000
 
 
@@ -49,6 +48,10 @@ def ample_budget(sizes: Ints) -> int:
     return _repeats(len(sizes), WANTED_REPEATS) * int(walk_costs(sizes).sum())
 
 
+def covers_all(sizes: Ints, budget: int) -> bool:
+    return bool(enumeration_costs(sizes).sum() <= budget)
+
+
 def reaches_all(sizes: Ints, budget: int) -> bool:
     return bool(2 * walk_costs(sizes).sum() <= budget)
 
@@ -62,8 +65,6 @@ def enumerable(sizes: Ints, budget: int) -> Bools:
     """The games whose share covers every coalition. Their surplus goes to the others."""
     costs, walks = enumeration_costs(sizes), walk_costs(sizes)
     chosen = sizes <= 1
-    if costs.sum() > budget and not reaches_all(sizes, budget):
-        return chosen
     while True:
         left = budget - costs[chosen].sum()
         covered = chosen | (costs * walks[~chosen].sum() <= left * walks)
@@ -72,17 +73,13 @@ def enumerable(sizes: Ints, budget: int) -> Bools:
         chosen = covered
 
 
-def first_round(sizes: Ints) -> int:
-    """Enough for designs about twice the size of a walk, which are far more accurate."""
-    return max(SMALLEST_ROUND, 2 * ample_budget(sizes))
+def next_round(sizes: Ints, spent: int, left: int) -> int:
+    """Twice what is spent so far, in such a way that no last round is a small and wasteful one.
 
-
-def next_round(sizes: Ints, left: int, wish: int) -> int:
-    """About `wish` rows, in such a way that no last round is a small and wasteful one."""
-    largest = MOST_REPEATS_IN_A_ROUND * sum(map(largest_size, sizes.tolist()))
-    if wish < largest:
-        return wish if 2 * wish <= left else left
-    return left // math.ceil(left / largest)
+    Even the first affords designs twice the size of a walk, which are far more accurate.
+    """
+    wish = max(SMALLEST_ROUND, 2 * ample_budget(sizes), 2 * spent)
+    return wish if 2 * wish <= left else left
 
 
 def allot(sizes: Ints, budget: int) -> dict[Allotment, Ints]:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.methods.intervals import widened_stderr
+
+NOISE = 1e-4  # relative to the largest value; a float32 model's rounding stays below it
+# How often two walks through a three-way interaction give the same wrong values.
+CHANCE_AGREEMENT = 1 / 3
 
 
 @dataclass(eq=False)
@@ -16,40 +21,64 @@ class Estimate:
     values: Floats
     variance: Floats
     doubt: Floats  # Σ variance² / (degrees of freedom + 2), over the parts
+    checks: Floats  # repeats after the first, over the games that showed interactions
+    sampled: Bools
+
+    @classmethod
+    def of(cls, values: Floats, variance: Floats, freedom: int) -> Estimate:
+        doubt, sampled = variance**2 / (freedom + 2), np.full(values.shape, freedom > 0)
+        return cls(values, variance, doubt, np.zeros_like(values), sampled)
 
     @classmethod
     def exact(cls, values: Floats) -> Estimate:
-        return cls(values, np.zeros_like(values), np.zeros_like(values))
+        return cls.of(values, np.zeros_like(values), 0)
 
     @classmethod
     def zero(cls, shape: tuple[int, int]) -> Estimate:
         return cls.exact(np.zeros(shape))
 
-    @classmethod
-    def of(cls, values: Floats, variance: Floats, freedom: int) -> Estimate:
-        return cls(values, variance, variance**2 / (freedom + 2))
-
     def __add__(self, other: Estimate) -> Estimate:
-        return Estimate(
-            self.values + other.values, self.variance + other.variance, self.doubt + other.doubt
-        )
+        return Estimate(*map(np.add, vars(self).values(), vars(other).values()))
 
     def __mul__(self, factor: float) -> Estimate:
-        return Estimate(self.values * factor, self.variance * factor**2, self.doubt * factor**4)
-
-    def add_games(self, players: Ints, repeats: Floats) -> None:
-        """Add the mean of each game's `repeats`, shape (games, repeats, seats, outputs)."""
-        count = repeats.shape[1]
-        games = Estimate.of(repeats.mean(axis=1), repeats.var(axis=1, ddof=1) / count, count - 1)
-        np.add.at(self.values, players, games.values)
-        np.add.at(self.variance, players, games.variance)
-        np.add.at(self.doubt, players, games.doubt)
-
-    def stderr(self) -> Floats:
-        """Widened by Student's t, so that ±1.96 of it is a 95% interval."""
-        from scipy.special import stdtrit
-
-        freedom = np.divide(
-            self.variance**2, self.doubt, out=np.full_like(self.doubt, 3), where=self.doubt > 0
+        return replace(
+            self,
+            values=self.values * factor,
+            variance=self.variance * factor**2,
+            doubt=self.doubt * factor**4,
         )
-        return np.sqrt(self.variance) * stdtrit(freedom - 2, 0.975) / 1.96
+
+    def add_at(self, players: Ints, games: Estimate) -> None:
+        """Add some games, whose arrays are (games, seats, outputs)."""
+        for total, parts in zip(vars(self).values(), vars(games).values(), strict=True):
+            np.add.at(total, players, parts)
+
+    def stderr(self, rounding: Floats) -> Floats:
+        """Such that ±1.96 of it is a 95% interval: at least `rounding`, or 0 if not sampled."""
+        seen = widened_stderr(self.variance, _freedom(self.variance**2, self.doubt))
+        stderr = np.maximum(seen, widened_stderr(*self._unseen()))
+        return np.maximum(stderr, rounding) * self.sampled
+
+    def _unseen(self) -> tuple[Floats, Floats]:
+        """For each output, the variance that few repeats may have missed, and its freedom.
+
+        A player's repeats may agree only because they missed a rare interaction. So each gets
+        at least one sample's worth of the noisy players' variance. If none is noisy, interactions
+        are only pairwise, for which every design is exact, or else all agreed by chance.
+        """
+        squares = (self.variance**2).sum(axis=0)
+        typical = _ratio(squares, self.variance.sum(axis=0))
+        freedom = _freedom(squares, self.doubt.sum(axis=0))
+        largest, checks = (self.values**2).max(axis=0), self.checks.max(axis=0)
+        all_agree = (typical <= NOISE**2 * largest) & (checks > 0)
+        by_chance = all_agree * largest * CHANCE_AGREEMENT**checks
+        return np.maximum(typical / (freedom + 1), by_chance), freedom
+
+
+def _freedom(squares: Floats, doubt: Floats) -> Floats:
+    """Satterthwaite's degrees of freedom, less the bias of putting estimates in his formula."""
+    return np.maximum(_ratio(squares, doubt) - 2, 1)
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below > 0, below, np.inf)

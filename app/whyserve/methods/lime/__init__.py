@@ -1,15 +1,13 @@
 """LIME: fit a simple surrogate to the model's predictions around a row."""
 
-from typing import Any
-
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.method import Attribution, RowMethod, Scope, Setting
-from whyserve.methods.lime.bins import BinSampler, own_sample_count
+from whyserve.methods.lime.bins import BinSampler, most_pairs
 from whyserve.methods.lime.gaussian import GaussianSampler
 from whyserve.methods.lime.linear import fit_linear
-from whyserve.methods.lime.neighborhood import Fit, Neighborhood
+from whyserve.methods.lime.neighborhood import Fit, Neighborhood, effective_samples
 from whyserve.methods.lime.options import (
     MAX_PLAYERS,
     LimeOptions,
@@ -21,6 +19,7 @@ from whyserve.methods.lime.options import (
 from whyserve.methods.lime.tree import fit_tree
 
 POOR_R2 = 0.5
+FEWEST_NEIGHBORS = 20
 PREPARE_SECONDS = 0.3
 
 POOR_FIT = (
@@ -66,7 +65,7 @@ class Lime(RowMethod[LimeOptions]):
     def cost(self, scope: Scope, options: LimeOptions) -> float:
         samples = sample_count(scope, options)
         if options.neighborhood == "bins":
-            return own_sample_count(scope, samples)  # the shared sample is paid for once
+            return most_pairs(scope, samples)  # the shared sample is paid for once
         return samples + len(scope.background) * len(scope.players)
 
     def prepare(self, setting: Setting) -> None:
@@ -75,7 +74,7 @@ class Lime(RowMethod[LimeOptions]):
         # Drawing a value takes about as long as a fast model takes to read it.
         seconds = samples * (setting.profile.seconds_per_row + 1e-7 * len(setting.players))
         if not setting.profile.remote and seconds <= PREPARE_SECONDS:
-            BinSampler(setting, samples, kernel_width(setting, options)).shared_sample()
+            BinSampler(setting, samples, kernel_width(setting, options))
 
     def explain(
         self, setting: Setting, options: LimeOptions, rows: Floats, outputs: Ints
@@ -113,20 +112,18 @@ def _fit(around: Neighborhood, options: LimeOptions) -> Fit:
     else:
         fit = fit_linear(around, options.max_features)
     for diagnostics in fit.diagnostics:
-        diagnostics["evaluations"] = around.evaluations
-        diagnostics["effective_samples"] = round(_effective_samples(around))
+        diagnostics["evaluations"] = len(around.weights) + around.contrasts.evaluations
+        diagnostics["effective_samples"] = round(effective_samples(around.weights))
     return fit
 
 
-def _effective_samples(around: Neighborhood) -> float:
-    """How many neighbours of equal weight would say as much."""
-    return float(around.weights.sum() ** 2 / (around.weights @ around.weights))
-
-
 def _warnings(around: Neighborhood, fit: Fit) -> list[str]:
+    fitted = effective_samples(around.weights) - 2 * len(around.features)
     faults = {
         POOR_FIT: any(diagnostics["r2"] < POOR_R2 for diagnostics in fit.diagnostics),
-        FLAT: around.features.any() and (around.scores == around.scores[0]).all(),
-        FEW_NEIGHBORS: _effective_samples(around) < max(20, 2 * len(around.features)),
+        FLAT: around.features.any()
+        and (around.scores == around.scores[0]).all()
+        and not fit.values.any(),
+        FEW_NEIGHBORS: min(fitted, around.contrasts.fewest_samples) < FEWEST_NEIGHBORS,
     }
     return [text for text, found in faults.items() if found]

@@ -79,10 +79,20 @@ class PlayerBins:
         self.nbytes = self._order.nbytes + self._labels.nbytes + self._ends.nbytes + 1024
 
     def find(self, row: Floats) -> tuple[int, float]:
-        """The row's bin and its share of the population; (0, 0.0) for a bin that isn't there."""
+        """The row's bin and its share of the population; (`count`, 0) if it isn't there."""
         same = (self._labels == self._label(row[None, self.positions])).all(axis=1)
+        if not same.any():
+            return self.count, 0.0
         at = int(same.argmax())
-        return at, float(same[at] * (self._ends[at + 1] - self._ends[at]) / self._ends[-1])
+        return at, float((self._ends[at + 1] - self._ends[at]) / self._ends[-1])
+
+    def confine(self, uniform: Floats, at: int, *, inside: bool) -> Floats:
+        """Points of the unit interval, squeezed into the part that draws a bin, or the rest."""
+        start, stop = self._ends[at : at + 2] / self._ends[-1]
+        if inside:
+            return start + uniform * (stop - start)
+        points = uniform * (1 - (stop - start))
+        return np.where(points < start, points, points + (stop - start))
 
     def describe(self, wording: Wording, row: Floats) -> str:
         members = zip(self._columns, self.positions.tolist(), strict=True)

@@ -1,20 +1,32 @@
 """The `bins` neighbourhood: typical rows, seen as in or out of each of the row's own bins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.method import Scope, Setting
+from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.lime.binning import PlayerBins
 from whyserve.methods.lime.conditions import Wording
-from whyserve.methods.lime.neighborhood import Neighborhood, kernel, uniform_points
-from whyserve.methods.lime.options import fewest_samples
+from whyserve.methods.lime.neighborhood import (
+    Contrasts,
+    Neighborhood,
+    effective_samples,
+    kernel,
+    uniform_points,
+)
+from whyserve.methods.lime.options import REPLICATES
 
-FEWEST_MATCHES = 24  # neighbours in the row's bin, below which its effect is guesswork
-PINNED_SHARE = 0.25  # as common as a quartile
+# With fewer neighbours than this on one side of a bin, a fit says little about it.
+LOPSIDED_SHARE = 0.02
+FEWEST_ON_A_SIDE = 50
+# Neighbours that are moved across a lopsided bin's edge, for each such player.
+FEWEST_PAIRS, MOST_PAIRS = 128, 1024
 
 
 class Binning(list[PlayerBins]):
@@ -25,12 +37,13 @@ class Binning(list[PlayerBins]):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    bins: NDArray[Any]  # (players, samples); `PlayerBins.count` stands for a pinned value
+    bins: NDArray[Any]  # (players, samples)
     scores: Floats  # (samples, all outputs)
+    rows: Floats  # (samples, width), or none if they aren't kept
 
     @property
     def nbytes(self) -> int:
-        return self.bins.nbytes + self.scores.nbytes
+        return self.bins.nbytes + self.scores.nbytes + self.rows.nbytes
 
 
 class BinSampler:
@@ -39,48 +52,72 @@ class BinSampler:
     def __init__(self, setting: Setting, samples: int, width: float) -> None:
         self._setting, self._samples, self._width = setting, samples, width
         self._binning = setting.model.prepared(("lime bins", setting.key), self._make_bins)
-        self._shared: Sample | None = None
-
-    def shared_sample(self) -> Sample:
-        if self._shared is None:
-            key = ("lime sample", self._setting.key, self._setting.seed, self._samples)
-            self._shared = self._setting.model.prepared(key, lambda: self._draw(self._samples, {}))
-        return self._shared
+        self._shared = self._sample(samples, keep_rows=False)
 
     def around(self, row: Floats, outputs: Ints) -> Neighborhood:
         own, shares = map(np.array, zip(*(bins.find(row) for bins in self._binning), strict=True))
-        rare = shares < min(FEWEST_MATCHES / self._samples, PINNED_SHARE / 4)
-        if rare.any():
-            # The shared sample says nothing of these values, so the row gets one that has them.
-            players = np.flatnonzero(rare).tolist()
-            pins = {player: row[self._binning[player].positions] for player in players}
-            own[rare] = [self._binning[player].count for player in players]
-            sample = self._draw(own_sample_count(self._setting, self._samples), pins)
-        else:
-            sample = self.shared_sample()
-        same: Bools = sample.bins == own.astype(sample.bins.dtype)[:, None]
-        matches = same.sum(axis=0, dtype=np.int16)
+        same = _in_own_bins(self._shared, own)
         wording = Wording(self._setting, row)
         conditions = [bins.describe(wording, row) for bins in self._binning]
+        contrasts = self._contrasts(row, outputs, own, shares)
         return Neighborhood(
             features=same,
             origin=1.0,
-            weights=kernel(len(same) - matches.astype(np.float64), self._width),
-            scores=sample.scores[:, outputs],
-            contrasts=np.zeros((len(outputs), len(same))),
+            weights=kernel(_mismatches(same), self._width),
+            scores=self._shared.scores[:, outputs],
+            contrasts=contrasts,
             conditions=conditions,
             describe=lambda player, low, high: conditions[player],
-            evaluations=len(matches),
-            warnings=self._warnings(same, shares),
+            warnings=[],
         )
 
-    def _warnings(self, same: Bools, shares: Floats) -> list[str]:
-        return [
-            f"No neighbour fell outside the row's bin of {self._setting.players.names[player]!r}, "
-            "so its effect is unknown and shown as 0. Raise `samples`."
-            for player in np.flatnonzero((shares > 0.5) & (shares < 1))
-            if same[player].all()
-        ]
+    def _contrasts(self, row: Floats, outputs: Ints, own: Ints, shares: Floats) -> Contrasts:
+        """The effects of bins that nearly all neighbours are in, or nearly none.
+
+        Players are drawn and weighted independently, so a coefficient is the mean change in the
+        prediction when a neighbour is moved into the bin. That can be measured in pairs.
+        """
+        limit = min(max(LOPSIDED_SHARE, FEWEST_ON_A_SIDE / self._samples), 0.1)
+        found = Contrasts.of((np.minimum(shares, 1 - shares) < limit) & (shares < 1), len(outputs))
+        players = np.flatnonzero(found.measured)
+        if not len(players):
+            return found
+        pairs = min(max(_pair_budget(self._samples) // len(players), FEWEST_PAIRS), MOST_PAIRS)
+        places = np.arange(MOST_PAIRS).reshape(REPLICATES, -1)[:, : pairs // REPLICATES].ravel()
+        same, before = _in_own_bins(self._anchors, own)[:, places], self._anchors.scores[places]
+        mismatches = _mismatches(same)
+        for player, after in self._moved(row, players, own, shares < 0.5, places):
+            rare = shares[player] < 0.5
+            weights = kernel(np.where(same[player] == rare, np.inf, mismatches), self._width)
+            changes = (after - before)[:, outputs] * (1 if rare else -1)
+            found.values[:, player], found.stderr[:, player] = _weighted_mean(changes, weights)
+            found.fewest_samples = min(found.fewest_samples, effective_samples(weights))
+        found.evaluations = len(players) * len(places)
+        return found
+
+    def _moved(
+        self, row: Floats, players: Ints, own: Ints, inward: Bools, places: Ints
+    ) -> Iterator[tuple[int, Floats]]:
+        """For each player, the scores of these anchors with it moved into or out of its bin."""
+        setting, anchors = self._setting, self._anchors.rows[places]
+        rng, each = np.random.default_rng([setting.seed, REPLICATES]), len(places) // REPLICATES
+        strata = rng.permuted(np.tile(np.arange(each), (REPLICATES, 1)), axis=1).ravel()
+        points = (strata + rng.random(len(places))) / each
+        for batch in batches(len(players), len(places) * max(len(row), len(setting.model.outputs))):
+            moved = np.tile(anchors, (len(players[batch]), 1, 1))
+            for rows, player in zip(moved, players[batch], strict=True):
+                bins = self._binning[player]
+                if own[player] == bins.count:
+                    rows[:, bins.positions] = row[bins.positions]
+                else:
+                    confined = bins.confine(points, own[player], inside=inward[player])
+                    rows[:, bins.positions] = bins.draw(setting.population, confined)[1]
+            scores = setting.model.score_rows(moved.reshape(-1, len(row)), setting.units)
+            yield from zip(players[batch], np.split(scores, len(moved)), strict=True)
+
+    @cached_property
+    def _anchors(self) -> Sample:
+        return self._sample(MOST_PAIRS, keep_rows=True)
 
     def _make_bins(self) -> Binning:
         setting, players = self._setting, self._setting.players
@@ -89,27 +126,47 @@ class BinSampler:
             for at in range(len(players))
         )
 
-    def _draw(self, samples: int, pins: dict[int, Floats]) -> Sample:
-        """`pins` gives players a value that a fixed share of the neighbours take."""
-        setting = self._setting
+    def _sample(self, samples: int, *, keep_rows: bool) -> Sample:
+        key = ("lime sample", self._setting.key, self._setting.seed, samples, keep_rows)
+        return self._setting.model.prepared(key, lambda: self._draw(samples, keep_rows))
+
+    def _draw(self, samples: int, keep_rows: bool) -> Sample:
+        setting, width = self._setting, self._setting.profile.schema.width
         dtype = np.min_scalar_type(max(bins.count for bins in self._binning))
         drawn = np.empty((len(self._binning), samples), dtype)
         scores = np.empty((samples, len(setting.model.outputs)))
+        rows = np.empty((samples * keep_rows, width))
         for place, uniform in uniform_points(setting, samples):
-            columns = np.empty((setting.profile.schema.width, uniform.shape[1]))
+            columns = np.empty((width, uniform.shape[1]))
             for player, (bins, points) in enumerate(zip(self._binning, uniform, strict=True)):
-                if player in pins:
-                    pinned = points >= 1 - PINNED_SHARE
-                    unpinned = np.where(pinned, 0.5, points / (1 - PINNED_SHARE))
-                    which, values = bins.draw(setting.population, unpinned)
-                    which[pinned], values[pinned] = bins.count, pins[player]
-                else:
-                    which, values = bins.draw(setting.population, points)
-                drawn[player, place], columns[bins.positions] = which, values.T
+                drawn[player, place], values = bins.draw(setting.population, points)
+                columns[bins.positions] = values.T
             scores[place] = setting.model.score_rows(np.ascontiguousarray(columns.T), setting.units)
-        return Sample(drawn, scores)
+            if keep_rows:
+                rows[place] = columns.T
+        return Sample(drawn, scores, rows)
 
 
-def own_sample_count(scope: Scope, samples: int) -> int:
-    """The size of a sample that serves one row only."""
-    return min(samples, max(samples // 8, 5000, 2 * fewest_samples(scope)))
+def most_pairs(scope: Scope, samples: int) -> int:
+    """The most neighbours that are scored for one row alone."""
+    return max(_pair_budget(samples), FEWEST_PAIRS * len(scope.players))
+
+
+def _pair_budget(samples: int) -> int:
+    return samples // 8
+
+
+def _in_own_bins(sample: Sample, own: Ints) -> Bools:
+    return sample.bins == own.astype(sample.bins.dtype)[:, None]
+
+
+def _mismatches(same: Bools) -> Floats:
+    return len(same) - same.sum(axis=0, dtype=np.int16).astype(np.float64)
+
+
+def _weighted_mean(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Over the first axis, with its standard error from the replicates' disagreement."""
+    shares = weights / weights.sum()
+    mean = shares @ values
+    pulls = ((values - mean) * shares[:, None]).reshape(REPLICATES, -1, len(mean)).sum(axis=1)
+    return mean, widened_stderr(REPLICATES * pulls.var(axis=0, ddof=1), REPLICATES - 1)

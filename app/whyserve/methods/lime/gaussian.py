@@ -7,7 +7,7 @@ from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.game import Game
 from whyserve.core.method import Setting
 from whyserve.methods.lime.conditions import Wording, all_of
-from whyserve.methods.lime.neighborhood import Neighborhood, kernel, uniform_points
+from whyserve.methods.lime.neighborhood import Contrasts, Neighborhood, kernel, uniform_points
 from whyserve.methods.lime.options import LimeOptions
 
 
@@ -30,13 +30,13 @@ class GaussianSampler:
     def around(self, row: Floats, outputs: Ints) -> Neighborhood:
         setting, players = self._setting, self._setting.players
         steps_show = self._scale * self._units > self._precision * np.abs(row)  # false for a gap
-        stuck = players.total(1.0 * (setting.profile.schema.discrete | ~steps_show)) > 0
+        stuck = players.total(np.where(setting.profile.schema.discrete | ~steps_show, 1.0, 0)) > 0
         offsets = self._noise * np.where(stuck, 0, self._scale).astype(np.float32)[:, None]
         scores = np.empty((offsets.shape[1], len(outputs)))
         for batch in batches(len(scores), max(len(row), len(setting.model.outputs))):
             moved = row + np.multiply(offsets[players.of_position, batch].T, self._units, order="C")
             scores[batch] = setting.model.score_rows(moved, setting.units)[:, outputs]
-        contrasts, evaluations = self._contrasts(row, outputs, stuck)
+        contrasts = self._contrasts(row, outputs, stuck)
         wording = Wording(setting, row)
 
         def condition(player: int) -> str:
@@ -60,21 +60,22 @@ class GaussianSampler:
             contrasts=contrasts,
             conditions=[condition(player) for player in range(len(players))],
             describe=describe,
-            evaluations=len(scores) + evaluations,
-            warnings=[NO_SLOPE] * bool(contrasts.any()),
+            warnings=[NO_SLOPE] * bool(contrasts.values.any()),
         )
 
-    def _contrasts(self, row: Floats, outputs: Ints, stuck: Bools) -> tuple[Floats, int]:
+    def _contrasts(self, row: Floats, outputs: Ints, stuck: Bools) -> Contrasts:
         """For stuck players, the prediction less its mean under the background's other values."""
-        contrasts = np.zeros((len(outputs), len(stuck)))
+        contrasts = Contrasts.of(stuck, len(outputs))
         if not stuck.any():
-            return contrasts, 0
+            return contrasts
         game = Game(self._setting, row, outputs)
         for player in np.flatnonzero(stuck & game.differs.any(axis=0)):
             others = np.flatnonzero(game.differs[:, player])
             masks = np.broadcast_to(np.arange(len(stuck)) != player, (len(others), len(stuck)))
-            contrasts[:, player] = (game.prediction - game.against(masks, others)).mean(axis=0)
-        return contrasts, game.evaluations
+            changes = game.prediction - game.against(masks, others)
+            contrasts.values[:, player] = changes.mean(axis=0)
+        contrasts.evaluations = game.evaluations
+        return contrasts
 
 
 NO_SLOPE = (

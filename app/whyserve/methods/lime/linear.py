@@ -1,8 +1,10 @@
 """The linear surrogate: weighted least squares, from moments gathered block by block."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whyserve.core.arrays import Floats
 from whyserve.methods.intervals import widened_stderr
@@ -10,6 +12,7 @@ from whyserve.methods.lime.neighborhood import (
     Fit,
     Neighborhood,
     centred_scores,
+    effective_samples,
     largest,
     replicates,
 )
@@ -25,9 +28,9 @@ BLOCK_CELLS = 2**16  # stays in the processor's cache
 def fit_linear(around: Neighborhood, max_features: int | None) -> Fit:
     from scipy.linalg import cho_factor, cho_solve
 
-    weights = around.weights / around.weights.sum()
+    design = _Design(around)
     mean_score, targets = centred_scores(around)
-    gram, products, means = _moments(around, weights, targets)
+    gram, products, means = design.moments(targets)
     variances = gram.diagonal().copy()
     flat = variances <= 1e-12 * (variances + means**2)
     gram[flat], gram[:, flat], products[flat] = 0, 0, 0
@@ -39,54 +42,68 @@ def fit_linear(around: Neighborhood, max_features: int | None) -> Fit:
 
     # How far each replicate pulls the solution. Unlike a fit of its own, this needs no
     # more samples than players in a replicate.
-    pulls = np.zeros((REPLICATES, *slopes.shape))
-    for replicate, place, block in _blocks(around):
-        misfit = (targets[place] - block.T @ slopes + means @ slopes) * weights[place, None]
-        pulls[replicate] += block @ misfit - np.outer(means, misfit.sum(axis=0))
-    for pull in pulls:
-        pull[:] = cho_solve(factor, pull * ~flat[:, None])
+    misfits = design.misfits(targets + means @ slopes, slopes, means)
+    pulls = np.array([cho_solve(factor, misfit * ~flat[:, None]) for misfit in misfits])
     # Residuals of a fit are smaller than its errors, by the share of the sample that it uses up.
-    used = min((1 + np.count_nonzero(~flat)) * float(weights @ weights), 0.99)
+    used = min((1 + np.count_nonzero(~flat)) / effective_samples(around.weights), 0.99)
     stderr = widened_stderr(REPLICATES * pulls.var(axis=0, ddof=1).T / (1 - used), REPLICATES - 1)
 
+    around.contrasts.overrule(slopes.T, stderr)
     # Players are drawn and weighted independently, so dropping some needs no second fit.
-    kept = largest(slopes.T + around.contrasts, max_features)
+    kept = largest(slopes.T, max_features)
     slopes *= kept.T
     explained = (slopes * (2 * products - gram @ slopes)).sum(axis=0)
-    totals = weights @ targets**2
+    totals = design.weights @ targets**2
     r2 = np.divide(explained, totals, out=np.ones_like(totals), where=totals > 0)
     return Fit(
-        values=slopes.T + around.contrasts * kept,
+        values=slopes.T,
         stderr=stderr * kept,
-        intercept=mean_score - means @ slopes,
-        diagnostics=[{"r2": min(value, 1.0)} for value in r2.tolist()],
+        intercept=mean_score - (means + design.shift[:, 0]) @ slopes,
+        diagnostics=[{"r2": value} for value in r2.clip(0, 1).tolist()],
     )
 
 
-def _moments(
-    around: Neighborhood, weights: Floats, targets: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The features' weighted covariance, their covariance with the targets, and their means."""
-    from scipy.linalg.blas import dsyrk
+class _Design:
+    """The features less `shift`, as floats."""
 
-    count = len(around.features)
-    roots = np.sqrt(weights)
-    sides = np.column_stack([targets, np.ones(len(weights))]) * roots[:, None]
-    gram, products = np.zeros((count, count), order="F"), np.zeros((count, sides.shape[1]))
-    for _, place, block in _blocks(around):
-        block *= roots[place]
-        gram = dsyrk(1.0, block.T, beta=1.0, c=gram, trans=1, overwrite_c=True)
-        products += block @ sides[place]
-    means = products[:, -1]
-    gram += np.triu(gram, 1).T
-    gram -= np.outer(means, means)
-    return gram, products[:, :-1], means
+    def __init__(self, around: Neighborhood) -> None:
+        self._features = features = around.features
+        self.weights = around.weights / around.weights.sum()
+        self.shift: NDArray[Any] = np.zeros((len(features), 1))
+        if features.dtype == bool and effective_samples(self.weights) > len(self.weights) / 4:
+            # Indicators that are mostly 0, under even weights, lose nothing in single precision.
+            self.shift = features[:, :64].mean(axis=1, keepdims=True, dtype=np.float32).round()
 
+    def moments(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
+        """The weighted covariance, the covariance with the targets, and the means."""
+        count, roots = len(self._features), np.sqrt(self.weights)
+        size = np.abs(targets).max(axis=0).clip(1e-300)
+        sides = np.column_stack([targets / size * roots[:, None], roots]).astype(self.shift.dtype)
+        gram, products = np.zeros((count, count)), np.zeros((count, sides.shape[1]))
+        for _, place, block in self._blocks():
+            block *= sides[place, -1].copy()  # contiguous, to be read once for each player
+            gram += block @ block.T
+            products += block @ sides[place]
+        means = products[:, -1]
+        gram -= np.outer(means, means)
+        return gram, products[:, :-1] * size, means
 
-def _blocks(around: Neighborhood) -> Iterator[tuple[int, slice, Floats]]:
-    """The features as floats, with each block's replicate and place."""
-    step = max(256, BLOCK_CELLS // len(around.features))
-    for replicate, part in enumerate(replicates(len(around.weights))):
-        for start in range(part.start, part.stop, step):
-            place = slice(start, min(start + step, part.stop))
-            yield replicate, place, around.features[:, place].astype(np.float64)
+    def misfits(self, targets: Floats, slopes: Floats, means: Floats) -> Floats:
+        """Each replicate's part of the covariance of the features with the residuals."""
+        size = np.abs(targets).max(axis=0).clip(1e-300)
+        targets, slopes = targets / size, (slopes / size).astype(self.shift.dtype)
+        parts = np.zeros((REPLICATES, *slopes.shape))
+        for replicate, place, block in self._blocks():
+            misfit = (targets[place] - block.T @ slopes) * self.weights[place, None]
+            parts[replicate] += block @ misfit.astype(block.dtype) - np.outer(means, misfit.sum(0))
+        return parts * size
+
+    def _blocks(self) -> Iterator[tuple[int, slice, NDArray[Any]]]:
+        """With each block's replicate and place."""
+        step = max(1024, BLOCK_CELLS // len(self._features))
+        for replicate, part in enumerate(replicates(len(self.weights))):
+            for start in range(part.start, part.stop, step):
+                place = slice(start, min(start + step, part.stop))
+                block = self._features[:, place].astype(self.shift.dtype)
+                block -= self.shift
+                yield replicate, place, block

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +13,36 @@ from whyserve.core.method import Setting
 from whyserve.methods.lime.options import REPLICATES
 
 
+@dataclass(eq=False)
+class Contrasts:
+    """Effects that a surrogate can't see, measured by changing one player at a time."""
+
+    measured: Bools  # (players,)
+    values: Floats  # (outputs, players)
+    stderr: Floats
+    evaluations: int = 0
+    fewest_samples: float = np.inf  # the least effective sample behind any of them
+
+    @classmethod
+    def of(cls, measured: Bools, outputs: int) -> Self:
+        return cls(measured, np.zeros((outputs, len(measured))), np.zeros((outputs, len(measured))))
+
+    def overrule(self, values: Floats, stderr: Floats) -> None:
+        """Put these effects in the place of a surrogate's own."""
+        np.copyto(values, self.values, where=self.measured)
+        np.copyto(stderr, self.stderr, where=self.measured)
+
+
 @dataclass(frozen=True, eq=False)
 class Neighborhood:
     features: NDArray[Any]  # (players, samples): what the surrogate sees of each neighbour
     origin: float  # what it sees of the row itself, for every player
     weights: Floats  # (samples,)
     scores: Floats  # (samples, outputs)
-    contrasts: Floats  # (outputs, players): effects measured without the surrogate, else 0
+    contrasts: Contrasts
     conditions: list[str]  # what each player's value is the effect of
     # A player's feature between two bounds, in words.
     describe: Callable[[int, float, float], str]
-    evaluations: int
     warnings: list[str]
 
 
@@ -65,6 +84,11 @@ def uniform_points(setting: Setting, samples: int) -> Iterator[tuple[slice, Floa
 def kernel(squared_distances: Floats, width: float) -> Floats:
     """Weights relative to the closest neighbour's, so that they can't all round to zero."""
     return np.exp((squared_distances.min() - squared_distances) / (2 * width**2))
+
+
+def effective_samples(weights: Floats) -> float:
+    """How many neighbours of equal weight would say as much."""
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def largest(values: Floats, count: int | None) -> Bools:

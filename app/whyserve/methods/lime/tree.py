@@ -29,7 +29,7 @@ def fit_tree(around: Neighborhood, max_depth: int, max_features: int | None) -> 
     features = np.divide(around.features.T, size, dtype=np.float32, order="F")
     origin = np.full((1, features.shape[1]), around.origin / size, np.float32)
     depth = min(max_depth, max_features or max_depth)
-    values, stderr = np.zeros((2, *around.contrasts.shape))
+    values, stderr = np.zeros((2, *around.contrasts.values.shape))
     diagnostics = []
     for output, target in enumerate(targets.T):
         spread = float(np.abs(target).max()) or 1.0
@@ -50,7 +50,7 @@ def fit_tree(around: Neighborhood, max_depth: int, max_features: int | None) -> 
                 "rule_prediction": float(mean_score[output] + values[output].sum()),
             }
         )
-    values += around.contrasts
+    around.contrasts.overrule(values, stderr)
     kept = largest(values, max_features)
     return Fit(values * kept, stderr * kept, mean_score, diagnostics)
 
