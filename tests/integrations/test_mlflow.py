@@ -3,6 +3,7 @@
 import importlib
 import sys
 
+import catboost
 import lightgbm
 import mlflow
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import torch
 import xgboost
 import yaml
+from skl2onnx import to_onnx
 from sklearn.linear_model import LinearRegression
 
 from tests.integrations.applicants import (
@@ -113,6 +115,19 @@ def test_lightgbm_needs_no_trust(lab, tmp_path, as_booster):
     model = model.booster_ if as_booster else model
     folder = save("lightgbm", model, tmp_path / "m", **options)
     assert_like_the_live_model(lab, folder, model, table, "tree_shap")
+
+
+def test_catboost_keeps_tree_shap(lab, tmp_path):
+    table, labels = as_numbers(applicants()[0]), applicants()[1]
+    model = catboost.CatBoostClassifier(5, verbose=0, thread_count=1, allow_writing_files=False)
+    folder = save("catboost", model.fit(table, labels), tmp_path / "m")
+    assert_like_the_live_model(lab, folder, model, table, "tree_shap")
+
+
+def test_onnx_is_opened(lab, numbers, tmp_path):
+    model = to_onnx(linear(numbers, [1, 2, 3]), numbers[:1])
+    folder = save("onnx", model, tmp_path / "m")
+    assert_like_the_live_model(lab, folder, model, numbers, "exact_shap")
 
 
 @pytest.mark.parametrize("serialization", ["pt2", "pickle"])

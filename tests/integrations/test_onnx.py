@@ -31,9 +31,8 @@ def graph(text):
 
 
 def weighted_sum(rows="N"):
-    return graph(
-        f"(float[{rows}, 3] x) => (float[{rows}] y) <float[3] w = {{1, 2, 3}}> {{ y = MatMul(x, w) }}"
-    )
+    signature = f"(float[{rows}, 3] x) => (float[{rows}] y)"
+    return graph(signature + " <float[3] w = {1, 2, 3}> { y = MatMul(x, w) }")
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +152,7 @@ def test_a_tensor_input_with_logits_is_a_classifier(lab):
 
 
 @pytest.mark.parametrize("place", ["initializer", "attribute"])
-def test_external_data_is_refused(lab, numbers, tmp_path, monkeypatch, place):
+def test_external_data_is_read_only_with_trust(lab, numbers, tmp_path, monkeypatch, place):
     model = weighted_sum()
     weights = onnx.numpy_helper.from_array(np.float32([1, 2, 3]), "w")
     del model.graph.initializer[:]
@@ -165,6 +164,9 @@ def test_external_data_is_refused(lab, numbers, tmp_path, monkeypatch, place):
     onnx.save(model, "m.onnx", save_as_external_data=True, size_threshold=0, convert_attribute=True)
     with pytest.raises(InvalidInput, match="keeps data in other files"):
         lab.register("m.onnx", numbers)
+    model_id = lab.register("m.onnx", numbers, trust=True)
+    monkeypatch.undo()
+    assert lab.explain(model_id, [[1, 1, 1]])["explanations"][0]["prediction"] == 6
 
 
 @pytest.mark.parametrize("content", [b"", b"not a model", weighted_sum().SerializeToString()[:-9]])

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.integrations.explainer import Explainer
 from tests.integrations.model_server import ModelServer, Reply, read_rows
 from tests.support.lab import attributions
-from tests.support.servers import WHYSERVE, Process, Server, free_port, wait_until
+from tests.support.servers import wait_until
 from whyserve.cli.kserve import with_command
 
 WEIGHTS = np.array([1.0, 2.0, 3.0])
@@ -25,16 +26,6 @@ def assert_true_values(result, rows):
     np.testing.assert_allclose(attributions(result), (rows - TABLE.mean().to_numpy()) * WEIGHTS)
 
 
-class Explainer(Server):
-    """Started as KServe starts a container: its own flags come after the manifest's args."""
-
-    def __init__(self, *arguments, predictor, env):
-        port = free_port()
-        added = ["--model_name", "m", "--predictor_host", predictor, "--http_port", port]
-        Process.__init__(self, [*WHYSERVE, *arguments, *added, "--workers", 1], env)
-        self.connect(port)
-
-
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     folder, predictor = tmp_path_factory.mktemp("explainer"), ModelServer()
@@ -46,7 +37,7 @@ def deployment(tmp_path_factory):
     keys = {"WHYSERVE_API_KEYS": "user-key", "WHYSERVE_ADMIN_KEYS": "admin-key"}
     with ExitStack() as running:
         running.callback(predictor.stop)
-        server = running.enter_context(Explainer(*flags, predictor=address, env=keys))
+        server = running.enter_context(Explainer("m", address, *flags, env=keys))
         server.http.headers.update(USER)
         yield server, predictor
 

@@ -86,7 +86,8 @@ def test_a_tensor_keeps_its_shape(lab, model_server, protocol):
 def test_a_server_that_takes_only_arrays_gets_them(lab, model_server, numbers, protocol):
     table = pd.DataFrame(numbers, columns=["a", "b", "c"])
     model_server.predict = lambda rows: rows[:, :] @ WEIGHTS
-    assert_linear(lab, lab.register(None, table, remote=model_server.remote(protocol)), table)
+    with pytest.warns(UserWarning, match="the model's own order"):
+        assert_linear(lab, lab.register(None, table, remote=model_server.remote(protocol)), table)
 
 
 def test_columns_go_by_name_when_the_server_takes_both(lab, model_server, numbers):
@@ -114,6 +115,7 @@ def test_a_server_that_refuses_null_gets_nan(lab, model_server, numbers):
     assert lab.explain(model_id, [[1, None, 2]])["explanations"][0]["prediction"] == 10
 
 
+@pytest.mark.filterwarnings("ignore:.*without column names")
 def test_v2_metadata_gives_the_inputs_name_and_type(lab, model_server, numbers):
     def answer(body):
         (tensor,) = body["inputs"]

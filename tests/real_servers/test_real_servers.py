@@ -5,18 +5,16 @@ run.sh installs the servers and runs these.
 
 import json
 import os
-import signal
-import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import joblib
 import mlflow
 import numpy as np
 import pytest
-import tenacity
 from sklearn.ensemble import RandomForestRegressor
 
 from tests.integrations.applicants import (
@@ -25,7 +23,10 @@ from tests.integrations.applicants import (
     awkward_rows,
     scorecard,
 )
+from tests.integrations.explainer import Explainer
 from tests.support.data import breast_cancer
+from tests.support.lab import as_json
+from tests.support.servers import Process, Server, free_port
 from whyserve import RemoteModelError
 
 HERE = Path(__file__).parent
@@ -37,38 +38,16 @@ METHODS = {
 }
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+class ThirdPartyServer(Process):
+    def __init__(self, environment, command, ready_url, folder):
+        path = f"{ENVIRONMENTS / environment / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        super().__init__(command, {"PATH": path, "MLFLOW_DISABLE_TELEMETRY": "true"}, folder)
+        self.ready_url = ready_url
 
-
-@contextmanager
-def serving(environment, command, ready_url, folder, **variables):
-    programs = ENVIRONMENTS / environment / "bin"
-    variables["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
-    with (folder / "server.log").open("w+") as log:
-        server = subprocess.Popen(
-            list(map(str, command)),
-            cwd=folder,
-            env=os.environ | variables,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-        try:
-            for attempt in tenacity.Retrying(
-                retry=tenacity.retry_if_exception_type(httpx.HTTPError),
-                wait=tenacity.wait_fixed(0.5),
-                stop=tenacity.stop_after_delay(180),
-            ):
-                with attempt:
-                    assert server.poll() is None, (folder / "server.log").read_text()
-                    httpx.get(ready_url, trust_env=False).raise_for_status()
-            yield
-        finally:
-            if server.poll() is None:
-                os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
+    def is_ready(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(self.ready_url, trust_env=False).is_success
+        return False
 
 
 @contextmanager
@@ -78,21 +57,23 @@ def mlflow_serving(folder, model, **options):
     )
     port = free_port()
     command = ["mlflow", "models", "serve", "-m", "model", "--env-manager", "local", "-p", port]
+    command += ["--host", "127.0.0.1"]
     base = f"http://127.0.0.1:{port}"
-    with serving("mlflow", command, f"{base}/ping", folder, MLFLOW_DISABLE_TELEMETRY="true"):
+    with ThirdPartyServer("mlflow", command, f"{base}/ping", folder):
         yield {"url": f"{base}/invocations", "protocol": "mlflow"}
 
 
-def forest():
+def forest(seed=0):
     table = breast_cancer()[0].to_numpy()
-    model = RandomForestRegressor(10, max_depth=4, random_state=0)
+    model = RandomForestRegressor(10, max_depth=4, random_state=seed)
     return model.fit(table[:, 1:6], table[:, 0]), table[:, 1:6]
 
 
 @pytest.fixture(scope="module")
 def mlserver(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("mlserver"), free_port()
-    for name, model in {"credit": scorecard(), "forest": forest()[0]}.items():
+    models = {"credit": scorecard(), "forest": forest()[0], "retrained": forest()[0]}
+    for name, model in models.items():
         (folder / name).mkdir()
         joblib.dump(model, folder / name / "model.joblib")
         settings = {"name": name, "implementation": "mlserver_sklearn.SKLearnModel"}
@@ -102,8 +83,8 @@ def mlserver(tmp_path_factory):
     settings |= {"metrics_endpoint": None, "parallel_workers": 0}
     (folder / "settings.json").write_text(json.dumps(settings))
     base = f"http://127.0.0.1:{port}/v2/models"
-    with serving("mlserver", ["mlserver", "start", "."], f"{base}/credit/ready", folder):
-        yield base
+    with ThirdPartyServer("mlserver", ["mlserver", "start", "."], f"{base}/credit/ready", folder):
+        yield SimpleNamespace(models=base, folder=folder)
 
 
 @pytest.fixture(scope="module")
@@ -113,8 +94,15 @@ def kserve(tmp_path_factory):
     flags = ["--model_name", "credit", "--model_file", "model.joblib", "--http_port", port]
     base = f"http://127.0.0.1:{port}"
     command = ["python", HERE / "kserve_predictor.py", *flags]
-    with serving("kserve", command, f"{base}/v1/models/credit", folder):
+    with ThirdPartyServer("kserve", command, f"{base}/v1/models/credit", folder):
         yield base
+
+
+def without_missing_strings():
+    """KServe's pandas 2 hands a missing string to the model as None, which is another input."""
+    table, labels = applicants()
+    whole = table[["Home", "Job"]].notna().all(axis=1)
+    return table[whole], labels[whole], awkward_rows().dropna(subset="Home")
 
 
 def assert_like_the_local_scorecard(lab, remote, table, labels, rows):
@@ -149,28 +137,50 @@ def test_mlflow_serving_labels_is_told_how_to_serve_scores(lab, tmp_path):
 
 
 def test_mlserver_gives_the_local_explanations(lab, mlserver):
-    remote = {"url": f"{mlserver}/credit/infer", "protocol": "v2"}
+    remote = {"url": f"{mlserver.models}/credit/infer", "protocol": "v2"}
     assert_like_the_local_scorecard(lab, remote, *applicants(), awkward_rows())
 
 
 def test_mlserver_on_an_array_gives_the_local_tree_shap(lab, mlserver):
     model, table = forest()
-    remote = {"url": f"{mlserver}/forest/infer", "protocol": "v2"}
+    remote = {"url": f"{mlserver.models}/forest/infer", "protocol": "v2"}
     assert_same_explanations(
         lab.explain(lab.register(None, table, remote=remote), table[:3]),
         lab.explain(lab.register(model, table), table[:3], method="tree_shap"),
     )
 
 
+def test_a_model_that_mlserver_reloads_is_not_answered_from_the_cache(lab, mlserver):
+    table, url = forest()[1], f"{mlserver.models}/retrained"
+    lab.registry.register("m", None, table, remote={"url": f"{url}/infer", "protocol": "v2"})
+    body = {"model_id": "m", "instances": table[:1].tolist()}
+    with Server(lab.registry.path) as server:
+        assert [server.explain(**body)["explanations"][0]["cached"] for _ in "12"] == [False, True]
+        joblib.dump(forest(seed=1)[0], mlserver.folder / "retrained" / "model.joblib")
+        reload = url.replace("/v2/", "/v2/repository/") + "/load"
+        httpx.post(reload, trust_env=False, timeout=60).raise_for_status()
+        reply = server.http.post("/explain", json=body)
+    assert (reply.status_code, reply.json()["code"]) == (502, "remote_model_changed")
+
+
 @pytest.mark.parametrize(
     ("protocol", "path"), [("v1", "v1/models/credit:predict"), ("v2", "v2/models/credit/infer")]
 )
 def test_kserve_gives_the_local_explanations(lab, kserve, protocol, path):
-    # KServe's pandas 2 hands a missing string to the model as None, which is another input.
-    table, labels = (
-        part[applicants()[0][["Home", "Job"]].notna().all(axis=1)] for part in applicants()
-    )
     remote = {"url": f"{kserve}/{path}", "protocol": protocol, "batch_size": 128}
-    assert_like_the_local_scorecard(
-        lab, remote, table, labels, awkward_rows().dropna(subset="Home")
-    )
+    assert_like_the_local_scorecard(lab, remote, *without_missing_strings())
+
+
+def test_kserves_client_calls_our_explainer_of_kserves_predictor(lab, kserve, tmp_path):
+    table, _, rows = without_missing_strings()
+    spec = {"outputs": ["bad", "good"], "background": 10}
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    flags = ["--data", tmp_path / "rows.csv", "--spec", tmp_path / "spec.json"]
+    flags += ["--registry", tmp_path / "explainer"]
+    with Explainer("credit", kserve.removeprefix("http://"), *flags) as explainer:
+        client = [ENVIRONMENTS / "kserve/bin/python", HERE / "kserve_client.py"]
+        body = json.dumps({"instances": as_json(rows)})
+        reply = subprocess.check_output([*client, explainer.url, "credit", body])
+    local = lab.explain(lab.register(scorecard(), table, **spec), rows, units="probability")
+    assert_same_explanations(json.loads(reply.splitlines()[-1]), local)

@@ -13,8 +13,8 @@ from whyserve.formats.base import Source
 from whyserve.formats.catboost import read_catboost
 from whyserve.formats.lightgbm import read_lightgbm
 from whyserve.formats.mlflow import is_mlflow, open_mlflow
-from whyserve.formats.onnx import read_onnx
-from whyserve.formats.sklearn import read_skops
+from whyserve.formats.onnx import read_onnx, read_trusted_onnx
+from whyserve.formats.sklearn import read_skops, read_trusted_skops
 from whyserve.formats.torch import read_exported, read_pickled_module
 from whyserve.formats.xgboost import read_xgboost
 
@@ -24,14 +24,15 @@ class Reader:
     suffixes: tuple[str, ...]
     read: Callable[[Path], Any]
     runs_code: bool = False
+    read_trusted: Callable[[Path], Any] | None = None  # takes files that `read` refuses
 
 
 READERS: list[Reader] = [
-    Reader((".skops",), read_skops),
+    Reader((".skops",), read_skops, read_trusted=read_trusted_skops),
     Reader((".json", ".ubj"), read_xgboost),
     Reader((".txt", ".lgb"), read_lightgbm),
     Reader((".cbm", ".cb"), read_catboost),
-    Reader((".onnx",), read_onnx),
+    Reader((".onnx",), read_onnx, read_trusted=read_trusted_onnx),
     Reader((".joblib", ".pkl", ".pickle"), joblib.load, runs_code=True),
     Reader((".pt2",), read_exported, runs_code=True),
     Reader((".pt", ".pth"), read_pickled_module, runs_code=True),
@@ -71,7 +72,7 @@ def read_file(path: Path, *, trust: bool) -> Any:
             code="untrusted_model_file",
         )
     try:
-        return reader.read(path)
+        return (reader.read_trusted if trust and reader.read_trusted else reader.read)(path)
     except WhyserveError:
         raise
     except Exception as error:

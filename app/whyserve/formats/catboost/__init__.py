@@ -35,5 +35,8 @@ class CatBoostFormat(TabularFormat):
         last.save_model(str(folder / _FILE))
         return {}
 
+    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
+        return last.predict(inputs, prediction_type="RawFormulaVal", thread_count=1), True
+
     def load_head(self, folder: Path, settings: Settings) -> Head:
         return CatBoostHead(read_catboost(folder / _FILE))

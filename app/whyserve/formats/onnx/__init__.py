@@ -27,6 +27,11 @@ def read_onnx(path: Path) -> Any:
     return require("onnx", "onnx").load_model_from_string(path.read_bytes())
 
 
+def read_trusted_onnx(path: Path) -> Any:
+    """With any weights that it keeps in files beside it."""
+    return require("onnx", "onnx").load_model(path, format="protobuf")
+
+
 class Session:
     def __init__(self, path: Path, schema: Schema, feeds: list[Feed]) -> None:
         runtime = require("onnxruntime", "onnx")

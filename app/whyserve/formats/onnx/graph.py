@@ -14,8 +14,9 @@ def check_self_contained(model: Any) -> None:
         external = kind == "TensorProto" and (part.data_location or part.external_data)
         if external or (kind == "NodeProto" and part.op_type == "EPContext"):
             raise InvalidInput(
-                "This ONNX model keeps data in other files, which whyserve doesn't read. Save it "
-                'as one file: onnx.save(onnx.load(path), "whole.onnx").',
+                "This ONNX model keeps data in other files. Register its path with --trust "
+                "(trust=True in Python), or save it as one file: "
+                'onnx.save(onnx.load(path), "whole.onnx").',
                 code="unsupported_model",
             )
 

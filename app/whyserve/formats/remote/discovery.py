@@ -123,8 +123,12 @@ def _layouts(transport: Transport, schema: Schema, declared: dict[str, Any]) -> 
     if schema.tensor_shape or remote.input_name or one_tensor:
         return ["arrays"]
     named: list[Layout] = ["columns", "lists"] if remote.protocol == "v1" else ["columns"]
-    unnamed = schema.names == tuple(f"x{at}" for at in range(schema.width))
-    return ["arrays", *named] if unnamed and len(declared) < 2 else [*named, "arrays"]
+    return [*named, "arrays"] if has_names(schema) or len(declared) > 1 else ["arrays", *named]
+
+
+def has_names(schema: Schema) -> bool:
+    """Whether the data came with column names of its own."""
+    return not schema.tensor_shape and schema.names != tuple(f"x{n}" for n in range(schema.width))
 
 
 def _declared_inputs(transport: Transport) -> dict[str, tuple[str, int]]:

@@ -1,5 +1,6 @@
 """A model behind a URL, and its record in the registry."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,7 +14,7 @@ from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Settings
-from whyserve.formats.remote.discovery import discover
+from whyserve.formats.remote.discovery import discover, has_names
 from whyserve.formats.remote.endpoint import Endpoint, gather_scores
 from whyserve.formats.remote.requests import Dialect
 from whyserve.formats.remote.transport import Transport
@@ -65,6 +66,12 @@ def survey(
     transport = Transport(remote)
     with _blaming_server(transport):
         found = discover(transport, schema, sample, spec)
+    if found.dialect.layout == "arrays" and not remote.layout and has_names(schema):
+        warnings.warn(
+            f"{transport.who} takes rows without column names, so the columns of data must be in "
+            'the model\'s own order. Set "layout": "arrays" in the remote spec to confirm that.',
+            stacklevel=2,
+        )
     names = found.names if len(found.names) > 1 else None
     settings = {
         "remote": remote.model_dump(),
