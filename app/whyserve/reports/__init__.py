@@ -20,6 +20,7 @@ MEDIA_TYPES = {
     "charts": "application/json",
 }
 STREAMED_FORMATS = ("csv", "parquet")
+DRAWN_FORMATS = ("svg", "png", "html")  # drawing holds the GIL, so no thread can hide it
 
 
 def to_frame(result: Json) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from whyserve.reports import wording
-from whyserve.reports.charts import has_overview, main_charts, row_chart
+from whyserve.reports.charts import charts_of, has_overview, row_chart
 from whyserve.reports.charts.style import Spec
 from whyserve.reports.pictures import svg_of
 from whyserve.reports.wording import Json
@@ -35,14 +35,13 @@ def as_html(result: Json) -> bytes:
 
     explanations = result["explanations"]
     can_draw = find_spec("vl_convert") is not None  # without it, the tables still make a report
-    overview, left_out = main_charts(result) if can_draw and has_overview(result) else ([], "")
+    overview = charts_of(result) if can_draw and has_overview(result) else []
     charted = explanations[: _LIMITS["charts"]] if can_draw else []
     rows = [row_chart(result, explanation) for explanation in charted]
     text = _template().render(
         result=result,
         can_draw=can_draw,
         overview=[figure(spec) for spec in overview],
-        left_out=left_out,
         row_figures=[figure(spec) for spec in rows],
         checks=_checks(explanations),
         limits=_LIMITS,

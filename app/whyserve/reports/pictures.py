@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from whyserve.core.errors import require
-from whyserve.reports.charts import all_charts, main_charts
+from whyserve.reports.charts import charts_of
 from whyserve.reports.charts.style import OWN_SCALES, Spec, standalone
 from whyserve.reports.wording import Json, counted, drawable, provenance
 
@@ -16,7 +16,8 @@ _WARNING_COLOR = "#8a4b00"
 
 def with_charts(result: Json) -> bytes:
     """The result, and under `charts` the Vega-Lite specs that fit it."""
-    return orjson.dumps({**result, "charts": [standalone(spec) for spec in all_charts(result)]})
+    specs = charts_of(result, dependences=True)
+    return orjson.dumps({**result, "charts": [standalone(spec) for spec in specs]})
 
 
 def as_svg(result: Json) -> bytes:
@@ -37,7 +38,6 @@ def _converter() -> Any:
 
 def _poster(result: Json) -> Spec:
     """A picture travels without its result, so it carries the model's version and the warnings."""
-    specs, left_out = main_charts(result)
     warnings = [
         line
         for warning in result["warnings"][:_WARNINGS_SHOWN]
@@ -46,11 +46,11 @@ def _poster(result: Json) -> Spec:
     if (more := len(result["warnings"]) - _WARNINGS_SHOWN) > 0:
         warnings.append(f"The JSON result has {counted(more, 'more warning')}.")
     return {
-        "vconcat": specs,
+        "vconcat": charts_of(result),
         "spacing": 36,
         "resolve": OWN_SCALES,
         "title": {
-            "text": [provenance(result), *filter(None, [left_out])],
+            "text": provenance(result),
             "subtitle": warnings,
             "orient": "bottom",
             "offset": 18,

@@ -29,6 +29,8 @@ _OF_EXPLANATION = {
     "exact": pa.bool_(),
 }
 _OF_ATTRIBUTION = {"feature": _TEXT, "attribution": _FLOAT, "stderr": _FLOAT}
+# A table has no place for warnings, so it carries what they would be about.
+_OF_DIAGNOSTICS = {"kernel_shap": {"converged": pa.bool_()}, "lime": {"r2": _FLOAT}}
 _OF_REASON = {
     "reason": pa.int64(),
     "reason_code": _TEXT,
@@ -87,6 +89,9 @@ def _attribution_columns(result: Json) -> tuple[dict[str, pa.Array], list[Any]]:
         name: column.take(owners)
         for name, column in _columns(explanations, _OF_EXPLANATION).items()
     }
+    diagnostics = [explanation["diagnostics"] for explanation in explanations]
+    if checks := _OF_DIAGNOSTICS.get(result["method"]):
+        columns |= {name: c.take(owners) for name, c in _columns(diagnostics, checks).items()}
     columns |= _columns(entries, types) | {"value": pa.nulls(len(entries), _TEXT)}
     return {name: columns[name] for name in _FIRST} | columns, [e["value"] for e in entries]
 

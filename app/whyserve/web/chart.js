@@ -34,7 +34,8 @@ async function draw(canvas, chart, width) {
 function fitted(chart, width) {
   const spec = { ...structuredClone(chart), padding: 2, background: "transparent" };
   if (spec.layer) {
-    spec.config.axis.labelLimit = Math.min(width * 0.4, 280);
+    spec.config.axis.labelLimit = Math.min(width * 0.42, 280);
+    if (width < NARROW) spec.config.axis.labelFontSize = (spec.config.text ??= {}).fontSize = 10;
     return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
   }
   const { hconcat, ...rest } = spec;

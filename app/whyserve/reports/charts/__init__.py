@@ -18,15 +18,13 @@ _OUTPUTS_SHOWN = 4
 _ROWS_SHOWN_SINGLY = 4
 
 
-def main_charts(result: Json) -> tuple[list[Spec], str]:
-    """The charts for one picture, and a sentence on the outputs that it leaves out, if any."""
+def charts_of(result: Json, *, dependences: bool = False) -> list[Spec]:
+    specs = list(_charts(result, dependences=dependences))
     count = len(_by_output(result["explanations"] or result["importances"]))
-    left_out = f"Shows {_OUTPUTS_SHOWN} of {count:,} outputs; choose with `outputs`."
-    return list(_charts(result, dependences=False)), left_out * (count > _OUTPUTS_SHOWN)
-
-
-def all_charts(result: Json) -> list[Spec]:
-    return list(_charts(result, dependences=True))
+    if count > _OUTPUTS_SHOWN:
+        left_out = f"Only {_OUTPUTS_SHOWN} of {count:,} outputs are drawn; ask for others by name."
+        specs[0]["title"]["subtitle"].append(left_out)
+    return specs
 
 
 def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spec:

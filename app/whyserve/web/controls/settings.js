@@ -33,14 +33,13 @@ export function methodControl(model, groups) {
   };
 }
 
-/** With `oneOutput`, every row is explained for the same output, so that rows compare. */
-export function scopeControl(model, { oneOutput = false } = {}) {
+export function scopeControl(model) {
   const classes = model.task === "classification";
   const named = model.outputs.map((name, at) => [at, name]);
   const binary = classes && named.length === 2;
-  const usual = classes ? "the predicted class" : "all";
-  const fixed = oneOutput || binary || named.length === 1;
-  const output = select(binary ? named.reverse() : fixed ? named : [["", usual], ...named]);
+  const usual = classes ? "predicted class" : "all";
+  const single = binary || named.length === 1;
+  const output = select(single ? named.reverse() : [["", usual], ...named]);
   const units = select(model.units);
   const background = select(Object.keys(model.backgrounds));
   background.value = "default";
@@ -53,6 +52,12 @@ export function scopeControl(model, { oneOutput = false } = {}) {
       offered("Background", background),
       field("Seed", seed.control),
     ],
+    /** Rows average best for one output. Importances are of all outputs, unless one is chosen. */
+    suitSummary(ofRows) {
+      if (single) return;
+      output.options[0].text = ofRows ? usual : "all";
+      output.selectedIndex = ofRows ? 1 : 0;
+    },
     read: () => ({
       ...(output.value && output.length > 1 && { outputs: [model.outputs[output.value]] }),
       ...(units.selectedIndex && { units: units.value }),

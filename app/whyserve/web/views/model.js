@@ -13,15 +13,18 @@ const SIZES = [100, 400, 1000];
 export function modelView({ model, rowMethods, datasetMethods }) {
   const groups = [["Average over rows", rowMethods], ["Importance and selection", datasetMethods]];
   const method = methodControl(model, groups);
-  const scope = scopeControl(model, { oneOutput: true });
+  const scope = scopeControl(model);
   const sizes = [...SIZES.filter((size) => size < model.sample_rows), model.sample_rows];
   const rows = select(sizes.map((size) => [size, size < model.sample_rows ? number(size) : `all ${number(size)}`]));
   const panel = new Panel();
+  scope.suitSummary(true);
 
   async function requestFor(signal) {
+    const ofRows = method.chosen().fills === "explanations";
+    if (ofRows === rows.disabled) scope.suitSummary(ofRows);
+    rows.disabled = !ofRows;
     const request = requestOf(model, method, scope);
-    rows.disabled = method.chosen().fills === "importances";
-    if (rows.disabled) return request;
+    if (!ofRows) return request;
     if (Number(rows.value) === model.sample_rows) return { ...request, summarize: true };
     const query = new URLSearchParams({ version: model.version, limit: rows.value });
     const { instances } = await json(`models/${model.id}/sample?${query}`, { signal });

@@ -8,8 +8,6 @@ import { downloads, figures, provenance, valueOf, valuesTable, warnings } from "
 import { snippets } from "../snippets.js";
 import { duration, number, said, titled, withError } from "../wording.js";
 
-const OUTPUTS_SHOWN = 4;
-
 export function rowView(context) {
   const { model, rowForm } = context;
   const settings = explanationSettings(context);
@@ -19,13 +17,11 @@ export function rowView(context) {
     const started = performance.now();
     const result = await json("explain?format=charts", { body, signal });
     const seconds = (performance.now() - started) / 1000;
-    const shown = result.explanations.slice(0, OUTPUTS_SHOWN);
-    const cut = result.explanations.length > shown.length;
     const charts = await figures(result.charts);
+    const shown = result.explanations.slice(0, charts.length);
     return [
       warnings(result.warnings),
       shown.map((each, at) => [headline(result, each, seconds), charts[at], reasons(each), values(each)]),
-      cut && note(`These are the first ${OUTPUTS_SHOWN} outputs. Choose another under Output.`),
       snippets("explain", body),
       downloads(result, (query) => send(`explain${query}`, { body })),
     ];
@@ -63,8 +59,8 @@ function verdict({ exact, base_value: base, attributions }) {
 
 function reasons({ reasons }) {
   if (!reasons) return null;
-  const item = ({ code, text, uncertain }) =>
-    h("li", {}, h("code", {}, code), " ", text, " ", uncertain && h("span", { class: "badge" }, "order uncertain"));
+  const item = ({ feature, code, text, uncertain }) =>
+    h("li", {}, code !== feature && [h("code", {}, code), " "], text, " ", uncertain && h("span", { class: "badge" }, "order uncertain"));
   const none = note("No feature pushed the output that way.");
   return card(h("h2", {}, "Reasons"), reasons.length ? h("ol", {}, reasons.map(item)) : none);
 }
