@@ -11,6 +11,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path / "registry")
 

@@ -13,10 +13,8 @@ from whyserve.registry.files import storing
 
 
 def register_demo(registry: Registry, say: Callable[[str], None]) -> None:
-    trainers = {"penguins": _penguins, "cancer": _cancer, "diabetes": _diabetes}
-    if importlib.util.find_spec("torch") and importlib.util.find_spec(
-        "whyserve.demo.networks"
-    ):  # TEMP
+    trainers = dict(TRAINERS)
+    if importlib.util.find_spec("torch") and importlib.util.find_spec("whyserve.demo.networks"):
         trainers |= {"penguins-senet": _senet, "digits-cnn": _digits_cnn}
     else:
         say('The two demo networks need torch. For them, run: pip install ".[torch]"')
@@ -99,3 +97,6 @@ def _digits_cnn() -> dict[str, Any]:
     from whyserve.demo.networks import digits_cnn
 
     return digits_cnn()
+
+
+TRAINERS = {"penguins": _penguins, "cancer": _cancer, "diabetes": _diabetes}

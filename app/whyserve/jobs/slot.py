@@ -36,7 +36,7 @@ DATASET_VALUES = 8_000_000  # a dataset method holds its rows at once
 _HEARTBEAT_SECONDS = 0.5
 _NICENESS = 5  # /explain goes first where they share cores
 _SLOWER_THAN_ESTIMATED = 10
-_LOADING_TIMEOUTS = 4
+_LOADING_SECONDS = 60  # more than a chunk's own limit
 
 
 class Slot:
@@ -96,7 +96,7 @@ class Slot:
             job, span = folder.job, folder.job.span(chunk)
             request = ExplainRequest.model_validate(job.head["request"])
             plan, base = self._service.plan(request), self._scheduler.settings.job_chunk_timeout_s
-            async with _within(_LOADING_TIMEOUTS * base, "load"):
+            async with _within(base + _LOADING_SECONDS, "load"):
                 await self._load(plan)
             seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
             async with _within(seconds, f"answer for rows {span[0]:,} to {span[-1]:,}"):
