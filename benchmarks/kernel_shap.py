@@ -5,25 +5,21 @@ TreeSHAP. The MLP has no exact method, so its truth is a far longer run of ours 
 seed, whose own small error counts against every estimator alike.
 """
 
-import tempfile
 import time
-import warnings
 from functools import partial
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 import shap
-from matplotlib.figure import Figure
 from shapiq import approximator
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from benchmarks.harness import Measurement
 from tests.support import data
-from tests.support.lab import Lab, attributions
+from tests.support.lab import attributions
 
 DATA = {
     "credit": data.credit,

@@ -77,7 +77,9 @@ class Subject:
             found = peer(some)
             peers[name] = 1e3 * (time.perf_counter() - start) / len(some)
             _check_agreement(name, found, expected[: len(some)])
-        notes = [f"{name} {peers.pop(name):.3g}" for name in list(peers) if name != (against or name)]
+        notes = [
+            f"{name} {peers.pop(name):.3g}" for name in list(peers) if name != (against or name)
+        ]
         if variant == INTERVENTIONAL:
             notes.append(self.prepared)
         notes.append(f"{self.setting.model._prepared.currsize / 2**20:.0f} MB kept")

@@ -21,10 +21,14 @@ class SENet(torch.nn.Module):
     and `relu` (0 and up) can drop a field. The hidden layer has `fields // reduction` units.
     """
 
-    def __init__(self, fields: int, reduction: int = 2, activation: Activation = "2sigmoid") -> None:
+    def __init__(
+        self, fields: int, reduction: int = 2, activation: Activation = "2sigmoid"
+    ) -> None:
         super().__init__()
         if activation not in get_args(Activation):
-            raise ValueError(f"activation must be one of {get_args(Activation)}, not {activation!r}")
+            raise ValueError(
+                f"activation must be one of {get_args(Activation)}, not {activation!r}"
+            )
         if fields < 1 or reduction < 1:
             raise ValueError("fields and reduction must be at least 1")
         self.gate = _Gate(fields, max(1, fields // reduction), activation)

@@ -51,7 +51,11 @@ def test_every_route_but_the_probes_and_pages_needs_a_key(server):
     public = set()
     for path, operations in document["paths"].items():
         for verb, operation in operations.items():
-            for headers in ({}, {"Authorization": "Bearer secret"}, {"Authorization": "secret-one"}):
+            for headers in (
+                {},
+                {"Authorization": "Bearer secret"},
+                {"Authorization": "secret-one"},
+            ):
                 reply = server.http.request(verb, path, headers=headers)
                 if "security" in operation:
                     problem(reply, 401)
@@ -116,7 +120,9 @@ def test_a_job_is_visible_to_its_own_key_and_to_admins(server):
         problem(server.http.request(verb, path, headers=TWO), 404, "job_not_found")
     wait_until(lambda: server.http.get(mine, headers=ONE).json()["status"] == "succeeded")
     assert server.http.get(f"{mine}/result", headers=ADMIN).status_code == 200
-    assert not [p for p in server.registry.rglob("*") if p.is_file() and b"secret" in p.read_bytes()]
+    assert not [
+        p for p in server.registry.rglob("*") if p.is_file() and b"secret" in p.read_bytes()
+    ]
 
 
 def test_logs_are_json_with_request_ids_and_without_keys_or_values(server):

@@ -32,7 +32,7 @@ def test_bad_classes_are_refused_with_the_cause(lab, method, labels, loc, messag
 
 def test_numbers_are_not_guessed_to_be_named_classes(lab):
     """To a lender 1 is a default, which is the first class here."""
-    with pytest.raises(InvalidInput, match="unknown class '1'.*bad, good"):
+    with pytest.raises(InvalidInput, match=r"unknown class '1'.*bad, good"):
         lab.explain(
             classifier(lab, ["bad", "good"]), TABLE, method="permutation", labels=[1, 1, 0, 0]
         )

@@ -20,7 +20,9 @@ def test_attributions_add_up_and_an_unused_input_gets_nothing(lab, name):
     ]:
         result = lab.explain(model, rows, method=method, options=options)
         found = values(result)
-        np.testing.assert_allclose(field(result, "prediction"), own[30:].ravel(), atol=1e-5 * spread, rtol=1e-5)
+        np.testing.assert_allclose(
+            field(result, "prediction"), own[30:].ravel(), atol=1e-5 * spread, rtol=1e-5
+        )
         assert np.abs(field(result, "residual")).max() < 1e-4 * spread, (method, options)
         assert not field(result, "exact").any()
         assert (found[:, -1] == 0).all()

@@ -48,7 +48,9 @@ def _chain(*layers):
 
 
 def _image(*layers):
-    return _chain(nn.Linear(11, 72), nn.Unflatten(1, (2, 6, 6)), *layers, nn.Flatten(), nn.LazyLinear(2))
+    return _chain(
+        nn.Linear(11, 72), nn.Unflatten(1, (2, 6, 6)), *layers, nn.Flatten(), nn.LazyLinear(2)
+    )
 
 
 def _sequence(forward, *layers):
@@ -138,24 +140,38 @@ ARCHITECTURES = {
         lambda m, x: m[2](x[:, :11] + m[0](x[:, :11]).tanh() * m[1](x[:, :11]).sigmoid()),
         *(nn.Linear(11, size) for size in (11, 11, 1)),
     ),
-    "arithmetic": lambda: Net(_arithmetic, nn.Linear(11, 8), nn.LazyLinear(1), nn.Bilinear(4, 4, 2)),
+    "arithmetic": lambda: Net(
+        _arithmetic, nn.Linear(11, 8), nn.LazyLinear(1), nn.Bilinear(4, 4, 2)
+    ),
     "indexing": lambda: Net(_indexing, nn.Linear(11, 12), nn.LazyLinear(1)),
     "convolution and max pooling": lambda: _image(
-        nn.Conv2d(2, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(),
-        nn.MaxPool2d(3, 2, padding=1, ceil_mode=True), nn.AdaptiveMaxPool2d(3),
+        nn.Conv2d(2, 4, 3, padding=1),
+        nn.BatchNorm2d(4),
+        nn.ReLU(),
+        nn.MaxPool2d(3, 2, padding=1, ceil_mode=True),
+        nn.AdaptiveMaxPool2d(3),
     ),
     "group norm and average pooling": lambda: _image(
-        nn.Conv2d(2, 4, 3, padding="same", groups=2), nn.GroupNorm(2, 4), nn.SiLU(), nn.AvgPool2d(2),
-        nn.ConvTranspose2d(4, 2, 2, 2), nn.InstanceNorm2d(2, affine=True), nn.Tanh(),
-        nn.Upsample(scale_factor=2, mode="bilinear"), nn.AdaptiveAvgPool2d(5),
+        nn.Conv2d(2, 4, 3, padding="same", groups=2),
+        nn.GroupNorm(2, 4),
+        nn.SiLU(),
+        nn.AvgPool2d(2),
+        nn.ConvTranspose2d(4, 2, 2, 2),
+        nn.InstanceNorm2d(2, affine=True),
+        nn.Tanh(),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        nn.AdaptiveAvgPool2d(5),
     ),
     "1-D convolution": lambda: _sequence(
         lambda m, x: m[0](x).flatten(1),
-        nn.Sequential(nn.Conv1d(3, 2, 2, padding=1), nn.ELU(), nn.MaxPool1d(2), nn.AdaptiveAvgPool1d(1)),
+        nn.Sequential(
+            nn.Conv1d(3, 2, 2, padding=1), nn.ELU(), nn.MaxPool1d(2), nn.AdaptiveAvgPool1d(1)
+        ),
     ),
     "transformer": lambda: _sequence(
         lambda m, x: m[1](m[0](x).mean(1)),
-        nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), nn.Linear(4, 1),
+        nn.TransformerEncoderLayer(4, 2, 8, batch_first=True),
+        nn.Linear(4, 1),
     ),
     "causal attention": lambda: _sequence(
         lambda m, x: m[0](x, x, F.scaled_dot_product_attention(x, x, x, is_causal=True))[0][:, -1],
@@ -163,23 +179,29 @@ ARCHITECTURES = {
     ),
     "attention with padding": lambda: Net(
         _masked_attention,
-        nn.Embedding(5, 4), nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), nn.Linear(4, 1),
+        nn.Embedding(5, 4),
+        nn.TransformerEncoderLayer(4, 2, 8, batch_first=True),
+        nn.Linear(4, 1),
     ),
     "LSTM": lambda: _sequence(
         lambda m, x: m[1](m[0](x)[0][:, -1]),
-        nn.LSTM(4, 3, num_layers=2, bidirectional=True, batch_first=True), nn.Linear(6, 1),
+        nn.LSTM(4, 3, num_layers=2, bidirectional=True, batch_first=True),
+        nn.Linear(6, 1),
     ),
     "GRU": lambda: _sequence(lambda m, x: m[0](x.transpose(0, 1))[1][0], nn.GRU(4, 2)),
     "embedding bags": lambda: Net(
         _bags,
-        nn.EmbeddingBag(5, 3), nn.EmbeddingBag(5, 3, mode="max"), nn.EmbeddingBag(5, 3, mode="sum"),
-        nn.EmbeddingBag(5, 3, padding_idx=0), nn.LazyLinear(1),
+        nn.EmbeddingBag(5, 3),
+        nn.EmbeddingBag(5, 3, mode="max"),
+        nn.EmbeddingBag(5, 3, mode="sum"),
+        nn.EmbeddingBag(5, 3, padding_idx=0),
+        nn.LazyLinear(1),
     ),
     "SENet and factorization": lambda: Net(_factorization, nn.Embedding(55, 3), SENet(11)),
     "bare squeeze": lambda: Net(
         lambda m, x: m[0](x[:, :11, None]).squeeze().tanh().mean(1), nn.Linear(1, 1)
     ),
-}  # fmt: skip
+}
 
 
 def build(name):

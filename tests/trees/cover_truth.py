@@ -25,7 +25,9 @@ def expectation(tree, row, known):
     if not isinstance(tree, Split):
         return tree
     if tree.column in known:
-        return expectation(tree.left if tree.goes_left(row[tree.column]) else tree.right, row, known)
+        return expectation(
+            tree.left if tree.goes_left(row[tree.column]) else tree.right, row, known
+        )
     total = tree.left_cover + tree.right_cover
     share = tree.left_cover / total if total else 0.5
     left, right = expectation(tree.left, row, known), expectation(tree.right, row, known)

@@ -64,7 +64,9 @@ def test_backgrounds_that_evict_each_other_keep_their_own_answers(model, rng, bu
     model.limit_prepared(400_000)
     settings = [model.setting(random_rows(rng, 20, 12)) for _ in range(2)]
     rows = random_rows(rng, 1000, 12)
-    first, second, again = (explain(settings[at], "interventional", rows).values for at in (0, 1, 0))
+    first, second, again = (
+        explain(settings[at], "interventional", rows).values for at in (0, 1, 0)
+    )
     assert len(built) == 3
     assert_allclose(again, first, atol=1e-12)
     assert np.abs(second - first).max() > 0.1

@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from whyserve.api import explain, jobs, models, probes
+from whyserve.api import explain, jobs, kserve, models, probes
 from whyserve.api.access import Access
 from whyserve.api.guard import Guard
 from whyserve.api.openapi import document
@@ -31,6 +31,15 @@ _PAGE_POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data: blob:; frame-ancestors 'none'"
 )
+# Or a browser may mix the scripts of two releases.
+_REVALIDATE = {"Cache-Control": "no-cache"}
+
+
+class _RevalidatedFiles(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers.update(_REVALIDATE)
+        return response
 
 
 def create_app(settings: Settings, access: Access) -> FastAPI:
@@ -51,17 +60,18 @@ def create_app(settings: Settings, access: Access) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _bad_parameter},
     )
-    for module in (explain, jobs, models, probes):
+    for module in (explain, jobs, models, probes, kserve):
         app.include_router(module.router)
     app.add_api_route("/", _explorer, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=_WEB))
+    app.mount("/static", _RevalidatedFiles(directory=_WEB))
     app.add_middleware(Guard, access=access)
     app.openapi = cache(lambda: document(app))  # type: ignore[method-assign]
     return app
 
 
 async def _explorer() -> Response:
-    return FileResponse(_WEB / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+    headers = _REVALIDATE | {"Content-Security-Policy": _PAGE_POLICY}
+    return FileResponse(_WEB / "index.html", headers=headers)
 
 
 async def _no_such_route(_: Request, error: Any) -> Response:

@@ -24,8 +24,9 @@ async def explain(request: Request) -> Response:
     """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
     format = asked_format(request)
     body = await read_body(request, ExplainRequest)
-    work = runtime_of(request).service.explain_json(body, fresh=wants_fresh(request))
-    return await result_response(await while_connected(request, work), format)
+    service = runtime_of(request).service
+    result = await while_connected(request, service.explain_json(body, fresh=wants_fresh(request)))
+    return await result_response(result, format, service.workers)
 
 
 @router.post(

@@ -107,7 +107,8 @@ async def read_result(
     format = asked_format(request)
     results = await asyncio.to_thread(lambda: Results(_own_job(request, id)))
     if format not in reports.STREAMED_FORMATS:
-        return await result_response(await asyncio.to_thread(results.page, offset, limit), format)
+        page = await asyncio.to_thread(results.page, offset, limit)
+        return await result_response(page, format, runtime_of(request).pool)
     return StreamingResponse(
         reports.stream(results.pages(), format),
         headers={"Content-Disposition": f'attachment; filename="{id}.{format}"'},

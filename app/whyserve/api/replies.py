@@ -13,8 +13,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from whyserve import reports
+from whyserve.backends.pool import Workers
 from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.service.problems import problem_of
+from whyserve.service.service import time_limit
 
 JSON = "application/json"
 PROBLEM = "application/problem+json"
@@ -59,8 +61,12 @@ def asked_format(request: Request) -> str:
     return asked
 
 
-async def result_response(result: bytes, format: str) -> Response:
+async def result_response(result: bytes, format: str, workers: Workers) -> Response:
     if format == "json":
         return Response(result, media_type=JSON)
-    content = await asyncio.to_thread(lambda: reports.render(orjson.loads(result), format))
+    if format in reports.DRAWN_FORMATS:
+        async with time_limit(None):
+            content = await workers.run(reports.render_json, result, format)
+    else:
+        content = await asyncio.to_thread(reports.render_json, result, format)
     return Response(content, media_type=reports.MEDIA_TYPES[format])

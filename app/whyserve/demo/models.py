@@ -14,7 +14,7 @@ from whyserve.registry.files import storing
 
 def register_demo(registry: Registry, say: Callable[[str], None]) -> None:
     trainers = dict(TRAINERS)
-    if importlib.util.find_spec("torch") and importlib.util.find_spec("whyserve.demo.networks"):
+    if importlib.util.find_spec("torch"):
         trainers |= {"penguins-senet": _senet, "digits-cnn": _digits_cnn}
     else:
         say('The two demo networks need torch. For them, run: pip install ".[torch]"')

@@ -16,7 +16,9 @@ _PATIENT = {"age": 59, "sex": 2, "bmi": 32.1, "bp": 101, "s1": 157, "s2": 93.2}
 _PATIENT |= {"s3": 38, "s4": 4, "s5": 4.86, "s6": 87}
 _PENGUINS = {"model_id": "penguins", "instances": [PENGUIN]}
 _DIABETES = {"model_id": "diabetes", "instances": [_PATIENT]}
-_NETWORK = {"model_id": "penguins-senet", "summarize": True}
+_CODED = {name: value for name, value in PENGUIN.items() if name not in ("island", "sex")}
+_NETWORK = {"model_id": "penguins-senet", "instances": [_CODED | {"island_id": 1, "sex_id": 0}]}
+_FROM_MEAN = {"reference": "mean"}
 
 
 def _example(summary: str, request: dict[str, Any], **fields: Any) -> dict[str, Any]:
@@ -41,8 +43,8 @@ EXPLAIN_EXAMPLES = {
     **_by("kernel_shap", "any model, with error bars", _DIABETES, options={"tolerance": 0.02}),
     **_by("lime", "a local surrogate", _PENGUINS),
     **_by("deep_shap", "a network, against its background", _NETWORK),
-    **_by("deeplift", "a network, against one reference", _NETWORK),
-    **_by("integrated_gradients", "a network, along a path", _NETWORK),
+    **_by("deeplift", "a network, against one reference", _NETWORK, options=_FROM_MEAN),
+    **_by("integrated_gradients", "a network, along a path", _NETWORK, options=_FROM_MEAN),
     **_by("senet_gates", "what a network's gates pass on", _NETWORK),
     **_by("permutation", "the loss without each feature", {"model_id": "penguins"}),
     **_by("single_feature_auc", "each feature alone", {"model_id": "cancer"}),

@@ -81,6 +81,9 @@ def _in_model_columns(table: pd.DataFrame, model_columns: list[str] | None) -> p
         raise InvalidInput.at(["data", twice], "two columns have this name")
     if model_columns is None:
         return table
+    # LightGBM stores a name's spaces as underscores.
+    spelled = {name.replace(" ", "_"): name for name in table.columns}
+    model_columns = [n if n in table.columns else spelled.get(n, n) for n in model_columns]
     _require_columns(table, model_columns, "data")
     return table[model_columns]
 

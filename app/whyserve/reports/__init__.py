@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+import orjson
+
 from whyserve.core.errors import InvalidInput
 from whyserve.reports.wording import Json
 
@@ -44,6 +46,10 @@ def render(result: Json, format: str) -> bytes:
         "html": page.as_html,
     }
     return renderers[format](result)
+
+
+def render_json(result: bytes, format: str) -> bytes:
+    return render(orjson.loads(result), format)
 
 
 def stream(pages: Iterable[Json], format: str) -> Iterator[bytes]:

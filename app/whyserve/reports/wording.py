@@ -68,7 +68,8 @@ def entry_label(entry: Json) -> str:
 
 
 def units_name(result: Json) -> str:
-    return _UNITS.get(result["units"], result["units"])
+    units: str = result["units"]
+    return _UNITS.get(units, units)
 
 
 def quantity(result: Json) -> str:

@@ -23,7 +23,7 @@ _ERROR_OF_STATUS = {status: kind for kind, status in STATUS.items()}
 
 
 def problem_of(error: WhyserveError, status: int | None = None) -> dict[str, Any]:
-    status = status or STATUS.get(type(error), 500)
+    status = status or next((STATUS[kind] for kind in STATUS if isinstance(error, kind)), 500)
     return {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,

@@ -19,7 +19,6 @@ from whyserve.formats.torch.program import Node, Program, Ref
 _SIZE_HINTS = re.compile(r"aten\.(_assert_tensor_metadata|sym_constrain_range)")
 
 
-
 def export(module: torch.nn.Module, example: Sequence[torch.Tensor]) -> ExportedProgram:
     """`module` takes the tensors as positional arguments. The example needs two rows or more."""
     shapes = (tuple({0: Dim.DYNAMIC} for _ in example),)
@@ -45,7 +44,9 @@ def to_program(exported: ExportedProgram, prefix: str = "") -> Program:
         with _quiet():  # this inlines blocks such as `with torch.no_grad()`
             exported = exported.run_decompositions({})
     signature = exported.graph_signature
-    placeholders = dict(zip(exported.graph.find_nodes(op="placeholder"), signature.input_specs, strict=True))
+    placeholders = dict(
+        zip(exported.graph.find_nodes(op="placeholder"), signature.input_specs, strict=True)
+    )
     state = exported.state_dict | exported.constants
     inputs = user_inputs(exported)
     stored = [n for n, spec in placeholders.items() if spec.kind != InputKind.USER_INPUT]

@@ -73,7 +73,9 @@ def declared_feed(schema: Schema, spec: Spec, floats: str) -> list[Argument]:
         positions = _positions(schema, columns, "inputs", name)
         kinds = {schema.columns[at].kind for at in positions}
         dtype = _INTEGER if "integer" in kinds and "number" not in kinds else floats
-        feed.append(Argument(name, positions, [] if spec.inputs == "dict" else [len(columns)], dtype))
+        feed.append(
+            Argument(name, positions, [] if spec.inputs == "dict" else [len(columns)], dtype)
+        )
     return feed
 
 
@@ -84,7 +86,9 @@ def typings(feed: list[Argument], schema: Schema, floats: str) -> Iterator[list[
     """
 
     def dtypes(argument: Argument) -> list[str]:
-        columns = schema.columns if argument.columns is None else map(schema.column_at, argument.columns)
+        columns = (
+            schema.columns if argument.columns is None else map(schema.column_at, argument.columns)
+        )
         if all(_is_whole(column) for column in columns):
             return list(dict.fromkeys([argument.dtype, floats, _INTEGER]))
         return [argument.dtype]
@@ -134,6 +138,6 @@ def _positions(schema: Schema, names: Sequence[str], *loc: str) -> list[int]:
             raise InvalidInput.at(
                 ["data", name],
                 f"a network takes numbers, and this column holds {kind}; give the numbers or ids "
-                "that the network was trained on, or name the column in `target` if it holds labels",
+                "that the network was trained on, or name it in `target` if it holds labels",
             )
     return [position[name] for name in names]

@@ -10,13 +10,14 @@ from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Settings
+from whyserve.formats.torch.lowering.calls import names
 from whyserve.formats.torch.program import Node, Program, Ref
 from whyserve.formats.torch.runner import Runner
 
 _OWN_GATE = "whyserve.nn._Gate"
-_RESHAPING = frozenset(
+_RESHAPING = names(
     "view reshape _unsafe_view unsqueeze squeeze flatten unflatten expand expand_as view_as slice "
-    "contiguous clone alias dropout to repeat".split()
+    "contiguous clone alias dropout to repeat"
 )
 _PROBED_ROWS = 64
 
@@ -34,7 +35,9 @@ def find_gates(runner: Runner, sample: Floats, spec: Spec) -> Settings:
 def _find(runner: Runner, sample: Floats, spec: Spec) -> Settings:
     program = runner.function
     if not isinstance(program, Program):
-        raise Unsupported("gates are read from the graph, and torch.export gave none for this model")
+        raise Unsupported(
+            "gates are read from the graph, and torch.export gave none for this model"
+        )
     module = _module(program, spec)
     gate = _output_of(program, module)
     count = replace(runner, function=program.until(gate))(sample[:2]).shape[1]
@@ -55,7 +58,9 @@ def _module(program: Program, spec: Spec) -> str:
     if spec.gates:
         named = spec.gates.module
         if named not in kinds:
-            raise Unsupported(f"no submodule {named!r} runs; these do: {', '.join(list(kinds)[:60])}")
+            raise Unsupported(
+                f"no submodule {named!r} runs; these do: {', '.join(list(kinds)[:60])}"
+            )
         return f"{named}.gate" if f"{named}.gate" in own else named
     if len(own) > 1:
         raise Unsupported(f"the model has several gates ({', '.join(own)}); name one in `gates`")
@@ -68,9 +73,16 @@ def _module(program: Program, spec: Spec) -> str:
 
 
 def _output_of(program: Program, module: str) -> int:
-    calls = {at: call for at, node in program.nodes.items() for call, path, _ in node.modules if path == module}
+    calls = {
+        at: call
+        for at, node in program.nodes.items()
+        for call, path, _ in node.modules
+        if path == module
+    }
     if len(set(calls.values())) > 1:
-        raise Unsupported(f"{module!r} runs more than once for a row, so it has no one set of weights")
+        raise Unsupported(
+            f"{module!r} runs more than once for a row, so it has no one set of weights"
+        )
     return max(calls)
 
 
@@ -112,7 +124,9 @@ def _scaled(program: Program, gate: int) -> int | None:
     return None
 
 
-def _trace_fields(runner: Runner, program: Program, gate: int, count: int, sample: Floats) -> list[str]:
+def _trace_fields(
+    runner: Runner, program: Program, gate: int, count: int, sample: Floats
+) -> list[str]:
     """Change one column at a time, and see which of the gated fields changes."""
     unclear = Unsupported(
         f"it is not clear which column each of the gate's {count} weights scales; "

@@ -25,7 +25,9 @@ def network_of_mlp(estimator: Any, model: Model) -> Network:
     first = estimator.coefs_[0]
     builder = Builder(len(first), first.dtype.type)
     x = Symbol(builder, builder.inputs)
-    for layer, (weights, bias) in enumerate(zip(estimator.coefs_, estimator.intercepts_, strict=True)):
+    for layer, (weights, bias) in enumerate(
+        zip(estimator.coefs_, estimator.intercepts_, strict=True)
+    ):
         x = (_activate(x, estimator.activation) if layer else x) @ weights + bias
     if model.task == "regression":  # also a multi-label classifier, with a sigmoid on each label
         return builder.network({model.units[-1]: _activate(x, estimator.out_activation_).elements})

@@ -111,7 +111,11 @@ def _load_function(folder: Path, settings: Settings, feed: list[Argument]) -> Fu
 def exported_function(exported: Any) -> Function:
     """An exported program as a function of its tensors, with other arguments as exported."""
     module = exported.module()
-    specs = zip(exported.graph.find_nodes(op="placeholder"), exported.graph_signature.input_specs, strict=True)
+    specs = zip(
+        exported.graph.find_nodes(op="placeholder"),
+        exported.graph_signature.input_specs,
+        strict=True,
+    )
     examples = [node.meta.get("val") for node, spec in specs if spec.kind.name == "USER_INPUT"]
 
     def function(*inputs: torch.Tensor) -> list[torch.Tensor]:

@@ -25,7 +25,9 @@ class Positional(torch.nn.Module):
         named = dict(zip(self.names, tensors, strict=True))
         if self._passing == "dict":
             return tensors_in(self.module(named))
-        return tensors_in(self.module(**named) if self._passing == "name" else self.module(*tensors))
+        return tensors_in(
+            self.module(**named) if self._passing == "name" else self.module(*tensors)
+        )
 
 
 def tensors_in(result: Any) -> list[torch.Tensor]:

@@ -54,7 +54,9 @@ def _store_module(
     floats, passing = modules.float_type(module), modules.passing_of(module, spec)
     feed = declared_feed(schema, spec, floats)
     function = modules.Positional(module, [argument.name for argument in feed], passing)
-    eager = _first_that_runs([Runner(function, each, schema) for each in typings(feed, schema, floats)], rows)
+    eager = _first_that_runs(
+        [Runner(function, each, schema) for each in typings(feed, schema, floats)], rows
+    )
     if isinstance(module, torch.jit.ScriptModule):
         module.save(folder / SCRIPTED)
         return eager, {"file": SCRIPTED, "passing": passing}
@@ -84,7 +86,9 @@ def _store_exported(
         own = Runner(exported_function(exported), feed, schema)
     own(rows[:_EXAMPLE_ROWS])
     try:
-        return _store_program(lambda: exporting.to_program(exported), folder, own, rows), {"file": GRAPH}
+        return _store_program(lambda: exporting.to_program(exported), folder, own, rows), {
+            "file": GRAPH
+        }
     except Unsupported as refusal:
         if fixed:
             raise InvalidInput(
@@ -125,7 +129,9 @@ def _first_that_runs(runners: list[Runner], rows: Floats) -> Runner:
             return runner
     if isinstance(failures[0], WhyserveError):
         raise failures[0]
-    given = ", ".join(f"{a.name} as {a.dtype} in shape {[_EXAMPLE_ROWS, *a.shape]}" for a in runners[0].feed[:20])
+    given = ", ".join(
+        f"{a.name} as {a.dtype} in shape {[_EXAMPLE_ROWS, *a.shape]}" for a in runners[0].feed[:20]
+    )
     raise InvalidInput(
         f"The model doesn't run on this data. {describe_exception(failures[0])}. It was given "
         f"{given}. The `inputs` spec says how columns reach `forward`.",

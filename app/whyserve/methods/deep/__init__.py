@@ -112,7 +112,10 @@ class AgainstReference(RowMethod[OptionsT]):
                 reference = references.blurred(setting, rows[part]) if fixed is None else fixed
                 encoded = model.encode(reference)
                 base_values[part] = model.score(encoded, setting.units)
-                now, then = graph.run(model.encode(rows[part])[:, None]), graph.run(encoded[:, None])
+                now, then = (
+                    graph.run(model.encode(rows[part])[:, None]),
+                    graph.run(encoded[:, None]),
+                )
                 for k, output in enumerate(outputs[part].T):
                     by_column = contrast(graph, now, then, output)
                     values[part, k] = setting.players.total(by_column, model.encoding.source)

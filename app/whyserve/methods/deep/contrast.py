@@ -51,7 +51,9 @@ def background_traces(setting: Setting) -> Iterator[Trace]:
             return graph.run(background[None, part])
 
         kept = part.stop <= _KEPT_PASSES * graph.most_rows
-        yield setting.model.prepared(("activations", setting.key, part.start), run) if kept else run()
+        yield (
+            setting.model.prepared(("activations", setting.key, part.start), run) if kept else run()
+        )
 
 
 def _pairs_at_once(graph: Graph) -> int:

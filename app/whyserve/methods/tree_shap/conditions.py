@@ -10,7 +10,16 @@ import pandas as pd
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.trees import Trees
-from whyserve.methods.tree_shap.jit import LANES, Bools1, Failures, Floats1, Floats2, Ints1, Ints2, kernel
+from whyserve.methods.tree_shap.jit import (
+    LANES,
+    Bools1,
+    Failures,
+    Floats1,
+    Floats2,
+    Ints1,
+    Ints2,
+    kernel,
+)
 
 _FAILURE_BYTES = 32 * 2**20
 

@@ -8,7 +8,7 @@ path-dependent one, each player failing independently as often as its cover says
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Floats
 from whyserve.methods.tree_shap.blocks import Blocks
 from whyserve.methods.tree_shap.forest import Forest, shapley_weights
 from whyserve.methods.tree_shap.jit import (

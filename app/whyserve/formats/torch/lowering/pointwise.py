@@ -66,7 +66,11 @@ def _convert(call: Call) -> Any:
     name = "src" if call.name == "copy" else "self"
     x, before, after = call[name], call.tensors[name].dtype, call.result.dtype
     exact = after.is_floating_point or before in (after, torch.bool)
-    if not isinstance(x, Symbol) or exact or (after == torch.int64 and not before.is_floating_point):
+    if (
+        not isinstance(x, Symbol)
+        or exact
+        or (after == torch.int64 and not before.is_floating_point)
+    ):
         return x
     return _curve(call, x, before, lambda tensor: tensor.to(after)).standing_for(x)
 
@@ -129,7 +133,9 @@ def _extreme(call: Call) -> Symbol:
         return apply(call)
     sign = 1 if call.name == "maximum" else -1
     shape = tuple(call.result.shape)
-    sides = [(x * sign).moved(np.broadcast_to, shape)[None] for x in _operands(call, "self", "other")]
+    sides = [
+        (x * sign).moved(np.broadcast_to, shape)[None] for x in _operands(call, "self", "other")
+    ]
     return sides[0].join(sides[1:], 0).max([0]) * sign
 
 

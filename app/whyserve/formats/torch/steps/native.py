@@ -68,7 +68,9 @@ class Resampling(LinearStep):
         seeds = _tensor(multipliers, -1, *self._output)
         with torch.enable_grad():
             x = seeds.new_zeros(len(seeds), *self._shape).requires_grad_()
-            return [_array(torch.autograd.grad((self._function(x) * seeds).sum(), x)[0], multipliers)]
+            return [
+                _array(torch.autograd.grad((self._function(x) * seeds).sum(), x)[0], multipliers)
+            ]
 
 
 class Convolution(LinearStep):
