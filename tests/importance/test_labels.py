@@ -54,3 +54,11 @@ def test_a_regressions_bad_label_is_pointed_at(lab, label):
     with pytest.raises(InvalidInput, match="finite number") as refusal:
         lab.explain(model_id, TABLE, method="permutation", labels=[0, 1, label, 3])
     assert refusal.value.errors[0]["loc"] == ["labels", 2]
+
+
+@pytest.mark.parametrize("labels", [[1, 1, 2, 2], ["low", "low", "High", "High"]])
+def test_renamed_classes_answer_to_either_name(lab, labels):
+    model = LogisticRegression().fit(TABLE, [1, 1, 2, 2])
+    model_id = lab.register(model, TABLE, outputs=["low", "high"])
+    result = lab.explain(model_id, TABLE, method="permutation", labels=labels)
+    assert result["details"]["baseline"][0]["score"] == 1

@@ -139,8 +139,12 @@ def test_twins_are_named_as_a_group_that_shows_their_joint_importance(lab):
 
     together = permutation(lab, model_id, groups=groups)
     assert together["warnings"] == []
-    assert by_feature(together).iloc[0] == pytest.approx(0.5, abs=0.05)
-    assert by_feature(apart)[["a", "twin"]].sum() < 0.4
+    orders = map(np.random.default_rng(0).permutation, [len(table)] * 30)
+    shuffled = (table.assign(a=table.a.values[o], twin=table.twin.values[o]) for o in orders)
+    loss = 1 - np.mean([get_scorer("roc_auc")(model, rows, labels) for rows in shuffled])
+    joint, error = by_feature(together).iloc[0], by_feature(together, "stderr").iloc[0]
+    assert joint == pytest.approx(loss, abs=3 * error)
+    assert by_feature(apart)[["a", "twin"]].sum() < joint - 3 * error
 
 
 def test_categories_that_tell_each_other_are_named_but_ids_are_not(lab):

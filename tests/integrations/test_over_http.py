@@ -140,9 +140,9 @@ def test_the_cache_is_not_served_once_the_model_changes(server, predictor, path,
     labels = {"labels": linear(TABLE).tolist()} if "method" in body else {}
     body = {"model_id": "m", **body, **labels}
     server.http.post(path, json=body).raise_for_status()
-    misses = server.metric("whyserve_cache_misses")
+    hits = server.metric("whyserve_cache_hits_total")
     server.http.post(path, json=body).raise_for_status()
-    assert server.metric("whyserve_cache_misses") == misses > 0
+    assert (server.metric("whyserve_cache_hits_total") > hits) == (path == "/explain")
 
     moved = {"everywhere": lambda rows: 0.01, "on some rows": lambda rows: rows["a"] > 1}[change]
     predictor.predict = lambda rows: linear(rows) + moved(rows)

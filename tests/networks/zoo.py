@@ -86,7 +86,7 @@ def _in_place(m, x):
 
 
 def _masked_attention(m, x):
-    ids = _ids(x) * (torch.arange(11) > 0) + (torch.arange(11) == 0)
+    ids = F.pad(_ids(x), (1, 0), value=1)  # a first token that is never padding
     hidden = m[1](m[0](ids), src_key_padding_mask=ids == 0)
     present = (ids != 0).unsqueeze(-1)
     pooled = (hidden * present).sum(1) / present.sum(1)

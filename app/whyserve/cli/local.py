@@ -14,7 +14,7 @@ from whyserve.core.method import DatasetMethod
 from whyserve.core.rows import parse_rows
 from whyserve.registry import Registry
 from whyserve.registry.data import DataWarning
-from whyserve.service.assemble import Assembly
+from whyserve.service.assemble import Assembly, result_head, row_result
 from whyserve.service.local import Local
 from whyserve.service.plan import Plan
 from whyserve.service.request import ExplainRequest, parse_body
@@ -71,7 +71,8 @@ class LocalRegistry:
         if rows is None:
             yield self._local.explain(fields, on_progress=on_progress)
             return
-        request = parse_body(ExplainRequest, fields | {"instances": []})
+        given: Json = {"instances": [], "labels": [] if target else None}
+        request = parse_body(ExplainRequest, fields | given)
         plan = self._local.service.plan(request)
         reading: Json = {
             "schema": plan.version.profile.schema,
@@ -104,8 +105,8 @@ class LocalRegistry:
                 assembly = Assembly(plan, request).add(found, tally.rows)
                 tally.merge(assembly.tally)
                 on_progress(tally.rows, _notes(chunk, "total_rows", None))
-                page = assembly.result(list(warned), stored=False, tally=tally)
-                yield orjson.loads(orjson.dumps(page))
+                head = result_head(plan, request, list(warned), stored=False)
+                yield orjson.loads(orjson.dumps(row_result(head, assembly.rows, tally)))
 
 
 def _split(table: Any, target: str | None) -> tuple[Any, list[Any] | None]:

@@ -109,7 +109,7 @@ class _Checker:
                     expected = encoding.predict(encoded, units)
                     _compare(kind, rewrite.predict(encoded, units), expected, rewrite.tolerance)
                 passed.append(units)
-            except Unsupported:
+            except (Unsupported, WhyserveError):
                 if not passed:
                     raise
         setattr(self._model, capability, rewrite)

@@ -1,6 +1,6 @@
 """Parse labels: class positions for a classifier, one column per output for a regressor."""
 
-from collections.abc import Sequence
+import math
 from typing import Any
 
 import numpy as np
@@ -31,29 +31,49 @@ def parse_labels(profile: Profile, labels: Any, row_count: int) -> Floats:
     if given.shape[1] != width:
         raise InvalidInput.at(["labels"], f"each row takes {width}, not {given.shape[1]}")
     if profile.task == "classification":
-        return _class_positions(profile.outputs, given[:, 0].tolist())
+        return _class_positions(profile, given[:, 0].tolist())
     try:
         numbers = given.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
-        numbers = np.array([np.nan])
-    if not np.isfinite(numbers).all():
-        raise InvalidInput.at(["labels"], "a regression's labels must be finite numbers")
+        numbers = np.vectorize(_number, otypes=[float])(given)
+    if (wrong := ~np.isfinite(numbers).all(axis=1)).any():
+        message = "a regression's label must be a finite number"
+        raise InvalidInput.at(["labels", int(wrong.argmax())], message)
     return numbers
 
 
-def _class_positions(classes: Sequence[str], labels: list[Any]) -> Floats:
-    position = {name: at for at, name in enumerate(classes)}
-    if set(classes) in ({"0", "1"}, {"False", "True"}):
-        true = position.get("1", position.get("True", 1))
-        position |= {"True": true, "1": true, "False": 1 - true, "0": 1 - true}
+def _class_positions(profile: Profile, labels: list[Any]) -> Floats:
+    """A label is an output's name, or the model's own label for it. It is never a bare position."""
+    named = {name: at for at, name in enumerate(profile.outputs)}
+    own = {name: at for at, name in enumerate(profile.classes)}
     names = [class_name(label) for label in labels]
-    # Networks and boosters are trained on class positions, and named only at registration.
-    if not any(name.lstrip("-").isdigit() for name in classes):
-        position |= {str(at): at for at in range(len(classes))}
-    for row, name in enumerate(names):
-        if name not in position:
-            known = ", ".join(classes[:20])
-            raise InvalidInput.at(
-                ["labels", row], f"unknown class {name[:80]!r}; the model's classes are {known}"
-            )
+    position = {}
+    for name in dict.fromkeys(names):
+        found = next((at for known in (named, own) if (at := _find(name, known)) is not None), None)
+        if found is None:
+            known = ", ".join(profile.outputs[:20])
+            message = f"unknown class {name[:80]!r}; the model's classes are {known}"
+            raise InvalidInput.at(["labels", names.index(name)], message)
+        position[name] = found
     return np.array([position[name] for name in names], dtype=np.float64)
+
+
+def _find(name: str, known: dict[str, int]) -> int | None:
+    if name in known:
+        return known[name]
+    alike = [at for other, at in known.items() if _meaning(other) == _meaning(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _meaning(name: str) -> str | float:
+    """What stays of a label whatever its case and padding, or its spelling as a number."""
+    text = name.strip().casefold()
+    number = _number({"false": 0, "true": 1}.get(text, text))
+    return number if math.isfinite(number) else text
+
+
+def _number(label: Any) -> float:
+    try:
+        return float(label)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

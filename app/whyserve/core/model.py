@@ -47,6 +47,7 @@ class Profile:
     seconds_per_row: float  # sizes chunks of work; never changes a result
     remote: bool = False
     tree_size: TreeSize | None = None
+    classes: tuple[str, ...] = ()  # the model's own labels, which `outputs` may have renamed
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +70,18 @@ class Model(ABC):
     """
 
     def __init__(
-        self, schema: Schema, task: Task, outputs: tuple[str, ...], units: tuple[Units, ...]
+        self,
+        schema: Schema,
+        task: Task,
+        outputs: tuple[str, ...],
+        units: tuple[Units, ...],
+        classes: tuple[str, ...] = (),
     ) -> None:
         self.schema = schema
         self.task = task
         self.outputs = outputs
         self.units = units
+        self.classes = classes
         self.encoding = Encoding(lambda rows: rows, np.arange(schema.width), self.predict)
         self.is_encoded = False  # whether `encoding` is the checked result of `parse_encoding`
         self.trees: Trees | None = None

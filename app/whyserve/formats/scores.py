@@ -31,10 +31,11 @@ class Scale:
     units: tuple[Units, ...]
     given: Units  # of the model's own numbers; `log_odds` also stands for softmax logits
     mirrored: bool  # a binary margin m comes as (-m, m), which is not two logits
+    classes: tuple[str, ...]  # the outputs as the model itself names them
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{**data, "outputs": tuple(data["outputs"]), "units": tuple(data["units"])})
+        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in data.items()})
 
     def convert(self, scores: Floats, units: Units) -> Floats:
         """The model's own numbers in the asked units, with a column for each output."""
@@ -59,7 +60,7 @@ def _from_probabilities(scores: Floats, units: Units) -> Floats:
         scores = np.hstack([1 - scores, scores])
     if units == "probability":
         return scores
-    if not (scores > 0).all():
+    if (scores <= 0).any():
         raise InvalidInput.at(
             ["units"],
             "the model gives a probability of exactly 0 or 1 here, whose log-odds are infinite; "
@@ -86,7 +87,8 @@ def infer_scale(
     if given == "probability" and not _within_zero_and_one(scores):
         raise InvalidInput.at(["output_units"], "the outputs are not between 0 and 1")
     mirrored = width == 2 and np.array_equal(scores[:, 0], -scores[:, 1])
-    return Scale(task, tuple(spec.outputs or names), _offered(scores, given), given, mirrored)
+    outputs = tuple(spec.outputs or names)
+    return Scale(task, outputs, _offered(scores, given), given, mirrored, tuple(names))
 
 
 def _default_names(task: Task, count: int) -> list[str]:

@@ -68,11 +68,15 @@ def load(folder: Path, profile: Profile, count: int, which: Ints) -> Piece:
     """Some of the `count` stored rows, with their labels."""
     values = _take(folder / _ROWS, (count, profile.schema.width), which)
     labels = None
-    if (folder / _LABELS).exists():
+    if has_labels(folder):
         width = () if profile.task == "classification" else (len(profile.outputs),)
         labels = _take(folder / _LABELS, (count, *width), which)
     texts = values[:, [at for at, c in enumerate(profile.schema.columns) if c.kind == "text"]]
     return Rows(values, _load_texts(folder / _TEXTS, np.unique(texts[texts < 0]))), labels
+
+
+def has_labels(folder: Path) -> bool:
+    return (folder / _LABELS).exists()
 
 
 def _pieces(profile: Profile, table: Table) -> Iterator[Piece]:
@@ -82,7 +86,7 @@ def _pieces(profile: Profile, table: Table) -> Iterator[Piece]:
     ):
         guesses = getattr(part, "attrs", {}).get("warnings", ())
         if table.target and table.target not in getattr(part, "columns", ()):
-            raise InvalidInput.at(["target"], "the file has no such column")
+            raise InvalidInput.at(["target"], f"the file has no column {table.target[:100]!r}")
         try:
             given = part.pop(table.target) if table.target else None
             rows = parse_rows(profile.schema, part)

@@ -95,6 +95,8 @@ class Slot:
                 folder.mark_started()
             job, span = folder.job, folder.job.span(chunk)
             request = ExplainRequest.model_validate(job.head["request"])
+            if request.instances is not None and inputs.has_labels(folder.inputs):
+                request.labels = []  # planning must know that there are some
             plan, base = self._service.plan(request), self._scheduler.settings.job_chunk_timeout_s
             async with _within(base + _LOADING_SECONDS, "load"):
                 await self._load(plan)

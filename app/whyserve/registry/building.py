@@ -85,6 +85,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             _seconds_per_row(model, sample.values),
             remote=spec.remote is not None,
             tree_size=model.trees.size() if model.trees else None,
+            classes=model.classes,
         )
         if len(set(profile.outputs)) < len(profile.outputs):
             raise InvalidInput.at(["outputs"], "two outputs have the same name")

@@ -65,7 +65,8 @@ class Session:
 class OnnxModel(Model):
     def __init__(self, folder: Path, schema: Schema, settings: Settings) -> None:
         self._scale = Scale.from_json(settings["scale"])
-        super().__init__(schema, self._scale.task, self._scale.outputs, self._scale.units)
+        scale = self._scale
+        super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
         self._session = Session(folder / FILE, schema, [Feed(**f) for f in settings["feeds"]])
         self._names: list[str] = settings["names"]
 

@@ -32,7 +32,8 @@ _HOW_TO_GET_SCORES = {
 class RemoteModel(Model):
     def __init__(self, schema: Schema, settings: Settings) -> None:
         self._scale = Scale.from_json(settings["scale"])
-        super().__init__(schema, self._scale.task, self._scale.outputs, self._scale.units)
+        scale = self._scale
+        super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
         transport = Transport(RemoteSpec(**settings["remote"]))
         self._endpoint = Endpoint(transport, schema, Dialect(**settings["dialect"]))
         self._names: list[str] = settings["names"]

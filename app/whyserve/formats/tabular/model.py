@@ -16,7 +16,7 @@ class TabularModel(Model):
     def __init__(self, steps: Steps, head: Head, scales: Scales, example: Floats) -> None:
         self._steps, self._head, self._scales, self._example = steps, head, scales, example
         self._why_not_encoded = "the encoding of its columns failed its check against the model"
-        super().__init__(steps.schema, scales.task, scales.outputs, scales.units)
+        super().__init__(steps.schema, scales.task, scales.outputs, scales.units, scales.classes)
 
     def predict(self, rows: Floats, units: Units) -> Floats:
         scores = self._head.scores(self._steps.run(rows), raw=self._scales.is_raw(units))

@@ -19,10 +19,11 @@ class Scales:
     outputs: tuple[str, ...]
     units: tuple[Units, ...]
     raw_units: Units | None  # what the head's raw scores are, unless they are its responses
+    classes: tuple[str, ...]  # the outputs as the model itself names them
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {name: tuple(stored[name]) for name in ("outputs", "units")})
+        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()})
 
     def is_raw(self, units: Units) -> bool:
         return units == self.raw_units
@@ -51,7 +52,10 @@ def infer_scales(head: Head, inputs: Any, spec: Spec) -> Scales:
     response = head.scores(inputs, raw=False) if head.has_response else None
     count = next(scores for scores in (response, raw) if scores is not None).shape[1]
     task = head.task or spec.task or "regression"
-    outputs = _output_names(head, spec, task, count)
+    names = _own_names(head, task, count)
+    outputs = names if spec.outputs is None else tuple(spec.outputs)
+    if not len(set(outputs)) == len(outputs) == len(names):
+        raise InvalidInput.at(["outputs"], f"give {len(names)} different names, one per output")
     if task == "classification" and not head.gives_probabilities:
         response = None  # a booster that was trained on an objective of the user's own
     raw_units = None if raw is None else _raw_units(raw, response, task)
@@ -61,7 +65,7 @@ def infer_scales(head: Head, inputs: Any, spec: Spec) -> Scales:
         binary = task == "classification" and len(outputs) == 2
         if binary and "log_odds" not in units and ((response > 0) & (response < 1)).all():
             units.append("log_odds")
-    return Scales(task, outputs, tuple(units), raw_units)
+    return Scales(task, outputs, tuple(units), raw_units, names)
 
 
 def _raw_units(raw: Floats, response: Floats | None, task: Task) -> Units | None:
@@ -82,7 +86,7 @@ def _raw_units(raw: Floats, response: Floats | None, task: Task) -> Units | None
         return "log_odds" if matches(1 / (1 + np.exp(-raw))) else "margin"
 
 
-def _output_names(head: Head, spec: Spec, task: Task, count: int) -> tuple[str, ...]:
+def _own_names(head: Head, task: Task, count: int) -> tuple[str, ...]:
     if task == "classification":
         names = [class_name(label) for label in head.classes or range(max(count, 2))]
         if count != len(names) and (count, len(names)) != (1, 2):
@@ -92,8 +96,4 @@ def _output_names(head: Head, spec: Spec, task: Task, count: int) -> tuple[str, 
             )
     else:
         names = head.output_names or (["y"] if count == 1 else [f"y{at}" for at in range(count)])
-    if spec.outputs is None:
-        return tuple(names)
-    if len(set(spec.outputs)) != len(spec.outputs) or len(spec.outputs) != len(names):
-        raise InvalidInput.at(["outputs"], f"give {len(names)} different names, one per output")
-    return tuple(spec.outputs)
+    return tuple(names)

@@ -37,7 +37,8 @@ class TorchModel(Model):
         self._run = Runner(function, feed, schema, settings["least_rows"], settings["most_rows"])
         self._scale, self._settings = Scale.from_json(settings["scale"]), settings
         self._lowest, self._highest = np.load(folder / RANGES)
-        super().__init__(schema, self._scale.task, self._scale.outputs, self._scale.units)
+        scale = self._scale
+        super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
 
     def predict(self, rows: Floats, units: Units) -> Floats:
         try:

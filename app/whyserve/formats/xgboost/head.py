@@ -81,7 +81,9 @@ class BoosterHead(Head):
             from xgboost import DMatrix
 
             matrix = DMatrix(table, missing=missing, nthread=1)
-            return to_floats(self._booster.predict(matrix, raw, validate_features=False))
+            return to_floats(
+                self._booster.predict(matrix, output_margin=raw, validate_features=False)
+            )
         scores = self._booster.inplace_predict(
             table,
             iteration_range=(0, self._rounds),
@@ -102,7 +104,8 @@ class BoosterHead(Head):
         document = document_of(self._booster)
         base = base_margin(document)
         stored = np.reshape(model_part(document)["weights"], (-1, len(base)))
-        return stored[:-1], stored[-1] + base, FLOAT32_TOLERANCE
+        # The linear booster adds the first class's base score to every class.
+        return stored[:-1], stored[-1] + base[0], FLOAT32_TOLERANCE
 
 
 def _to_float32(values: Floats) -> np.ndarray:

@@ -22,7 +22,7 @@ _FOR_TASK = {
     # A network that predicts clicks is a regression by default, so AUC serves there too.
     "regression": ("r2", "rmse", "mae", "auc", "prediction_change"),
 }
-_SMALLEST_PROBABILITY = 1e-15
+_SMALLEST_PROBABILITY = np.finfo(np.float64).eps  # as in scikit-learn
 
 
 def resolve_metric(scope: Scope, metric: Metric | None, has_labels: bool) -> Metric:

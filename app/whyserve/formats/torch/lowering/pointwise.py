@@ -1,6 +1,7 @@
 """Rules for operations that work element by element."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,16 @@ def _operands(call: Call, *wanted: str) -> list[Any]:
 @rule("relu")
 def _relu(call: Call) -> Symbol:
     return call["self"].through(curves.Relu())
+
+
+@rule("rrelu_with_noise")
+def _randomized_relu(call: Call) -> Symbol:
+    if call["training"]:
+        raise NoRule
+    leaky = partial(
+        torch.nn.functional.leaky_relu, negative_slope=(call["lower"] + call["upper"]) / 2
+    )
+    return _curve(call, call["self"], call.result.dtype, leaky)
 
 
 @rule("sigmoid")
