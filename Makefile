@@ -6,6 +6,9 @@ EXTRAS ?= torch,charts
 TORCH_INDEX ?=
 ARGS ?=
 
+# Without cached bytecode, every worker process takes seconds longer to start.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
 PINS := pyproject.toml constraints.txt

@@ -5,21 +5,24 @@ TreeSHAP. The MLP has no exact method, so its truth is a far longer run of ours 
 seed, whose own small error counts against every estimator alike.
 """
 
+import importlib.util
+import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 import shap
-from shapiq import approximator
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
+from benchmarks.harness import Measurement
 from tests.support import data
-from tests.support.lab import attributions
+from tests.support.lab import Lab, attributions
 
 DATA = {
     "credit": data.credit,
@@ -106,14 +109,21 @@ def of_shapiq(estimator, workload, row, budget, seed):
     return values
 
 
-SHAPIQ = {
-    "OddSHAP": partial(approximator.OddSHAP, tree_params={"n_jobs": 1}),
-    "RegressionMSR": partial(approximator.RegressionMSR, index="SV"),
-    "LeverageSHAP": approximator.LeverageSHAP,
-}
-ESTIMATORS = {"whyserve": ours, "shap": of_shap} | {
-    name: partial(of_shapiq, estimator) for name, estimator in SHAPIQ.items()
-}
+def shapiq_estimators():
+    if not importlib.util.find_spec("shapiq"):  # it needs Python 3.12
+        return {}
+    from shapiq import approximator
+
+    kinds = {
+        "OddSHAP": partial(approximator.OddSHAP, tree_params={"n_jobs": 1}),
+        "RegressionMSR": partial(approximator.RegressionMSR, index="SV"),
+        "LeverageSHAP": approximator.LeverageSHAP,
+    }
+    return {name: partial(of_shapiq, kind) for name, kind in kinds.items()}
+
+
+SHAPIQ = shapiq_estimators()
+ESTIMATORS = {"whyserve": ours, "shap": of_shap} | SHAPIQ
 
 
 class Trial(NamedTuple):
@@ -128,3 +138,51 @@ def trial(workload, estimator, budget):
     error = fmean(((found - workload.truth) ** 2).sum(axis=1) / (workload.truth**2).sum(axis=1))
     assert error < 0.5, f"{estimator} disagrees with the truth on {workload.name}"
     return Trial(error, seconds)
+
+
+def plot(workloads):
+    from matplotlib.figure import Figure
+
+    figure = Figure((9, 3.6), layout="constrained")
+    for axes, workload in zip(figure.subplots(1, len(workloads)), workloads, strict=True):
+        for (name, estimator), marker in zip(ESTIMATORS.items(), "osD^v", strict=False):
+            errors = [trial(workload, estimator, budget).error for budget in PLOTTED_BUDGETS]
+            axes.loglog(PLOTTED_BUDGETS, errors, marker=marker, label=name)
+        axes.set(title=workload.name, xlabel="Model rows", ylabel="Relative squared error")
+        axes.set_xticks(PLOTTED_BUDGETS, [f"{budget:,}" for budget in PLOTTED_BUDGETS])
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(IMAGE, dpi=110)
+
+
+def summary(trials):
+    """Geometric means over the workloads. The best peer is chosen anew on each of them."""
+
+    def mean(field, scale, *names):
+        each = (min(getattr(found[name], field) for name in names) for found in trials)
+        return scale * geometric_mean(each)
+
+    error, work = mean("error", 1e5, "whyserve"), "geometric mean of the errors"
+    yield Measurement(work, "×10⁻⁵", error, {"shap": mean("error", 1e5, "shap")}, 15)
+    if SHAPIQ:
+        best = mean("error", 1e5, "shap", *SHAPIQ)
+        yield Measurement(work, "×10⁻⁵", error, {"the best peer": best}, 5)
+    times = [mean("seconds", 1e3, name) for name in ("whyserve", "shap")]
+    yield Measurement("geometric mean of the times", "ms/row", times[0], {"shap": times[1]}, 1)
+
+
+def run():
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        lab, trials = Lab(folder), []
+        workloads = [kind(lab, name) for kind in (XGBoost, MLP) for name in DATA]
+        for workload in workloads:
+            ours(workload, workload.background[0], BUDGET, 0)  # loads the model
+            found = {name: trial(workload, each, BUDGET) for name, each in ESTIMATORS.items()}
+            trials.append(found)
+            errors = {name: 1e5 * each.error for name, each in found.items()}
+            note = ", ".join(f"{n} {1e3 * found[n].seconds:.0f} ms" for n in ("whyserve", "shap"))
+            yield Measurement(workload.name, "×10⁻⁵", errors.pop("whyserve"), errors, note=note)
+        yield from summary(trials)
+        if SHAPIQ:
+            plot([workload for workload in workloads if workload.data_name == PLOTTED_DATA])

@@ -72,6 +72,7 @@ def explanation(*entries):
         (0.256, {"text": "{feature} is {value:.1%}"}, "f is 25.6%"),
         ({"Debt": 5, "Job": None}, {"text": "{Debt:.1f}, {Job:.1f}"}, "5.0, missing"),
         (None, {"text": "{value} is low", "if_missing": "{feature} is absent"}, "f is absent"),
+        (None, {"text": "{value} is low"}, "f (missing) raised the score for bad"),
         ("{feature}", {"text": "{value} {other} {value.__class__} {"}, None),
     ],
 )

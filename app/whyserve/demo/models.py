@@ -52,6 +52,8 @@ def _penguins() -> dict[str, Any]:
         "reasons": {
             "bill_length_mm": {"code": "B1", "text": "A bill {value} mm long"},
             "bill_depth_mm": {"code": "B2", "text": "A bill {value} mm deep"},
+            "flipper_length_mm": {"code": "F1", "text": "Flippers {value} mm long"},
+            "body_mass_g": {"code": "M1", "text": "A mass of {value} g"},
             "island": {"code": "H1", "text": "Found on {value} Island"},
         },
     }

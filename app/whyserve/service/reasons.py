@@ -58,7 +58,8 @@ def _worded(
 ) -> dict[str, str]:
     feature, value = entry["feature"], entry["value"]
     code = feature if spec.code is None else spec.code
-    template = spec.if_missing if value is None and spec.if_missing is not None else spec.text
+    # A text such as "Income is too low" would be untrue of a gap.
+    template = spec.if_missing if value is None else spec.text
     if template is None:
         verb = "raised" if asked.direction == "increase" else "lowered"
         return {"code": code, "text": f"{feature} ({_said(value)}) {verb} the score for {output}"}

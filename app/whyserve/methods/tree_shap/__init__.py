@@ -7,6 +7,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.methods.tree_shap.costs import predictions_per_row
 
 if TYPE_CHECKING:
     from whyserve.methods.tree_shap.explainer import Explainer
@@ -32,7 +33,9 @@ class TreeShap(RowMethod[TreeShapOptions]):
     needs = "trees"
 
     def cost(self, scope: Scope, options: TreeShapOptions) -> float:
-        return 10.0 + (len(scope.background) if options.variant == "interventional" else 50)
+        assert scope.profile.tree_size is not None
+        background_rows = len(scope.background) if options.variant == "interventional" else None
+        return predictions_per_row(scope.profile.tree_size, len(scope.players), background_rows)
 
     def prepare(self, setting: Setting) -> None:
         _explainer(setting, interventional=True).prepare()

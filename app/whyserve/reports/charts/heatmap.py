@@ -82,17 +82,16 @@ def _panel(plane: Floats, title: str, scale: Spec) -> Spec:
         "height": max(width * rows // max(rows, columns), 30),
         "view": {"stroke": "#d5dae1"},
         "data": {"values": cells},
-        # A cell is outlined in its own colour, or hairlines show between neighbours.
-        "mark": {"type": "rect", "aria": False, "strokeWidth": 0.6},
+        "mark": {"type": "rect", "aria": False},
         "encoding": {
             "x": {"field": "x", "type": "ordinal", "axis": None, "scale": _places(columns)},
             "y": {"field": "y", "type": "ordinal", "axis": None, "scale": _places(rows)},
             "fill": color | {"legend": {"title": title, "tickCount": 3}},
-            "stroke": color | {"legend": None},
             "tooltip": {"field": "value", "format": ".3~g"},
         },
     }
 
 
 def _places(count: int) -> Spec:
-    return {"domain": list(range(count))}
+    # Whole pixels, or hairlines show between neighbours.
+    return {"domain": list(range(count)), "round": True}

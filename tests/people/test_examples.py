@@ -6,7 +6,7 @@ import sys
 from tests.support.servers import ROOT
 
 
-def test_the_example_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
+def test_the_lender_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
     command = [sys.executable, ROOT / "examples/lender.py", "lender"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert printed.count("is declined") == 5
@@ -16,3 +16,10 @@ def test_the_example_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
     assert all(e["exact"] and e["prediction"] > 0 for e in saved["explanations"])
     replay = printed.rpartition("Replay them with: whyserve ")[2].split()
     assert "version 1" in whyserve(*replay).stdout
+
+
+def test_the_recommender_leans_on_user_and_movie(tmp_path):
+    command = [sys.executable, ROOT / "examples/recommender.py", tmp_path]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    ranked = re.findall(r"^(\w+) +\d\.\d+ +\d\.\d+$", printed, re.MULTILINE)
+    assert (len(ranked), set(ranked[:2])) == (6, {"user", "movie"})

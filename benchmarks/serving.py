@@ -1,0 +1,139 @@
+"""POST /explain beside FastAPI around shap, over loopback. Each has two computing processes.
+
+"Uncached" requests each hold a new row, so the cache is read, missed and written as usual.
+"""
+
+import itertools
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import httpx
+import joblib
+import numpy as np
+import xgboost
+
+from benchmarks.harness import Measurement
+from benchmarks.traffic import drive, request
+from tests.support import data
+from tests.support.lab import as_json, attributions
+from tests.support.servers import Process, Redis, Server, free_port
+from whyserve import Registry
+
+PROCESSES = 2
+CONNECTIONS = 16
+ROUNDS = 5  # the contenders take turns, so that a slow spell of the machine hits them all
+NEW_ROWS = 40_000
+
+
+class Peer(Process):
+    def __init__(self, models):
+        port = free_port()
+        command = [sys.executable, "-m", "uvicorn", "benchmarks.peer_service:app", "--port", port]
+        command += ["--workers", PROCESSES, "--no-access-log", "--timeout-worker-healthcheck", 60]
+        super().__init__(command, {"PEER_MODELS": str(models)})
+        self.url = f"http://127.0.0.1:{port}"
+
+    def is_ready(self):
+        with suppress(httpx.TransportError):
+            return httpx.post(f"{self.url}/empty", trust_env=False).is_success
+        return False
+
+
+class Subject:
+    def __init__(self, folder, model_id, model, table, varied):
+        self.model_id, background = model_id, table.sample(100, random_state=0)
+        Registry(folder / "registry").register(model_id, model, table, background=background)
+        joblib.dump((model, background), folder / model_id)
+        rows = table.sample(NEW_ROWS, replace=True, random_state=1)
+        self.rows = as_json(rows.assign(**{varied: rows[varied] + np.arange(NEW_ROWS) / NEW_ROWS}))
+        self._requests = [request("/explain", self.body(row)) for row in self.rows]
+
+    def body(self, row):
+        return {"model_id": self.model_id, "instances": [row]}
+
+    def new_rows(self):
+        return iter(self._requests)
+
+    def one_row(self):
+        return itertools.repeat(self._requests[0])
+
+
+def _in_turns(contenders, connections):
+    """Each contender's median latency in ms, and its median requests a second."""
+    latencies, rates = ([[] for _ in contenders] for _ in range(2))
+    for url, requests in contenders:
+        drive(url, requests, CONNECTIONS, 0.5)  # warms every process
+    for _ in range(ROUNDS):
+        for at, (url, requests) in enumerate(contenders):
+            seen, rate = drive(url, requests, connections, 1)
+            latencies[at] += seen
+            rates[at].append(rate)
+    return [1e3 * median(seen) for seen in latencies], list(map(median, rates))
+
+
+def _check_agreement(ours, peer, subject):
+    row = subject.rows[-1]
+    mine = attributions(ours.explain(subject.model_id, [row])).iloc[0]
+    (theirs,) = httpx.post(f"{peer.url}/explain", json=subject.body(row), trust_env=False).json()
+    # The peer credits one-hot columns, which are other players, so there only the total agrees.
+    pairs = [(mine[name], theirs[name]) for name in mine.index if name in theirs]
+    for found, expected in [*pairs, (mine.sum(), sum(theirs.values()))]:
+        assert abs(found - expected) < 1e-4 * mine.abs().max(), "the peer disagrees"
+
+
+def _against_shap(ours, peer, trees, credit):
+    contenders = [(server.url, trees.new_rows()) for server in (ours, peer)]
+    (mine, theirs), _ = _in_turns(contenders, 1)
+    yield Measurement("trees, uncached, p50", "ms", mine, {"FastAPI + shap": theirs}, 5)
+    _, (mine, theirs) = _in_turns(contenders, CONNECTIONS)
+    yield Measurement(
+        f"trees, uncached, {CONNECTIONS} connections",
+        "ms/request",
+        1e3 / mine,
+        {"FastAPI + shap": 1e3 / theirs},
+        5,
+        f"{mine:.0f} against {theirs:.0f} requests/s",
+    )
+    (mine, theirs), _ = _in_turns([(server.url, credit.new_rows()) for server in (ours, peer)], 1)
+    yield Measurement("credit Pipeline, uncached, p50", "ms", mine, {"FastAPI + shap": theirs}, 5)
+
+
+def _cached(name, ours, peer, subject, allowed):
+    empty = itertools.repeat(request("/empty", {}))
+    (mine, floor), _ = _in_turns([(ours.url, subject.one_row()), (peer.url, empty)], 1)
+    note = f"{mine / floor:.1f} times the empty route; {allowed} are allowed"
+    work = f"cached in {name}, p50"
+    return Measurement(work, "ms", mine, {"empty FastAPI route": floor}, 1 / allowed, note)
+
+
+def run():
+    features, price = data.hotel_rates()
+    table = data.as_numbers(features)
+    boosted = xgboost.XGBRegressor(n_estimators=300, max_depth=6, n_jobs=1).fit(table, price)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        trees = Subject(folder, "trees", boosted, table, "historical_adr")
+        pipeline, applicants = data.credit_pipeline(), data.credit()[0]
+        credit = Subject(folder, "credit", pipeline, applicants.astype({"Price": float}), "Price")
+        with Peer(folder) as peer:
+            start = time.perf_counter()
+            with Server(folder / "registry", workers=PROCESSES) as ours:
+                ours.explain("trees", trees.rows[-2:-1])
+                yield Measurement(
+                    "from start to the first answer", "s", time.perf_counter() - start
+                )
+                for subject in (trees, credit):
+                    _check_agreement(ours, peer, subject)
+                yield from _against_shap(ours, peer, trees, credit)
+                yield _cached("memory", ours, peer, trees, 3)
+            with (
+                Redis(folder) as redis,
+                Server(folder / "registry", "--redis-url", redis.url, workers=PROCESSES) as ours,
+            ):
+                yield _cached("Redis", ours, peer, trees, 4)
+                (mine,), _ = _in_turns([(ours.url, trees.new_rows())], 1)
+                yield Measurement("trees, uncached, with Redis, p50", "ms", mine)
