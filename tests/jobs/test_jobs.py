@@ -1,6 +1,7 @@
 """One suite for both engines."""
 
 import io
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,6 +34,11 @@ def lender(site):
     if "credit" not in site.registry.model_ids():
         site.registry.register("credit", credit_pipeline(), DATA, labels=LABELS, background=10)
     return site
+
+
+def rounded(value):
+    """Another batch size may sum in another order."""
+    return json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 10))
 
 
 def upload(site, name, content, **form):
@@ -70,7 +76,7 @@ def test_a_job_gives_what_explain_gives(lender, fields):
     result = lender.result(lender.start(rows, "credit", **fields))
     direct = lender.server.explain("credit", rows, FRESH, **fields)
     for field in ("explanations", "importances", "details", "warnings", "options", "model"):
-        assert result[field] == direct[field]
+        assert rounded(result[field]) == rounded(direct[field])
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])

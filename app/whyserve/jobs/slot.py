@@ -102,7 +102,9 @@ class Slot:
                 await self._load(plan)
             seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
             async with _within(seconds, f"answer for rows {span[0]:,} to {span[-1]:,}"):
+                loaded, self._loaded = self._loaded, None  # stopped work takes its process along
                 lines = await self._compute(folder, chunk, plan, request)
+                self._loaded = loaded
             with storing("The job's result"):
                 await asyncio.to_thread(folder.write_chunk, chunk, lines)
         except WhyserveError as error:
