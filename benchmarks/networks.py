@@ -58,4 +58,4 @@ def run():
                 for explain in (ours, *peers.values())
             )
             times = dict(zip(peers, theirs, strict=True))
-            yield Measurement(f"{count} rows", "ms/row", mine, times, target, note)
+            yield Measurement(f"a batch of {count}", "ms/row", mine, times, target, note)

@@ -63,23 +63,22 @@ class Subject:
                 peers[name] = build(self.model, background)
         return peers
 
-    def batch(self, variant, rows, target=None, against=None, without=()) -> Measurement:
+    def batch(self, variant, rows, target=None, against=None) -> Measurement:
         """`against` names the one peer that the target is about; the others go in the note."""
         ours = self.ours(variant)
-        expected, peers = ours(rows), {}
+        expected, peers, faults = ours(rows), {}, []
         for name, peer in self.peers(variant).items():
-            if name in without:
-                continue
             some = rows if name == "woodelf" else rows[:SAMPLED_ROWS]
             if name != "woodelf":  # it keeps nothing between calls
                 peer(rows[:1])
             start = time.perf_counter()
             found = peer(some)
             peers[name] = 1e3 * (time.perf_counter() - start) / len(some)
-            _check_agreement(name, found, expected[: len(some)])
+            faults += self._peer_faults(name, some, found, expected[: len(some)], variant)
         notes = [
             f"{name} {peers.pop(name):.3g}" for name in list(peers) if name != (against or name)
         ]
+        notes += faults
         if variant == INTERVENTIONAL:
             notes.append(self.prepared)
         notes.append(f"{self.setting.model._prepared.currsize / 2**20:.0f} MB kept")
@@ -87,6 +86,17 @@ class Subject:
         per_row = 1e3 * best_seconds(partial(ours, rows)) / len(rows)
         work = f"{self.name}, {variant}, {len(rows):,} rows"
         return Measurement(work, "ms/row", per_row, peers, target, "; ".join(notes))
+
+    def _peer_faults(self, name, rows, found, expected, variant) -> list[str]:
+        """A peer may disagree only where it is plainly wrong: its values don't add up."""
+        error = np.abs(found - expected).max() / np.abs(expected).max()
+        if error <= AGREEMENT:
+            return []
+        change = self.model.predict(rows) - self.model.predict(self.setting.background).mean()
+        ours, theirs = (np.abs(values.sum(axis=1) - change).max() for values in (expected, found))
+        if variant != INTERVENTIONAL or not ours < 1e-6 * theirs:
+            raise AssertionError(f"{name} differs by {error:.2g} of the largest value")
+        return [f"{name} misses the prediction by up to {theirs:.2g}, whyserve by {ours:.0e}"]
 
     def one_row(self, variant, rows, target) -> Measurement:
         peers = self.peers(variant)
@@ -122,12 +132,6 @@ def _woodelf(model, background) -> Explain:
 
     explainer = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
     return lambda rows: explainer.shap_values(pd.DataFrame(rows), verbose=False)
-
-
-def _check_agreement(name: str, found: np.ndarray, expected: np.ndarray) -> None:
-    error = np.abs(found - expected).max() / np.abs(expected).max()
-    if not error <= AGREEMENT:
-        raise AssertionError(f"{name} differs from whyserve by {error:.2g} of the largest value")
 
 
 def _median_ms(explain: Explain, rows: np.ndarray) -> float:

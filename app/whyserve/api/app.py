@@ -15,6 +15,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from whyserve.api import explain, jobs, kserve, models, probes
 from whyserve.api.access import Access
@@ -42,7 +43,7 @@ class _RevalidatedFiles(StaticFiles):
         return response
 
 
-def create_app(settings: Settings, access: Access) -> FastAPI:
+def create_app(settings: Settings, access: Access) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
         runtime = Runtime(settings)
@@ -64,9 +65,22 @@ def create_app(settings: Settings, access: Access) -> FastAPI:
         app.include_router(module.router)
     app.add_api_route("/", _explorer, include_in_schema=False)
     app.mount("/static", _RevalidatedFiles(directory=_WEB))
-    app.add_middleware(Guard, access=access)
     app.openapi = cache(lambda: document(app))  # type: ignore[method-assign]
-    return app
+    app.add_middleware(Guard, access=access)
+    shortcut = Guard(_explain_directly, access)
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        is_explain = (scope.get("method"), scope.get("path")) == ("POST", "/explain")
+        await (shortcut if is_explain else app)(scope, receive, send)
+
+    return serve
+
+
+async def _explain_directly(scope: Scope, receive: Receive, send: Send) -> None:
+    """It needs none of FastAPI's layers, which would take a fifth of a cached answer's time."""
+    scope["route"] = explain.router.routes[0]
+    response = await explain.explain(Request(scope, receive))
+    await response(scope, receive, send)
 
 
 async def _explorer() -> Response:

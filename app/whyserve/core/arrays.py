@@ -29,3 +29,8 @@ def digest(*parts: bytes) -> bytes:
         hasher.update(len(part).to_bytes(8, "little"))
         hasher.update(part)
     return hasher.digest()
+
+
+def of_outputs(scores: Floats, outputs: Ints) -> Floats:
+    """Each row's scores for its own outputs. It is quicker than `np.take_along_axis`."""
+    return scores[np.arange(len(scores))[:, None], outputs]

@@ -70,3 +70,10 @@ def background_predictions(setting: Setting) -> Floats:
         ("background predictions", setting.key),
         lambda: model.score(encoded_background(setting), setting.units),
     )
+
+
+def background_mean(setting: Setting) -> Floats:
+    """The base value of every output."""
+    return setting.model.prepared(
+        ("base values", setting.key), lambda: background_predictions(setting).mean(axis=0)
+    )

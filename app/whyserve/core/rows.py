@@ -26,11 +26,20 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """numpy's own pickling takes several times as long for one row."""
+        cells = bytearray(np.ascontiguousarray(self.values, np.float64).data)
+        return _rebuilt, (cells, self.values.shape, self.unseen, self.warnings)
+
     def take(self, which: Any) -> Rows:
         """Some of the rows, with only the unseen texts that they use."""
         values = self.values[which]
         used = set(values[values < 0].tolist()) if self.unseen else set()
         return Rows(values, {int(code): self.unseen[code] for code in used & self.unseen.keys()})
+
+
+def _rebuilt(cells: bytearray, shape: tuple[int, ...], *rest: Any) -> Rows:
+    return Rows(np.frombuffer(cells).reshape(shape), *rest)
 
 
 def parse_rows(schema: Schema, data: Any, loc: Loc = ("instances",)) -> Rows:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints, batches
-from whyserve.core.game import background_predictions, encoded_background
+from whyserve.core.arrays import Floats, Ints, batches, of_outputs
+from whyserve.core.game import background_mean, encoded_background
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
 
 
@@ -17,8 +17,8 @@ class LinearShap(RowMethod[Options]):
         return 2.0
 
     def prepare(self, setting: Setting) -> None:
-        _background_mean(setting)
-        background_predictions(setting)
+        _mean_row(setting)
+        background_mean(setting)
 
     def explain(
         self, setting: Setting, options: Options, rows: Floats, outputs: Ints
@@ -31,21 +31,21 @@ class LinearShap(RowMethod[Options]):
         for batch in batches(len(rows), outputs.shape[1] * len(source)):
             encoded = model.encode(rows[batch])
             predictions[batch] = model.score(encoded, setting.units)
-            change = encoded - _background_mean(setting)
+            change = encoded - _mean_row(setting)
             weights = model.linear.weights.T[outputs[batch]]
             values[batch] = setting.players.total(change[:, None] * weights, source)
         return Attribution(
             values=values,
-            prediction=np.take_along_axis(predictions, outputs, axis=1),
-            base_value=background_predictions(setting).mean(axis=0)[outputs],
+            prediction=of_outputs(predictions, outputs),
+            base_value=background_mean(setting)[outputs],
             exact=np.ones(len(rows), dtype=bool),
         )
 
 
-def _background_mean(setting: Setting) -> Floats:
+def _mean_row(setting: Setting) -> Floats:
     def mean() -> Floats:
         background = encoded_background(setting)
         # A rounded mean could leave a constant column's range, and its attribution must be 0.
         return np.clip(background.mean(axis=0), background.min(axis=0), background.max(axis=0))
 
-    return setting.model.prepared(("background mean", setting.key), mean)
+    return setting.model.prepared(("mean row", setting.key), mean)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
 
 _NOT_CONTRIBUTIONS = (
@@ -35,7 +35,7 @@ class SenetGates(RowMethod[Options]):
         known = gates.activation in _RANGES
         return Attribution(
             values=gates.weights(rows)[:, None].repeat(outputs.shape[1], axis=1),
-            prediction=np.take_along_axis(predictions, outputs, axis=1),
+            prediction=of_outputs(predictions, outputs),
             base_value=None,
             exact=np.zeros(len(rows), dtype=bool),
             warnings=[[_NOT_CONTRIBUTIONS, *([] if known else [_OTHER_ACTIVATION])]] * len(rows),

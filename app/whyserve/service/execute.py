@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from cachetools import LRUCache
@@ -16,6 +17,7 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.columns import Unseen, knowing
 from whyserve.core.method import DatasetMethod, RowMethod, Scope, Setting
 from whyserve.core.rows import Rows
+from whyserve.core.schema import Players
 from whyserve.methods import METHODS
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.loading import LoadedModel, default_setting, load
@@ -23,6 +25,8 @@ from whyserve.registry.version import ModelVersion
 from whyserve.service.plan import Work, players_for
 from whyserve.service.records import dataset_record, row_records
 from whyserve.service.settings import WorkerSettings
+
+_PLAYERS: WeakKeyDictionary[Work, Players] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,8 @@ def computing(work: Work, unseen: Unseen) -> Iterator[Setting]:
     background = work.background
     if isinstance(background, str):
         background = Rows(version.rows.backgrounds[background])
-    players = players_for(version.profile.schema, work.groups, method)
+    if (players := _PLAYERS.get(work)) is None:
+        players = _PLAYERS[work] = players_for(version.profile.schema, work.groups, method)
     scope = Scope(version.profile, work.units, players, background.values, work.seed)
     if version.profile.remote:
         loaded.check_unchanged()

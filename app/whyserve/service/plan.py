@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+import pickle
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ from whyserve.service.request import AUTO, ExplainRequest, parse_body
 # Raise this when the records in the cache change their form.
 RECORD_REVISION = 1
 
+_SMALL_WORK_BYTES = 10_000
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Work:
     """What a worker needs of a plan. It is sent with every chunk, so it is small."""
 
@@ -44,6 +47,23 @@ class Work:
     seed: int
     scope_key: bytes
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Most work repeats, so it is pickled once, and a worker keeps what it made of it."""
+        return _known_work if len(self._pickled) < _SMALL_WORK_BYTES else _work, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps([getattr(self, field.name) for field in fields(self)])
+
+
+def _work(pickled: bytes) -> Work:
+    return Work(*pickle.loads(pickled))
+
+
+@lru_cache(32)
+def _known_work(pickled: bytes) -> Work:
+    return _work(pickled)
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -58,9 +78,9 @@ class Plan:
     def key(self) -> bytes:
         """With a canonical row, this decides every number of its explanation."""
         work = self.work
-        fields = [RECORD_REVISION, work.fingerprint, work.method, self.method.revision]
-        fields += [work.options, work.groups, work.outputs, work.seed]
-        return digest(orjson.dumps(fields), work.scope_key)
+        parts = [RECORD_REVISION, work.fingerprint, work.method, self.method.revision]
+        parts += [work.options, work.groups, work.outputs, work.seed]
+        return digest(orjson.dumps(parts), work.scope_key)
 
     @cached_property
     def cost(self) -> float:

@@ -68,7 +68,7 @@ class RecordFinder:
                 size = min(size, math.ceil(len(missing) / self._workers.size))
             for start in range(0, len(missing), size):
                 part = missing[start : start + size]
-                yield part, rows.take(part), None
+                yield part, rows if len(part) == len(rows) else rows.take(part), None
 
         try:
             return await self._find(plan, keys, chunks, fresh)

@@ -80,9 +80,9 @@ def scores_of(results: Sequence[torch.Tensor], rows: int) -> torch.Tensor:
             "The model returns no floating-point tensor. It must return scores, not class labels.",
             code="unsupported_model",
         )
-    if all(x.numel() == rows for x in scores):
+    if len(scores) > 1 and all(x.numel() == rows for x in scores):
         return torch.cat([x.reshape(rows, 1) for x in scores], dim=1)
-    if rows > 1 and scores[0].shape[:1] != (rows,):
+    if rows > 1 and scores[0].shape[:1] != (rows,) and scores[0].numel() != rows:
         raise InvalidInput(
             f"For {rows} rows the model returns the shape {list(scores[0].shape)}. "
             "Its first axis must be the rows.",

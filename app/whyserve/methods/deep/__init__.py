@@ -9,9 +9,9 @@ from typing import Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.columns import knowing
-from whyserve.core.game import background_predictions
+from whyserve.core.game import background_mean
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
 from whyserve.core.network import Graph, Trace, chunks
 from whyserve.methods.deep import references
@@ -45,7 +45,6 @@ class DeepShap(RowMethod[Options]):
         self, setting: Setting, options: Options, rows: Floats, outputs: Ints
     ) -> Attribution:
         model, source = setting.model, setting.model.encoding.source
-        base_values = background_predictions(setting).mean(axis=0)
         values = np.empty((*outputs.shape, len(setting.players)))
         predictions = np.empty((len(rows), len(model.outputs)))
         for batch in batches(len(rows), outputs.shape[1] * len(source)):
@@ -56,8 +55,8 @@ class DeepShap(RowMethod[Options]):
             values[batch] = setting.players.total(by_column, source)
         return Attribution(
             values=values,
-            prediction=np.take_along_axis(predictions, outputs, axis=1),
-            base_value=base_values[outputs],
+            prediction=of_outputs(predictions, outputs),
+            base_value=background_mean(setting)[outputs],
             exact=np.zeros(len(rows), dtype=bool),
         )
 
@@ -123,8 +122,8 @@ class AgainstReference(RowMethod[OptionsT]):
             details = {"reference": schema.display(reference[0])} if shown else {}
         return Attribution(
             values=values,
-            prediction=np.take_along_axis(predictions, outputs, axis=1),
-            base_value=np.take_along_axis(base_values, outputs, axis=1),
+            prediction=of_outputs(predictions, outputs),
+            base_value=of_outputs(base_values, outputs),
             exact=np.zeros(len(rows), dtype=bool),
             details=details,
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.core.network import INPUT, Array, Graph, Step, Trace
+from whyserve.core.network import INPUT, Array, Graph, LinearStep, Step, Trace
 
 
 class Totals:
@@ -54,16 +54,20 @@ def seeded(graph: Graph, now: Trace, then: Trace, outputs: Ints) -> Totals:
 
 
 def pairs_of(now: Trace, then: Trace) -> tuple[int, ...]:
-    return np.broadcast_shapes(now.values[INPUT].shape[:2], then.values[INPUT].shape[:2])
+    return tuple(map(max, now.values[INPUT].shape[:2], then.values[INPUT].shape[:2]))
 
 
 def rescale(graph: Graph, now: Trace, then: Trace, outputs: Ints) -> Array | None:
     """DeepLIFT's multipliers, or None if the output doesn't depend on the input."""
     totals = seeded(graph, now, then, outputs)
     for node, step in reversed(graph.steps.items()):
-        if (multipliers := totals.pop(node)) is not None:
+        if (multipliers := totals.pop(node)) is None:
+            continue
+        if isinstance(step, LinearStep):  # most are, and they need no values
+            pulled = step.transpose(multipliers)
+        else:
             pulled = step.pull(multipliers, now.end(node, step), then.end(node, step))
-            totals.add_sources(step, pulled)
+        totals.add_sources(step, pulled)
     return totals.pop(INPUT)
 
 

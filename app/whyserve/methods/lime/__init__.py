@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Floats, Ints, of_outputs
 from whyserve.core.method import Attribution, RowMethod, Scope, Setting
 from whyserve.methods.lime.bins import BinSampler, most_pairs
 from whyserve.methods.lime.gaussian import GaussianSampler
@@ -96,7 +96,7 @@ class Lime(RowMethod[LimeOptions]):
         additive = options.neighborhood == "bins"
         return Attribution(
             values=np.array([fit.values for fit in fits]),
-            prediction=np.take_along_axis(predictions, outputs, axis=1),
+            prediction=of_outputs(predictions, outputs),
             base_value=np.array([fit.intercept for fit in fits]) if additive else None,
             exact=np.zeros(len(rows), dtype=bool),
             stderr=np.array([fit.stderr for fit in fits]),

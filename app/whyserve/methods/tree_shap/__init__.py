@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field
 
-from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
 from whyserve.methods.tree_shap.costs import predictions_per_row
 
@@ -54,7 +54,7 @@ class TreeShap(RowMethod[TreeShapOptions]):
             values[batch] = explainer.explain(encoded, outputs[batch])
         return Attribution(
             values=values,
-            prediction=predictions[np.arange(len(rows))[:, None], outputs],
+            prediction=of_outputs(predictions, outputs),
             base_value=explainer.base_values()[outputs],
             exact=np.ones(len(rows), dtype=bool),
             details={} if interventional else {"note": _COVER_NOTE},

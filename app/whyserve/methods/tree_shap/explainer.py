@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.game import background_predictions, encoded_background
+from whyserve.core.game import background_mean, encoded_background
 from whyserve.core.method import Setting
 from whyserve.core.trees import Trees
 from whyserve.methods.tree_shap.costs import BUDGET_SHARE
@@ -69,9 +69,7 @@ class Explainer:
         """Each output's mean over the background, or over the training data by cover."""
         if not self._interventional:
             return self._paths.layout.expectation
-        return self._model.prepared(
-            ("tree base", self._game), lambda: background_predictions(self._setting).mean(axis=0)
-        )
+        return background_mean(self._setting)
 
     def prepare(self) -> None:
         self.base_values()
