@@ -21,13 +21,17 @@ class Measurement:
         return min(self.peers.values()) / self.ours if self.peers else None
 
     def as_row(self) -> str:
-        peers = ", ".join(f"{name} {value:.3g}" for name, value in self.peers.items())
+        peers = ", ".join(f"{name} {_shown(value)}" for name, value in self.peers.items())
         ratio = "" if self.ratio is None else f"{self.ratio:.3g}×"
         target = ""
         if self.target is not None and self.ratio is not None:
             target = f"{self.target:.3g}×, {'met' if self.ratio >= self.target else 'MISSED'}"
-        cells = [self.work, f"{self.ours:.3g} {self.unit}", peers, ratio, target, self.note]
+        cells = [self.work, f"{_shown(self.ours)} {self.unit}", peers, ratio, target, self.note]
         return f"| {' | '.join(cells)} |"
+
+
+def _shown(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 TABLE_HEAD = "| Work | whyserve | Peers | Ratio | Target | Note |\n" + "| --- " * 6 + "|"

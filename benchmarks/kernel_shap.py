@@ -40,7 +40,7 @@ IMAGE = Path(__file__).parents[1] / "docs/images/kernel-shap-error.png"
 
 
 class Workload:
-    """A fitted model with its background and the rows to explain, in its default units."""
+    """A fitted model with its background and the rows to explain."""
 
     def __init__(self, lab, data_name):
         self.lab, self.data_name = lab, data_name
@@ -57,6 +57,8 @@ class Workload:
 
 
 class XGBoost(Workload):
+    units = "log_odds"
+
     def unfitted(self):
         return XGBClassifier(n_estimators=100, max_depth=6, n_jobs=1)
 
@@ -68,6 +70,8 @@ class XGBoost(Workload):
 
 
 class MLP(Workload):
+    units = "probability"
+
     def unfitted(self):
         return MLPClassifier((64, 32), max_iter=30, random_state=0)
 
@@ -81,7 +85,12 @@ class MLP(Workload):
 def ours(workload, row, budget, seed):
     options = {"max_evaluations": budget, "tolerance": 0}
     result = workload.lab.explain(
-        workload.model_id, row[None], method="kernel_shap", options=options, seed=seed
+        workload.model_id,
+        row[None],
+        method="kernel_shap",
+        options=options,
+        units=workload.units,
+        seed=seed,
     )
     assert result["explanations"][0]["diagnostics"]["evaluations"] <= budget
     return attributions(result).to_numpy()[0]

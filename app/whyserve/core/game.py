@@ -17,8 +17,10 @@ class Game:
         self._setting = setting
         self._outputs = outputs
         self._player_of_column = players.of_position[model.encoding.source]
-        self._row = model.encode(row[None])[0]
+        self._players_are_columns = np.array_equal(self._player_of_column, range(len(players)))
+        self._row = np.array(model.encode(row[None])[0], dtype=np.float64)
         self._background = encoded_background(setting)
+        self._differing_bits = self._background.view(np.uint64) ^ self._row.view(np.uint64)
         self.prediction = model.score(self._row[None], setting.units)[0, outputs]
         self.reference_predictions = background_predictions(setting)[:, outputs]
         self.base_value = self.reference_predictions.mean(axis=0)
@@ -41,11 +43,19 @@ class Game:
         """Each mask's prediction against its own background row, shape (count, outputs)."""
         values = np.empty((len(masks), len(self._outputs)))
         for batch in batches(len(masks), self._width):
-            keep = masks[batch].take(self._player_of_column, axis=1)
-            mixed = np.where(keep, self._row, self._background[references[batch]])
+            mixed = self._mixed(masks[batch], references[batch])
             values[batch] = self._setting.model.score(mixed, self._setting.units)[:, self._outputs]
         self.evaluations += len(masks)
         return values
+
+    def _mixed(self, masks: Bools, references: Ints) -> Floats:
+        """By bits, since `np.where` branches on each cell, which is slow on random masks."""
+        if not self._players_are_columns:
+            masks = masks.take(self._player_of_column, axis=1)
+        bits = self._differing_bits.take(references, axis=0)
+        bits *= ~masks
+        bits ^= self._row.view(np.uint64)
+        return bits.view(np.float64)
 
     def values(self, masks: Bools) -> Floats:
         """Each mask's mean prediction over the whole background, shape (count, outputs)."""

@@ -10,7 +10,7 @@ Json = Mapping[str, Any]
 Z_95 = 1.96
 GATES = "senet_gates"
 
-_MOST_DECIMALS = 5
+_MOST_DECIMALS = 6
 _UNITS = {"log_odds": "log-odds", "log_value": "log of the value", "value": "the model's units"}
 _NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
@@ -33,7 +33,7 @@ def with_error(value: float, stderr: float | None, sign: str = "+") -> str:
     error = Z_95 * stderr
     decimals = max(1 - math.floor(math.log10(error)), 0)
     if decimals > _MOST_DECIMALS or max(abs(value), error) >= 1e15:
-        return f"{number(value, 4, sign)} ± {number(error, 1)}"
+        return f"{number(value, 4, sign)} ± {number(error, 2)}"
     return f"{value:{sign}z,.{decimals}f} ± {error:,.{decimals}f}".replace("-", "−")
 
 

@@ -13,6 +13,7 @@ Line = tuple[int, list[Any]]  # a row's number in the file, and its cells
 
 HEAD_ROWS = 50
 _NUMBER = re.compile(r"\s*([-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|nan|NaN|NA)\s*")
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?")
 
 
@@ -48,15 +49,19 @@ def read_grid(lines: Iterator[Line], request: Request, *, padded: bool) -> Itera
 
 
 def _without_blank_rows(lines: Iterator[Line], request: Request) -> Iterator[Line]:
-    width, emptied = 0, None
+    width, emptied, last = 0, None, None
     for number, cells in lines:
         if not all(map(is_blank, cells)):
             if emptied and len(cells) == width:
                 request.warn(f"rows with no values are left out, such as line {emptied}.")
-            width, emptied = len(cells), None
+            width, emptied, last = len(cells), None, (number, cells)
             yield number, cells
         elif cells and len(cells) == width:
             emptied = number
+    if last and _TOTAL.fullmatch(str(last[1][min(_filled(last[1]))])):
+        request.warn(
+            f"line {last[0]} looks like a total, but is read as data. If it is, delete it."
+        )
 
 
 def _split_header(lines: Iterator[Line], request: Request) -> tuple[list[Any] | None, list[Line]]:

@@ -35,7 +35,11 @@ function fitted(chart, width) {
   const spec = { ...structuredClone(chart), padding: 2, background: "transparent" };
   if (spec.layer) {
     spec.config.axis.labelLimit = Math.min(width * 0.42, 280);
-    if (width < NARROW) spec.config.axis.labelFontSize = (spec.config.text ??= {}).fontSize = 10;
+    if (width < NARROW) {
+      spec.config.axis.labelFontSize = (spec.config.text ??= {}).fontSize = 10;
+      // There is no room for the interval's figure. Its whisker, the tooltip and the table have it.
+      for (const bar of spec.data?.values ?? []) bar.text &&= bar.text.split(" ± ")[0];
+    }
     return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
   }
   const { hconcat, ...rest } = spec;

@@ -13,7 +13,7 @@ import { rowView } from "./views/row.js";
 // A view has `output`, and may have `controls` and `refresh`, which is called at each edit.
 const VIEWS = new Map([
   ["row", { title: "One row", make: rowView }],
-  ["compare", { title: "Compare methods", make: compareView }],
+  ["compare", { title: "Compare", make: compareView }],
   ["model", { title: "Whole model", make: modelView }],
   ["batch", { title: "Batch", make: batchView }],
   ["about", { title: "About", make: aboutView }],

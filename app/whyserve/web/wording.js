@@ -1,7 +1,7 @@
 // Numbers and values as short text for people.
 
 const Z_95 = 1.96;
-const MOST_DECIMALS = 5;
+const MOST_DECIMALS = 6;
 
 export function number(value, digits = 4, signDisplay = "negative") {
   const size = Math.abs(value);
@@ -22,7 +22,7 @@ export function withError(value, stderr, signDisplay = "exceptZero") {
   const error = interval(stderr);
   if (!error) return number(value, 3, signDisplay);
   const decimals = Math.max(1 - Math.floor(Math.log10(error)), 0);
-  if (decimals > MOST_DECIMALS) return `${number(value, 4, signDisplay)} ± ${number(error, 1)}`;
+  if (decimals > MOST_DECIMALS) return `${number(value, 4, signDisplay)} ± ${number(error, 2)}`;
   const digits = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
   const text = `${value.toLocaleString("en", { ...digits, signDisplay })} ± ${error.toLocaleString("en", digits)}`;
   return text.replace("-", "−");

@@ -36,11 +36,12 @@ def correlated_groups(setting: Setting, rows: Floats) -> list[list[str]]:
 
 
 def correlation_warnings(groups: list[list[str]]) -> list[str]:
-    return [
-        "Strongly correlated columns can hide each other's importance. Measure them as one: "
-        f'"groups": {json.dumps({f"{columns[0]} group": columns}, ensure_ascii=False)}'
-        for columns in groups[:GROUPS_SHOWN]
-    ]
+    named = {f"{columns[0]} group": columns for columns in groups[:GROUPS_SHOWN]}
+    warning = (
+        "Strongly correlated columns can hide each other's importance. Measure each set as one: "
+        f'"groups": {json.dumps(named, ensure_ascii=False)}'
+    )
+    return [warning] * bool(named)
 
 
 def _ranked_alike(rows: Floats, discrete: Bools) -> Iterator[Ints]:

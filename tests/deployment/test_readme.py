@@ -1,0 +1,83 @@
+"""The README's code, against a server that runs from the wheel, outside the checkout."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.servers import ROOT, Server
+
+README = (ROOT / "README.md").read_text()
+
+
+def block(language, holding=""):
+    blocks = re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
+    return next(code for code in blocks if holding in code)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, demo_server):
+    folder = tmp_path_factory.mktemp("elsewhere")
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
+    subprocess.run(build, cwd=ROOT, check=True)
+    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
+    for model_id in ("penguins", "diabetes"):
+        shutil.copytree(demo_server.registry / model_id, folder / "models" / model_id)
+    from_wheel = Server(folder / "models", env={"PYTHONPATH": str(folder / "site")})
+    from_wheel.cwd = folder
+    with from_wheel:
+        yield from_wheel
+
+
+def run(server, *command):
+    *program, code = command
+    code = code.replace("http://localhost:8000", server.url)
+    return subprocess.check_output([*program, code], cwd=server.cwd, env=server.env, text=True)
+
+
+def test_the_wheel_holds_every_file_of_the_package(server):
+    def files(root):
+        return {p.relative_to(root) for p in root.rglob("*.*") if "__pycache__" not in p.parts}
+
+    assert files(server.cwd / "site/whyserve") == files(ROOT / "app/whyserve")
+    found = run(server, sys.executable, "-c", "import whyserve; print(whyserve.__file__)")
+    assert found.startswith(str(server.cwd))
+
+
+def assert_shows(shown, found):
+    """The README leaves fields out, and rounds."""
+    if isinstance(shown, dict):
+        for name in shown:
+            assert_shows(shown[name], found[name])
+    elif isinstance(shown, list):
+        for pair in zip(shown, found, strict=True):
+            assert_shows(*pair)
+    else:
+        assert found == (pytest.approx(shown, abs=0.05) if type(shown) is float else shown)
+
+
+def test_the_request_gives_the_answer_that_is_shown(server):
+    answer = json.loads(run(server, "sh", "-c", block("sh", "curl")))
+    assert_shows(json.loads(block("json")), answer)
+
+
+def test_the_python_registers_and_explains(server):
+    printed = run(server, sys.executable, "-c", block("python"))
+    assert "proline" in printed
+    assert server.http.get("/models/wine").json()["auto"] == "tree_shap"
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
