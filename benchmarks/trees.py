@@ -74,7 +74,7 @@ class Subject:
             start = time.perf_counter()
             found = peer(some)
             peers[name] = 1e3 * (time.perf_counter() - start) / len(some)
-            faults += self._peer_faults(name, some, found, expected[: len(some)], variant)
+            faults += self._peer_faults(name, some, found, expected[: len(some)])
         notes = [
             f"{name} {peers.pop(name):.3g}" for name in list(peers) if name != (against or name)
         ]
@@ -87,16 +87,16 @@ class Subject:
         work = f"{self.name}, {variant}, {len(rows):,} rows"
         return Measurement(work, "ms/row", per_row, peers, target, "; ".join(notes))
 
-    def _peer_faults(self, name, rows, found, expected, variant) -> list[str]:
+    def _peer_faults(self, name, rows, found, expected) -> list[str]:
         """A peer may disagree only where it is plainly wrong: its values don't add up."""
         error = np.abs(found - expected).max() / np.abs(expected).max()
         if error <= AGREEMENT:
             return []
-        change = self.model.predict(rows) - self.model.predict(self.setting.background).mean()
-        ours, theirs = (np.abs(values.sum(axis=1) - change).max() for values in (expected, found))
-        if variant != INTERVENTIONAL or not ours < 1e-6 * theirs:
+        # What each row leaves of its prediction is the base value, which is one number.
+        ours, theirs = (np.ptp(self.model.predict(rows) - v.sum(axis=1)) for v in (expected, found))
+        if not ours < 1e-6 * theirs:
             raise AssertionError(f"{name} differs by {error:.2g} of the largest value")
-        return [f"{name} misses the prediction by up to {theirs:.2g}, whyserve by {ours:.0e}"]
+        return [f"{name}'s sums are off by {theirs:.2g}, and ours by {ours:.0e}"]
 
     def one_row(self, variant, rows, target) -> Measurement:
         peers = self.peers(variant)

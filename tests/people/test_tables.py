@@ -223,3 +223,8 @@ def test_arrays_are_read_in_chunks_and_never_unpickled(tmp_path):
 def test_a_broken_file_names_the_cause(saved, name, text, cause):
     with pytest.raises(InvalidInput, match=f"{name}: .*{cause}"):
         read_table(saved(text, name), schema=SCHEMA)
+
+
+def test_a_row_of_totals_is_warned_of(saved):
+    table = read_table(saved("name,a\nx,1\ny,2\nTotal,3\n"))
+    assert "line 4 looks like a total" in table.attrs["warnings"][0]

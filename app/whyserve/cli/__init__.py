@@ -23,4 +23,5 @@ app.command("kserve", context_settings=kserve.PASS_ON)(reporting_errors(kserve.e
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     app(kserve.with_command(sys.argv[1:]), prog_name="whyserve")
