@@ -122,7 +122,9 @@ class ProcessPool:
             return await reply
         except asyncio.CancelledError:
             loop = asyncio.get_running_loop()
-            loop.call_later(_GRACE_SECONDS, lambda: worker.reply is reply and worker.kill())
+            loop.call_later(
+                _GRACE_SECONDS, lambda: worker.kill() if worker.reply is reply else None
+            )
             raise
 
     def _release(self, worker: WorkerProcess) -> None:

@@ -172,7 +172,7 @@ class Column:
         if isinstance(dtype, np.dtype) and missing.any():
             return False
         present = values[~missing]
-        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))  # type: ignore[arg-type]
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))  # type: ignore[type-var]
         within = (present >= limits.min) & (present < limits.max + 1.0)
         return bool((within & (present == np.trunc(present))).all())
 
@@ -183,7 +183,7 @@ class Column:
             new = [label for label in labels if label is not None and label not in self.codes]
             categories = pd.Index([*(self.categories or ()), *new])
             codes = categories.get_indexer(pd.Index(labels))[positions]
-            return pd.Series(pd.Categorical.from_codes(codes, categories, self.ordered))  # type: ignore[arg-type]
+            return pd.Series(pd.Categorical.from_codes(codes, categories, self.ordered))
         texts = labels[positions]
         texts[missing] = np.nan  # scikit-learn's imputers don't take None for a gap
         return pd.Series(texts, dtype=self.dtype)

@@ -175,5 +175,5 @@ def _typed(frame: pd.DataFrame, inputs: list[dict[str, Any]]) -> pd.DataFrame:
         elif kind == "string":
             frame[name] = frame[name].astype(object)
         elif kind in ("float", "double") or (kind in _DTYPES and frame[name].notna().all()):
-            frame[name] = frame[name].astype(_DTYPES[kind])
+            frame[name] = frame[name].astype(np.dtype(_DTYPES[kind]))
     return frame

@@ -35,7 +35,8 @@ class Scale:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in data.items()})
+        sequences = {name: tuple(data[name]) for name in ("outputs", "units", "classes")}
+        return cls(**{**data, **sequences})
 
     def convert(self, scores: Floats, units: Units) -> Floats:
         """The model's own numbers in the asked units, with a column for each output."""

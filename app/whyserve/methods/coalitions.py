@@ -93,7 +93,8 @@ def split(game: Game, references: Ints, rows_each: int) -> Iterator[tuple[Ints, 
 
 def play(game: Game, portions: Iterable[Plays]) -> Iterator[Played]:
     """Score the portions, in as few model calls as memory allows."""
-    values = bend = np.empty(0)
+    values: Floats = np.empty(0)
+    bend = values
     for plays, part, gains in _scored(game, portions):
         design, full = plays.design, game.gains[plays.references]
         if part.start == 0:

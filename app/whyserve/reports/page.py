@@ -64,8 +64,6 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    for helper in (wording.number, wording.said, wording.counted, wording.with_error):
-        environment.filters[helper.__name__] = helper
-    for helper in (wording.provenance, wording.units_name, wording.quantity):
-        environment.filters[helper.__name__] = helper
+    names = ("number", "said", "counted", "with_error", "provenance", "units_name", "quantity")
+    environment.filters |= {name: getattr(wording, name) for name in names}
     return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))

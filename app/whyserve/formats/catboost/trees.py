@@ -26,7 +26,9 @@ def parse_forest(model: Any) -> Forest:
     features = document["features_info"]["float_features"]
     scale, bias = document["scale_and_bias"]
     trees = [_unfold(tree, features, scale) for tree in document["oblivious_trees"]]
-    fields = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
+    fields: dict[str, Any] = {
+        name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]
+    }
     fields["threshold"] = last_rounding_to(fields["threshold"].astype(np.float32))
     return Forest(
         sizes=np.array([len(tree["left"]) for tree in trees]),

@@ -14,7 +14,7 @@ def predict_dense(booster: Any, rows: Floats, score_count: int, raw: bool) -> Fl
     from lightgbm import basic
 
     table, scores = np.ascontiguousarray(rows, np.float64), np.empty((len(rows), score_count))
-    status = basic._LIB.LGBM_BoosterPredictForMat(
+    status = basic._LIB.LGBM_BoosterPredictForMat(  # type: ignore[attr-defined]
         booster._handle,
         ctypes.c_void_p(table.ctypes.data),
         _FLOAT64,

@@ -55,7 +55,7 @@ class AveragingHead(CategoricalHead):
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
         table = np.ascontiguousarray(encoded, dtype=np.float32)
         total = sum(tree.predict(table) for tree in self._trees) / len(self._trees)
-        return self._by_output(total.reshape(len(table), self._trees[0].n_outputs, -1))
+        return self._by_output(np.reshape(total, (len(table), self._trees[0].n_outputs, -1)))
 
     def forest(self) -> Forest:
         value = self._by_output(np.concatenate([tree.value for tree in self._trees]))

@@ -67,7 +67,7 @@ class Encoder:
             doubts.append(odd & ~gaps.take(self.source, axis=1))
         if not any(map(np.count_nonzero, doubts)):
             return encoded, None
-        return encoded, np.hstack(doubts).any(axis=1)
+        return encoded, np.count_nonzero(np.hstack(doubts), axis=1) > 0
 
     def _by_steps(self, rows: Floats) -> Floats:
         encoded = np.empty((len(rows), len(self.source)))

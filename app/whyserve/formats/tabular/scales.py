@@ -23,7 +23,8 @@ class Scales:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()})
+        sequences = {name: tuple(stored[name]) for name in ("outputs", "units", "classes")}
+        return cls(**{**stored, **sequences})
 
     def is_raw(self, units: Units) -> bool:
         return units == self.raw_units

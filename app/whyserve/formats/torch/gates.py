@@ -41,7 +41,7 @@ def _find(runner: Runner, sample: Floats, spec: Spec) -> Settings:
     module = _module(program, spec)
     gate = _output_of(program, module)
     count = replace(runner, function=program.until(gate))(sample[:2]).shape[1]
-    fields = spec.gates and spec.gates.fields
+    fields = spec.gates.fields if spec.gates else None
     if fields is None:
         fields = _trace_fields(runner, program, gate, count, sample)
     if len(fields) != count or len(set(fields)) != count:

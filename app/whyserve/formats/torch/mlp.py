@@ -32,7 +32,9 @@ def network_of_mlp(estimator: Any, model: Model) -> Network:
     if model.task == "regression":  # also a multi-label classifier, with a sigmoid on each label
         last = {model.units[-1]: _activate(x, estimator.out_activation_).elements}
         return builder.network(dict.fromkeys(model.units[:-1], x.elements) | last)
-    scale = Scale(model.task, model.outputs, model.units, given="log_odds", mirrored=False)
+    scale = Scale(
+        model.task, model.outputs, model.units, given="log_odds", mirrored=False, classes=()
+    )
     return builder.network({units: in_units(x, scale, units).elements for units in model.units})
 
 

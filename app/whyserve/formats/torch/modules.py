@@ -38,10 +38,11 @@ def passing_of(module: Any, spec: Spec) -> str:
     """Arguments go by name if `forward` knows all the names, and otherwise in order."""
     if spec.inputs is None or spec.inputs == "dict":
         return spec.inputs or "order"
+    forward = module.forward
     if isinstance(module, torch.jit.ScriptModule):
-        known = {argument.name for argument in module.forward.schema.arguments}
+        known = {argument.name for argument in forward.schema.arguments}
         return "name" if spec.inputs.keys() <= known else "order"
-    parameters = inspect.signature(module.forward).parameters
+    parameters = inspect.signature(forward).parameters
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     takes_only_names = takes_any and len(parameters) == 1
     return "name" if spec.inputs.keys() <= parameters.keys() or takes_only_names else "order"

@@ -59,7 +59,7 @@ def extrapolate(game: Game, rows: int, rng: np.random.Generator) -> Estimate:
     unseen = game.differs[np.setdiff1d(shared, drawn)].any(axis=0)
     spread += np.outer(unseen, squares.sum(axis=0) / game.sizes[drawn].sum())
     between = Estimate.of(sample.values, (1 - reach) * spread, count - 1)
-    between.sampled[:] = game.differs[shared].any(axis=0)[:, None]
+    between.sampled[:] = game.differs[shared].any(axis=0, keepdims=True).T
     within = sample * reach**0.5
     within.values[:] = 0
     return Estimate.exact(game.differs.T @ even) + (between + within) * (1 / reach)

@@ -33,7 +33,7 @@ def fill_cells(paths: Paths, forest: Forest, blocks: Blocks, background: Floats 
     layout, nodes, most = paths.layout, blocks.nodes, forest.most_players
     cells = np.zeros((blocks.entries * blocks.width).sum())
     value = layout.value[forest.column.repeat(forest.nodes), nodes]
-    edges = [blocks.slot, paths.distinct[nodes], layout.edge[nodes], blocks.bit, blocks.column]
+    edges = (blocks.slot, paths.distinct[nodes], layout.edge[nodes], blocks.bit, blocks.column)
     tables = np.column_stack([blocks.offset, blocks.entries, blocks.width])
     is_leaf = layout.end[nodes] == nodes + 1
 

@@ -48,6 +48,6 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(signature, **options)(function))
 
 
-def inlined(function: Function) -> Function:
-    """A part of a kernel in the same file."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of a kernel in the same file. Once compiled, `int` and `np.int64` are one type."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)

@@ -41,9 +41,9 @@ def _steps(paths: Paths, blocks: Blocks, tree_ends: Ints) -> tuple[Ints, Ints, I
 
     An edge above a block extends its parent's index. A split inside one extends the last step.
     """
-    taken = np.cumsum(blocks.is_step)
+    taken = np.cumsum(blocks.is_step, dtype=np.intp)
     is_root = blocks.parent == np.arange(len(taken))
-    register = taken - np.maximum.accumulate(np.where(is_root, taken, 0))
+    register: Ints = taken - np.maximum.accumulate(np.where(is_root, taken, 0))
     inside = blocks.bit >= 0
     source = np.where(inside, register - 1, register[blocks.parent])
     code = source << BIT_PLACES | np.where(inside, blocks.bit, blocks.slot)

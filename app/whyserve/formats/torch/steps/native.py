@@ -22,7 +22,7 @@ def stored_dtype(dtype: torch.dtype) -> Any:
 
 
 def _tensor(array: Array, *shape: int) -> torch.Tensor:
-    return torch.from_numpy(np.require(array, requirements="CW")).reshape(shape)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).reshape(shape)
 
 
 def _array(tensor: torch.Tensor, like: Array) -> Array:
