@@ -11,7 +11,6 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, tree
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
@@ -323,7 +322,7 @@ def test_a_poisson_histogram_model_adds_up_on_the_log_scale(lab):
     [
         (LGBMRegressor(linear_tree=True, **QUIET), "linear models"),
         (make_pipeline(PCA(2), REGRESSORS["forest"]()), "PCA mixes"),
-        (ensemble.GradientBoostingRegressor(init=LinearRegression(), **FEW), "another model"),
+        (ensemble.GradientBoostingRegressor(init=REGRESSORS["forest"](), **FEW), "another model"),
         (ensemble.AdaBoostRegressor(**FEW), "not a tree ensemble"),
     ],
 )

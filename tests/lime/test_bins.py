@@ -35,7 +35,7 @@ def lime(lab, model_id, rows, seed=0, **options):
 
 @pytest.mark.parametrize("width", [None, 0.9])
 def test_it_converges_to_what_the_lime_package_converges_to(lab, width):
-    table = normal(1000, 4) + np.exp(normal(1000, 1) / 3)  # a heavier tail drowns lime in noise
+    table = normal(1000, 4) + np.expm1(normal(1000, 1) / 3)  # a wider spread drowns lime in noise
     model = quadratic(table)
     peer = LimeTabularExplainer(table, mode="regression", kernel_width=width, random_state=0)
     theirs = peer.explain_instance(table[0], model.predict, num_samples=400_000)
