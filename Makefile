@@ -21,7 +21,7 @@ run: $(RUN_STAMP)
 	$(BIN)/whyserve serve --demo $(ARGS)
 
 test: $(VENV)/.dev system-packages
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

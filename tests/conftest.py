@@ -11,7 +11,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
     gc.freeze()  # or each eviction of a model walks every library that the tests import
 
 

@@ -30,6 +30,7 @@ def as_in_compose(process, service, **places):
 
     process.command = [*WHYSERVE, *map(local, SERVICES[service]["command"])]
     process.env |= {name: local(value) for name, value in SERVICES[service]["environment"].items()}
+    process.env["WHYSERVE_WORKERS"] = "1"  # each process loads all five demo models
     return process
 
 

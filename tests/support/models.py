@@ -27,8 +27,11 @@ class Formula(RegressorMixin, BaseEstimator):
         return self.function(np.asarray(rows, dtype=float))
 
 
-class Actor(Formula):
-    """a·b + 3c, at a millisecond a row. The last column is a cue to crash, hang or wait."""
+class Actor:
+    """a·b + 3c, at a millisecond a row. The last column is a cue to crash, hang or wait.
+
+    It is no scikit-learn estimator, so that the many processes that load it start sooner.
+    """
 
     def __init__(self, stage=None):
         self.stage = stage

@@ -43,7 +43,7 @@ def test_a_pipeline_is_exact_in_raw_columns(lab, groups):
 def test_each_row_gets_the_weights_of_its_own_class(lab, wine):
     table, kind = wine
     model = make_pipeline(StandardScaler(), LogisticRegression()).fit(table, kind)
-    rows, background = table.iloc[[0, 85, 170]], table[::9]
+    rows, background = table.iloc[[0, 85, 177]], table[::9]
     result = lab.explain(lab.register(model, table, background=background), rows)
     assert sorted(model.predict(rows)) == [0, 1, 2]
     for at, predicted in enumerate(model.predict(rows)):

@@ -17,6 +17,7 @@ from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import Forbidden, InvalidInput
 from whyserve.core.remote import check_allowed
 from whyserve.core.spec import Spec
+from whyserve.formats.sources import check_source
 from whyserve.registry.data import SAMPLE_ROWS
 from whyserve.registry.registry import check_model_id
 from whyserve.service import catalog
@@ -102,6 +103,7 @@ async def register_version(request: Request, id: str) -> Response:
                 )
             check_allowed(spec.remote, runtime.settings.remote_hosts)
         model, data = await form.file("model"), await form.file("data")
+        check_source(model, spec, trust=runtime.settings.trust_uploads)
         upload = Upload(id, model, data, fields, form.dialect(), runtime.settings.trust_uploads)
         async with runtime.registrations:
             registering = register_upload(runtime.registry, upload)

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from whyserve.core.errors import Unavailable, WhyserveError
+from whyserve.core.imports import importing
 
 LENGTH = struct.Struct("<Q")
 
@@ -52,7 +53,8 @@ def main(descriptor: int, niceness: int) -> None:
     channel.setblocking(True)
     incoming = channel.makefile("rb")
     while header := incoming.read(LENGTH.size):
-        call = pickle.loads(incoming.read(*LENGTH.unpack(header)))
+        with importing():
+            call = pickle.loads(incoming.read(*LENGTH.unpack(header)))
         channel.sendall(frame(_outcome(call)))
 
 

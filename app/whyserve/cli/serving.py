@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from whyserve.core.imports import importing
+
 if TYPE_CHECKING:
     from whyserve.service.settings import Settings
 
@@ -66,10 +68,11 @@ def serve(
     table_mb: TableMb = None,
 ) -> None:
     """Serve the API, the explorer and Swagger UI."""
-    from whyserve.api.server import Server
-    from whyserve.demo.models import register_demo
-    from whyserve.demo.requests import FIRST_REQUEST
-    from whyserve.registry import Registry
+    with importing():
+        from whyserve.api.server import Server
+        from whyserve.demo.models import register_demo
+        from whyserve.demo.requests import FIRST_REQUEST
+        from whyserve.registry import Registry
 
     settings = _settings(context)
     server = Server(settings)
@@ -92,7 +95,8 @@ def worker(
     table_mb: TableMb = None,
 ) -> None:
     """Run jobs for the servers that share this registry and Redis."""
-    from whyserve.jobs.worker import run_worker
+    with importing():
+        from whyserve.jobs.worker import run_worker
 
     run_worker(_settings(context))
 

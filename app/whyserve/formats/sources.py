@@ -39,14 +39,21 @@ READERS: list[Reader] = [
 ]
 
 
+def check_source(model: Any, spec: Spec, *, trust: bool) -> None:
+    """Refuse what can be refused without opening a file."""
+    if spec.remote is not None and model is not None:
+        raise InvalidInput("Give a model or the remote spec, not both.")
+    if spec.remote is None and model is None:
+        raise InvalidInput("Give a model, or the remote spec for one behind a URL.")
+    if isinstance(model, str | Path) and not is_mlflow(model):
+        _reader_for(Path(model), trust=trust)
+
+
 def open_source(model: Any, spec: Spec, *, trust: bool) -> Source:
     """`trust` allows files that run code when they are loaded."""
+    check_source(model, spec, trust=trust)
     if spec.remote is not None:
-        if model is not None:
-            raise InvalidInput("Give a model or the remote spec, not both.")
         return Source(spec.remote)
-    if model is None:
-        raise InvalidInput("Give a model, or the remote spec for one behind a URL.")
     if not isinstance(model, str | Path):
         return Source(model)
     if is_mlflow(model):
@@ -55,7 +62,7 @@ def open_source(model: Any, spec: Spec, *, trust: bool) -> Source:
     return Source(read_file(path, trust=trust), origin={"file": path.name})
 
 
-def read_file(path: Path, *, trust: bool) -> Any:
+def _reader_for(path: Path, *, trust: bool) -> Reader:
     if not path.is_file():
         raise InvalidInput(f"There is no model file {str(path)!r}.")
     reader = next((r for r in READERS if path.suffix.lower() in r.suffixes), None)
@@ -71,6 +78,11 @@ def read_file(path: Path, *, trust: bool) -> Any:
             "--trust-uploads. Or save the model in a format that holds only data, such as skops.",
             code="untrusted_model_file",
         )
+    return reader
+
+
+def read_file(path: Path, *, trust: bool) -> Any:
+    reader = _reader_for(path, trust=trust)
     try:
         return (reader.read_trusted if trust and reader.read_trusted else reader.read)(path)
     except WhyserveError:

@@ -16,6 +16,7 @@ from whyserve.core.errors import (
     WhyserveError,
     describe_exception,
 )
+from whyserve.core.imports import importing
 from whyserve.core.method import Scope, Setting
 from whyserve.core.model import Capability, Model, Offer
 from whyserve.formats import FORMATS
@@ -69,12 +70,13 @@ def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
     version.check_files(*manifest.files)
     try:
         with knowing(manifest.unseen):
-            model = FORMATS[manifest.format].load(
-                version.folder / MODEL_FOLDER,
-                version.profile.schema,
-                manifest.spec,
-                manifest.settings,
-            )
+            with importing():
+                model = FORMATS[manifest.format].load(
+                    version.folder / MODEL_FOLDER,
+                    version.profile.schema,
+                    manifest.spec,
+                    manifest.settings,
+                )
             model.limit_prepared(prepared_bytes)
             loaded = LoadedModel(version, model, unlock_capabilities(model, version.rows.sample))
         if not version.profile.remote:  # a remote one is checked at every request

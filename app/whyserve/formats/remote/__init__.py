@@ -11,7 +11,6 @@ from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, Settings
-from whyserve.formats.remote.model import RemoteModel, survey
 
 
 class RemoteFormat(Format):
@@ -23,10 +22,14 @@ class RemoteFormat(Format):
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     ) -> Settings:
+        from whyserve.formats.remote.model import survey
+
         settings, scores = survey(model, schema, sample, spec)
         # In place of weights, so that another model at the same URL has another fingerprint.
         np.save(folder / "scores.npy", scores)
         return settings
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+        from whyserve.formats.remote.model import RemoteModel
+
         return RemoteModel(schema, settings)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble._gradient_boosting import predict_stages
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import Unsupported
@@ -91,7 +89,11 @@ class BaggingHead(EstimatorHead):
 
 class BoostingHead(EstimatorHead):
     def __init__(self, estimator: Any) -> None:
+        from sklearn.dummy import DummyClassifier, DummyRegressor
+        from sklearn.ensemble._gradient_boosting import predict_stages
+
         super().__init__(estimator)
+        self._predict_stages = predict_stages
         self._base: Floats | None = None
         if isinstance(estimator.init_, DummyClassifier | DummyRegressor | str):
             self._base = estimator._raw_predict_init(np.zeros((1, self.width or 0), np.float32))[0]
@@ -101,7 +103,7 @@ class BoostingHead(EstimatorHead):
             return super().scores_encoded(encoded, raw=raw)
         model, scores = self.estimator, np.tile(self._base, (len(encoded), 1))
         table = np.ascontiguousarray(encoded, dtype=np.float32)
-        predict_stages(model.estimators_, table, model.learning_rate, scores)
+        self._predict_stages(model.estimators_, table, model.learning_rate, scores)
         return scores if raw or not self.classes else model._loss.predict_proba(scores)
 
     def forest(self) -> Forest:
