@@ -15,13 +15,18 @@ PINS := pyproject.toml constraints.txt
 comma := ,
 RUN_STAMP := $(VENV)/.run-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: run test lint bench test-integrations constraints system-packages
+.PHONY: run test warm lint bench test-integrations constraints system-packages
 
 run: $(RUN_STAMP)
 	$(BIN)/whyserve serve --demo $(ARGS)
 
 test: $(VENV)/.dev system-packages
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Compiles bytecode and tree kernels once, where each test process would otherwise do it.
+warm: $(VENV)/.dev
+	$(BIN)/pytest --collect-only -qq >/dev/null
+	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker, whyserve.methods.tree_shap.explainer'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -49,7 +54,7 @@ $(VENV)/.created:
 	touch $@
 
 $(VENV)/.torch: constraints.txt | $(VENV)/.created
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -c constraints.txt \
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-compile -c constraints.txt \
 		$(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
 	touch $@
 

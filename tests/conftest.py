@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.support.lab import Lab
 from tests.support.servers import Redis, Server
 
+gc.set_threshold(50_000)  # with so many libraries loaded, collections are slow
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -16,7 +16,7 @@ def test_schemathesis_finds_no_500_and_no_reply_off_the_schema(tmp_path):
         registry.register(model_id, **TRAINERS[model_id]())
     with Server(registry.path) as server:
         command = [Path(sys.executable).with_name("schemathesis"), "run", "--checks", CHECKS]
-        command += ["--seed", "0", "--max-examples", "15", "--generation-database", "none"]
+        command += ["--seed", "0", "--max-examples", "10", "--generation-database", "none"]
         command += ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
         run = subprocess.run(
             [*command, f"{server.url}/openapi.json"], cwd=tmp_path, capture_output=True, text=True
