@@ -36,12 +36,14 @@ def correlated_groups(setting: Setting, rows: Floats) -> list[list[str]]:
 
 
 def correlation_warnings(groups: list[list[str]]) -> list[str]:
+    if not groups:
+        return []
     named = {f"{columns[0]} group": columns for columns in groups[:GROUPS_SHOWN]}
     warning = (
         "Strongly correlated columns can hide each other's importance. Measure each set as one: "
         f'"groups": {json.dumps(named, ensure_ascii=False)}'
     )
-    return [warning] * bool(named)
+    return [warning]
 
 
 def _ranked_alike(rows: Floats, discrete: Bools) -> Iterator[Ints]:

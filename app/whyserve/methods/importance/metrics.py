@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Scope, Setting
 from whyserve.core.model import Units
@@ -135,7 +135,7 @@ class Scorer:
             columns = before.argmax(axis=1)[:, None]
         else:
             columns = np.array([[setting.profile.outputs.index(str(n)) for n in self.names]])
-        return lambda after: np.abs(np.take_along_axis(after - before, columns, 1)).mean(axis=0)
+        return lambda after: np.abs(of_outputs(after - before, columns)).mean(axis=0)
 
 
 def _class_score(
