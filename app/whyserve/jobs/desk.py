@@ -88,7 +88,7 @@ class Desk:
     def status(self, folder: JobFolder) -> dict[str, Any]:
         job, done = folder.job, folder.rows_done()
         state = "running" if folder.has_started() else "queued"
-        ending = folder.ending() or self._unwritten_failure(folder, done)
+        ending = folder.ending() or self._late_ending(folder, done)
         return {
             "id": folder.id,
             "status": ending.status if ending else state,
@@ -149,12 +149,14 @@ class Desk:
         with suppress(Unavailable):
             self._scheduler.advance(folder.id)
 
-    def _unwritten_failure(self, folder: JobFolder, done: int) -> Ending | None:
-        """On a full disk, only the schedule can say that the job has failed."""
+    def _late_ending(self, folder: JobFolder, done: int) -> Ending | None:
+        """A failure is written before it is shown. On a full disk, only the schedule has it."""
+        failure = None
         with suppress(Unavailable):
             if error := self._scheduler.store.update(folder.id, lambda schedule, _: schedule.error):
-                return Ending(status="failed", done=done, error=error)
-        return None
+                failure = Ending(status="failed", done=done, error=error)
+                self._scheduler.advance(folder.id)
+        return folder.ending() or failure  # a schedule is removed only once its ending is written
 
     async def _keep_moving(self) -> None:
         trouble = None
