@@ -1,10 +1,12 @@
 """Crashes, hangs and load, with real processes."""
 
+import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
-import httpx
 import psutil
 import pytest
 
@@ -25,9 +27,39 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def stage(server):
+    """Both workers are loaded and free, though the last test may have killed one."""
     server.stage.reset()
-    yield server.stage
-    server.stage.release()
+    with requests_under_way(server) as send:
+        hold_both_workers(server, send)
+    server.stage.reset()
+    return server.stage
+
+
+@contextmanager
+def requests_under_way(server):
+    """Sends requests that must succeed once the block ends and the stage is released."""
+    sent = []
+    with ThreadPoolExecutor() as threads:
+
+        def send(rows):
+            sent.append((rows, threads.submit(server.explain, "actor", rows)))
+
+        try:
+            yield send
+        finally:
+            server.stage.release()
+    for rows, request in sent:
+        assert_explains_actor(request.result()["explanations"], rows)
+
+
+def hold_both_workers(server, send):
+    for count in (1, 2):
+        send(actor_rows(1, {0: WAIT}))
+        wait_until(lambda n=count: len(server.stage.held()) == n, what=f"worker {count}")
+
+
+def wait_for_one_in_the_queue(server):
+    wait_until(lambda: server.metric("whyserve_queue_depth") == 1, what="a queued call")
 
 
 def post(server, rows, **fields):
@@ -40,24 +72,34 @@ def assert_serves(server):
 
 
 def test_a_crash_fails_its_own_request_alone(server, stage):
-    with ThreadPoolExecutor() as threads:
-        bystander = threads.submit(post, server, actor_rows(1, {0: WAIT}))
+    with requests_under_way(server) as send:
+        send(actor_rows(1, {0: WAIT}))
         wait_until(stage.held)
         problem(post(server, actor_rows(1, {0: CRASH})), 503, "worker_crashed")
-        stage.release()
-        assert bystander.result().status_code == 200
     assert_serves(server)
 
 
-def test_idle_workers_that_are_killed_fail_no_request(server):
-    wait_until(lambda: len(server.children()) == 2)
-    for child in server.children():
+def test_idle_workers_that_die_are_replaced(server, stage):
+    for child in (children := server.children()):
         child.kill()
+    wait_until(lambda: not any(child.is_running() for child in children))
     assert_serves(server)
+
+
+def test_workers_that_die_before_they_read_a_call_fail_no_request(server, stage):
+    children = server.children()
+    for child in children:
+        child.suspend()
+    wait_until(lambda: [child.status() for child in children] == [psutil.STATUS_STOPPED] * 2)
+    with requests_under_way(server) as send:
+        for _ in range(3):
+            send(actor_rows(1))
+        wait_for_one_in_the_queue(server)  # so the other two have been handed over
+        for child in children:
+            child.kill()
 
 
 def test_a_timeout_stops_native_code_and_keeps_finished_rows(server, stage):
-    wait_until(lambda: post(server, actor_rows(40), timeout_s=2).status_code == 200)
     rows = actor_rows(40, {39: HANG})
     problem(post(server, rows, timeout_s=5), 504, "timeout")
     (stuck,) = stage.held()
@@ -66,46 +108,37 @@ def test_a_timeout_stops_native_code_and_keeps_finished_rows(server, stage):
 
 
 def test_work_stops_when_its_client_has_gone(server, stage):
-    assert_serves(server)
     body = {"model_id": "actor", "instances": actor_rows(1, {0: HANG}), "timeout_s": 3600}
-    while not stage.held():
-        with pytest.raises(httpx.ReadTimeout):
-            server.http.post("/explain", json=body, timeout=2)
-    wait_until(lambda: not psutil.pid_exists(stage.held()[0]))
+    with closing(HTTPConnection(server.url.removeprefix("http://"))) as client:
+        client.request("POST", "/explain", json.dumps(body))
+        (stuck,) = wait_until(stage.held)
+    wait_until(lambda: not psutil.pid_exists(stuck))
 
 
 def test_a_full_queue_refuses_new_work_but_not_probes_or_cached_rows(server, stage):
     known = actor_rows(1)
     server.explain("actor", known)
-    with ThreadPoolExecutor() as threads:
-        admitted = []
-        for load in range(1, 5):
-            admitted.append(threads.submit(post, server, actor_rows(1, {0: WAIT})))
-            wait_until(lambda n=load: len(stage.held()) + server.metric("whyserve_queue") == n)
+    with requests_under_way(server) as send:
+        hold_both_workers(server, send)
+        send(actor_rows(1))
+        wait_for_one_in_the_queue(server)
         problem(post(server, actor_rows(1)), 503, "overloaded")
         assert server.http.get("/healthz").json() == {"status": "ok"}
         assert server.explain("actor", known)["explanations"][0]["cached"]
-        stage.release()
-        assert [request.result().status_code for request in admitted] == [200] * 4
 
 
 def test_a_large_batch_uses_every_worker(server, stage):
-    with ThreadPoolExecutor() as threads:
-        rows = actor_rows(20, dict.fromkeys(range(20), WAIT))
-        batch = threads.submit(post, server, rows)
+    with requests_under_way(server) as send:
+        send(actor_rows(20, dict.fromkeys(range(20), WAIT)))
         wait_until(lambda: len(stage.held()) == 2)
-        stage.release()
-        assert_explains_actor(batch.result().json()["explanations"], rows)
 
 
 def test_sigterm_drains(server, stage):
-    with ThreadPoolExecutor() as threads:
-        under_way = threads.submit(post, server, actor_rows(1, {0: WAIT}))
+    with requests_under_way(server) as send:
+        send(actor_rows(1, {0: WAIT}))
         wait_until(stage.held)
         family = server.family()
         os.killpg(server.process.pid, signal.SIGTERM)
         wait_until(lambda: not server.is_ready())
-        stage.release()
-        assert under_way.result().status_code == 200
     assert server.process.wait(60) == 0
     assert not any(member.is_running() for member in family)

@@ -26,9 +26,8 @@ _RESPAWN_SECONDS = 0.5
 class Workers(Protocol):
     size: int
 
-    @property
-    def waiting(self) -> int:
-        """How many calls wait for a free worker."""
+    def has_room(self, max_waiting: float) -> bool:
+        """Whether one more call would leave at most so many waiting for a worker."""
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call a module-level function in a worker. Cancelling this stops the work."""
@@ -38,7 +37,9 @@ class InlineWorkers:
     """Runs calls in the caller's own process, for the command line."""
 
     size = 1
-    waiting = 0
+
+    def has_room(self, max_waiting: float) -> bool:
+        return True
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
         await asyncio.sleep(0)  # lets a timeout strike between calls
@@ -68,6 +69,9 @@ class ProcessPool:
     @property
     def live(self) -> int:
         return len(self._workers)
+
+    def has_room(self, max_waiting: float) -> bool:
+        return bool(self._idle) or self.waiting < max_waiting
 
     def start(self) -> None:
         if not self._started:

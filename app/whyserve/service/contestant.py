@@ -81,8 +81,11 @@ class _Meter:
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
-        self.size, self.waiting = workers.size, 0
+        self.size = workers.size
         self.seconds, self.evaluations = 0.0, 0
+
+    def has_room(self, max_waiting: float) -> bool:
+        return self._workers.has_room(max_waiting)
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
         computed: Any

@@ -83,7 +83,7 @@ class RecordFinder:
 
     def admit(self) -> None:
         """Refuse new work while the queue is full. Work that was admitted is never dropped."""
-        if self._workers.waiting > self._max_queue:
+        if not self._workers.has_room(self._max_queue):
             raise Unavailable("The queue is full. Try again shortly.", code="overloaded")
 
     async def _find(
