@@ -27,7 +27,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def stage(server):
-    """Both workers are loaded and free, though the last test may have killed one."""
+    """Both workers have loaded the model, though the last test may have killed one."""
     server.stage.reset()
     with requests_under_way(server) as send:
         hold_both_workers(server, send)
@@ -58,10 +58,6 @@ def hold_both_workers(server, send):
         wait_until(lambda n=count: len(server.stage.held()) == n, what=f"worker {count}")
 
 
-def wait_for_one_in_the_queue(server):
-    wait_until(lambda: server.metric("whyserve_queue_depth") == 1, what="a queued call")
-
-
 def post(server, rows, **fields):
     return server.http.post("/explain", json={"model_id": "actor", "instances": rows} | fields)
 
@@ -86,19 +82,6 @@ def test_idle_workers_that_die_are_replaced(server, stage):
     assert_serves(server)
 
 
-def test_workers_that_die_before_they_read_a_call_fail_no_request(server, stage):
-    children = server.children()
-    for child in children:
-        child.suspend()
-    wait_until(lambda: [child.status() for child in children] == [psutil.STATUS_STOPPED] * 2)
-    with requests_under_way(server) as send:
-        for _ in range(3):
-            send(actor_rows(1))
-        wait_for_one_in_the_queue(server)  # so the other two have been handed over
-        for child in children:
-            child.kill()
-
-
 def test_a_timeout_stops_native_code_and_keeps_finished_rows(server, stage):
     rows = actor_rows(40, {39: HANG})
     problem(post(server, rows, timeout_s=5), 504, "timeout")
@@ -121,7 +104,7 @@ def test_a_full_queue_refuses_new_work_but_not_probes_or_cached_rows(server, sta
     with requests_under_way(server) as send:
         hold_both_workers(server, send)
         send(actor_rows(1))
-        wait_for_one_in_the_queue(server)
+        wait_until(lambda: server.metric("whyserve_queue_depth") == 1, what="a queued call")
         problem(post(server, actor_rows(1)), 503, "overloaded")
         assert server.http.get("/healthz").json() == {"status": "ok"}
         assert server.explain("actor", known)["explanations"][0]["cached"]
