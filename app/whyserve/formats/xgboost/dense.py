@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import threading
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ class DensePredictor:
 
         self._booster, self._check = booster, core._check_call
         self._predict = core._LIB.XGBoosterPredictFromDense
+        # Given none, each call makes a proxy, which reads the cgroup's files and doubles a row's
+        # time. A call points the proxy at its own rows, so callers take turns.
+        self._proxy, self._turn = core._ProxyDMatrix(), threading.Lock()
         options = {"training": False, "missing": np.nan, "strict_shape": True, "cache_id": 0}
         options |= {"iteration_begin": 0, "iteration_end": rounds}
         self._options = [json.dumps(options | {"type": raw}).encode() for raw in (0, 1)]
@@ -27,6 +31,8 @@ class DensePredictor:
         shape, axes = ctypes.POINTER(ctypes.c_uint64)(), ctypes.c_uint64()
         scores = ctypes.c_void_p()
         results = map(ctypes.byref, (shape, axes, scores))
-        self._check(self._predict(self._booster.handle, array, self._options[raw], None, *results))
+        booster, proxy = self._booster.handle, self._proxy.handle
+        with self._turn:
+            self._check(self._predict(booster, array, self._options[raw], proxy, *results))
         stored = ctypes.string_at(scores, 4 * shape[0] * shape[1])
         return np.frombuffer(stored, np.float32).reshape(shape[0], shape[1]).astype(np.float64)
