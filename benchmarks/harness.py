@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import median
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,9 @@ def best_seconds(call: Callable[[], object], budget: float = 1.0, least: int = 1
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_turns(measures: dict[str, Callable[[], float]], rounds: int = 11) -> dict[str, float]:
+    """Each one's median figure. They take turns, so that a slow spell hits them all."""
+    seen = [[measure() for measure in measures.values()] for _ in range(rounds)]
+    return dict(zip(measures, map(median, zip(*seen, strict=True)), strict=True))

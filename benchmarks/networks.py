@@ -15,11 +15,15 @@ import torch
 from captum.attr import DeepLiftShap
 from torch import nn
 
-from benchmarks.harness import Measurement, best_seconds
+from benchmarks.harness import Measurement, best_seconds, in_turns
 from tests.support.lab import Lab
 from whyserve.methods import METHODS
 
 METHOD = METHODS["deep_shap"]
+
+
+def _ms_a_row(explain, rows):
+    return 1e3 * best_seconds(partial(explain, rows), budget=0.2) / len(rows)
 
 
 def run():
@@ -53,9 +57,9 @@ def run():
             ours(rows)
             note = f"{prepared}; peak {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MB"
             tracemalloc.stop()
-            mine, *theirs = (
-                1e3 * best_seconds(partial(explain, rows), least=3) / count
-                for explain in (ours, *peers.values())
+            contenders = peers | {"ours": ours}
+            times = in_turns(
+                {name: partial(_ms_a_row, explain, rows) for name, explain in contenders.items()}
             )
-            times = dict(zip(peers, theirs, strict=True))
+            mine = times.pop("ours")
             yield Measurement(f"a batch of {count}", "ms/row", mine, times, target, note)

@@ -18,7 +18,7 @@ import shap
 import xgboost
 from sklearn.ensemble import RandomForestRegressor
 
-from benchmarks.harness import Measurement, best_seconds
+from benchmarks.harness import Measurement, best_seconds, in_turns
 from tests.support import data
 from tests.support.lab import Lab
 from whyserve.methods import METHODS
@@ -101,9 +101,12 @@ class Subject:
     def one_row(self, variant, rows, target) -> Measurement:
         peers = self.peers(variant)
         peers.pop("woodelf", None)  # it takes seconds for any number of rows
-        ours = _median_ms(self.ours(variant), rows)
-        model = _median_ms(partial(self.setting.model.score, units=self.setting.units), rows)
-        peer_ms = {name: _median_ms(peer, rows[:100]) for name, peer in peers.items()}
+        score = partial(self.setting.model.score, units=self.setting.units)
+        contenders, new_rows = peers | {"ours": self.ours(variant), "model": score}, iter(rows)
+        peer_ms = in_turns(
+            {name: partial(_median_ms, call, new_rows) for name, call in contenders.items()}
+        )
+        ours, model = peer_ms.pop("ours"), peer_ms.pop("model")
         note = f"median, a new row each time; {model:.2g} ms is the model's own prediction"
         return Measurement(f"{self.name}, {variant}, one row", "ms", ours, peer_ms, target, note)
 
@@ -134,9 +137,9 @@ def _woodelf(model, background) -> Explain:
     return lambda rows: explainer.shap_values(pd.DataFrame(rows), verbose=False)
 
 
-def _median_ms(explain: Explain, rows: np.ndarray) -> float:
+def _median_ms(explain: Explain, new_rows: Iterator[np.ndarray]) -> float:
     times = [time.perf_counter()]
-    for row in rows:
+    for row in itertools.islice(new_rows, 50):
         explain(row[None])
         times.append(time.perf_counter())
     return 1e3 * float(np.median([end - start for start, end in itertools.pairwise(times)]))
@@ -164,9 +167,9 @@ def run() -> Iterator[Measurement]:
         shallow = subject("300 trees of depth 6", boosted(300, 6))
         yield shallow.batch(INTERVENTIONAL, rows[:1024], 50)
         yield shallow.batch(INTERVENTIONAL, rows, 3)
-        yield shallow.one_row(INTERVENTIONAL, rows[:1024], 8)
+        yield shallow.one_row(INTERVENTIONAL, rows, 8)
         yield shallow.batch(PATH_DEPENDENT, rows[:1024], 15, against="XGBoost")
-        yield shallow.one_row(PATH_DEPENDENT, rows[:1024], 3)
+        yield shallow.one_row(PATH_DEPENDENT, rows, 3)
 
         deep = subject("100 trees of depth 10", boosted(100, 10))
         yield deep.batch(PATH_DEPENDENT, rows[:512], 8, against="XGBoost")
