@@ -9,6 +9,9 @@ At an edge a row has one of three states: it still passes the player, fails it n
 it before. Each state has a ratio, by which the edge changes the product, and a credit: the part
 of the leaves' sum that the player gets, less what its last edge above is going to give it.
 A vector holds one such number for each of eight points.
+
+Each level has a slot for its left node and one for its right. Both edges of a split have one
+player, so the two nodes go up together, which halves the writes that bound the speed.
 """
 
 from functools import lru_cache
@@ -31,9 +34,10 @@ from whyserve.methods.tree_shap.jit import (
 from whyserve.methods.tree_shap.paths import Paths
 from whyserve.methods.tree_shap.vectors import WIDTH, load, spread, store, vectors
 
-_ROWS_AT_ONCE = 16  # so that their products stay in the first-level cache
-_RATIO, _CREDIT, _FACTORS = 0, 3, 6  # vectors of one level, each followed by its states
-_STATES, _BROKEN, _PLAYER = range(3)
+_ROWS_AT_ONCE = 32  # their states fill one word, at two bits each
+_RATIO, _CREDIT, _FACTORS = 0, 3, 6  # vectors of one slot, each followed by its states
+_STATES, _IS_LEAF, _PLAYER = range(3)  # of a slot
+_SLOT, _BROKEN = range(2)  # of a level of the current path
 
 
 def walk_path_dependent(paths: Paths, forest: Forest, failures: Failures, values: Floats) -> None:
@@ -52,9 +56,10 @@ def walk_path_dependent(paths: Paths, forest: Forest, failures: Failures, values
         paths.previous,
         failures,
         _quadrature(-(-forest.most_players // (2 * WIDTH))),
-        np.zeros((levels, 3), dtype=np.int64),
+        np.zeros((2 * levels, 3), dtype=np.int64),
+        np.zeros((levels, 2), dtype=np.int64),
         np.ones(levels),
-        vectors(levels * _FACTORS),
+        vectors(2 * levels * _FACTORS),
         vectors(2 * levels * lanes),
         vectors(paths.players * lanes),
         values,
@@ -70,63 +75,75 @@ def _quadrature(passes: int) -> Floats:
 
 @inlined
 def _set_factors(
-    factors: Floats2, level: int, rule: Floats2, turn: int, z: float, share: float
+    factors: Floats2, slot: int, rule: Floats2, turn: int, z: float, share: float, leaf: float
 ) -> None:
+    """A leaf's value is folded into its ratios. For a split, `leaf` is 1."""
     one, t, weight = spread(1.0), load(rule, 3 * turn), load(rule, 3 * turn + 1)
     failing, old = spread(z * share) * (one - t), spread(z) * (one - t) + t
     passing = failing + t
     both = one / (old * passing)  # one division for two
     undo = both * passing
     given = spread(1 - z) * undo
-    at = level * _FACTORS
-    store(factors, at + _RATIO, passing * undo)
-    store(factors, at + _RATIO + 1, failing * undo)
-    store(factors, at + _RATIO + 2, spread(share))
+    at, scale = slot * _FACTORS, spread(leaf) * undo
+    store(factors, at + _RATIO, passing * scale)
+    store(factors, at + _RATIO + 1, failing * scale)
+    store(factors, at + _RATIO + 2, spread(share * leaf))
     store(factors, at + _CREDIT, weight * (spread(1 - z * share) * both * old - given))
     store(factors, at + _CREDIT + 1, load(rule, 3 * turn + 2) - weight * given)
 
 
 @inlined
-def _descend(states: int, factors: Floats2, sums: Floats2, level: int, lanes: int) -> None:
-    """`sums` has a product, and the sum of the leaves so far, for each level and lane."""
+def _descend(
+    states: int, factors: Floats2, sums: Floats2, parent: int, slot: int, lanes: int
+) -> None:
+    """`sums` has a split's product for each lane, until the sum of its leaves replaces that."""
     for lane in range(lanes):
-        at, own = 2 * (level * lanes + lane), level * _FACTORS + (states & 3)
-        store(sums, at, load(sums, at - 2 * lanes) * load(factors, own + _RATIO))
-        store(sums, at + 1, spread(0.0))
+        ratio = load(factors, slot * _FACTORS + _RATIO + (states & 3))
+        store(sums, slot * lanes + lane, load(sums, parent * lanes + lane) * ratio)
         states >>= 2
 
 
 @inlined
 def _ascend(
-    states: int,
-    player: int,
+    slots: Ints2,
     factors: Floats2,
     sums: Floats2,
     totals: Floats2,
-    level: int,
+    parent: int,
+    right: int,
     lanes: int,
-    leaf: float | None,
 ) -> None:
+    left, player = right - 1, slots[right, _PLAYER]
+    left_states, left_is_leaf = slots[left, _STATES], slots[left, _IS_LEAF]
+    right_states, right_is_leaf = slots[right, _STATES], slots[right, _IS_LEAF]
     for lane in range(lanes):
-        parent, own = 2 * ((level - 1) * lanes + lane), level * _FACTORS + (states & 3)
-        if leaf is None:
-            below = load(sums, parent + 2 * lanes + 1)
+        product = load(sums, parent * lanes + lane)
+        of_left = left * _FACTORS + (left_states & 3)
+        of_right = right * _FACTORS + (right_states & 3)
+        if left_is_leaf:
+            left_sum = product * load(factors, of_left + _RATIO)
         else:
-            below = load(sums, parent) * load(factors, own + _RATIO) * spread(leaf)
-        store(sums, parent + 1, load(sums, parent + 1) + below)
+            left_sum = load(sums, left * lanes + lane)
+        if right_is_leaf:
+            right_sum = product * load(factors, of_right + _RATIO)
+        else:
+            right_sum = load(sums, right * lanes + lane)
+        store(sums, parent * lanes + lane, left_sum + right_sum)
         at = player * lanes + lane
-        store(totals, at, load(totals, at) + load(factors, own + _CREDIT) * below)
-        states >>= 2
+        total = load(totals, at) + load(factors, of_left + _CREDIT) * left_sum
+        store(totals, at, total + load(factors, of_right + _CREDIT) * right_sum)
+        left_states, right_states = left_states >> 2, right_states >> 2
 
 
 @inlined
 def _spaced(bits: int) -> int:
-    """The low 16 bits, with a zero after each, so that two such sets add up lane by lane."""
-    bits &= 0xFFFF
-    bits = (bits | bits << 8) & 0x00FF00FF
-    bits = (bits | bits << 4) & 0x0F0F0F0F
-    bits = (bits | bits << 2) & 0x33333333
-    return (bits | bits << 1) & 0x55555555
+    """The low 32 bits, with a zero after each, which leaves room for a state in each lane."""
+    bits &= 0xFFFFFFFF
+    bits = (bits | bits << 16) & 0x0000FFFF0000FFFF
+    bits = (bits | bits << 8) & 0x00FF00FF00FF00FF
+    bits = (bits | bits << 4) & 0x0F0F0F0F0F0F0F0F
+    bits = (bits | bits << 2) & 0x3333333333333333
+    return (bits | bits << 1) & 0x5555555555555555
 
 
 @kernel
@@ -142,7 +159,8 @@ def _walk(
     previous: Indices1,
     failures: Failures,
     rule: Floats2,
-    state: Ints2,
+    slots: Ints2,
+    path: Ints2,
     z: Floats1,
     factors: Floats2,
     sums: Floats2,
@@ -152,29 +170,32 @@ def _walk(
     rows, players = values.shape
     for first in range(0, rows, _ROWS_AT_ONCE):
         lanes = min(_ROWS_AT_ONCE, rows - first)
-        for lane in range(lanes):
-            store(sums, 2 * lane, spread(1.0))
         for walk in range(len(rule) * len(roots)):
             tree, turn = divmod(walk, len(rule))
-            stop = np.int64(end[roots[tree]])
-            for node in range(roots[tree] + 1, stop):
+            for lane in range(lanes):
+                store(sums, lane, spread(1.0))
+            is_right = False
+            for node in range(roots[tree] + 1, np.int64(end[roots[tree]])):
                 at = np.uint64(node)
-                level, above, own = depth[at], previous[at], edge[at]
-                was = state[above, _BROKEN]
-                broken = was | _spaced(failures[own, first >> 6] >> (first & 63))
-                who, states = np.int64(player[own]), was + broken
-                _set_factors(factors, np.int64(level), rule, turn, z[above], share[at])
-                if end[at] > node + 1:
-                    state[level, _STATES], state[level, _BROKEN] = states, broken
-                    state[level, _PLAYER], z[level] = who, z[above] * share[at]
-                    _descend(states, factors, sums, np.int64(level), lanes)
+                level, above = np.int64(depth[at]), previous[at]
+                slot, is_leaf = 2 * level + is_right, end[at] == node + 1
+                was = path[above, _BROKEN]
+                broken = was | _spaced(failures[edge[at], first >> 6] >> (first & 63))
+                states = was << 1 | (broken ^ was)  # their sum, which would overflow in lane 31
+                slots[slot, _STATES], slots[slot, _IS_LEAF] = states, is_leaf
+                slots[slot, _PLAYER] = player[edge[at]]
+                leaf = value[column[tree], at] if is_leaf else 1.0
+                _set_factors(factors, slot, rule, turn, z[above], share[at], leaf)
+                is_right = is_leaf  # of the next node
+                if not is_leaf:
+                    path[level, _SLOT], path[level, _BROKEN] = slot, broken
+                    z[level] = z[above] * share[at]
+                    _descend(states, factors, sums, path[level - 1, _SLOT], slot, lanes)
                     continue
-                leaf = value[column[tree], at]
-                _ascend(states, who, factors, sums, totals, np.int64(level), lanes, leaf)
-                following = np.int64(depth[node + 1]) if node + 1 < stop else 1
-                for done in range(level - 1, following - 1, -1):
-                    states, who = state[done, _STATES], state[done, _PLAYER]
-                    _ascend(states, who, factors, sums, totals, done, lanes, None)
+                while slot & 1:
+                    parent = path[(slot >> 1) - 1, _SLOT]
+                    _ascend(slots, factors, sums, totals, parent, slot, lanes)
+                    slot = parent
         for at in range(players * lanes):
             for point in range(WIDTH):
                 values[first + at % lanes, at // lanes] += totals[at, point]
