@@ -174,11 +174,11 @@ def _walk(
             tree, turn = divmod(walk, len(rule))
             for lane in range(lanes):
                 store(sums, lane, spread(1.0))
-            is_right = False
             for node in range(roots[tree] + 1, np.int64(end[roots[tree]])):
                 at = np.uint64(node)
                 level, above = np.int64(depth[at]), previous[at]
-                slot, is_leaf = 2 * level + is_right, end[at] == node + 1
+                slot = 2 * level + (edge[at] & 1)  # a right edge is odd
+                is_leaf = end[at] == node + 1
                 was = path[above, _BROKEN]
                 broken = was | _spaced(failures[edge[at], first >> 6] >> (first & 63))
                 states = was << 1 | (broken ^ was)  # their sum, which would overflow in lane 31
@@ -186,7 +186,6 @@ def _walk(
                 slots[slot, _PLAYER] = player[edge[at]]
                 leaf = value[column[tree], at] if is_leaf else 1.0
                 _set_factors(factors, slot, rule, turn, z[above], share[at], leaf)
-                is_right = is_leaf  # of the next node
                 if not is_leaf:
                     path[level, _SLOT], path[level, _BROKEN] = slot, broken
                     z[level] = z[above] * share[at]
