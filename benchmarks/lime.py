@@ -41,7 +41,7 @@ def run():
                     model, numbers.to_numpy(), categorical=[f"x{at}" for at in categories]
                 )
                 ours = partial(_ours, lab, model_id, units)
-                peer = partial(_peer, lab.setting(model_id).sample, categories, predict)
+                peer = partial(_peer, lab.context(model_id).sample, categories, predict)
                 rows = numbers.sample(ROWS, random_state=0).to_numpy()
                 continuous = load is data.breast_cancer
                 yield from _measure(f"{load.__name__}, {name}", ours, peer, rows, continuous)

@@ -33,13 +33,13 @@ def run():
     background = table[:100]
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         lab, start = Lab(folder), time.perf_counter()
-        setting = lab.setting(lab.register(module, background.numpy()), instances=[])
-        METHOD.prepare(setting)
+        context = lab.context(lab.register(module, background.numpy()), instances=[])
+        METHOD.prepare(context)
         prepared = f"registered and prepared in {time.perf_counter() - start:.1f} s"
 
         def ours(rows):
             outputs = np.zeros((len(rows), 1), dtype=np.intp)
-            return METHOD.explain(setting, METHOD.options(), rows.double().numpy(), outputs).values
+            return METHOD.explain(context, METHOD.options(), rows.double().numpy(), outputs).values
 
         def captum(rows):
             return DeepLiftShap(module).attribute(rows, background).detach().numpy()

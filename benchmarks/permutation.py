@@ -21,7 +21,7 @@ def run():
         lab, pipeline = Lab(Path(folder)), data.credit_pipeline()
         start = time.perf_counter()
         model_id = lab.register(pipeline, table, labels=labels)
-        lab.setting(model_id)
+        lab.context(model_id)
         note = f"registered and loaded in {time.perf_counter() - start:.1f} s"
         for count in (len(table), 500):
             rows = table.sample(count, random_state=0)

@@ -38,9 +38,9 @@ class Subject:
 
     def __init__(self, lab: Lab, name: str, model, table: np.ndarray) -> None:
         self.name, self.model = name, model
-        self.setting = lab.setting(lab.register(model, table), method="tree_shap", instances=[])
+        self.context = lab.context(lab.register(model, table), method="tree_shap", instances=[])
         start = time.perf_counter()
-        METHOD.prepare(self.setting)
+        METHOD.prepare(self.context)
         self.prepared = f"prepared in {time.perf_counter() - start:.2f} s"
 
     def ours(self, variant: str) -> Explain:
@@ -48,12 +48,12 @@ class Subject:
 
         def explain(rows):
             outputs = np.zeros((len(rows), 1), dtype=np.intp)
-            return METHOD.explain(self.setting, options, rows, outputs).values[:, 0]
+            return METHOD.explain(self.context, options, rows, outputs).values[:, 0]
 
         return explain
 
     def peers(self, variant: str) -> dict[str, Explain]:
-        background = self.setting.background if variant == INTERVENTIONAL else None
+        background = self.context.background if variant == INTERVENTIONAL else None
         explainer = shap.TreeExplainer(self.model, background)
         peers = {"shap": partial(explainer.shap_values, check_additivity=False)}
         if background is None and isinstance(self.model, xgboost.XGBModel):
@@ -81,7 +81,7 @@ class Subject:
         notes += faults
         if variant == INTERVENTIONAL:
             notes.append(self.prepared)
-        notes.append(f"{self.setting.model._prepared.currsize / 2**20:.0f} MB kept")
+        notes.append(f"{self.context.model._prepared.currsize / 2**20:.0f} MB kept")
         notes.append(f"{_peak_megabytes(partial(ours, rows)):.0f} MB peak")
         per_row = 1e3 * best_seconds(partial(ours, rows)) / len(rows)
         work = f"{self.name}, {variant}, {len(rows):,} rows"
@@ -101,7 +101,7 @@ class Subject:
     def one_row(self, variant, rows, target) -> Measurement:
         peers = self.peers(variant)
         peers.pop("woodelf", None)  # it takes seconds for any number of rows
-        score = partial(self.setting.model.score, units=self.setting.units)
+        score = partial(self.context.model.score, units=self.context.units)
         contenders, new_rows = peers | {"ours": self.ours(variant), "model": score}, iter(rows)
         peer_ms = in_turns(
             {name: partial(_median_ms, call, new_rows) for name, call in contenders.items()}

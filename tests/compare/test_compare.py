@@ -8,9 +8,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from tests.support import data
 from tests.support.lab import as_json, attributions
+from whyserve.analyses.compare.methods import CompareRequest, Comparison, compare
 from whyserve.core.errors import InvalidInput, TimedOut, TooLarge
-from whyserve.service.compare import CompareRequest, Comparison, compare
-from whyserve.service.request import parse_body
+from whyserve.pipeline.request import parse_body
 
 TABLE = np.random.default_rng(0).normal(size=(60, 4))
 GAUSSIAN = {"method": "lime", "options": {"neighborhood": "gaussian", "standardize": False}}
@@ -18,7 +18,7 @@ GAUSSIAN = {"method": "lime", "options": {"neighborhood": "gaussian", "standardi
 
 def compared(lab, model_id, rows, **fields):
     request = parse_body(CompareRequest, {"model_id": model_id, "instances": rows, **fields})
-    result = asyncio.run(compare(lab.service, request))
+    result = asyncio.run(compare(lab.pipeline, request))
     assert set(result) == set(Comparison.model_fields)
     Comparison.model_validate_json(json.dumps(result, allow_nan=False))
     return result

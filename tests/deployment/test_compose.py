@@ -15,7 +15,7 @@ from tests.support.servers import ROOT, WHYSERVE, Redis, Server, Worker, free_po
 from whyserve import Registry
 from whyserve.api.access import Access
 from whyserve.demo.requests import FIRST_REQUEST
-from whyserve.service.settings import Settings
+from whyserve.settings import Settings
 
 TEXT = (ROOT / "docker-compose.yml").read_text()
 SERVICES = yaml.safe_load(re.sub(r"\$\{\w+:-(.*?)\}", r'"\1"', TEXT))["services"]

@@ -113,11 +113,11 @@ def test_common_steps_encode_known_values_to_the_bit_without_running(
 ):
     table, target = applicants
     model = make_pipeline(clone(COMPILED[name]), Ridge()).fit(table, target)
-    setting = lab.setting(lab.register(model, table), instances=[["rent", 1, "fixed", 1]])
-    own = model[:-1].transform(setting.model.schema.to_frame(setting.sample))
+    context = lab.context(lab.register(model, table), instances=[["rent", 1, "fixed", 1]])
+    own = model[:-1].transform(context.model.schema.to_frame(context.sample))
     monkeypatch.setattr(SimpleImputer, "transform", None)
     own = own.toarray() if hasattr(own, "toarray") else own
-    np.testing.assert_array_equal(setting.model.encode(setting.sample), own)
+    np.testing.assert_array_equal(context.model.encode(context.sample), own)
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")

@@ -48,10 +48,10 @@ def test_strings_and_gaps_give_the_true_shapley_values(lab, model_server, protoc
 def test_a_lone_row_with_a_missing_string_scores_as_it_does_locally(lab, model_server, protocol):
     model_server.predict = scorecard().predict_proba
     model_id = lab.register(None, applicants()[0], remote=model_server.remote(protocol))
-    setting = lab.setting(model_id)
-    row = setting.sample[np.isnan(setting.sample[:, 1])][:1]
-    expected = scorecard().predict_proba(setting.model.schema.to_frame(row))
-    np.testing.assert_allclose(setting.model.predict(row, "probability"), expected)
+    context = lab.context(model_id)
+    row = context.sample[np.isnan(context.sample[:, 1])][:1]
+    expected = scorecard().predict_proba(context.model.schema.to_frame(row))
+    np.testing.assert_allclose(context.model.predict(row, "probability"), expected)
 
 
 def test_every_model_agnostic_method_gives_the_local_answer(lab, model_server):
@@ -197,7 +197,7 @@ def test_log_odds_of_a_certain_answer_are_refused(lab, model_server, numbers):
 
 def test_calls_are_batched_deduplicated_and_share_connections(lab, model_server, numbers):
     remote = model_server.remote(batch_size=7, concurrency=2)
-    model = lab.setting(lab.register(None, numbers, remote=remote)).model
+    model = lab.context(lab.register(None, numbers, remote=remote)).model
     model_server.calls.clear()
     rows = np.tile(numbers, (3, 1))
     np.testing.assert_allclose(model.predict(rows, "value")[:, 0], rows @ WEIGHTS)
@@ -214,7 +214,7 @@ def test_a_server_may_take_one_row_a_call(lab, model_server, numbers):
 
 def test_calls_run_side_by_side(lab, model_server, numbers):
     remote = model_server.remote(batch_size=11, concurrency=4)
-    model = lab.setting(lab.register(None, numbers, remote=remote)).model
+    model = lab.context(lab.register(None, numbers, remote=remote)).model
     all_four = threading.Barrier(4, timeout=20)
     model_server.answer = lambda body: all_four.wait() and None
     np.testing.assert_allclose(model.predict(numbers, "value")[:, 0], numbers @ WEIGHTS)

@@ -5,14 +5,14 @@ import pytest
 from tests.support.models import Stage, actor_rows
 from whyserve.backends.cache import open_cache
 from whyserve.core.errors import TimedOut
-from whyserve.jobs.desk import Desk
 from whyserve.jobs.folder import JobFolder
-from whyserve.jobs.intake import Order
+from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.local import LocalEngine
 from whyserve.jobs.scheduler import Scheduler, jobs_folder
+from whyserve.jobs.service import JobService
 from whyserve.jobs.stores import SqliteStore
-from whyserve.service.request import ExplainRequest
-from whyserve.service.settings import Settings
+from whyserve.pipeline.request import ExplainRequest
+from whyserve.settings import Settings
 
 pytestmark = pytest.mark.anyio
 
@@ -22,23 +22,23 @@ async def just_failed(lab, tmp_path):
     """A job whose schedule has a failure that its folder hasn't, and who would write it there."""
     Stage(lab.registry, tmp_path)
     settings = Settings(registry=lab.registry.path)
-    desk = Desk(settings, lab.service, open_cache(None, 1, 60))
+    jobs = JobService(settings, lab.pipeline, open_cache(None, 1, 60))
     request = ExplainRequest(model_id="actor", instances=actor_rows(1))
-    folder = await desk.accept(Order(request, None, "", None, fresh=False))
+    folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
     worker = Scheduler(settings, SqliteStore(jobs_folder(settings)), LocalEngine(1))
     worker.store.update(folder.id, lambda schedule, _: schedule.abort(TimedOut("Too slow.")))
-    return desk, folder, worker
+    return jobs, folder, worker
 
 
 async def test_a_failure_is_on_disk_once_it_has_been_shown(just_failed):
-    desk, folder, _ = just_failed
-    status = desk.status(folder)
+    jobs, folder, _ = just_failed
+    status = jobs.status(folder)
     assert (status["status"], status["error"]["detail"]) == ("failed", "Too slow.")
     assert folder.ending().error == status["error"]
 
 
 async def test_a_job_that_ends_while_its_status_is_read_is_shown_as_ended(just_failed):
-    desk, folder, worker = just_failed
+    jobs, folder, worker = just_failed
 
     class EndsAfterALook(JobFolder):
         def ending(self):
@@ -46,4 +46,4 @@ async def test_a_job_that_ends_while_its_status_is_read_is_shown_as_ended(just_f
             worker.advance(self.id)
             return seen
 
-    assert desk.status(EndsAfterALook(folder.path))["status"] == "failed"
+    assert jobs.status(EndsAfterALook(folder.path))["status"] == "failed"

@@ -12,7 +12,7 @@ from tests.support.data import credit
 from whyserve import InvalidInput, TooLarge
 from whyserve.core.rows import parse_rows
 from whyserve.core.spec import Spec
-from whyserve.registry.inference import infer_schema
+from whyserve.registry.column_kinds import infer_schema
 from whyserve.tables import Dialect, read_chunks, read_table
 
 CLEAN = pd.DataFrame(

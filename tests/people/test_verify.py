@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 from tests.support.data import credit
 from tests.support.lab import Lab
 from whyserve import InvalidInput, NotFound
-from whyserve.service.verify import verify
+from whyserve.analyses.verify import verify
 
 ROWS, LABELS = (table.head(60) for table in credit())
 ROWS_BY_HAND = {"background": ROWS.tail(5), "groups": {"Loan": ["Amount", "Time"]}}

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.servers import Server, wait_until
 from whyserve import Client
-from whyserve.service.verify import verify
+from whyserve.analyses.verify import verify
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
 

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from whyserve import Registry
-from whyserve.service.execute import computing
-from whyserve.service.local import Local
-from whyserve.service.request import ExplainRequest
+from whyserve.pipeline.execute import computing
+from whyserve.pipeline.local import Local
+from whyserve.pipeline.request import ExplainRequest
 
 
 class Lab:
     def __init__(self, folder):
         self.registry = Registry(folder)
         self.local = Local(self.registry)
-        self.service = self.local.service
+        self.pipeline = self.local.pipeline
         self._numbers = itertools.count()
 
     def register(self, model, data, **spec):
@@ -35,10 +35,10 @@ class Lab:
     def describe(self, model_id):
         return self.local.model(model_id)
 
-    def setting(self, model_id, **fields):
-        plan = self.service.plan(ExplainRequest(model_id=model_id, **fields))
-        with computing(plan.work, {}) as setting:
-            return setting
+    def context(self, model_id, **fields):
+        plan = self.pipeline.plan(ExplainRequest(model_id=model_id, **fields))
+        with computing(plan.work, {}) as context:
+            return context
 
 
 def as_json(rows):

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.trees.cover_truth import Split, expectation
 from whyserve.core.columns import Column
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 from whyserve.core.model import Model, Profile
 from whyserve.core.schema import Schema
 from whyserve.core.trees import LEAF, Trees
@@ -53,16 +53,16 @@ class MadeModel(Model):
             self._known[key] = sum(expectation(tree, cells, everything) for tree in self._nested)
         return self._known[key]
 
-    def setting(self, background, groups=None):
+    def context(self, background, groups=None):
         profile = Profile(self.schema, self.task, self.outputs, self.units, {}, 1e-6)
         players = self.schema.players(groups)
         key = players.of_position.tobytes() + background.tobytes()
-        return Setting(profile, "value", players, background, 0, self, background, background, key)
+        return Context(profile, "value", players, background, 0, self, background, background, key)
 
 
-def explain(setting, variant, rows):
+def explain(context, variant, rows):
     outputs = np.zeros((len(rows), 1), dtype=np.intp)
-    return METHOD.explain(setting, METHOD.options(variant=variant), rows, outputs)
+    return METHOD.explain(context, METHOD.options(variant=variant), rows, outputs)
 
 
 def _flatten(trees):

@@ -42,27 +42,27 @@ def built(monkeypatch):
 
 def test_prepared_tables_fit_the_budget_and_are_built_once(model, rng, built):
     model.limit_prepared(500_000)
-    setting = model.setting(random_rows(rng, 50, 12))
-    METHOD.prepare(setting)
+    context = model.context(random_rows(rng, 50, 12))
+    METHOD.prepare(context)
     for variant in VARIANTS * 3:
-        explain(setting, variant, random_rows(rng, 1000, 12))
+        explain(context, variant, random_rows(rng, 1000, 12))
     assert len(built) == len(VARIANTS)
     assert 250_000 < sum(built) <= 500_000
 
 
 def test_another_background_gets_tables_only_once_they_pay(model, rng, built):
-    setting, rows = model.setting(random_rows(rng, 50, 12)), random_rows(rng, 10, 12)
-    walked = explain(setting, "interventional", rows).values
+    context, rows = model.context(random_rows(rng, 50, 12)), random_rows(rng, 10, 12)
+    walked = explain(context, "interventional", rows).values
     assert not built
     for _ in range(30):
-        later = explain(setting, "interventional", rows).values
+        later = explain(context, "interventional", rows).values
     assert len(built) == 1
     assert_allclose(later, walked, atol=1e-12)
 
 
 def test_backgrounds_that_evict_each_other_keep_their_own_answers(model, rng, built):
     model.limit_prepared(400_000)
-    settings = [model.setting(random_rows(rng, 20, 12)) for _ in range(2)]
+    settings = [model.context(random_rows(rng, 20, 12)) for _ in range(2)]
     rows = random_rows(rng, 1000, 12)
     first, second, again = (
         explain(settings[at], "interventional", rows).values for at in (0, 1, 0)
@@ -76,9 +76,9 @@ def test_backgrounds_that_evict_each_other_keep_their_own_answers(model, rng, bu
 def test_memory_beyond_the_answer_does_not_grow_with_the_rows(rng, variant):
     wide = MadeModel([random_tree(rng, 400, 4)], 400)
     wide.score = wide.trees.predict
-    setting, rows = wide.setting(random_rows(rng, 20, 400)), random_rows(rng, 20_000, 400)
+    context, rows = wide.context(random_rows(rng, 20, 400)), random_rows(rng, 20_000, 400)
     tracemalloc.start()
-    values = explain(setting, variant, rows).values
+    values = explain(context, variant, rows).values
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - values.nbytes < 40 * 2**20 < values.nbytes
@@ -86,7 +86,7 @@ def test_memory_beyond_the_answer_does_not_grow_with_the_rows(rng, variant):
 
 def test_nothing_outlives_its_model(rng):
     model = MadeModel([random_tree(rng, 4, 4, stop=0)], 4)
-    layout = weakref.ref(explainer.Explainer(model.setting(random_rows(rng, 5, 4)), True)._paths)
+    layout = weakref.ref(explainer.Explainer(model.context(random_rows(rng, 5, 4)), True)._paths)
     del model
     gc.collect()
     assert layout() is None

@@ -28,12 +28,12 @@ ROW_COUNTS = (1, 8, 9, 17, 64, 65, 130)
 BACKGROUND_SIZES = (1, 3, 64, 65, 128, 129, 260)
 
 
-def warmed(setting, variant, rows):
+def warmed(context, variant, rows):
     """The answer once every table that the budget allows has been built."""
     from whyserve.methods.tree_shap.explainer import Explainer
 
-    Explainer(setting, variant == "interventional").prepare()
-    return explain(setting, variant, rows)
+    Explainer(context, variant == "interventional").prepare()
+    return explain(context, variant, rows)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -47,18 +47,18 @@ def test_every_path_equals_brute_force(variant, seed, grouped):
     background = random_rows(rng, rng.choice(BACKGROUND_SIZES), columns)
     distinct = random_rows(rng, 3, columns)
     which = rng.integers(3, size=rng.choice(ROW_COUNTS))
-    setting = model.setting(background, {"pair": ["x0", "x2"]} if grouped else None)
+    context = model.context(background, {"pair": ["x0", "x2"]} if grouped else None)
     if variant == "interventional":
         groups = {"pair": [0, 2]} if grouped else None
         truth = [brute_force_shapley(model.predict, x, background, groups)[:, 0] for x in distinct]
         base = model.predict(background).mean()
     else:
-        players = [setting.players.positions(at) for at in range(len(setting.players))]
+        players = [context.players.positions(at) for at in range(len(context.players))]
         truth = [shapley_by_cover(trees, x, players) for x in distinct]
         base = sum(expectation(tree, None, ()) for tree in trees)
     for budget in BUDGETS:
         model.limit_prepared(budget)
-        found = warmed(setting, variant, distinct[which])
+        found = warmed(context, variant, distinct[which])
         assert_allclose(found.values[:, 0], np.array(truth)[which], rtol=1e-9, atol=1e-12)
         assert_allclose(found.base_value, base, rtol=1e-9, atol=1e-12)
 
@@ -67,10 +67,10 @@ def test_every_path_equals_brute_force(variant, seed, grouped):
 def test_the_widest_tables_equal_the_walk(variant):
     rng = np.random.default_rng(0)
     model = MadeModel([random_tree(rng, 30, depth, stop=0.1) for depth in range(5, 13)], 30)
-    setting, rows = model.setting(random_rows(rng, 40, 30)), random_rows(rng, 1100, 30)
-    from_tables = warmed(setting, variant, rows).values
+    context, rows = model.context(random_rows(rng, 40, 30)), random_rows(rng, 1100, 30)
+    from_tables = warmed(context, variant, rows).values
     model.limit_prepared(0)
-    assert_allclose(from_tables, explain(setting, variant, rows).values, rtol=1e-9, atol=1e-12)
+    assert_allclose(from_tables, explain(context, variant, rows).values, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("budget", BUDGETS)
@@ -81,7 +81,7 @@ def test_a_feature_that_equals_the_background_gets_exactly_nothing(budget):
     background, rows = random_rows(rng, 50, 4), random_rows(rng, 20, 4)
     background[:, 1] = rows[:, 1] = 2
     background[:, 3] = rows[:, 3] = np.nan
-    values = warmed(model.setting(background), "interventional", rows).values[:, 0]
+    values = warmed(model.context(background), "interventional", rows).values[:, 0]
     assert not values[:, [1, 3]].any()
     assert values[:, [0, 2]].all()
 
@@ -99,7 +99,7 @@ def test_a_deep_tree_shares_a_conjunction_equally(depth):
     model = MadeModel([chain([5] * depth)], depth)
     background = np.zeros((2, depth))
     background[1, :3] = 1
-    values = explain(model.setting(background), "interventional", np.ones((1, depth))).values
+    values = explain(model.context(background), "interventional", np.ones((1, depth))).values
     expected = np.where(background == 0, 1 / (background == 0).sum(axis=1, keepdims=True), 0)
     assert_allclose(values[0, 0], expected.mean(axis=0), rtol=1e-12)
 
@@ -120,8 +120,8 @@ def test_a_deep_tree_by_cover_equals_exact_fractions(depth, failed):
         return float((kind[1] - kind[0]) * sum(c / (k + 1) for k, c in enumerate(product)))
 
     truth = {kind: exact(kind) for kind in set(kinds)}
-    setting = MadeModel([chain(covers)], depth).setting(row[None])
-    values = explain(setting, "path_dependent", row[None]).values[0, 0]
+    context = MadeModel([chain(covers)], depth).context(row[None])
+    values = explain(context, "path_dependent", row[None]).values[0, 0]
     assert_allclose(values, [truth[kind] for kind in kinds], rtol=1e-9)
 
 
@@ -130,9 +130,9 @@ def test_a_background_of_many_parts_is_all_used():
     model = MadeModel([random_tree(rng, 3, 4, stop=0)], 3)
     background, row = random_rows(rng, 9000, 3), random_rows(rng, 1, 3)
     truth = brute_force_shapley(model.predict, row[0], background)
-    setting = model.setting(background)
-    METHOD.prepare(setting)
-    assert_allclose(explain(setting, "interventional", row).values[0].T, truth, atol=1e-12)
+    context = model.context(background)
+    METHOD.prepare(context)
+    assert_allclose(explain(context, "interventional", row).values[0].T, truth, atol=1e-12)
 
 
 def test_the_plain_walk_of_the_neutral_form_follows_its_rules():

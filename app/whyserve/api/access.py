@@ -14,7 +14,7 @@ import limits
 from starlette.requests import Request
 
 from whyserve.core.errors import Forbidden, InvalidInput, RateLimited, Unauthorized
-from whyserve.service.settings import Settings
+from whyserve.settings import Settings
 
 # No stranger can point one of these names at this machine, as they can a public domain.
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")

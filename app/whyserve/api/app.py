@@ -24,7 +24,7 @@ from whyserve.api.openapi import document
 from whyserve.api.replies import problem_response
 from whyserve.api.runtime import Runtime
 from whyserve.core.errors import InvalidInput, WhyserveError
-from whyserve.service.settings import Settings
+from whyserve.settings import Settings
 
 _WEB = Path(__file__).parents[1] / "web"
 # Vega compiles its expressions with eval, and styles its charts inline.

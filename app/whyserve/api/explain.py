@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
+from whyserve.analyses.compare.methods import CompareRequest, Comparison, compare
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.openapi import RESULT_PARAMETERS, json_body, result_in_any_format
 from whyserve.api.replies import asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
-from whyserve.service.compare import CompareRequest, Comparison, compare
-from whyserve.service.request import ExplainRequest
-from whyserve.service.result import ExplainResult
+from whyserve.pipeline.request import ExplainRequest
+from whyserve.results.schema import ExplainResult
 
 router = APIRouter(tags=["explain"])
 
@@ -24,9 +24,9 @@ async def explain(request: Request) -> Response:
     """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
     format = asked_format(request)
     body = await read_body(request, ExplainRequest)
-    service = runtime_of(request).service
-    result = await while_connected(request, service.explain_json(body, fresh=wants_fresh(request)))
-    return await result_response(result, format, service.workers)
+    pipeline = runtime_of(request).pipeline
+    result = await while_connected(request, pipeline.explain_json(body, fresh=wants_fresh(request)))
+    return await result_response(result, format, pipeline.workers)
 
 
 @router.post(
@@ -37,7 +37,9 @@ async def explain(request: Request) -> Response:
 )
 async def compare_methods(request: Request) -> Response:
     body = await read_body(request, CompareRequest)
-    return json_response(await while_connected(request, compare(runtime_of(request).service, body)))
+    return json_response(
+        await while_connected(request, compare(runtime_of(request).pipeline, body))
+    )
 
 
 def wants_fresh(request: Request) -> bool:

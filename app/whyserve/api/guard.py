@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from whyserve.api.access import Access
 from whyserve.api.replies import problem_response
 from whyserve.core.errors import WhyserveError
-from whyserve.service import metrics
+from whyserve.telemetry import metrics
 
 PUBLIC = re.compile(r"/(|healthz|readyz|metrics|docs|openapi\.json|static(-offline-docs)?/.*)")
 

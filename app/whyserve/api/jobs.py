@@ -27,10 +27,10 @@ from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import JOB_EXAMPLES
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.inputs import Table
-from whyserve.jobs.intake import Order, request_for_table
+from whyserve.jobs.intake import JobSubmission, request_for_table
 from whyserve.jobs.results import MAX_PAGE_ROWS, JobResult, Results
-from whyserve.service.request import ExplainRequest, parse_body
-from whyserve.service.result import ModelReference
+from whyserve.pipeline.request import ExplainRequest, parse_body
+from whyserve.results.schema import ModelReference
 
 router = APIRouter(tags=["jobs"])
 
@@ -70,18 +70,18 @@ async def start_job(
     request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
 ) -> Response:
     """Any /explain body, or a file. A repeat with the same `Idempotency-Key` gives the same job."""
-    desk, owner = runtime_of(request).jobs, caller_of(request).owner
+    jobs, owner = runtime_of(request).jobs, caller_of(request).owner
 
     async def accept(body: ExplainRequest, table: Table | None) -> JobFolder:
-        order = Order(body, table, owner, idempotency_key, wants_fresh(request))
-        return await while_connected(request, desk.accept(order))
+        submission = JobSubmission(body, table, owner, idempotency_key, wants_fresh(request))
+        return await while_connected(request, jobs.accept(submission))
 
     if is_form(request):
         async with read_form(request) as form:
             folder = await accept(*await _upload(form))
     else:
         folder = await accept(await read_body(request, ExplainRequest), None)
-    status = await asyncio.to_thread(desk.status, folder)
+    status = await asyncio.to_thread(jobs.status, folder)
     return json_response(status, 202, Location=f"/jobs/{folder.id}")
 
 
@@ -119,9 +119,9 @@ async def read_result(
 @router.delete("/jobs/{id}", responses={200: {"model": JobStatus}})
 def cancel_job(request: Request, id: str) -> Response:
     """A job that has ended stays as it is."""
-    desk, folder = runtime_of(request).jobs, _own_job(request, id)
-    desk.cancel(folder)
-    return json_response(desk.status(folder))
+    jobs, folder = runtime_of(request).jobs, _own_job(request, id)
+    jobs.cancel(folder)
+    return json_response(jobs.status(folder))
 
 
 def _own_job(request: Request, job_id: str) -> JobFolder:

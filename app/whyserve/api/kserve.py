@@ -17,8 +17,8 @@ from whyserve.api.replies import JSON
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import FIRST_REQUEST
-from whyserve.service.request import ExplainRequest
-from whyserve.service.result import ExplainResult
+from whyserve.pipeline.request import ExplainRequest
+from whyserve.results.schema import ExplainResult
 
 router = APIRouter(tags=["kserve"])
 
@@ -59,7 +59,7 @@ async def explain_for_kserve(request: Request, name: Name) -> Response:
     schema = runtime.registry.get(name, body.model_version).profile.schema
     if body.instances and not schema.tensor_shape and _holds_lists(body.instances[0]):
         body.instances = await asyncio.to_thread(_as_rows, body.instances)
-    work = runtime.service.explain_json(body, fresh=wants_fresh(request))
+    work = runtime.pipeline.explain_json(body, fresh=wants_fresh(request))
     result = await while_connected(request, work)
     if len(result) > _QUICK_BYTES:
         return Response(await asyncio.to_thread(_with_predictions, result), media_type=JSON)

@@ -14,15 +14,15 @@ from whyserve.api.forms import read_form
 from whyserve.api.openapi import FILE, form_content, json_body
 from whyserve.api.replies import json_response
 from whyserve.api.runtime import runtime_of
+from whyserve.api.uploads import Upload, register_upload
 from whyserve.core.errors import Forbidden, InvalidInput
 from whyserve.core.remote import check_allowed
 from whyserve.core.spec import Spec
 from whyserve.formats.sources import check_source
+from whyserve.pipeline.request import parse_body
+from whyserve.registry import catalog
 from whyserve.registry.data import SAMPLE_ROWS
 from whyserve.registry.registry import check_model_id
-from whyserve.service import catalog
-from whyserve.service.request import parse_body
-from whyserve.service.uploads import Upload, register_upload
 
 router = APIRouter(tags=["models"])
 

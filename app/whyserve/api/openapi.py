@@ -13,7 +13,7 @@ from whyserve import reports
 from whyserve.api.guard import PUBLIC
 from whyserve.api.replies import FORMATS, JSON, PROBLEM, Problem
 from whyserve.methods import METHODS
-from whyserve.service.request import ExplainRequest
+from whyserve.pipeline.request import ExplainRequest
 from whyserve.tables import Dialect
 
 Json = dict[str, Any]

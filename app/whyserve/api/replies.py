@@ -15,8 +15,8 @@ from starlette.responses import Response
 from whyserve import reports
 from whyserve.backends.pool import Workers
 from whyserve.core.errors import InvalidInput, WhyserveError
-from whyserve.service.problems import problem_of
-from whyserve.service.service import time_limit
+from whyserve.pipeline.pipeline import time_limit
+from whyserve.problems import problem_of
 
 JSON = "application/json"
 PROBLEM = "application/problem+json"

@@ -14,12 +14,12 @@ from starlette.requests import Request
 from whyserve.backends.cache import open_cache
 from whyserve.backends.pool import ProcessPool
 from whyserve.core.errors import WhyserveError
-from whyserve.jobs.desk import Desk
+from whyserve.jobs.service import JobService
+from whyserve.pipeline.execute import warm_up
+from whyserve.pipeline.pipeline import Pipeline
 from whyserve.registry import Registry
-from whyserve.service import metrics
-from whyserve.service.execute import warm_up
-from whyserve.service.service import Service
-from whyserve.service.settings import Settings
+from whyserve.settings import Settings
+from whyserve.telemetry import metrics
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ class Runtime:
         self.registry = Registry(settings.registry)
         self.pool = ProcessPool(settings.workers)
         self.cache = open_cache(settings.redis_url, settings.cache_mb, settings.cache_ttl_s)
-        self.service = Service(self.registry, self.cache, self.pool, settings.max_queue)
-        self.jobs = Desk(settings, self.service, self.cache)
+        self.pipeline = Pipeline(self.registry, self.cache, self.pool, settings.max_queue)
+        self.jobs = JobService(settings, self.pipeline, self.cache)
         self.registrations = asyncio.Semaphore(_REGISTRATIONS_AT_ONCE)
         metrics.QUEUE_DEPTH.set_function(lambda: self.pool.waiting)
         metrics.WORKERS.set_function(lambda: self.pool.live)

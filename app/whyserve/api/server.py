@@ -11,8 +11,8 @@ import uvicorn
 from whyserve.api.access import Access
 from whyserve.api.app import create_app
 from whyserve.core.errors import InvalidInput
-from whyserve.service.logs import configure_logs
-from whyserve.service.settings import Settings
+from whyserve.settings import Settings
+from whyserve.telemetry.logs import configure_logs
 
 DRAIN_SECONDS = 60
 

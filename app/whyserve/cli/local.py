@@ -8,19 +8,19 @@ from typing import Any
 
 import orjson
 
+from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.progress import OnProgress
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import DatasetMethod
 from whyserve.core.rows import parse_rows
+from whyserve.pipeline.assemble import Assembly, result_head, row_result
+from whyserve.pipeline.finder import renumbered, rows_per_chunk
+from whyserve.pipeline.local import Local
+from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry import Registry
 from whyserve.registry.data import DataWarning
-from whyserve.service.assemble import Assembly, result_head, row_result
-from whyserve.service.local import Local
-from whyserve.service.plan import Plan
-from whyserve.service.request import ExplainRequest, parse_body
-from whyserve.service.rows import renumbered, rows_per_chunk
-from whyserve.service.tally import Tally
-from whyserve.service.verify import Verdict, verify
+from whyserve.results.totals import Totals
 from whyserve.tables import Dialect, read_chunks, read_table
 
 Json = dict[str, Any]
@@ -73,7 +73,7 @@ class LocalRegistry:
             return
         given: Json = {"instances": [], "labels": [] if target else None}
         request = parse_body(ExplainRequest, fields | given)
-        plan = self._local.service.plan(request)
+        plan = self._local.pipeline.plan(request)
         reading: Json = {
             "schema": plan.version.profile.schema,
             "columns": [target] if target else [],
@@ -90,8 +90,8 @@ class LocalRegistry:
     def _pages(
         self, plan: Plan, request: ExplainRequest, chunks: Iterable[Any], on_progress: OnProgress
     ) -> Iterator[Json]:
-        records, size = self._local.service.records, rows_per_chunk(plan)
-        tally, warned = Tally(), dict[str, None]()
+        records, size = self._local.pipeline.records, rows_per_chunk(plan)
+        tally, warned = Totals(), dict[str, None]()
         for chunk in chunks:
             try:
                 rows = parse_rows(plan.version.profile.schema, chunk)

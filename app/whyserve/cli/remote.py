@@ -76,7 +76,7 @@ def _with_rows(spec: Json, dialect: Json, warnings: list[str]) -> Json:
     def rows(background: Any) -> Any:
         if not isinstance(background, Path):
             return background
-        from whyserve.service.request import parse_body
+        from whyserve.pipeline.request import parse_body
         from whyserve.tables import Dialect, read_table
 
         table = read_table(background, dialect=parse_body(Dialect, dialect))

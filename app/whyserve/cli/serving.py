@@ -10,7 +10,7 @@ import typer
 from whyserve.core.imports import importing
 
 if TYPE_CHECKING:
-    from whyserve.service.settings import Settings
+    from whyserve.settings import Settings
 
 
 def _flag(name: str, text: str, default: object = False, panel: str | None = None) -> Any:
@@ -105,7 +105,7 @@ def _settings(context: typer.Context) -> "Settings":
     from pydantic import ValidationError
 
     from whyserve.core.errors import InvalidInput
-    from whyserve.service.settings import Settings, WorkerSettings
+    from whyserve.settings import Settings, WorkerSettings
 
     try:
         settings = Settings(**{k: v for k, v in context.params.items() if v is not None})

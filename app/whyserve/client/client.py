@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 from urllib.parse import quote
 
+from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.connection import Connection
 from whyserve.client.encoding import as_instances, plain
 from whyserve.client.jobs import Job, cache_headers
@@ -15,7 +16,6 @@ from whyserve.client.progress import progress_bar
 from whyserve.client.result import Result
 from whyserve.client.saving import joined
 from whyserve.core.errors import TimedOut, TooLarge
-from whyserve.service.verify import Verdict, verify
 
 _MOST_ROWS_IN_ONE_CALL = 1_000
 _SERVER_SECONDS = 60  # the default of timeout_s

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import BATCH_ROWS, Bools, Floats, Ints, batches
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 
 
 class Game:
@@ -12,17 +12,17 @@ class Game:
     Rows are mixed after encoding, so a Pipeline's transform runs once and not per mask.
     """
 
-    def __init__(self, setting: Setting, row: Floats, outputs: Ints) -> None:
-        model, players = setting.model, setting.players
-        self._setting = setting
+    def __init__(self, context: Context, row: Floats, outputs: Ints) -> None:
+        model, players = context.model, context.players
+        self._context = context
         self._outputs = outputs
         self._player_of_column = players.of_position[model.encoding.source]
         self._players_are_columns = np.array_equal(self._player_of_column, range(len(players)))
         self._row = np.array(model.encode(row[None])[0], dtype=np.float64)
-        self._background = encoded_background(setting)
+        self._background = encoded_background(context)
         self._differing_bits = self._background.view(np.uint64) ^ self._row.view(np.uint64)
-        self.prediction = model.score(self._row[None], setting.units)[0, outputs]
-        self.reference_predictions = background_predictions(setting)[:, outputs]
+        self.prediction = model.score(self._row[None], context.units)[0, outputs]
+        self.reference_predictions = background_predictions(context)[:, outputs]
         self.base_value = self.reference_predictions.mean(axis=0)
         self.gains = self.prediction - self.reference_predictions
         self.shape = (len(players), len(outputs))  # of its Shapley values
@@ -44,7 +44,7 @@ class Game:
         values = np.empty((len(masks), len(self._outputs)))
         for batch in batches(len(masks), self._width):
             mixed = self._mixed(masks[batch], references[batch])
-            values[batch] = self._setting.model.score(mixed, self._setting.units)[:, self._outputs]
+            values[batch] = self._context.model.score(mixed, self._context.units)[:, self._outputs]
         self.evaluations += len(masks)
         return values
 
@@ -68,22 +68,22 @@ class Game:
         return values
 
 
-def encoded_background(setting: Setting) -> Floats:
-    model = setting.model
-    return model.prepared(("background", setting.key), lambda: model.encode(setting.background))
+def encoded_background(context: Context) -> Floats:
+    model = context.model
+    return model.prepared(("background", context.key), lambda: model.encode(context.background))
 
 
-def background_predictions(setting: Setting) -> Floats:
+def background_predictions(context: Context) -> Floats:
     """The model's predictions for the background, shape (background rows, all outputs)."""
-    model = setting.model
+    model = context.model
     return model.prepared(
-        ("background predictions", setting.key),
-        lambda: model.score(encoded_background(setting), setting.units),
+        ("background predictions", context.key),
+        lambda: model.score(encoded_background(context), context.units),
     )
 
 
-def background_mean(setting: Setting) -> Floats:
+def background_mean(context: Context) -> Floats:
     """The base value of every output."""
-    return setting.model.prepared(
-        ("base values", setting.key), lambda: background_predictions(setting).mean(axis=0)
+    return context.model.prepared(
+        ("base values", context.key), lambda: background_predictions(context).mean(axis=0)
     )

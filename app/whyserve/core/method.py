@@ -35,7 +35,7 @@ class Scope:
 
 
 @dataclass(frozen=True, eq=False)
-class Setting(Scope):
+class Context(Scope):
     """A scope with the loaded model, in the process that computes."""
 
     model: Model
@@ -107,7 +107,7 @@ class Method(ABC, Generic[OptionsT]):
     def cost(self, scope: Scope, options: OptionsT) -> float:
         """The most work for one row, counted in model predictions of one row in a batch."""
 
-    def prepare(self, setting: Setting) -> None:
+    def prepare(self, context: Context) -> None:
         """Build and compile what the default options need, before the first request."""
 
 
@@ -118,7 +118,7 @@ class RowMethod(Method[OptionsT]):
 
     @abstractmethod
     def explain(
-        self, setting: Setting, options: OptionsT, rows: Floats, outputs: Ints
+        self, context: Context, options: OptionsT, rows: Floats, outputs: Ints
     ) -> Attribution:
         """`outputs` is (n, k): the positions in `model.outputs` to explain for each row."""
 
@@ -133,7 +133,7 @@ class DatasetMethod(Method[OptionsT]):
     @abstractmethod
     def measure(
         self,
-        setting: Setting,
+        context: Context,
         options: OptionsT,
         rows: Floats,
         labels: Floats | None,

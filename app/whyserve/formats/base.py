@@ -12,7 +12,7 @@ from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 
-Settings = dict[str, Any]
+FormatState = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ class Format(ABC):
     @abstractmethod
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
-    ) -> Settings:
+    ) -> FormatState:
         """Write the model into an empty folder, leaving the object unchanged.
 
         Returns JSON data that `load` gets back. Later releases must still read both.
         """
 
     @abstractmethod
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
         """Read what `save` wrote."""
 
 

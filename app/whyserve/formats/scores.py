@@ -25,7 +25,7 @@ class Labels(Unusable):
 
 
 @dataclass(frozen=True)
-class Scale:
+class ScoreMeaning:
     task: Task
     outputs: tuple[str, ...]
     units: tuple[Units, ...]
@@ -73,7 +73,7 @@ def _from_probabilities(scores: Floats, units: Units) -> Floats:
 
 def infer_scale(
     scores: Floats, spec: Spec, names: Sequence[str] | None = None, given: Units | None = None
-) -> Scale:
+) -> ScoreMeaning:
     """The scale of a sample's scores. `names` and `given` are what the model says of itself."""
     width = scores.shape[1]
     given = spec.output_units or given or _likely_units(scores, spec)
@@ -89,7 +89,7 @@ def infer_scale(
         raise InvalidInput.at(["output_units"], "the outputs are not between 0 and 1")
     mirrored = width == 2 and np.array_equal(scores[:, 0], -scores[:, 1])
     outputs = tuple(spec.outputs or names)
-    return Scale(task, outputs, _offered(scores, given), given, mirrored, tuple(names))
+    return ScoreMeaning(task, outputs, _offered(scores, given), given, mirrored, tuple(names))
 
 
 def _default_names(task: Task, count: int) -> list[str]:

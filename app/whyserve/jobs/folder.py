@@ -30,7 +30,7 @@ RECORD = "job.json"
 INPUTS = "inputs"
 
 
-class Job(BaseModel):
+class JobRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     owner: str
     digest: str  # of what was posted, to tell a repeat from another use of its idempotency key
@@ -72,12 +72,12 @@ class JobFolder:
         return (self.path / RECORD).exists()
 
     @cached_property
-    def job(self) -> Job:
+    def job(self) -> JobRecord:
         with self.reading():
             fields = orjson.loads((self.path / RECORD).read_bytes())
             if fields["format_version"] > FORMAT_VERSION:
                 raise Conflict("A newer whyserve stored this job. Upgrade.", code="newer_format")
-            return Job.model_validate(fields)
+            return JobRecord.model_validate(fields)
 
     def ending(self) -> Ending | None:
         if not self._ending.exists():

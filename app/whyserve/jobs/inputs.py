@@ -15,8 +15,8 @@ from whyserve.core.errors import InvalidInput, TooLarge, Unavailable
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Profile
 from whyserve.core.rows import Rows, parse_rows
+from whyserve.pipeline.finder import renumbered
 from whyserve.registry.files import flush_to_disk, storing
-from whyserve.service.rows import renumbered
 from whyserve.tables import Dialect, read_chunks
 
 MAX_JOB_ROWS = 1_000_000

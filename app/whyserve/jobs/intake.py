@@ -10,28 +10,28 @@ from pathlib import Path
 
 import orjson
 
+from whyserve.backends.apart import run_apart
 from whyserve.core.arrays import digest
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import DatasetMethod
 from whyserve.jobs import inputs
-from whyserve.jobs.folder import INPUTS, RECORD, Job
+from whyserve.jobs.chunk_runner import most_dataset_rows
+from whyserve.jobs.folder import INPUTS, RECORD, JobRecord
 from whyserve.jobs.inputs import Stored, Table
-from whyserve.jobs.slot import most_dataset_rows
+from whyserve.pipeline.assemble import result_head
+from whyserve.pipeline.finder import rows_per_chunk, seconds_per_row
+from whyserve.pipeline.inputs import check_fields_suit_method, parse_inputs
+from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry.files import write_whole
 from whyserve.registry.version import hash_file
-from whyserve.service.assemble import result_head
-from whyserve.service.inputs import check_fields_suit_method, parse_inputs
-from whyserve.service.plan import Plan
-from whyserve.service.request import ExplainRequest
-from whyserve.service.rows import rows_per_chunk, seconds_per_row
-from whyserve.service.uploads import run_apart
 
 _CHUNK_SECONDS = 0.5
 _MAX_CHUNKS = 20_000  # each is a file
 
 
 @dataclass(frozen=True)
-class Order:
+class JobSubmission:
     """A job as it was posted."""
 
     request: ExplainRequest
@@ -47,14 +47,16 @@ class Order:
         return digest(*parts).hex()
 
 
-async def write_job(folder: Path, plan: Plan, order: Order, order_digest: str) -> None:
-    request = order.request
-    if order.table is None:
+async def write_job(
+    folder: Path, plan: Plan, submission: JobSubmission, submission_digest: str
+) -> None:
+    request = submission.request
+    if submission.table is None:
         stored = await asyncio.to_thread(_store_instances, folder / INPUTS, plan, request)
     else:
         check_fields_suit_method(plan, request)
         profile = plan.version.profile
-        stored = await run_apart(inputs.store_table, folder / INPUTS, profile, order.table)
+        stored = await run_apart(inputs.store_table, folder / INPUTS, profile, submission.table)
     warnings, at_once = stored.warnings, stored.rows
     if is_dataset := isinstance(plan.method, DatasetMethod):
         chunk_rows = stored.rows
@@ -64,13 +66,13 @@ async def write_job(folder: Path, plan: Plan, order: Order, order_digest: str) -
     else:
         short = rows_per_chunk(plan, _CHUNK_SECONDS)
         chunk_rows = at_once = min(stored.rows, max(short, math.ceil(stored.rows / _MAX_CHUNKS)))
-    job = Job(
-        owner=order.owner,
-        digest=order_digest,
+    job = JobRecord(
+        owner=submission.owner,
+        digest=submission_digest,
         created_at=time.time(),
         head=result_head(plan, request, warnings, stored=request.instances is None),
         is_dataset=is_dataset,
-        fresh=order.fresh,
+        fresh=submission.fresh,
         timeout_s=request.timeout_s,
         rows=stored.rows,
         values_per_row=plan.values_per_row,

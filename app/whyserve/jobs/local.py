@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import Context
 
-from whyserve.jobs.slot import Slot
+from whyserve.jobs.chunk_runner import ChunkRunner
 
 _DRAIN_SECONDS = 5
 
@@ -16,7 +16,7 @@ class LocalEngine:
     def __init__(self, size: int) -> None:
         self._size = size
         self._loop = asyncio.get_running_loop()
-        self._free: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()  # the warmest first
+        self._free: asyncio.LifoQueue[ChunkRunner] = asyncio.LifoQueue()  # the warmest first
         self._waiting: set[tuple[str, int]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping = False
@@ -29,10 +29,10 @@ class LocalEngine:
         self._loop.call_soon_threadsafe(self._start, job_id, chunk, context=Context())
 
     @asynccontextmanager
-    async def running(self, make_slot: Callable[[], Slot]) -> AsyncIterator[None]:
-        slots = [make_slot() for _ in range(self._size)]  # each starts its process when first used
-        for slot in slots:
-            self._free.put_nowait(slot)
+    async def running(self, make_runner: Callable[[], ChunkRunner]) -> AsyncIterator[None]:
+        runners = [make_runner() for _ in range(self._size)]  # each starts its process on use
+        for runner in runners:
+            self._free.put_nowait(runner)
         try:
             yield
         finally:
@@ -41,8 +41,8 @@ class LocalEngine:
                 for unfinished in (await asyncio.wait(self._tasks, timeout=_DRAIN_SECONDS))[1]:
                     unfinished.cancel()
                 await asyncio.gather(*self._tasks, return_exceptions=True)
-            for slot in slots:
-                await slot.pool.close()
+            for runner in runners:
+                await runner.pool.close()
 
     def _start(self, job_id: str, chunk: int) -> None:
         if (job_id, chunk) not in self._waiting:
@@ -52,10 +52,10 @@ class LocalEngine:
             task.add_done_callback(self._tasks.discard)
 
     async def _run(self, job_id: str, chunk: int) -> None:
-        slot = await self._free.get()
+        runner = await self._free.get()
         try:
             self._waiting.remove((job_id, chunk))
             if not self._stopping:
-                await slot.run(job_id, chunk)
+                await runner.run(job_id, chunk)
         finally:
-            self._free.put_nowait(slot)
+            self._free.put_nowait(runner)

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from whyserve.core.errors import Conflict
 from whyserve.jobs.folder import JobFolder
-from whyserve.service.assemble import PresentedRow, row_result
-from whyserve.service.result import ExplainResult
-from whyserve.service.tally import Tally
+from whyserve.pipeline.assemble import PresentedRow, row_result
+from whyserve.results.schema import ExplainResult
+from whyserve.results.totals import Totals
 
 MAX_PAGE_ROWS = 10_000
 _MAX_PAGE_VALUES = 300_000
@@ -44,7 +44,7 @@ class Results:
             raise Conflict("The job was cancelled, so it has no result.", code="job_cancelled")
         self._folder = folder
         self._job = folder.job
-        self._tally = Tally(**ending.tally)
+        self._tally = Totals(**ending.tally)
 
     def page(self, offset: int, limit: int | None) -> bytes:
         job = self._job

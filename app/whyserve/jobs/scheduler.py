@@ -17,8 +17,8 @@ from whyserve.core.errors import TimedOut, Unavailable, WhyserveError
 from whyserve.jobs.folder import Ending, JobFolder
 from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.stores import Store
-from whyserve.service.settings import Settings
-from whyserve.service.tally import Tally
+from whyserve.results.totals import Totals
+from whyserve.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ def _reason_to_stop(folder: JobFolder) -> WhyserveError | None:
 def _ending(folder: JobFolder, schedule: Schedule) -> Ending:
     if schedule.error:
         return Ending(status="failed", done=folder.rows_done(), error=schedule.error)
-    tally = Tally()
+    tally = Totals()
     for chunk in range(0 if folder.job.is_dataset else schedule.chunks):
-        tally.merge(Tally(**orjson.loads(folder.first_line(chunk))))
+        tally.merge(Totals(**orjson.loads(folder.first_line(chunk))))
     return Ending(status="succeeded", done=folder.job.rows, tally=vars(tally))

@@ -1,4 +1,4 @@
-"""`whyserve worker`: each of Celery's processes looks after one slot."""
+"""`whyserve worker`: each of Celery's processes looks after one runner."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from celery.exceptions import SecurityWarning
 from whyserve.backends.cache import RedisCache
 from whyserve.core.errors import InvalidInput, Unavailable
 from whyserve.jobs.celery_engine import TASK, CeleryEngine
+from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
-from whyserve.jobs.slot import Slot
 from whyserve.jobs.stores import RedisStore
 from whyserve.registry import Registry
-from whyserve.service.logs import configure_logs
-from whyserve.service.settings import Settings
+from whyserve.settings import Settings
+from whyserve.telemetry.logs import configure_logs
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ def run_worker(settings: Settings) -> None:
     @cache  # made after the fork, in each process
     def attendant() -> _Attendant:
         cache = RedisCache(url, settings.cache_ttl_s)
-        slot = Slot(Scheduler(settings, store, engine), Registry(settings.registry), cache)
-        return _Attendant(slot, store)
+        runner = ChunkRunner(Scheduler(settings, store, engine), Registry(settings.registry), cache)
+        return _Attendant(runner, store)
 
     @engine.app.task(name=TASK)
     def run_chunk(job_id: str, chunk: int) -> None:
@@ -67,10 +67,10 @@ def run_worker(settings: Settings) -> None:
 
 
 class _Attendant:
-    """Keeps an event loop going between Celery's tasks, to watch the slot's process."""
+    """Keeps an event loop going between Celery's tasks, to watch the runner's process."""
 
-    def __init__(self, slot: Slot, store: RedisStore) -> None:
-        self._slot = slot
+    def __init__(self, runner: ChunkRunner, store: RedisStore) -> None:
+        self._runner = runner
         self._loop = asyncio.new_event_loop()
         announcing = self._announce(store)
         threading.Thread(
@@ -78,10 +78,10 @@ class _Attendant:
         ).start()
 
     def run(self, job_id: str, chunk: int) -> None:
-        asyncio.run_coroutine_threadsafe(self._slot.run(job_id, chunk), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self._runner.run(job_id, chunk), self._loop).result()
 
     async def _announce(self, store: RedisStore) -> None:
-        self._slot.pool.start()
+        self._runner.pool.start()
         name = uuid.uuid4().hex
         while True:
             with suppress(Unavailable):

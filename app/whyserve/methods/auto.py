@@ -5,6 +5,7 @@ from typing import Any
 from whyserve.core.method import Method, Scope
 from whyserve.methods import METHODS
 
+AUTO = "auto"
 AFFORDABLE_EXACT_EVALUATIONS = 2**17
 
 

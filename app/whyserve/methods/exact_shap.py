@@ -4,7 +4,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.game import Game
-from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 
 
@@ -26,13 +26,13 @@ class ExactShap(RowMethod[Options]):
         )
 
     def explain(
-        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, rows: Floats, outputs: Ints
     ) -> Attribution:
-        values = np.empty((*outputs.shape, len(setting.players)))
+        values = np.empty((*outputs.shape, len(context.players)))
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         diagnostics = []
         for at, row in enumerate(rows):
-            game = Game(setting, row, outputs[at])
+            game = Game(context, row, outputs[at])
             values[at] = exact_values(game)
             prediction[at], base_value[at] = game.prediction, game.base_value
             diagnostics.append([{"evaluations": game.model_rows} for _ in outputs[at]])

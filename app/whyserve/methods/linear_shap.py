@@ -4,7 +4,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.game import background_mean, encoded_background
-from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 
 
 class LinearShap(RowMethod[Options]):
@@ -16,36 +16,36 @@ class LinearShap(RowMethod[Options]):
     def cost(self, scope: Scope, options: Options) -> float:
         return 2.0
 
-    def prepare(self, setting: Setting) -> None:
-        _mean_row(setting)
-        background_mean(setting)
+    def prepare(self, context: Context) -> None:
+        _mean_row(context)
+        background_mean(context)
 
     def explain(
-        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, rows: Floats, outputs: Ints
     ) -> Attribution:
-        model = setting.model
+        model = context.model
         assert model.linear is not None
         source = model.encoding.source
-        values = np.empty((*outputs.shape, len(setting.players)))
+        values = np.empty((*outputs.shape, len(context.players)))
         predictions = np.empty((len(rows), len(model.outputs)))
         for batch in batches(len(rows), outputs.shape[1] * len(source)):
             encoded = model.encode(rows[batch])
-            predictions[batch] = model.score(encoded, setting.units)
-            change = encoded - _mean_row(setting)
+            predictions[batch] = model.score(encoded, context.units)
+            change = encoded - _mean_row(context)
             weights = model.linear.weights.T[outputs[batch]]
-            values[batch] = setting.players.total(change[:, None] * weights, source)
+            values[batch] = context.players.total(change[:, None] * weights, source)
         return Attribution(
             values=values,
             prediction=of_outputs(predictions, outputs),
-            base_value=background_mean(setting)[outputs],
+            base_value=background_mean(context)[outputs],
             exact=np.ones(len(rows), dtype=bool),
         )
 
 
-def _mean_row(setting: Setting) -> Floats:
+def _mean_row(context: Context) -> Floats:
     def mean() -> Floats:
-        background = encoded_background(setting)
+        background = encoded_background(context)
         # A rounded mean could leave a constant column's range, and its attribution must be 0.
         return np.clip(background.mean(axis=0), background.min(axis=0), background.max(axis=0))
 
-    return setting.model.prepared(("mean row", setting.key), mean)
+    return context.model.prepared(("mean row", context.key), mean)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
-from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 
 _NOT_CONTRIBUTIONS = (
     "These are gate weights: they show how much of each field the network passes on, and are "
@@ -27,11 +27,11 @@ class SenetGates(RowMethod[Options]):
         return 2.0
 
     def explain(
-        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, rows: Floats, outputs: Ints
     ) -> Attribution:
-        gates = setting.model.gates
+        gates = context.model.gates
         assert gates is not None
-        predictions = setting.model.score_rows(rows, setting.units)
+        predictions = context.model.score_rows(rows, context.units)
         known = gates.activation in _RANGES
         return Attribution(
             values=gates.weights(rows)[:, None].repeat(outputs.shape[1], axis=1),

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.method import DatasetMethod, Importance, Options, Scope, Setting
+from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.core.trees import Trees
 
 Kind = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
@@ -34,18 +34,18 @@ class TreeImportance(DatasetMethod[TreeImportanceOptions]):
 
     def measure(
         self,
-        setting: Setting,
+        context: Context,
         options: TreeImportanceOptions,
         rows: Floats,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
-        model, trees = setting.model, setting.model.trees
+        model, trees = context.model, context.model.trees
         assert trees is not None
         roots: dict[str | None, Ints] = {None: trees.roots}
         if outputs is not None:
             roots = {model.outputs[output]: _roots_behind(trees, output) for output in outputs}
-        values = [_importance(setting, trees, some, options.kind) for some in roots.values()]
+        values = [_importance(context, trees, some, options.kind) for some in roots.values()]
         return Importance(np.array(values), tuple(roots), details={"note": _NOTE})
 
 
@@ -55,10 +55,10 @@ def _roots_behind(trees: Trees, output: int) -> Ints:
     return trees.roots[_joined([trees.adding_to(int(score)) for score in scores])]
 
 
-def _importance(setting: Setting, trees: Trees, roots: Ints, kind: Kind) -> Floats:
+def _importance(context: Context, trees: Trees, roots: Ints, kind: Kind) -> Floats:
     splits = _joined(trees.splits_by_depth(roots))
-    players = setting.players.of_position[setting.model.encoding.source[trees.feature[splits]]]
-    count = len(setting.players)
+    players = context.players.of_position[context.model.encoding.source[trees.feature[splits]]]
+    count = len(context.players)
     weight = np.bincount(players, minlength=count).astype(np.float64)
     if kind == "weight":
         return weight

@@ -22,9 +22,9 @@ from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Source
 from whyserve.methods.auto import choose_method
+from whyserve.registry.column_kinds import infer_schema
 from whyserve.registry.data import SAMPLE_ROWS, load_data, parse_backgrounds, sample_order
-from whyserve.registry.inference import infer_schema
-from whyserve.registry.loading import LoadedModel, default_setting, same_predictions
+from whyserve.registry.loading import LoadedModel, default_context, same_predictions
 from whyserve.registry.version import (
     MANIFEST,
     MODEL_FOLDER,
@@ -112,8 +112,8 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
         )
         (folder / MANIFEST).write_bytes(manifest.sealed())
         # This compiles any kernels onto the disk, where running workers find them.
-        setting = default_setting(LoadedModel(ModelVersion.read("", 0, folder), model, offers))
-        choose_method(setting).prepare(setting)
+        context = default_context(LoadedModel(ModelVersion.read("", 0, folder), model, offers))
+        choose_method(context).prepare(context)
 
 
 def _steady_predictions(model: Model, sample: Floats) -> Floats:

@@ -17,7 +17,7 @@ from whyserve.core.errors import (
     describe_exception,
 )
 from whyserve.core.imports import importing
-from whyserve.core.method import Scope, Setting
+from whyserve.core.method import Context, Scope
 from whyserve.core.model import Capability, Model, Offer
 from whyserve.formats import FORMATS
 from whyserve.registry.data import DEFAULT_BACKGROUND
@@ -33,10 +33,10 @@ class LoadedModel:
     model: Model
     offers: dict[Capability, Offer]  # as checked in this process, with its libraries
 
-    def setting(self, scope: Scope, key: bytes, default_background: bool) -> Setting:
+    def context(self, scope: Scope, key: bytes, default_background: bool) -> Context:
         sample = self.version.rows.sample
         population = sample if default_background else scope.background
-        return Setting(
+        return Context(
             **vars(scope), model=self.model, sample=sample, population=population, key=key
         )
 
@@ -117,6 +117,6 @@ def scope_key(scope: Scope, default_background: bool) -> bytes:
     return digest(scope.units.encode(), scope.players.of_position.tobytes(), background)
 
 
-def default_setting(loaded: LoadedModel) -> Setting:
+def default_context(loaded: LoadedModel) -> Context:
     scope = default_scope(loaded.version)
-    return loaded.setting(scope, scope_key(scope, True), default_background=True)
+    return loaded.context(scope, scope_key(scope, True), default_background=True)

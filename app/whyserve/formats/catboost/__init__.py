@@ -5,7 +5,7 @@ from typing import Any
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Settings
+from whyserve.formats.base import FormatState
 from whyserve.formats.catboost.head import CatBoostHead, read_catboost
 from whyserve.formats.tabular.format import TabularFormat
 from whyserve.formats.tabular.head import Head
@@ -26,7 +26,7 @@ class CatBoostFormat(TabularFormat):
         names = last.feature_names_ or []
         return None if all(name in ("", str(at)) for at, name in enumerate(names)) else names
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings:
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if not last.is_fitted():
             raise InvalidInput(
                 f"The {type(last).__name__} is not fitted. Call fit first.",
@@ -38,5 +38,5 @@ class CatBoostFormat(TabularFormat):
     def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
         return last.predict(inputs, prediction_type="RawFormulaVal", thread_count=1), True
 
-    def load_head(self, folder: Path, settings: Settings) -> Head:
+    def load_head(self, folder: Path, settings: FormatState) -> Head:
         return CatBoostHead(read_catboost(folder / _FILE))

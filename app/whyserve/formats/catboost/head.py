@@ -11,7 +11,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, Unsupported, require
 from whyserve.core.labels import class_name
 from whyserve.formats.catboost.trees import parse_forest
-from whyserve.formats.tabular.forest import Forest
+from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.formats.tabular.head import Head, to_floats
 from whyserve.formats.tabular.labels import columns_of
 
@@ -58,7 +58,7 @@ class CatBoostHead(Head):
     def can_be_encoded(self, steps: list[Any]) -> bool:
         return not self._text_columns
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         if self._text_columns:
             raise Unsupported("CatBoost's splits on categories and texts are not parsed")
         return parse_forest(self._model)

@@ -9,12 +9,12 @@ import numpy as np
 
 from whyserve.core.errors import Unsupported
 from whyserve.core.trees import LEAF
-from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, Forest, last_rounding_to
+from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, NodeArrays, last_rounding_to
 
 MAX_NODES = 2**21
 
 
-def parse_forest(model: Any) -> Forest:
+def parse_forest(model: Any) -> NodeArrays:
     if (nodes := 2 * int(model.get_tree_leaf_counts().sum())) > MAX_NODES:
         raise Unsupported(f"its symmetric trees would unfold to {nodes:,} nodes")
     with TemporaryDirectory() as scratch:
@@ -30,7 +30,7 @@ def parse_forest(model: Any) -> Forest:
         name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]
     }
     fields["threshold"] = last_rounding_to(fields["threshold"].astype(np.float32))
-    return Forest(
+    return NodeArrays(
         sizes=np.array([len(tree["left"]) for tree in trees]),
         first_score=np.zeros(len(trees), dtype=np.intp),
         base=np.zeros(fields["value"].shape[1]) + (bias or 0.0),

@@ -13,7 +13,7 @@ from whyserve.core.spec import Task
 from whyserve.formats.lightgbm.dense import predict_dense
 from whyserve.formats.lightgbm.text import Document
 from whyserve.formats.lightgbm.trees import parse_forest
-from whyserve.formats.tabular.forest import Forest
+from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.formats.tabular.head import Head, Labels, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels, columns_of, holds_texts
 
@@ -21,7 +21,7 @@ _CLASSIFYING = ("binary", "multiclass", "multiclassova")
 _MAX_PAIRINGS = 1000
 
 
-class BoosterHead(Head):
+class LightGBMHead(Head):
     def __init__(self, path: Path, task: Task | None, classes: list[str] | None) -> None:
         super().__init__()
         text = path.read_bytes().decode()
@@ -51,7 +51,7 @@ class BoosterHead(Head):
         scores = predict_dense(self._booster, encoded, self._score_count, raw)
         return scores / self._divisor if raw else scores
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         return parse_forest(self._document)
 
 

@@ -6,7 +6,7 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import Unsupported
 from whyserve.core.trees import LEAF
 from whyserve.formats.lightgbm.text import Document, numbers
-from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, Forest, members, truncating_to
+from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, NodeArrays, members, truncating_to
 
 # The bits of `decision_type`. The two above them say which values are missing.
 CATEGORICAL, _DEFAULT_LEFT = 1, 2
@@ -14,7 +14,7 @@ _NONE_MISSING, _ZERO_MISSING = 0, 1
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as zero
 
 
-def parse_forest(document: Document) -> Forest:
+def parse_forest(document: Document) -> NodeArrays:
     trees = document.trees
     if not trees:
         raise Unsupported("the model has no trees")
@@ -47,7 +47,7 @@ def parse_forest(document: Document) -> Forest:
         exceptions[node] = sets[tree_of[node]][int(threshold[node])]
     past_zero = np.where(zero_left, _ZERO, np.nextafter(-_ZERO, -1))
     threshold = np.where(np.abs(threshold) <= _ZERO, past_zero, threshold)
-    return Forest(
+    return NodeArrays(
         sizes=sizes,
         left=children("left_child"),
         right=children("right_child"),

@@ -12,10 +12,16 @@ from whyserve.core.labels import class_name
 from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Format, Settings, comes_from
+from whyserve.formats.base import Format, FormatState, comes_from
 from whyserve.formats.onnx.feeds import Feed, plan_feeds
 from whyserve.formats.onnx.graph import check_self_contained, class_lists, without_zipmap
-from whyserve.formats.scores import Scale, Unusable, choose_scores, infer_scale, is_distribution
+from whyserve.formats.scores import (
+    ScoreMeaning,
+    Unusable,
+    choose_scores,
+    infer_scale,
+    is_distribution,
+)
 
 FILE = "model.onnx"
 TRIAL_ROWS = 256
@@ -63,8 +69,8 @@ class Session:
 
 
 class OnnxModel(Model):
-    def __init__(self, folder: Path, schema: Schema, settings: Settings) -> None:
-        self._scale = Scale.from_json(settings["scale"])
+    def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
+        self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
         self._session = Session(folder / FILE, schema, [Feed(**f) for f in settings["feeds"]])
@@ -84,7 +90,7 @@ class OnnxFormat(Format):
 
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
-    ) -> Settings:
+    ) -> FormatState:
         check_self_contained(model)
         feeds = plan_feeds(model, schema, spec)
         outputs = _try_out(model, folder / FILE, schema, feeds, sample[:TRIAL_ROWS])
@@ -96,7 +102,7 @@ class OnnxFormat(Format):
         scale = infer_scale(scores, spec, classes or (names if len(names) > 1 else None), given)
         return {"feeds": [asdict(feed) for feed in feeds], "names": names, "scale": asdict(scale)}
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
         return OnnxModel(folder, schema, settings)
 
 

@@ -10,7 +10,7 @@ from whyserve.core.model import Model
 from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Format, Settings
+from whyserve.formats.base import Format, FormatState
 
 
 class RemoteFormat(Format):
@@ -21,7 +21,7 @@ class RemoteFormat(Format):
 
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
-    ) -> Settings:
+    ) -> FormatState:
         from whyserve.formats.remote.model import survey
 
         settings, scores = survey(model, schema, sample, spec)
@@ -29,7 +29,7 @@ class RemoteFormat(Format):
         np.save(folder / "scores.npy", scores)
         return settings
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
         from whyserve.formats.remote.model import RemoteModel
 
         return RemoteModel(schema, settings)

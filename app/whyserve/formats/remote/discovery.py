@@ -12,7 +12,7 @@ from whyserve.core.remote import Gaps, Layout
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.remote.endpoint import Endpoint, gather_scores
-from whyserve.formats.remote.requests import Dialect
+from whyserve.formats.remote.requests import CallStyle
 from whyserve.formats.remote.transport import CallFailed, Transport
 from whyserve.formats.scores import Labels, Unusable, choose_scores, listed
 
@@ -22,7 +22,7 @@ MOST_CLASSES = 20
 
 @dataclass(frozen=True)
 class Discovery:
-    dialect: Dialect
+    dialect: CallStyle
     names: list[str]  # the outputs that hold the scores
     scores: Floats
     check_scores: Floats  # one line, or none if a call has no room for the check row
@@ -102,7 +102,7 @@ def _are_labels(values: np.ndarray, spec: Spec) -> bool:
     return spec.task == "classification" or len(np.unique(values)) <= few
 
 
-def _dialects(transport: Transport, schema: Schema, rows: Floats) -> Iterator[Dialect]:
+def _dialects(transport: Transport, schema: Schema, rows: Floats) -> Iterator[CallStyle]:
     remote = transport.spec
     declared = _declared_inputs(transport) if remote.protocol == "v2" else {}
     datatypes = {name: datatype for name, (datatype, _) in declared.items()}
@@ -113,7 +113,7 @@ def _dialects(transport: Transport, schema: Schema, rows: Floats) -> Iterator[Di
     all_gaps: list[Gaps] = ["null", "nan"] if np.isnan(rows).any() else ["null"]
     for layout in [remote.layout] if remote.layout else _layouts(transport, schema, declared):
         for gaps in [remote.gaps] if remote.gaps else all_gaps:
-            yield Dialect(layout, gaps, input_name, output_name, datatypes, flat, check_row)
+            yield CallStyle(layout, gaps, input_name, output_name, datatypes, flat, check_row)
 
 
 def _layouts(transport: Transport, schema: Schema, declared: dict[str, Any]) -> list[Layout]:

@@ -8,7 +8,7 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.schema import Schema
 from whyserve.formats.remote.replies import Outputs, read_outputs
-from whyserve.formats.remote.requests import Dialect, write_body
+from whyserve.formats.remote.requests import CallStyle, write_body
 from whyserve.formats.remote.transport import Transport
 from whyserve.formats.scores import Labels, Unusable
 
@@ -24,7 +24,7 @@ class Endpoint:
 
     transport: Transport
     schema: Schema
-    dialect: Dialect
+    dialect: CallStyle
 
     def outputs(self, rows: Floats) -> tuple[Outputs, Outputs]:
         """What the server says of the rows, and of the check row in each call.

@@ -13,12 +13,12 @@ from whyserve.core.model import Model, Units
 from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Settings
+from whyserve.formats.base import FormatState
 from whyserve.formats.remote.discovery import discover, has_names
 from whyserve.formats.remote.endpoint import Endpoint, gather_scores
-from whyserve.formats.remote.requests import Dialect
+from whyserve.formats.remote.requests import CallStyle
 from whyserve.formats.remote.transport import Transport
-from whyserve.formats.scores import Labels, Scale, Unusable, infer_scale
+from whyserve.formats.scores import Labels, ScoreMeaning, Unusable, infer_scale
 
 CHECK_TOLERANCE = 1e-4  # of the spread of the scores; float32 rounds differently in each batch
 
@@ -30,12 +30,12 @@ _HOW_TO_GET_SCORES = {
 
 
 class RemoteModel(Model):
-    def __init__(self, schema: Schema, settings: Settings) -> None:
-        self._scale = Scale.from_json(settings["scale"])
+    def __init__(self, schema: Schema, settings: FormatState) -> None:
+        self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
         transport = Transport(RemoteSpec(**settings["remote"]))
-        self._endpoint = Endpoint(transport, schema, Dialect(**settings["dialect"]))
+        self._endpoint = Endpoint(transport, schema, CallStyle(**settings["dialect"]))
         self._names: list[str] = settings["names"]
         self._width: int = settings["width"]
         self._check_scores = np.reshape(settings["check_scores"], (-1, self._width))
@@ -62,7 +62,7 @@ class RemoteModel(Model):
 
 def survey(
     remote: RemoteSpec, schema: Schema, sample: Floats, spec: Spec
-) -> tuple[Settings, Floats]:
+) -> tuple[FormatState, Floats]:
     """The settings that a RemoteModel needs, and the scores that they were found from."""
     transport = Transport(remote)
     with _blaming_server(transport):

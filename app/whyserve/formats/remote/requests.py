@@ -18,7 +18,7 @@ _GAP_CELLS = {"null": None, "nan": orjson.Fragment(b"NaN")}
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CallStyle:
     """The choices that a protocol leaves to each server."""
 
     layout: Layout
@@ -30,7 +30,7 @@ class Dialect:
     check_row: list[float]  # canonical, with no gaps
 
 
-def write_body(spec: RemoteSpec, dialect: Dialect, schema: Schema, rows: Floats) -> bytes:
+def write_body(spec: RemoteSpec, dialect: CallStyle, schema: Schema, rows: Floats) -> bytes:
     cells = _cells(schema, rows, dialect.gaps)
     return orjson.dumps(_WRITERS[spec.protocol](spec, dialect, schema, cells))
 
@@ -48,7 +48,7 @@ def _cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
     return cells
 
 
-def _v1(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
+def _v1(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndarray) -> Body:
     if dialect.layout == "arrays":
         instances = _stacked(schema, cells).tolist()
     else:
@@ -57,14 +57,14 @@ def _v1(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -
     return {**spec.parameters, "instances": instances}
 
 
-def _mlflow(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
+def _mlflow(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndarray) -> Body:
     params = {"params": spec.parameters} if spec.parameters else {}
     if dialect.layout == "arrays":
         return {"inputs": _stacked(schema, cells).tolist(), **params}
     return {"dataframe_split": {"columns": schema.names, "data": cells.tolist()}, **params}
 
 
-def _v2(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -> Body:
+def _v2(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndarray) -> Body:
     parameters = dict(spec.parameters)
     if dialect.layout == "arrays":
         datatype = "BYTES" if any(map(_is_written_as_text, schema.columns)) else "FP64"
@@ -83,7 +83,7 @@ def _v2(spec: RemoteSpec, dialect: Dialect, schema: Schema, cells: np.ndarray) -
     return body
 
 
-def _tensor(dialect: Dialect, name: str, datatype: str, cells: np.ndarray) -> Body:
+def _tensor(dialect: CallStyle, name: str, datatype: str, cells: np.ndarray) -> Body:
     datatype, data = dialect.datatypes.get(name, datatype), cells.ravel().tolist()
     shape = cells.shape[:1] if name in dialect.flat else cells.shape
     if datatype == "BYTES":
@@ -115,7 +115,7 @@ def _stacked(schema: Schema, cells: np.ndarray) -> np.ndarray:
     return cells.reshape(len(cells), *(schema.tensor_shape or (schema.width,)))
 
 
-_WRITERS: dict[str, Callable[[RemoteSpec, Dialect, Schema, np.ndarray], Body]] = {
+_WRITERS: dict[str, Callable[[RemoteSpec, CallStyle, Schema, np.ndarray], Body]] = {
     "v1": _v1,
     "v2": _v2,
     "mlflow": _mlflow,

@@ -5,7 +5,7 @@ from typing import Any
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Settings, comes_from
+from whyserve.formats.base import FormatState, comes_from
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.sklearn.files import read_skops, read_trusted_skops
 from whyserve.formats.tabular.format import TabularFormat, fitted_names, load_on_one_thread
@@ -26,7 +26,7 @@ class SklearnFormat(TabularFormat):
     def head_columns(self, last: Any) -> list[str] | None:
         return fitted_names(last)
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings:
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if refusal := _refusal(last):
             raise InvalidInput(f"The {type(last).__name__} {refusal}", code="unsupported_model")
         if spec.missing is not None:
@@ -34,7 +34,7 @@ class SklearnFormat(TabularFormat):
         dump_object(last, folder / _FILE)
         return {}
 
-    def load_head(self, folder: Path, settings: Settings) -> Head:
+    def load_head(self, folder: Path, settings: FormatState) -> Head:
         from whyserve.formats.sklearn.heads import head_of
 
         return head_of(load_on_one_thread(folder / _FILE))

@@ -7,7 +7,7 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.trees import LEAF
 from whyserve.formats.sklearn.trees import CategoricalHead
-from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, Forest, members, truncating_to
+from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, NodeArrays, members, truncating_to
 
 
 class HistogramHead(CategoricalHead):
@@ -28,7 +28,7 @@ class HistogramHead(CategoricalHead):
         loss = self.estimator._loss
         return loss.predict_proba(scores.T) if self.classes else loss.link.inverse(scores.T)
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         nodes = np.concatenate([tree.nodes for tree in self._trees])
         sizes = np.array([len(tree.nodes) for tree in self._trees])
         tree_of = np.arange(len(sizes)).repeat(sizes)
@@ -38,7 +38,7 @@ class HistogramHead(CategoricalHead):
         for at in np.flatnonzero(categorical).tolist():
             bitset = self._trees[tree_of[at]].raw_left_cat_bitsets[nodes["bitset_idx"][at]]
             exceptions[at] = truncating_to(members(bitset), float32=False)
-        return Forest(
+        return NodeArrays(
             sizes=sizes,
             left=np.where(leaf, LEAF, nodes["left"].astype(np.intp)),
             right=nodes["right"].astype(np.intp),

@@ -10,7 +10,7 @@ from whyserve.core.errors import Unsupported
 from whyserve.formats.sklearn.head import EstimatorHead
 from whyserve.formats.tabular.forest import (
     FLOAT64_TOLERANCE,
-    Forest,
+    NodeArrays,
     last_rounding_to,
     members,
     truncating_to,
@@ -55,7 +55,7 @@ class AveragingHead(CategoricalHead):
         total = sum(tree.predict(table) for tree in self._trees) / len(self._trees)
         return self._by_output(np.reshape(total, (len(table), self._trees[0].n_outputs, -1)))
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         value = self._by_output(np.concatenate([tree.value for tree in self._trees]))
         return _forest(self._trees, value / len(self._trees), np.zeros(value.shape[1]))
 
@@ -70,7 +70,7 @@ class AveragingHead(CategoricalHead):
 class BaggingHead(EstimatorHead):
     """Each tree sees its own choice of the columns, and maybe not every class."""
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         bagged = self.estimator.estimators_
         if any(getattr(each, "is_categorical_", None) is not None for each in bagged):
             raise Unsupported("each of its trees codes the categories in its own way")
@@ -106,7 +106,7 @@ class BoostingHead(EstimatorHead):
         self._predict_stages(model.estimators_, table, model.learning_rate, scores)
         return scores if raw or not self.classes else model._loss.predict_proba(scores)
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         if self._base is None:
             raise Unsupported("its trees start from another model's predictions")
         trees = [each.tree_ for each in self.estimator.estimators_.ravel()]
@@ -114,7 +114,7 @@ class BoostingHead(EstimatorHead):
         return _forest(trees, value * self.estimator.learning_rate, self._base)
 
 
-def _forest(trees: Sequence[Any], value: Floats, base: Floats) -> Forest:
+def _forest(trees: Sequence[Any], value: Floats, base: Floats) -> NodeArrays:
     nodes = np.concatenate([tree.__getstate__()["nodes"] for tree in trees])
     sizes = np.array([tree.node_count for tree in trees])
     root = (np.cumsum(sizes) - sizes).repeat(sizes)
@@ -126,7 +126,7 @@ def _forest(trees: Sequence[Any], value: Floats, base: Floats) -> Forest:
         for at in np.flatnonzero(np.isin(nodes["split_kind"], (_BITSET_SPLIT, _HASH_SPLIT))):
             threshold[at] = np.nan
             exceptions[int(at)] = truncating_to(_left_codes(nodes[at], trees[0]), float32=True)
-    return Forest(
+    return NodeArrays(
         sizes=sizes,
         left=left,
         right=right,

@@ -18,26 +18,28 @@ Operation = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Lane:
+class TracedColumn:
     """One column of a table, and how it is computed from one raw column."""
 
     source: int
     operations: tuple[Operation, ...] | None = ()  # None where it is more than arithmetic
 
 
-def as_arithmetic(step: Any, table: Any, result: Any, lanes: list[Lane]) -> list[Lane] | None:
-    """The lanes after a step that turned `table` into `result`, if the step is arithmetic."""
+def as_arithmetic(
+    step: Any, table: Any, result: Any, traces: list[TracedColumn]
+) -> list[TracedColumn] | None:
+    """The columns after a step that turned `table` into `result`, if the step is arithmetic."""
     if is_stock(step, "sklearn", "FunctionTransformer") and step.func is None:
-        return lanes
+        return traces
     narrow = is_float32(result)
     if is_stock(step, "sklearn", "SimpleImputer"):
-        return _imputed(step, lanes, narrow)
+        return _imputed(step, traces, narrow)
     operations = _operations(step, is_sparse(table), np.float32 if narrow else np.float64)
     if operations is None:
         return None
     if narrow:  # rounding each float64 result gives what float32 arithmetic does
         operations = [each for op in [*operations] for each in (op, (_to_float32,))]
-    return _then(lanes, operations)
+    return _then(traces, operations)
 
 
 def _operations(step: Any, sparse: bool, dtype: type) -> list[Operation] | None:
@@ -63,7 +65,7 @@ def _operations(step: Any, sparse: bool, dtype: type) -> list[Operation] | None:
     return None
 
 
-def _imputed(step: Any, lanes: list[Lane], narrow: bool) -> list[Lane] | None:
+def _imputed(step: Any, traces: list[TracedColumn], narrow: bool) -> list[TracedColumn] | None:
     marker, fills = step.missing_values, step.statistics_
     if not all(isinstance(number, Real) for number in [marker, *fills]):
         return None
@@ -73,23 +75,23 @@ def _imputed(step: Any, lanes: list[Lane], narrow: bool) -> list[Lane] | None:
     marker = () if pd.isna(marker) else (marker,)
     flagged = step.indicator_.features_ if step.add_indicator else ()
     return [
-        *_then([lanes[at] for at in kept], [(_fill, fills, *marker)]),
-        *_then([lanes[at] for at in flagged], [(_flag, *marker)]),
+        *_then([traces[at] for at in kept], [(_fill, fills, *marker)]),
+        *_then([traces[at] for at in flagged], [(_flag, *marker)]),
     ]
 
 
-def _then(lanes: list[Lane], operations: list[Operation]) -> list[Lane]:
+def _then(traces: list[TracedColumn], operations: list[Operation]) -> list[TracedColumn]:
     def for_column(operation: Operation, at: int) -> Operation:
         function, *arguments = operation
         return (function, *(float(each[at] if np.ndim(each) else each) for each in arguments))
 
     return [
-        lane
-        if lane.operations is None
+        traced
+        if traced.operations is None
         else replace(
-            lane, operations=(*lane.operations, *(for_column(op, at) for op in operations))
+            traced, operations=(*traced.operations, *(for_column(op, at) for op in operations))
         )
-        for at, lane in enumerate(lanes)
+        for at, traced in enumerate(traces)
     ]
 
 
@@ -106,15 +108,16 @@ def _to_float32(values: Floats) -> Floats:
 
 
 class Arithmetic:
-    """Computes the arithmetic lanes. Those with the same functions go together."""
+    """Computes the arithmetic columns. Those with the same functions go together."""
 
-    def __init__(self, lanes: list[Lane]) -> None:
+    def __init__(self, traces: list[TracedColumn]) -> None:
         alike: dict[tuple[Any, ...], list[int]] = {}
-        for at, lane in enumerate(lanes):
-            if lane.operations is not None:
-                alike.setdefault(tuple((op[0], len(op)) for op in lane.operations), []).append(at)
+        for at, traced in enumerate(traces):
+            if traced.operations is not None:
+                alike.setdefault(tuple((op[0], len(op)) for op in traced.operations), []).append(at)
         self._groups = [
-            (np.array(places), *_stacked([lanes[at] for at in places])) for places in alike.values()
+            (np.array(places), *_stacked([traces[at] for at in places]))
+            for places in alike.values()
         ]
 
     def write(self, rows: Floats, encoded: Floats) -> None:
@@ -125,7 +128,7 @@ class Arithmetic:
             encoded[:, places] = values
 
 
-def _stacked(lanes: list[Lane]) -> tuple[np.ndarray, list[tuple[Function, list[Floats]]]]:
-    stages = zip(*(lane.operations or () for lane in lanes), strict=True)
+def _stacked(traces: list[TracedColumn]) -> tuple[np.ndarray, list[tuple[Function, list[Floats]]]]:
+    stages = zip(*(traced.operations or () for traced in traces), strict=True)
     operations = [(stage[0][0], list(np.array([op[1:] for op in stage]).T)) for stage in stages]
-    return np.array([lane.source for lane in lanes]), operations
+    return np.array([traced.source for traced in traces]), operations

@@ -10,11 +10,11 @@ from whyserve.core.arrays import Bools, Floats, batches
 from whyserve.core.checks import is_column_wise
 from whyserve.core.columns import LARGEST_FLOAT32, Column
 from whyserve.core.errors import InvalidInput, Unsupported
-from whyserve.formats.tabular.arithmetic import Arithmetic, Lane
+from whyserve.formats.tabular.arithmetic import Arithmetic, TracedColumn
 from whyserve.formats.tabular.head import Head
-from whyserve.formats.tabular.lanes import Tracer
 from whyserve.formats.tabular.lookup import Lookup
 from whyserve.formats.tabular.pipeline import Steps
+from whyserve.formats.tabular.tracing import StepTracer
 
 MAX_ENCODED_COLUMNS = 10_000  # encoded rows are dense, and a background must fit in memory
 _MAX_RECORDED_CELLS = 2**21
@@ -29,16 +29,16 @@ class Encoder:
 
     def __init__(self, steps: Steps, head: Head, example: Floats) -> None:
         self._steps, self._head, self._example = steps, head, example
-        tracer = Tracer()
-        lanes = _trace(tracer, steps, head, example)
+        tracer = StepTracer()
+        traces = _trace(tracer, steps, head, example)
         self._guessed = tracer.guessed
-        self.source = np.array([lane.source for lane in lanes], dtype=np.intp)
+        self.source = np.array([traced.source for traced in traces], dtype=np.intp)
         rows, encoded = self._record(tracer.looked_up)
         self._refuses_gap = ~np.isnan(rows).any(axis=0)
-        self._arithmetic = Arithmetic(lanes)
+        self._arithmetic = Arithmetic(traces)
         self._lookup = None
         if tracer.looked_up:
-            places = np.flatnonzero([lane.operations is None for lane in lanes])
+            places = np.flatnonzero([traced.operations is None for traced in traces])
             columns = np.array(sorted(tracer.looked_up))
             self._lookup = Lookup(columns, places, self.source, rows, encoded)
         # A release of scikit-learn may round differently, and trees notice the last bit.
@@ -110,19 +110,19 @@ class Encoder:
                 )
 
 
-def _trace(tracer: Tracer, steps: Steps, head: Head, example: Floats) -> list[Lane]:
-    lanes = [
-        Lane(at, None if column.kind in ("text", "datetime") else ())
+def _trace(tracer: StepTracer, steps: Steps, head: Head, example: Floats) -> list[TracedColumn]:
+    traces = [
+        TracedColumn(at, None if column.kind in ("text", "datetime") else ())
         for at, column in enumerate(steps.schema.columns)
     ]
-    _, lanes = tracer.through(steps.transformers, steps.table(example), lanes)
-    if len(lanes) > MAX_ENCODED_COLUMNS:
+    _, traces = tracer.through(steps.transformers, steps.table(example), traces)
+    if len(traces) > MAX_ENCODED_COLUMNS:
         raise Unsupported(f"its steps make more than {MAX_ENCODED_COLUMNS:,} columns")
     return [
-        tracer.look_up(lane, head.labels.get(at, ()))
-        if at in head.labels or lane.operations is None
-        else lane
-        for at, lane in enumerate(lanes)
+        tracer.look_up(traced, head.labels.get(at, ()))
+        if at in head.labels or traced.operations is None
+        else traced
+        for at, traced in enumerate(traces)
     ]
 
 

@@ -14,7 +14,7 @@ FLOAT64_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class NodeArrays:
     """The nodes of every tree, one tree after another; see `Trees` for their meaning."""
 
     sizes: Ints  # (trees,): node counts. A tree's first node is its root

@@ -14,13 +14,13 @@ from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Format, Settings
+from whyserve.formats.base import Format, FormatState
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.tabular.head import Head, to_floats
 from whyserve.formats.tabular.labels import columns_of
 from whyserve.formats.tabular.model import TabularModel
+from whyserve.formats.tabular.outputs import HeadOutputs, infer_scales
 from whyserve.formats.tabular.pipeline import Form, Steps, reachable, unwrap
-from whyserve.formats.tabular.scales import Scales, infer_scales
 
 EXAMPLE_ROWS = 256
 _COPY_TOLERANCE = 1e-5
@@ -39,10 +39,10 @@ class TabularFormat(Format):
     def head_columns(self, last: Any) -> list[str] | None: ...
 
     @abstractmethod
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings: ...
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState: ...
 
     @abstractmethod
-    def load_head(self, folder: Path, settings: Settings) -> Head: ...
+    def load_head(self, folder: Path, settings: FormatState) -> Head: ...
 
     def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
         """What the live object predicts, and whether that is raw, if the head is not itself."""
@@ -57,7 +57,7 @@ class TabularFormat(Format):
 
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
-    ) -> Settings:
+    ) -> FormatState:
         *transformers, last = unwrap(model)
         settings = {"head": self.save_head(last, folder, spec), "steps": len(transformers)}
         if transformers:
@@ -84,11 +84,13 @@ class TabularFormat(Format):
             code="model_refused_input",
         ) from failures[0]
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
         steps, head, example = self._open(folder, schema, settings)
-        return TabularModel(steps, head, Scales.from_json(settings["scales"]), example)
+        return TabularModel(steps, head, HeadOutputs.from_json(settings["scales"]), example)
 
-    def _open(self, folder: Path, schema: Schema, settings: Settings) -> tuple[Steps, Head, Floats]:
+    def _open(
+        self, folder: Path, schema: Schema, settings: FormatState
+    ) -> tuple[Steps, Head, Floats]:
         transformers = load_on_one_thread(folder / _STEPS) if settings["steps"] else []
         head = self.load_head(folder, settings["head"])
         width = getattr(transformers[0], "n_features_in_", None) if transformers else head.width

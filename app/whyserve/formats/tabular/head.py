@@ -9,7 +9,7 @@ import pandas as pd
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
 from whyserve.core.spec import Task
-from whyserve.formats.tabular.forest import Forest
+from whyserve.formats.tabular.forest import NodeArrays
 
 Labels = dict[int, list[Any]]
 
@@ -55,7 +55,7 @@ class Head(ABC):
         """Whether `scores_encoded` can stand in for `scores` after these steps."""
         return True
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         """Trees that add up to the raw scores, or to the responses if there are none."""
         raise Unsupported("the model is not a tree ensemble")
 

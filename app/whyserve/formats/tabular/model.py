@@ -8,12 +8,12 @@ from whyserve.core.network import Network
 from whyserve.core.trees import Trees
 from whyserve.formats.tabular.encoder import Encoder
 from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.outputs import HeadOutputs
 from whyserve.formats.tabular.pipeline import Steps
-from whyserve.formats.tabular.scales import Scales
 
 
 class TabularModel(Model):
-    def __init__(self, steps: Steps, head: Head, scales: Scales, example: Floats) -> None:
+    def __init__(self, steps: Steps, head: Head, scales: HeadOutputs, example: Floats) -> None:
         self._steps, self._head, self._scales, self._example = steps, head, scales, example
         self._why_not_encoded = "the encoding of its columns failed its check against the model"
         super().__init__(steps.schema, scales.task, scales.outputs, scales.units, scales.classes)
@@ -46,7 +46,7 @@ class TabularModel(Model):
     def parse_network(self) -> Network:
         estimator = self._head.perceptron()
         self._require_encoding()
-        from whyserve.formats.torch.mlp import network_of_mlp
+        from whyserve.formats.graph.mlp import network_of_mlp
 
         return network_of_mlp(estimator, self)
 

@@ -9,7 +9,7 @@ from whyserve.core.errors import InvalidInput, require
 from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Format, Settings, comes_from
+from whyserve.formats.base import Format, FormatState, comes_from
 
 
 class TorchFormat(Format):
@@ -23,12 +23,12 @@ class TorchFormat(Format):
 
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
-    ) -> Settings:
+    ) -> FormatState:
         from whyserve.formats.torch.saving import save
 
         return save(model, folder, schema, sample, spec)
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: Settings) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
         require("torch", "torch")
         from whyserve.formats.torch.model import TorchModel
 

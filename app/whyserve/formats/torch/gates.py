@@ -9,8 +9,8 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Settings
-from whyserve.formats.torch.lowering.calls import names
+from whyserve.formats.base import FormatState
+from whyserve.formats.graph.lowering.calls import names
 from whyserve.formats.torch.program import Node, Program, Ref
 from whyserve.formats.torch.runner import Runner
 
@@ -22,7 +22,7 @@ _RESHAPING = names(
 _PROBED_ROWS = 64
 
 
-def find_gates(runner: Runner, sample: Floats, spec: Spec) -> Settings:
+def find_gates(runner: Runner, sample: Floats, spec: Spec) -> FormatState:
     """What to store of the gates, or why there are none. A spec that can't work is refused."""
     try:
         return _find(runner, sample, spec)
@@ -32,7 +32,7 @@ def find_gates(runner: Runner, sample: Floats, spec: Spec) -> Settings:
         return {"reason": str(refusal)}
 
 
-def _find(runner: Runner, sample: Floats, spec: Spec) -> Settings:
+def _find(runner: Runner, sample: Floats, spec: Spec) -> FormatState:
     program = runner.function
     if not isinstance(program, Program):
         raise Unsupported(

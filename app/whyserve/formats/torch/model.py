@@ -13,17 +13,17 @@ from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.model import Model, Units
 from whyserve.core.network import Gates, Network
 from whyserve.core.schema import Schema
-from whyserve.formats.base import Settings
+from whyserve.formats.base import FormatState
+from whyserve.formats.graph.builder import Builder
+from whyserve.formats.graph.heads import in_units
+from whyserve.formats.graph.lowering.tracer import Tracer
+from whyserve.formats.graph.symbols import Symbol
 from whyserve.formats.pickling import load_object
-from whyserve.formats.scores import Scale, Unusable
-from whyserve.formats.torch.builder import Builder
+from whyserve.formats.scores import ScoreMeaning, Unusable
 from whyserve.formats.torch.feed import Argument, tensors
-from whyserve.formats.torch.heads import in_units
-from whyserve.formats.torch.lowering.tracer import Tracer
 from whyserve.formats.torch.modules import Positional, scores_of, tensors_in
 from whyserve.formats.torch.program import GRAPH, Program
 from whyserve.formats.torch.runner import Function, Runner
-from whyserve.formats.torch.symbols import Symbol
 
 EXPORTED, PICKLED, SCRIPTED = "model.pt2", "module.pkl", "script.pt"
 RANGES = "ranges.npy"  # each column's lowest and highest value in the sample
@@ -31,11 +31,11 @@ _MOST_SUSPECTS = 100
 
 
 class TorchModel(Model):
-    def __init__(self, folder: Path, schema: Schema, settings: Settings) -> None:
+    def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         feed = [Argument(**argument) for argument in settings["feed"]]
         function = _load_function(folder, settings, feed)
         self._run = Runner(function, feed, schema, settings["least_rows"], settings["most_rows"])
-        self._scale, self._settings = Scale.from_json(settings["scale"]), settings
+        self._scale, self._settings = ScoreMeaning.from_json(settings["scale"]), settings
         self._lowest, self._highest = np.load(folder / RANGES)
         scale = self._scale
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
@@ -99,7 +99,7 @@ class TorchModel(Model):
                 ) from None
 
 
-def _load_function(folder: Path, settings: Settings, feed: list[Argument]) -> Function:
+def _load_function(folder: Path, settings: FormatState, feed: list[Argument]) -> Function:
     file = settings["file"]
     if file == GRAPH:
         return Program.load(folder)

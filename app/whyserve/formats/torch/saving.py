@@ -14,7 +14,8 @@ from whyserve.core.arrays import BATCH_ROWS, Floats
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Settings
+from whyserve.formats.base import FormatState
+from whyserve.formats.graph.watching import largest_result
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.scores import infer_scale
 from whyserve.formats.torch import exporting, modules
@@ -23,14 +24,13 @@ from whyserve.formats.torch.gates import find_gates
 from whyserve.formats.torch.model import EXPORTED, PICKLED, RANGES, SCRIPTED, exported_function
 from whyserve.formats.torch.program import GRAPH, Program
 from whyserve.formats.torch.runner import Runner
-from whyserve.formats.torch.watching import largest_result
 
 _LARGEST_TENSOR_BYTES = 8 * 2**20
 _EXAMPLE_ROWS = 5  # unlike any size that export would take for a special case
 _COMPARED_ROWS = 256
 
 
-def save(model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec) -> Settings:
+def save(model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec) -> FormatState:
     rows = sample[np.arange(max(len(sample), _EXAMPLE_ROWS)) % len(sample)]
     with torch.inference_mode(False), torch.random.fork_rng([]):
         store = _store_exported if isinstance(model, ExportedProgram) else _store_module
@@ -49,7 +49,7 @@ def save(model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec) -
 
 def _store_module(
     model: Any, folder: Path, schema: Schema, rows: Floats, spec: Spec
-) -> tuple[Runner, Settings]:
+) -> tuple[Runner, FormatState]:
     module = modules.private_copy(model)
     floats, passing = modules.float_type(module), modules.passing_of(module, spec)
     feed = declared_feed(schema, spec, floats)
@@ -76,7 +76,7 @@ def _store_module(
 
 def _store_exported(
     exported: ExportedProgram, folder: Path, schema: Schema, rows: Floats, spec: Spec
-) -> tuple[Runner, Settings]:
+) -> tuple[Runner, FormatState]:
     inputs = _named_inputs(exported)
     feed = exported_feed(declared_feed(schema, spec, "float32"), inputs)
     sizes = [example.shape[0] for example in inputs.values()]

@@ -7,12 +7,12 @@ from typing import Any
 from whyserve.core.errors import InvalidInput
 from whyserve.core.labels import class_name
 from whyserve.core.spec import Spec
-from whyserve.formats.base import Settings
+from whyserve.formats.base import FormatState
 from whyserve.formats.tabular.format import TabularFormat
 from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.pipeline import is_stock
 from whyserve.formats.xgboost.files import read_xgboost
-from whyserve.formats.xgboost.head import BoosterHead
+from whyserve.formats.xgboost.head import XGBoostHead
 
 __all__ = ["XGBoostFormat", "read_xgboost"]
 
@@ -30,10 +30,15 @@ class XGBoostFormat(TabularFormat):
         # A frame made from an array has its positions as names.
         return list(names) if names and names != [str(at) for at in range(len(names))] else None
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> Settings:
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         booster = _booster(last)
         (folder / _FILE).write_bytes(booster.save_raw("ubj"))
-        settings: Settings = {"missing": spec.missing, "rounds": 0, "task": None, "classes": None}
+        settings: FormatState = {
+            "missing": spec.missing,
+            "rounds": 0,
+            "task": None,
+            "classes": None,
+        }
         if last is booster:
             return settings
         if last.missing is not None and not math.isnan(last.missing):
@@ -59,8 +64,8 @@ class XGBoostFormat(TabularFormat):
         matrix = DMatrix(inputs, missing=spec.missing, enable_categorical=True)
         return last.predict(matrix, output_margin=True), True
 
-    def load_head(self, folder: Path, settings: Settings) -> Head:
-        return BoosterHead(folder / _FILE, **settings)
+    def load_head(self, folder: Path, settings: FormatState) -> Head:
+        return XGBoostHead(folder / _FILE, **settings)
 
 
 def _booster(model: Any) -> Any:

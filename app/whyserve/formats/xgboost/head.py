@@ -9,7 +9,7 @@ import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.spec import Task
-from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, Forest
+from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, NodeArrays
 from whyserve.formats.tabular.head import Head, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels
 from whyserve.formats.xgboost.dense import DensePredictor
@@ -17,7 +17,7 @@ from whyserve.formats.xgboost.labels import label_tables
 from whyserve.formats.xgboost.trees import base_margin, document_of, model_part, parse_forest
 
 
-class BoosterHead(Head):
+class XGBoostHead(Head):
     def __init__(
         self,
         path: Path,
@@ -93,7 +93,7 @@ class BoosterHead(Head):
         )
         return to_floats(scores)
 
-    def forest(self) -> Forest:
+    def forest(self) -> NodeArrays:
         if self._is_linear:
             return super().forest()
         return parse_forest(document_of(self._booster), self._rounds)

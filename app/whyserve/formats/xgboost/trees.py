@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
 from whyserve.formats.tabular.forest import (
     FLOAT32_TOLERANCE,
-    Forest,
+    NodeArrays,
     last_rounding_to,
     truncating_to,
 )
@@ -58,7 +58,7 @@ def dropout_weights(document: Document) -> list[float]:
     return next(stored, [1.0] * len(model["trees"]))
 
 
-def parse_forest(document: Document, rounds: int) -> Forest:
+def parse_forest(document: Document, rounds: int) -> NodeArrays:
     model, base = model_part(document), base_margin(document)
     trees = model["trees"][: model["iteration_indptr"][rounds]] if rounds else model["trees"]
     if not trees:
@@ -81,7 +81,7 @@ def parse_forest(document: Document, rounds: int) -> Forest:
     # Listed categories go right, and ours go left: so the children change places.
     listed = (joined("split_type", np.int8) == 1) & (left >= 0)
     below = last_rounding_to(np.nextafter(condition, np.float32(-np.inf)))
-    return Forest(
+    return NodeArrays(
         sizes=sizes,
         left=np.where(listed, right, left),
         right=np.where(listed, left, right),

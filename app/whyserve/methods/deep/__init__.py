@@ -12,7 +12,7 @@ from pydantic import Field
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.columns import knowing
 from whyserve.core.game import background_mean
-from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.core.network import Graph, Trace, chunks
 from whyserve.methods.deep import references
 from whyserve.methods.deep.contrast import contributions, graph_of, over_background
@@ -38,25 +38,25 @@ class DeepShap(RowMethod[Options]):
     def cost(self, scope: Scope, options: Options) -> float:
         return 2.0 * len(scope.background)
 
-    def prepare(self, setting: Setting) -> None:
-        self.explain(setting, Options(), setting.background[:1], np.zeros((1, 1), dtype=np.intp))
+    def prepare(self, context: Context) -> None:
+        self.explain(context, Options(), context.background[:1], np.zeros((1, 1), dtype=np.intp))
 
     def explain(
-        self, setting: Setting, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, rows: Floats, outputs: Ints
     ) -> Attribution:
-        model, source = setting.model, setting.model.encoding.source
-        values = np.empty((*outputs.shape, len(setting.players)))
+        model, source = context.model, context.model.encoding.source
+        values = np.empty((*outputs.shape, len(context.players)))
         predictions = np.empty((len(rows), len(model.outputs)))
         for batch in batches(len(rows), outputs.shape[1] * len(source)):
             encoded = model.encode(rows[batch])
-            predictions[batch] = model.score(encoded, setting.units)
+            predictions[batch] = model.score(encoded, context.units)
             with np.errstate(all="ignore"):
-                by_column = over_background(setting, encoded, outputs[batch])
-            values[batch] = setting.players.total(by_column, source)
+                by_column = over_background(context, encoded, outputs[batch])
+            values[batch] = context.players.total(by_column, source)
         return Attribution(
             values=values,
             prediction=of_outputs(predictions, outputs),
-            base_value=background_mean(setting)[outputs],
+            base_value=background_mean(context)[outputs],
             exact=np.zeros(len(rows), dtype=bool),
         )
 
@@ -97,27 +97,27 @@ class AgainstReference(RowMethod[OptionsT]):
         return options
 
     def explain(
-        self, setting: Setting, options: OptionsT, rows: Floats, outputs: Ints
+        self, context: Context, options: OptionsT, rows: Floats, outputs: Ints
     ) -> Attribution:
-        model, graph, schema = setting.model, graph_of(setting), setting.profile.schema
+        model, graph, schema = context.model, graph_of(context), context.profile.schema
         contrast, most_rows = self.contrast(graph, options)
-        values = np.empty((*outputs.shape, len(setting.players)))
-        predictions = model.score_rows(rows, setting.units)
+        values = np.empty((*outputs.shape, len(context.players)))
+        predictions = model.score_rows(rows, context.units)
         base_values = np.empty_like(predictions)
-        given = references.given_row(setting, options.reference)
+        given = references.given_row(context, options.reference)
         with knowing(given.unseen if given else {}), np.errstate(all="ignore"):
-            fixed = given.values if given else references.fixed_row(setting, options.reference)
+            fixed = given.values if given else references.fixed_row(context, options.reference)
             for part in chunks(len(rows), most_rows):
-                reference = references.blurred(setting, rows[part]) if fixed is None else fixed
+                reference = references.blurred(context, rows[part]) if fixed is None else fixed
                 encoded = model.encode(reference)
-                base_values[part] = model.score(encoded, setting.units)
+                base_values[part] = model.score(encoded, context.units)
                 now, then = (
                     graph.run(model.encode(rows[part])[:, None]),
                     graph.run(encoded[:, None]),
                 )
                 for k, output in enumerate(outputs[part].T):
                     by_column = contrast(graph, now, then, output)
-                    values[part, k] = setting.players.total(by_column, model.encoding.source)
+                    values[part, k] = context.players.total(by_column, model.encoding.source)
             shown = fixed is not None and not schema.tensor_shape
             details = {"reference": schema.display(reference[0])} if shown else {}
         return Attribution(
@@ -142,10 +142,10 @@ class DeepLift(AgainstReference[DeepLiftOptions]):
         return partial(contributions, rule), max(1, graph.most_rows // 2)
 
     def explain(
-        self, setting: Setting, options: DeepLiftOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: DeepLiftOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
-        found = super().explain(setting, options, rows, outputs)
-        if options.rule == "rescale" or not (others := rescaled_operations(graph_of(setting))):
+        found = super().explain(context, options, rows, outputs)
+        if options.rule == "rescale" or not (others := rescaled_operations(graph_of(context))):
             return found
         note = f"RevealCancel covers activations. These keep their usual rule: {', '.join(others)}."
         return replace(found, warnings=[[note]] * len(rows))
@@ -164,9 +164,9 @@ class IntegratedGradients(AgainstReference[IntegratedGradientsOptions]):
         return partial(integrate, steps=options.steps), max(1, graph.most_rows // options.steps)
 
     def explain(
-        self, setting: Setting, options: IntegratedGradientsOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: IntegratedGradientsOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
-        found = super().explain(setting, options, rows, outputs)
+        found = super().explain(context, options, rows, outputs)
         assert found.base_value is not None
         residual = found.prediction - found.base_value - found.values.sum(axis=2)
         rounding = 1e-5 * np.maximum(np.abs(found.prediction), np.abs(found.base_value))

@@ -6,7 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.game import encoded_background
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 from whyserve.core.network import INPUT, Array, Graph, Trace, chunks
 from whyserve.methods.deep.sweep import credit, rescale
 
@@ -19,32 +19,32 @@ _FEWEST_PAIRS = 128
 _KEPT_PASSES = 4  # a background's activations are kept up to this many times what a pass holds
 
 
-def graph_of(setting: Setting) -> Graph:
-    assert setting.model.network is not None
-    return setting.model.network.graphs[setting.units]
+def graph_of(context: Context) -> Graph:
+    assert context.model.network is not None
+    return context.model.network.graphs[context.units]
 
 
 def contributions(rule: Rule, graph: Graph, now: Trace, then: Trace, outputs: Ints) -> Floats:
     return credit(rule(graph, now, then, outputs), now.values[INPUT] - then.values[INPUT])
 
 
-def over_background(setting: Setting, encoded: Floats, outputs: Ints) -> Floats:
+def over_background(context: Context, encoded: Floats, outputs: Ints) -> Floats:
     """DeepSHAP, shape (rows, outputs, encoded columns). Only the backward pass runs per pair."""
-    graph = graph_of(setting)
+    graph = graph_of(context)
     totals = np.zeros((*outputs.shape, graph.width))
     for block in chunks(len(encoded), graph.most_rows):
         rows = graph.run(encoded[block, None])
-        for then in background_traces(setting):
+        for then in background_traces(context):
             step = max(1, _pairs_at_once(graph) // then.values[INPUT].shape[1])
             for part in chunks(block.stop - block.start, step):
                 now = rows.rows(part)
                 for k, output in enumerate(outputs[block][part].T):
                     totals[block][part, k] += contributions(rescale, graph, now, then, output)
-    return totals / len(setting.background)
+    return totals / len(context.background)
 
 
-def background_traces(setting: Setting) -> Iterator[Trace]:
-    graph, background = graph_of(setting), encoded_background(setting)
+def background_traces(context: Context) -> Iterator[Trace]:
+    graph, background = graph_of(context), encoded_background(context)
     for part in chunks(len(background), _pairs_at_once(graph)):
 
         def run(part: slice = part) -> Trace:
@@ -52,7 +52,7 @@ def background_traces(setting: Setting) -> Iterator[Trace]:
 
         kept = part.stop <= _KEPT_PASSES * graph.most_rows
         yield (
-            setting.model.prepared(("activations", setting.key, part.start), run) if kept else run()
+            context.model.prepared(("activations", context.key, part.start), run) if kept else run()
         )
 
 

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Scope, Setting
+from whyserve.core.method import Context, Scope
 from whyserve.core.rows import Rows, parse_rows
 
 _NAMES = ("zeros", "mean", "blur")
@@ -47,13 +47,13 @@ def given_row(scope: Scope, reference: Reference) -> Rows | None:
         raise InvalidInput.of(faults) from None
 
 
-def fixed_row(setting: Setting, name: Reference) -> Floats | None:
+def fixed_row(context: Context, name: Reference) -> Floats | None:
     """`zeros` or `mean` as one row. Where a column has no such value, its commonest stands in."""
     if name == "blur":
         return None
-    schema, background, network = setting.profile.schema, setting.background, setting.model.network
+    schema, background, network = context.profile.schema, context.background, context.model.network
     assert network is not None
-    source = setting.model.encoding.source
+    source = context.model.encoding.source
     ids = np.isin(np.arange(schema.width), source[network.ids])
     if name == "zeros":
         row = np.zeros(schema.width)
@@ -72,11 +72,11 @@ def fixed_row(setting: Setting, name: Reference) -> Floats | None:
     return row[None]
 
 
-def blurred(setting: Setting, rows: Floats) -> Floats:
+def blurred(context: Context, rows: Floats) -> Floats:
     """The two spatial axes are the last two, unless the last is short enough to be colours."""
     from scipy.ndimage import gaussian_filter
 
-    shape, network = setting.profile.schema.tensor_shape, setting.model.network
+    shape, network = context.profile.schema.tensor_shape, context.model.network
     assert shape is not None and network is not None
     if network.ids.any():
         raise InvalidInput.at(_LOC, "ids can't be blurred; use zeros, mean or a row")

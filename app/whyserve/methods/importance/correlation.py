@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 from whyserve.methods.marginals import row_ids
 
 STRONG = 0.85
@@ -18,10 +18,10 @@ MOST_CATEGORICAL = 100  # their pairs are compared one by one
 GROUPS_SHOWN = 5
 
 
-def correlated_groups(setting: Setting, rows: Floats) -> list[list[str]]:
+def correlated_groups(context: Context, rows: Floats) -> list[list[str]]:
     """Sets of columns, made of whole players, that strong correlations link together."""
-    schema, players = setting.profile.schema, setting.players
-    rows = rows if len(rows) >= FEWEST_ROWS else setting.sample
+    schema, players = context.profile.schema, context.players
+    rows = rows if len(rows) >= FEWEST_ROWS else context.sample
     if len(rows) < FEWEST_ROWS or schema.tensor_shape:
         return []
     rows = rows[:: -(-len(rows) // MOST_ROWS)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.errors import TooLarge
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 from whyserve.core.model import Units
 from whyserve.methods.marginals import row_ids
 
@@ -15,10 +15,10 @@ MAX_ENCODED_CELLS = 2**22
 
 
 def in_fixed_order(
-    setting: Setting, rows: Floats, labels: Floats | None
+    context: Context, rows: Floats, labels: Floats | None
 ) -> tuple[Floats, Floats | None]:
     """Sorted by content, so that what is drawn for a row doesn't depend on its place."""
-    most = MAX_PREDICTIONS // len(setting.profile.outputs)
+    most = MAX_PREDICTIONS // len(context.profile.outputs)
     if len(rows) > most:
         raise TooLarge(f"With this model's outputs, importances take {most:,} rows. Send fewer.")
     if labels is None:
@@ -33,10 +33,10 @@ class Mixer:
     Rows and donors are encoded once and mixed afterwards, unless that would take too much memory.
     """
 
-    def __init__(self, setting: Setting, rows: Floats, donors: Floats, units: Units) -> None:
-        model = self._model = setting.model
+    def __init__(self, context: Context, rows: Floats, donors: Floats, units: Units) -> None:
+        model = self._model = context.model
         self._units = units
-        self._owner = setting.players.of_position
+        self._owner = context.players.of_position
         self._rows, self._donors = rows, donors
         self._score: Callable[[Floats, Units], Floats] = model.score_rows
         if max(len(rows), len(donors)) * len(model.encoding.source) <= MAX_ENCODED_CELLS:

@@ -7,7 +7,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Scope, Setting
+from whyserve.core.method import Context, Scope
 from whyserve.core.model import Units
 
 Metric = Literal["auc", "log_loss", "accuracy", "r2", "rmse", "mae", "prediction_change"]
@@ -102,22 +102,22 @@ class Scorer:
 
     def __init__(
         self,
-        setting: Setting,
+        context: Context,
         metric: Metric,
         rows: Floats,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> None:
         self.metric = metric
-        self.units = metric_units(setting, metric)
-        self.names = output_names(setting, outputs)
-        self.predictions = setting.model.score_rows(rows, self.units)
+        self.units = metric_units(context, metric)
+        self.names = output_names(context, outputs)
+        self.predictions = context.model.score_rows(rows, self.units)
         self.score: Callable[[Floats], Floats]
         if metric == "prediction_change":
-            self.score = self._change(setting)
-        elif setting.profile.task == "classification":
+            self.score = self._change(context)
+        elif context.profile.task == "classification":
             assert labels is not None
-            members = class_members(setting, labels, outputs)
+            members = class_members(context, labels, outputs)
             self.score = _class_score(metric, labels, members, whole=self.names == (None,))
         else:
             assert labels is not None
@@ -129,12 +129,12 @@ class Scorer:
         """How much worse than the intact model these scores are."""
         return self.baseline - scores if self.metric in HIGHER_IS_BETTER else scores - self.baseline
 
-    def _change(self, setting: Setting) -> Callable[[Floats], Floats]:
+    def _change(self, context: Context) -> Callable[[Floats], Floats]:
         before = self.predictions
         if self.names == (None,):
             columns = before.argmax(axis=1)[:, None]
         else:
-            columns = np.array([[setting.profile.outputs.index(str(n)) for n in self.names]])
+            columns = np.array([[context.profile.outputs.index(str(n)) for n in self.names]])
         return lambda after: np.abs(of_outputs(after - before, columns)).mean(axis=0)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.method import DatasetMethod, Importance, Options, Scope, Setting
+from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.methods.importance.correlation import correlated_groups, correlation_warnings
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
@@ -48,18 +48,18 @@ class Permutation(DatasetMethod[PermutationOptions]):
 
     def measure(
         self,
-        setting: Setting,
+        context: Context,
         options: PermutationOptions,
         rows: Floats,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
-        rows, labels = in_fixed_order(setting, rows, labels)
-        metric = resolve_metric(setting, options.metric, labels is not None)
-        scorer = Scorer(setting, metric, rows, labels, outputs)
-        donors, warnings = donor_rows(setting, options.replace, rows)
-        total, squares = np.zeros((2, len(scorer.names), len(setting.players)))
-        for player, predictions in _trials(setting, options, rows, donors, scorer):
+        rows, labels = in_fixed_order(context, rows, labels)
+        metric = resolve_metric(context, options.metric, labels is not None)
+        scorer = Scorer(context, metric, rows, labels, outputs)
+        donors, warnings = donor_rows(context, options.replace, rows)
+        total, squares = np.zeros((2, len(scorer.names), len(context.players)))
+        for player, predictions in _trials(context, options, rows, donors, scorer):
             loss = scorer.loss(scorer.score(predictions))
             total[:, player] += loss
             squares[:, player] += loss**2
@@ -69,7 +69,7 @@ class Permutation(DatasetMethod[PermutationOptions]):
             stderr = widened_stderr(variance / count, count - 1)
         elif options.replace != "zero":
             warnings.append("One repeat gives no standard errors. Raise `repeats`.")
-        groups = correlated_groups(setting, rows)
+        groups = correlated_groups(context, rows)
         details = {
             "metric": metric,
             "units": scorer.units,
@@ -85,16 +85,16 @@ class Permutation(DatasetMethod[PermutationOptions]):
 
 
 def _trials(
-    setting: Setting, options: PermutationOptions, rows: Floats, donors: Floats, scorer: Scorer
+    context: Context, options: PermutationOptions, rows: Floats, donors: Floats, scorer: Scorer
 ) -> Iterator[tuple[int, Floats]]:
     """The predictions of each player's each repeat. Many are stacked into one model call."""
-    mixer = Mixer(setting, rows, donors, scorer.units)
-    trials = product(range(len(setting.players)), range(options.trials))
+    mixer = Mixer(context, rows, donors, scorer.units)
+    trials = product(range(len(context.players)), range(options.trials))
     while stack := list(islice(trials, max(1, STACKED_PREDICTIONS // scorer.predictions.size))):
         plans = []
         for player, its_trials in groupby(stack, key=lambda trial: trial[0]):
-            drawn = [_draw(setting, options, repeat, rows, donors) for _, repeat in its_trials]
-            positions = setting.players.positions(player)
+            drawn = [_draw(context, options, repeat, rows, donors) for _, repeat in its_trials]
+            positions = context.players.positions(player)
             changes = _changes(rows[:, positions], donors[:, positions], np.array(drawn))
             plans.append((player, *changes))
         players, which_rows, which_donors, places = zip(*plans, strict=True)
@@ -110,10 +110,10 @@ def _trials(
 
 
 def _draw(
-    setting: Setting, options: PermutationOptions, repeat: int, rows: Floats, donors: Floats
+    context: Context, options: PermutationOptions, repeat: int, rows: Floats, donors: Floats
 ) -> Ints:
     """Each row's donor. All players share it, which makes their differences less noisy."""
-    rng = np.random.default_rng([setting.seed, repeat, 1])
+    rng = np.random.default_rng([context.seed, repeat, 1])
     if options.replace == "shuffle":
         return rng.permutation(len(rows))
     return rng.integers(len(donors), size=len(rows))

@@ -6,7 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 from whyserve.methods.marginals import FEW_VALUES, distinct_values, is_whole, nearest
 
 Replace = Literal["shuffle", "zero", "random"]
@@ -16,12 +16,12 @@ RANDOM_CELLS = 2**21
 NAMES_SHOWN = 10
 
 
-def donor_rows(setting: Setting, replace: Replace, rows: Floats) -> tuple[Floats, list[str]]:
+def donor_rows(context: Context, replace: Replace, rows: Floats) -> tuple[Floats, list[str]]:
     """Rows to take replacements from, and any warnings."""
     if replace == "zero":
-        return _zeros(setting)
+        return _zeros(context)
     if replace == "random":
-        return _random_rows(setting), []
+        return _random_rows(context), []
     if len(rows) < 2:
         raise InvalidInput.at(
             ["instances"], "one row can't be shuffled; post more, or none to use the stored sample"
@@ -29,12 +29,12 @@ def donor_rows(setting: Setting, replace: Replace, rows: Floats) -> tuple[Floats
     return rows, []
 
 
-def _zeros(setting: Setting) -> tuple[Floats, list[str]]:
-    schema = setting.profile.schema
+def _zeros(context: Context) -> tuple[Floats, list[str]]:
+    schema = context.profile.schema
     row, without_zero = np.zeros(schema.width), []
     for position, column in enumerate(schema.columns):
         if column.kind in ("text", "datetime") or 0 not in (column.categories or [0]):
-            values, counts = np.unique(setting.sample[:, position], return_counts=True)
+            values, counts = np.unique(context.sample[:, position], return_counts=True)
             middle = np.searchsorted(counts.cumsum(), counts[~np.isnan(values)].sum() / 2)
             row[position] = values[counts.argmax() if column.discrete else middle]
             without_zero.append(repr(column.name))
@@ -46,12 +46,12 @@ def _zeros(setting: Setting) -> tuple[Floats, list[str]]:
     return row[None], [warning] * bool(without_zero)
 
 
-def _random_rows(setting: Setting) -> Floats:
+def _random_rows(context: Context) -> Floats:
     """Each column evenly spread over its range or categories in the stored sample."""
-    schema, rng = setting.profile.schema, np.random.default_rng(setting.seed)
+    schema, rng = context.profile.schema, np.random.default_rng(context.seed)
     count = max(2, min(RANDOM_ROWS, RANDOM_CELLS // schema.width))
     rows = np.full((count, schema.width), np.nan)
-    for position, column in enumerate(setting.sample.T):
+    for position, column in enumerate(context.sample.T):
         seen = distinct_values(column)
         shares = (rng.permutation(count) + rng.random(count)) / count
         if len(seen) > FEW_VALUES and not schema.discrete[position]:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.method import DatasetMethod, Importance, Options, Scope, Setting
+from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
 from whyserve.methods.importance.permutation import Permutation, PermutationOptions
@@ -74,19 +74,19 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
 
     def measure(
         self,
-        setting: Setting,
+        context: Context,
         options: FeatureSelectionOptions,
         rows: Floats,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
         ranker, its_options = _ranker(options)
-        ranking = ranker.measure(setting, its_options, rows, labels, outputs)
+        ranking = ranker.measure(context, its_options, rows, labels, outputs)
         order = np.argsort(-ranking.values.mean(axis=0), kind="stable")
-        rows, labels = in_fixed_order(setting, rows, labels)
-        metric = resolve_metric(setting, options.metric, labels is not None)
-        scorer = Scorer(setting, metric, rows, labels, outputs)
-        mixer = Mixer(setting, rows, _references(setting, options.references), scorer.units)
+        rows, labels = in_fixed_order(context, rows, labels)
+        metric = resolve_metric(context, options.metric, labels is not None)
+        scorer = Scorer(context, metric, rows, labels, outputs)
+        mixer = Mixer(context, rows, _references(context, options.references), scorer.units)
         scores = {len(order): scorer.baseline}
 
         def loss(size: int) -> float:
@@ -100,7 +100,7 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
         # Averaging equal predictions can round, which must not count as a loss.
         slack = tolerance + 1e-9 * abs(loss(0))
         size = _smallest(_sizes(len(order)), lambda size: loss(size) <= slack)
-        names = [setting.players.names[player] for player in order]
+        names = [context.players.names[player] for player in order]
         curve = [
             {"features": at, "removed": names[at:before], "score": float(scores[at].mean())}
             for before, at in pairwise([len(order), *sorted(scores, reverse=True)])
@@ -127,8 +127,8 @@ def _ranker(options: FeatureSelectionOptions) -> tuple[DatasetMethod[Any], Optio
     return ranker, ranker.options()
 
 
-def _references(setting: Setting, most: int) -> Floats:
-    rng, background = np.random.default_rng(setting.seed), setting.background
+def _references(context: Context, most: int) -> Floats:
+    rng, background = np.random.default_rng(context.seed), context.background
     return background[rng.permutation(len(background))[:most]]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
-from whyserve.core.method import DatasetMethod, Importance, Options, Scope, Setting
+from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.methods.importance.dataset import in_fixed_order
 from whyserve.methods.importance.metrics import (
     auc,
@@ -50,21 +50,21 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
 
     def measure(
         self,
-        setting: Setting,
+        context: Context,
         options: SingleFeatureAucOptions,
         rows: Floats,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
-        rows, labels = in_fixed_order(setting, rows, labels)
+        rows, labels = in_fixed_order(context, rows, labels)
         assert labels is not None
-        members = list(class_members(setting, labels, outputs).values())
-        names = output_names(setting, outputs)
-        folds = [_folds(positive, setting.seed) for positive in members]
-        values, stderr = np.empty((2, len(names), len(setting.players)))
-        for player in range(len(setting.players)):
-            positions = setting.players.positions(player)
-            discrete = setting.profile.schema.discrete[positions]
+        members = list(class_members(context, labels, outputs).values())
+        names = output_names(context, outputs)
+        folds = [_folds(positive, context.seed) for positive in members]
+        values, stderr = np.empty((2, len(names), len(context.players)))
+        for player in range(len(context.players)):
+            positions = context.players.positions(player)
+            discrete = context.profile.schema.discrete[positions]
             if len(positions) == 1 and not discrete[0]:
                 found = [_by_value(rows[:, positions[0]], positive) for positive in members]
             else:

@@ -9,7 +9,7 @@ from pydantic import Field
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.game import Game
-from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.designs import stored_designs
@@ -90,19 +90,19 @@ class KernelShap(RowMethod[KernelShapOptions]):
     def cost(self, scope: Scope, options: KernelShapOptions) -> float:
         return min(options.max_evaluations, enumeration_rows(scope))
 
-    def prepare(self, setting: Setting) -> None:
+    def prepare(self, context: Context) -> None:
         import scipy.special  # noqa: F401
 
         stored_designs()
 
     def explain(
-        self, setting: Setting, options: KernelShapOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: KernelShapOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
         answers, diagnostics = [], []
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         for at, row in enumerate(rows):
-            game = Game(setting, row, outputs[at])
-            answer = _solve(game, options, setting.rng(row))
+            game = Game(context, row, outputs[at])
+            answer = _solve(game, options, context.rng(row))
             prediction[at], base_value[at] = game.prediction, game.base_value
             answers.append(answer)
             diagnostics.append(

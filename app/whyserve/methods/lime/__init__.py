@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, of_outputs
-from whyserve.core.method import Attribution, RowMethod, Scope, Setting
+from whyserve.core.method import Attribution, Context, RowMethod, Scope
 from whyserve.methods.lime.bins import BinSampler, most_pairs
 from whyserve.methods.lime.gaussian import GaussianSampler
 from whyserve.methods.lime.linear import fit_linear
@@ -68,24 +68,24 @@ class Lime(RowMethod[LimeOptions]):
             return most_pairs(scope, samples)  # the shared sample is paid for once
         return samples + len(scope.background) * len(scope.players)
 
-    def prepare(self, setting: Setting) -> None:
+    def prepare(self, context: Context) -> None:
         options = LimeOptions()
-        samples = sample_count(setting, options)
+        samples = sample_count(context, options)
         # Drawing a value takes about as long as a fast model takes to read it.
-        seconds = samples * (setting.profile.seconds_per_row + 1e-7 * len(setting.players))
-        if not setting.profile.remote and seconds <= PREPARE_SECONDS:
-            BinSampler(setting, samples, kernel_width(setting, options))
+        seconds = samples * (context.profile.seconds_per_row + 1e-7 * len(context.players))
+        if not context.profile.remote and seconds <= PREPARE_SECONDS:
+            BinSampler(context, samples, kernel_width(context, options))
 
     def explain(
-        self, setting: Setting, options: LimeOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: LimeOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
-        samples, width = sample_count(setting, options), kernel_width(setting, options)
+        samples, width = sample_count(context, options), kernel_width(context, options)
         sampler = (
-            BinSampler(setting, samples, width)
+            BinSampler(context, samples, width)
             if options.neighborhood == "bins"
-            else GaussianSampler(setting, options, samples, width)
+            else GaussianSampler(context, options, samples, width)
         )
-        predictions = setting.model.score_rows(rows, setting.units)
+        predictions = context.model.score_rows(rows, context.units)
         fits, annotations, warnings = [], [], []
         for row, wanted in zip(rows, outputs, strict=True):
             around = sampler.around(row, wanted)
@@ -101,7 +101,7 @@ class Lime(RowMethod[LimeOptions]):
             exact=np.zeros(len(rows), dtype=bool),
             stderr=np.array([fit.stderr for fit in fits]),
             diagnostics=[fit.diagnostics for fit in fits],
-            annotations=[] if setting.profile.schema.tensor_shape else annotations,
+            annotations=[] if context.profile.schema.tensor_shape else annotations,
             warnings=warnings,
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
-from whyserve.core.method import Scope, Setting
+from whyserve.core.method import Context, Scope
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.lime.binning import PlayerBins
 from whyserve.methods.lime.conditions import Wording
@@ -36,7 +36,7 @@ class Binning(list[PlayerBins]):
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class BinSample:
     bins: NDArray[Any]  # (players, samples)
     scores: Floats  # (samples, all outputs)
     rows: Floats  # (samples, width), or none if they aren't kept
@@ -49,15 +49,15 @@ class Sample:
 class BinSampler:
     """The neighbours don't depend on the row, so they are scored once and only reweighted."""
 
-    def __init__(self, setting: Setting, samples: int, width: float) -> None:
-        self._setting, self._samples, self._width = setting, samples, width
-        self._binning = setting.model.prepared(("lime bins", setting.key), self._make_bins)
+    def __init__(self, context: Context, samples: int, width: float) -> None:
+        self._context, self._samples, self._width = context, samples, width
+        self._binning = context.model.prepared(("lime bins", context.key), self._make_bins)
         self._shared = self._sample(samples, keep_rows=False)
 
     def around(self, row: Floats, outputs: Ints) -> Neighborhood:
         own, shares = map(np.array, zip(*(bins.find(row) for bins in self._binning), strict=True))
         same = _in_own_bins(self._shared, own)
-        wording = Wording(self._setting, row)
+        wording = Wording(self._context, row)
         conditions = [bins.describe(wording, row) for bins in self._binning]
         contrasts = self._contrasts(row, outputs, own, shares)
         return Neighborhood(
@@ -99,11 +99,11 @@ class BinSampler:
         self, row: Floats, players: Ints, own: Ints, inward: Bools, places: Ints
     ) -> Iterator[tuple[int, Floats]]:
         """For each player, the scores of these anchors with it moved into or out of its bin."""
-        setting, anchors = self._setting, self._anchors.rows[places]
-        rng, each = np.random.default_rng([setting.seed, REPLICATES]), len(places) // REPLICATES
+        context, anchors = self._context, self._anchors.rows[places]
+        rng, each = np.random.default_rng([context.seed, REPLICATES]), len(places) // REPLICATES
         strata = rng.permuted(np.tile(np.arange(each), (REPLICATES, 1)), axis=1).ravel()
         points = (strata + rng.random(len(places))) / each
-        for batch in batches(len(players), len(places) * max(len(row), len(setting.model.outputs))):
+        for batch in batches(len(players), len(places) * max(len(row), len(context.model.outputs))):
             moved = np.tile(anchors, (len(players[batch]), 1, 1))
             for rows, player in zip(moved, players[batch], strict=True):
                 bins = self._binning[player]
@@ -111,40 +111,40 @@ class BinSampler:
                     rows[:, bins.positions] = row[bins.positions]
                 else:
                     confined = bins.confine(points, own[player], inside=inward[player])
-                    rows[:, bins.positions] = bins.draw(setting.population, confined)[1]
-            scores = setting.model.score_rows(moved.reshape(-1, len(row)), setting.units)
+                    rows[:, bins.positions] = bins.draw(context.population, confined)[1]
+            scores = context.model.score_rows(moved.reshape(-1, len(row)), context.units)
             yield from zip(players[batch], np.split(scores, len(moved)), strict=True)
 
     @cached_property
-    def _anchors(self) -> Sample:
+    def _anchors(self) -> BinSample:
         return self._sample(MOST_PAIRS, keep_rows=True)
 
     def _make_bins(self) -> Binning:
-        setting, players = self._setting, self._setting.players
+        context, players = self._context, self._context.players
         return Binning(
-            PlayerBins(setting.population, players.positions(at), setting.profile.schema.discrete)
+            PlayerBins(context.population, players.positions(at), context.profile.schema.discrete)
             for at in range(len(players))
         )
 
-    def _sample(self, samples: int, *, keep_rows: bool) -> Sample:
-        key = ("lime sample", self._setting.key, self._setting.seed, samples, keep_rows)
-        return self._setting.model.prepared(key, lambda: self._draw(samples, keep_rows))
+    def _sample(self, samples: int, *, keep_rows: bool) -> BinSample:
+        key = ("lime sample", self._context.key, self._context.seed, samples, keep_rows)
+        return self._context.model.prepared(key, lambda: self._draw(samples, keep_rows))
 
-    def _draw(self, samples: int, keep_rows: bool) -> Sample:
-        setting, width = self._setting, self._setting.profile.schema.width
+    def _draw(self, samples: int, keep_rows: bool) -> BinSample:
+        context, width = self._context, self._context.profile.schema.width
         dtype = np.min_scalar_type(max(bins.count for bins in self._binning))
         drawn = np.empty((len(self._binning), samples), dtype)
-        scores = np.empty((samples, len(setting.model.outputs)))
+        scores = np.empty((samples, len(context.model.outputs)))
         rows = np.empty((samples * keep_rows, width))
-        for place, uniform in uniform_points(setting, samples):
+        for place, uniform in uniform_points(context, samples):
             columns = np.empty((width, uniform.shape[1]))
             for player, (bins, points) in enumerate(zip(self._binning, uniform, strict=True)):
-                drawn[player, place], values = bins.draw(setting.population, points)
+                drawn[player, place], values = bins.draw(context.population, points)
                 columns[bins.positions] = values.T
-            scores[place] = setting.model.score_rows(np.ascontiguousarray(columns.T), setting.units)
+            scores[place] = context.model.score_rows(np.ascontiguousarray(columns.T), context.units)
             if keep_rows:
                 rows[place] = columns.T
-        return Sample(drawn, scores, rows)
+        return BinSample(drawn, scores, rows)
 
 
 def most_pairs(scope: Scope, samples: int) -> int:
@@ -156,7 +156,7 @@ def _pair_budget(samples: int) -> int:
     return samples // 8
 
 
-def _in_own_bins(sample: Sample, own: Ints) -> Bools:
+def _in_own_bins(sample: BinSample, own: Ints) -> Bools:
     return sample.bins == own.astype(sample.bins.dtype)[:, None]
 
 

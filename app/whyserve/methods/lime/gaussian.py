@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.game import Game
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 from whyserve.methods.lime.conditions import Wording, all_of
 from whyserve.methods.lime.neighborhood import Contrasts, Neighborhood, kernel, uniform_points
 from whyserve.methods.lime.options import LimeOptions
@@ -14,30 +14,30 @@ from whyserve.methods.lime.options import LimeOptions
 class GaussianSampler:
     """A group's members take the same step. Categories and gaps can't step, and stay put."""
 
-    def __init__(self, setting: Setting, options: LimeOptions, samples: int, width: float) -> None:
-        self._setting, self._scale, self._width = setting, options.scale, width
-        model, schema = setting.model, setting.profile.schema
+    def __init__(self, context: Context, options: LimeOptions, samples: int, width: float) -> None:
+        self._context, self._scale, self._width = context, options.scale, width
+        model, schema = context.model, context.profile.schema
         self._noise = model.prepared(
-            ("lime noise", len(setting.players), setting.seed, samples),
-            lambda: _standard_normal(setting, samples),
+            ("lime noise", len(context.players), context.seed, samples),
+            lambda: _standard_normal(context, samples),
         )
         columns = [schema.column_at(position) for position in range(schema.width)]
-        deviations = model.prepared("lime deviations", lambda: _deviations(setting.sample))
+        deviations = model.prepared("lime deviations", lambda: _deviations(context.sample))
         is_date = np.array([column.kind == "datetime" for column in columns])
         self._units = np.where(is_date | options.standardize, deviations, 1.0)
         self._precision = np.where([column.is_float32 for column in columns], 1e-6, 1e-14)
 
     def around(self, row: Floats, outputs: Ints) -> Neighborhood:
-        setting, players = self._setting, self._setting.players
+        context, players = self._context, self._context.players
         steps_show = self._scale * self._units > self._precision * np.abs(row)  # false for a gap
-        stuck = players.total(np.where(setting.profile.schema.discrete | ~steps_show, 1.0, 0)) > 0
+        stuck = players.total(np.where(context.profile.schema.discrete | ~steps_show, 1.0, 0)) > 0
         offsets = self._noise * np.where(stuck, 0, self._scale).astype(np.float32)[:, None]
         scores = np.empty((offsets.shape[1], len(outputs)))
-        for batch in batches(len(scores), max(len(row), len(setting.model.outputs))):
+        for batch in batches(len(scores), max(len(row), len(context.model.outputs))):
             moved = row + np.multiply(offsets[players.of_position, batch].T, self._units, order="C")
-            scores[batch] = setting.model.score_rows(moved, setting.units)[:, outputs]
+            scores[batch] = context.model.score_rows(moved, context.units)[:, outputs]
         contrasts = self._contrasts(row, outputs, stuck)
-        wording = Wording(setting, row)
+        wording = Wording(context, row)
 
         def condition(player: int) -> str:
             members = players.positions(player).tolist()
@@ -68,7 +68,7 @@ class GaussianSampler:
         contrasts = Contrasts.of(stuck, len(outputs))
         if not stuck.any():
             return contrasts
-        game = Game(self._setting, row, outputs)
+        game = Game(self._context, row, outputs)
         for player in np.flatnonzero(stuck & game.differs.any(axis=0)):
             others = np.flatnonzero(game.differs[:, player])
             masks = np.broadcast_to(np.arange(len(stuck)) != player, (len(others), len(stuck)))
@@ -84,11 +84,11 @@ NO_SLOPE = (
 )
 
 
-def _standard_normal(setting: Setting, samples: int) -> NDArray[np.float32]:
+def _standard_normal(context: Context, samples: int) -> NDArray[np.float32]:
     from scipy.special import ndtri
 
-    noise = np.empty((len(setting.players), samples), np.float32)
-    for place, uniform in uniform_points(setting, samples):
+    noise = np.empty((len(context.players), samples), np.float32)
+    for place, uniform in uniform_points(context, samples):
         noise[:, place] = ndtri(uniform)
     return noise
 

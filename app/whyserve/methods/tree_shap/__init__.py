@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
-from whyserve.core.method import Attribution, Options, RowMethod, Scope, Setting
+from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.tree_shap.costs import predictions_per_row
 
 if TYPE_CHECKING:
@@ -37,20 +37,20 @@ class TreeShap(RowMethod[TreeShapOptions]):
         background_rows = len(scope.background) if options.variant == "interventional" else None
         return predictions_per_row(scope.profile.tree_size, len(scope.players), background_rows)
 
-    def prepare(self, setting: Setting) -> None:
-        _explainer(setting, interventional=True).prepare()
+    def prepare(self, context: Context) -> None:
+        _explainer(context, interventional=True).prepare()
 
     def explain(
-        self, setting: Setting, options: TreeShapOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: TreeShapOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
-        model, interventional = setting.model, options.variant == "interventional"
-        explainer = _explainer(setting, interventional)
-        values = np.empty((*outputs.shape, len(setting.players)))
+        model, interventional = context.model, options.variant == "interventional"
+        explainer = _explainer(context, interventional)
+        values = np.empty((*outputs.shape, len(context.players)))
         # The model's own predictions, so that the residual checks the parsed trees on every row.
         predictions = np.empty((len(rows), len(model.outputs)))
         for batch in batches(len(rows), max(len(model.encoding.source), values[:1].size)):
             encoded = model.encode(rows[batch])
-            predictions[batch] = model.score(encoded, setting.units)
+            predictions[batch] = model.score(encoded, context.units)
             values[batch] = explainer.explain(encoded, outputs[batch])
         return Attribution(
             values=values,
@@ -61,8 +61,8 @@ class TreeShap(RowMethod[TreeShapOptions]):
         )
 
 
-def _explainer(setting: Setting, interventional: bool) -> "Explainer":
+def _explainer(context: Context, interventional: bool) -> "Explainer":
     """The import compiles every kernel, or loads it from disk."""
     from whyserve.methods.tree_shap.explainer import Explainer
 
-    return Explainer(setting, interventional)
+    return Explainer(context, interventional)

@@ -10,7 +10,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.game import background_mean, encoded_background
-from whyserve.core.method import Setting
+from whyserve.core.method import Context
 from whyserve.core.trees import Trees
 from whyserve.methods.tree_shap.costs import BUDGET_SHARE
 from whyserve.methods.tree_shap.forest import Forest, forest_of
@@ -20,7 +20,7 @@ from whyserve.methods.tree_shap.layout import Layout, lay_out
 from whyserve.methods.tree_shap.look_up import Tables
 from whyserve.methods.tree_shap.path_dependent import walk_path_dependent
 from whyserve.methods.tree_shap.paths import Paths, trace_paths
-from whyserve.methods.tree_shap.plan import Plan, plan_tables
+from whyserve.methods.tree_shap.plan import TablePlan, plan_tables
 from whyserve.methods.tree_shap.tables import build_tables
 
 _ROWS_AT_ONCE = 1024
@@ -36,7 +36,7 @@ class _Structure:
         @lru_cache(_GROUPINGS_KEPT)
         def grouped(
             of_position: bytes, players: int
-        ) -> tuple[Paths, dict[tuple[int, int, bool], Plan]]:
+        ) -> tuple[Paths, dict[tuple[int, int, bool], TablePlan]]:
             player_of_column = np.frombuffer(of_position, dtype=np.intp)[source]
             return trace_paths(layout, player_of_column, players), {}
 
@@ -53,23 +53,23 @@ class _NotYet(Exception):
 class Explainer:
     """Cheap to make: all that is slow is kept with the model."""
 
-    def __init__(self, setting: Setting, interventional: bool) -> None:
-        model, players, trees = setting.model, setting.players, setting.model.trees
+    def __init__(self, context: Context, interventional: bool) -> None:
+        model, players, trees = context.model, context.players, context.model.trees
         assert trees is not None
-        self._setting, self._model, self._trees = setting, model, trees
+        self._context, self._model, self._trees = context, model, trees
         self._interventional = interventional
         if (structure := _STRUCTURES.get(trees)) is None:
             structure = _STRUCTURES[trees] = _Structure(lay_out(trees), model.encoding.source)
         grouping = players.of_position.tobytes()
         self._paths, self._plans = structure.grouped(grouping, len(players))
         self._conditions = self._paths.layout.conditions
-        self._game = setting.key if interventional else grouping
+        self._game = context.key if interventional else grouping
 
     def base_values(self) -> Floats:
         """Each output's mean over the background, or over the training data by cover."""
         if not self._interventional:
             return self._paths.layout.expectation
-        return background_mean(self._setting)
+        return background_mean(self._context)
 
     def prepare(self) -> None:
         self.base_values()
@@ -111,11 +111,11 @@ class Explainer:
             return
         for background, count in self._background_failures():
             walk_interventional(self._paths, forest, failures, background, count, values)
-        values /= len(self._setting.background)
+        values /= len(self._context.background)
 
     def _background_failures(self) -> Iterator[tuple[Failures, int]]:
         """The background in parts of one walk each, kept if all of them are small together."""
-        background = encoded_background(self._setting)
+        background = encoded_background(self._context)
         size = self._conditions.bytes_per_word * len(background) / LANES
         keep = size < self._model.prepared_bytes / 8
         for start in range(0, len(background), BACKGROUND_ROWS):
@@ -124,7 +124,7 @@ class Explainer:
             key = ("tree failures", self._game, start)
             yield self._model.prepared(key, find) if keep else find(), len(part)
 
-    def _plan(self, score: int) -> Plan:
+    def _plan(self, score: int) -> TablePlan:
         share = BUDGET_SHARE[self._interventional] / len(self._trees.base)
         budget = int(share * self._model.prepared_bytes)
         key = (score, budget, self._interventional)
@@ -133,7 +133,7 @@ class Explainer:
             self._plans[key] = plan_tables(self._paths, forest, budget, self._interventional)
         return self._plans[key]
 
-    def _tables(self, score: int, plan: Plan, rows: float) -> Tables | None:
+    def _tables(self, score: int, plan: TablePlan, rows: float) -> Tables | None:
         """Tables are built once walking has cost as much as building them would.
 
         So a background that is used once never pays more than twice its best price.
@@ -143,7 +143,7 @@ class Explainer:
         key = ("tree tables", self._interventional, self._game, score)
 
         def build() -> Tables:
-            background = encoded_background(self._setting) if self._interventional else None
+            background = encoded_background(self._context) if self._interventional else None
             walked = self._model.prepared(("rows walked", key), lambda: np.zeros(1))
             walked += rows
             if walked[0] < plan.rows_to_repay(None if background is None else len(background)):

@@ -15,7 +15,7 @@ _NODES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class TablePlan:
     forest: Forest
     with_tables: Forest
     beyond_tables: Forest
@@ -28,7 +28,7 @@ class Plan:
         return build_time(nodes, self.table_bytes, background_rows) / walk
 
 
-def plan_tables(paths: Paths, forest: Forest, budget: int, interventional: bool) -> Plan:
+def plan_tables(paths: Paths, forest: Forest, budget: int, interventional: bool) -> TablePlan:
     """Spend the budget on the trees that save the most walking for each byte."""
     sizes = np.full(len(forest), np.inf)
     narrow = forest.distinct <= _MOST_PLAYERS
@@ -40,4 +40,4 @@ def plan_tables(paths: Paths, forest: Forest, budget: int, interventional: bool)
     order = np.argsort(price, kind="stable")
     chosen = price <= TABLE_BYTES_PER_NODE[interventional]
     chosen[order] &= np.cumsum(sizes[order]) <= min(budget, _MOST_BYTES)
-    return Plan(forest, forest.only(chosen), forest.only(~chosen), int(sizes[chosen].sum()))
+    return TablePlan(forest, forest.only(chosen), forest.only(~chosen), int(sizes[chosen].sum()))

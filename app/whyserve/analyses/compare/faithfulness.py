@@ -1,0 +1,119 @@
+"""How a comparison judges attributions: deletion curves and rank agreement. Runs in a worker."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats, Ints
+from whyserve.core.game import Game
+from whyserve.core.rows import Rows
+from whyserve.methods.intervals import widened_stderr
+from whyserve.pipeline.execute import computing, outputs_of
+from whyserve.pipeline.plan import Work
+
+MAX_STEPS = 32
+RANDOM_PAIRS = 5  # an order and its reverse, whose errors cancel in an additive model
+_RESOLUTION = 1e6  # sizes closer than one part in this of the largest are tied
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """The attributions of each compared method."""
+
+    array: Floats  # (rows, outputs, methods, players); NaN for a player that a method leaves out
+    signed: tuple[bool, ...]  # whether a method's sign says which way the prediction was pushed
+
+
+def masked_counts(players: int) -> Ints:
+    return np.linspace(0, players, min(players, MAX_STEPS) + 1).round().astype(np.intp)
+
+
+def deletion_curves(work: Work, rows: Rows, values: Values) -> Floats:
+    """Predictions (rows, outputs, orders, steps): each method's order, then each random pair."""
+    with computing(work, rows.unseen) as context:
+        outputs = outputs_of(work, context, rows.values)
+        return np.array(
+            [
+                _curves_of_row(Game(context, row, wanted), found, values.signed, context.rng(row))
+                for row, wanted, found in zip(rows.values, outputs, values.array, strict=True)
+            ]
+        )
+
+
+def _curves_of_row(
+    game: Game, values: Floats, signed: tuple[bool, ...], rng: np.random.Generator
+) -> Floats:
+    players = values.shape[-1]
+    places = np.array([rng.permutation(players) for _ in range(RANDOM_PAIRS)])
+    random = (_masking(game, places) + _masking(game, players - 1 - places)) / 2
+    direction = np.where(game.prediction >= game.base_value, 1.0, -1.0)[:, None, None]
+    support = np.where(np.array(signed)[:, None], direction * values, np.abs(values))
+    # Ties go in random order, so that the order of the columns helps no method.
+    orders = np.lexsort((np.broadcast_to(places[0], support.shape), -_rounded(support)))
+    own = [_masking(game, order.argsort())[output] for output, order in enumerate(orders)]
+    return np.concatenate([own, random], axis=1)
+
+
+def _masking(game: Game, places: Ints) -> Floats:
+    """Predictions (outputs, orders, steps). `places` gives each player's turn in each order."""
+    inner = masked_counts(places.shape[1])[1:-1]
+    curves = np.empty((len(game.prediction), len(places), len(inner) + 2))
+    curves[..., 0], curves[..., -1] = game.prediction[:, None], game.base_value[:, None]
+    for order, turns in enumerate(places):
+        curves[:, order, 1:-1] = game.values(turns >= inner[:, None]).T
+    return curves
+
+
+def judge(values: Values, curves: Floats, top: int) -> tuple[list[Any], dict[Any, Any]]:
+    """Each method's deletion and then the random one; and the agreement of each pair."""
+    count, players = values.array.shape[2:]
+    curves = curves.reshape(-1, *curves.shape[2:])
+    distances = curves - curves[..., -1:]
+    distances = (distances * np.where(distances[..., :1] >= 0, 1, -1)).mean(axis=0) + 0.0
+    areas = (distances[:, 1:] + distances[:, :-1]) / 2 @ np.diff(masked_counts(players)) / players
+    error = float(widened_stderr(areas[count:].var(ddof=1) / RANDOM_PAIRS, RANDOM_PAIRS - 1))
+    deletions = [
+        {
+            "predictions": curves[:, part].mean(axis=1).tolist(),
+            "curve": distances[part].mean(axis=0).tolist(),
+            "area": float(areas[part].mean()),
+            "stderr": None if part.start < count else error,
+        }
+        for part in [*(slice(at, at + 1) for at in range(count)), slice(count, None)]
+    ]
+    sizes = _rounded(np.abs(values.array)).reshape(-1, count, players)
+    pairs = combinations(range(count), 2)
+    return deletions, {(a, b): _agreement(sizes[:, a], sizes[:, b], top) for a, b in pairs}
+
+
+def _agreement(first: Floats, second: Floats, top: int) -> dict[str, float | None]:
+    """Of two arrays of sizes, (explanations, players), over the players that both rank."""
+    ranked = ~np.isnan(first + second).any(axis=0)
+    if not ranked.any():
+        return {"spearman": None, "top_overlap": None}
+    tables = [pd.DataFrame(sizes[:, ranked]) for sizes in (first, second)]
+    a, b = (table.rank(axis=1).to_numpy() - (ranked.sum() + 1) / 2 for table in tables)
+    spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
+    correlations = (a * b).sum(axis=1)[spread > 0] / spread[spread > 0]
+    top = min(top, int(ranked.sum()))
+    shared = np.minimum(*(_share_in_top(table, top) for table in tables)).sum(axis=1)
+    return {
+        "spearman": float(correlations.mean()) if len(correlations) else None,
+        "top_overlap": float(shared.mean() / top),
+    }
+
+
+def _share_in_top(sizes: pd.DataFrame, top: int) -> Floats:
+    """1 for a top player, else 0. Players tied for the last places share them."""
+    first = sizes.rank(axis=1, method="min", ascending=False).to_numpy()
+    last = sizes.rank(axis=1, method="max", ascending=False).to_numpy()
+    return ((top - first + 1) / (last - first + 1)).clip(0, 1)
+
+
+def _rounded(values: Floats) -> Floats:
+    """In steps of the largest along the last axis, so that float rounding breaks no tie."""
+    largest = np.abs(np.nan_to_num(values)).max(axis=-1, keepdims=True)
+    return (values / np.where(largest > 0, largest, 1) * _RESOLUTION).round()

@@ -1,0 +1,103 @@
+"""One method of a comparison, run through the path of /explain with a clock on it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+
+from whyserve.backends.cache import MemoryCache
+from whyserve.backends.pool import Workers
+from whyserve.core.arrays import Floats
+from whyserve.core.rows import Rows
+from whyserve.methods import METHODS
+from whyserve.pipeline.assemble import Assembly
+from whyserve.pipeline.execute import Computed, computing
+from whyserve.pipeline.finder import Found, RecordFinder
+from whyserve.pipeline.plan import Plan, Work
+from whyserve.pipeline.request import ExplainRequest
+
+T = TypeVar("T")
+
+_UNSIGNED = (
+    "These values are not contributions to the prediction, so their deletion curve masks "
+    "features by size alone. That puts it at a disadvantage."
+)
+_PARTIAL = (
+    "This method gives no value to some features. Its deletion curve masks them last, and its "
+    "agreement leaves them out."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    fields: dict[str, Any]  # of a `ComparedMethod`, but for its deletion
+    values: Floats  # (rows, outputs, players)
+    signed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class MethodRun:
+    label: str
+    request: ExplainRequest
+    plan: Plan
+
+    async def run(self, workers: Workers, rows: Rows) -> Run:
+        meter = _Meter(workers)
+        records = await RecordFinder(MemoryCache(0, 1), meter).for_rows(self.plan, rows, fresh=True)
+        return await asyncio.to_thread(self._assemble, records, meter)
+
+    def _assemble(self, records: list[Found], meter: _Meter) -> Run:
+        result = Assembly(self.plan, self.request).add(records).result((), stored=True)
+        explanations = orjson.loads(orjson.dumps(result["explanations"]))
+        # From the records, since the result lists only the top ones.
+        by_row = (orjson.loads(found.record)["explanations"] for found in records)
+        values = np.array([[self._values(e["attributions"]) for e in row] for row in by_row])
+        signed = explanations[0]["base_value"] is not None
+        warnings = [text for text in result["warnings"] if text not in self.plan.warnings]
+        warnings += [_UNSIGNED] * (not signed) + [_PARTIAL] * bool(np.isnan(values).any())
+        fields = {name: result[name] for name in ("method", "options", "details")} | {
+            "seconds": meter.seconds,
+            "evaluations": meter.evaluations,
+            "explanations": explanations,
+            "warnings": warnings,
+        }
+        return Run({"label": self.label} | fields, values, signed)
+
+    def _values(self, attributions: list[dict[str, Any]]) -> Floats:
+        if "elements" in attributions[0]:
+            return np.ravel(attributions[0]["elements"])
+        by_name = {entry["feature"]: entry["attribution"] for entry in attributions}
+        return np.array([by_name.get(name, np.nan) for name in self.plan.scope.players.names])
+
+
+class _Meter:
+    """Workers that add up what their calls of `execute` cost, without the wait for a turn."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self.size = workers.size
+        self.seconds, self.evaluations = 0.0, 0
+
+    def has_room(self, max_waiting: float) -> bool:
+        return self._workers.has_room(max_waiting)
+
+    async def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        computed: Any
+        computed, seconds = await self._workers.run(_timed, function, *arguments)
+        self.seconds += seconds
+        self.evaluations += computed.evaluations
+        return computed
+
+
+def _timed(execute: Callable[..., Computed], work: Work, *inputs: Any) -> tuple[Computed, float]:
+    """Loading and preparing are paid once for a model, so they are off the clock."""
+    with computing(work, {}) as context:
+        METHODS[work.method].prepare(context)
+    start = time.perf_counter()
+    return execute(work, *inputs), time.perf_counter() - start

@@ -1,0 +1,1 @@
+"""Lower a network to the neutral graph of `core/network.py`."""

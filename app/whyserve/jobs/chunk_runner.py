@@ -1,0 +1,162 @@
+"""Run chunks one at a time, each under a lease, in a process that serves nothing else."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+import numpy as np
+import orjson
+
+from whyserve.backends.cache import Cache
+from whyserve.backends.pool import ProcessPool
+from whyserve.core.errors import InvalidInput, TimedOut, Unavailable, WhyserveError
+from whyserve.jobs import inputs
+from whyserve.jobs.folder import JobFolder, JobRecord
+from whyserve.jobs.schedule import Lease, Schedule
+from whyserve.jobs.scheduler import Scheduler
+from whyserve.pipeline.assemble import Assembly, with_importances
+from whyserve.pipeline.execute import prepare
+from whyserve.pipeline.pipeline import Pipeline
+from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.request import ExplainRequest
+from whyserve.registry import Registry
+from whyserve.registry.files import storing
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+DATASET_VALUES = 8_000_000  # a dataset method holds its rows at once
+
+_HEARTBEAT_SECONDS = 0.5
+_NICENESS = 5  # /explain goes first where they share cores
+_SLOWER_THAN_ESTIMATED = 10
+_LOADING_SECONDS = 60  # more than a chunk's own limit
+
+
+class ChunkRunner:
+    def __init__(self, scheduler: Scheduler, registry: Registry, cache: Cache) -> None:
+        self._scheduler = scheduler
+        self.pool = ProcessPool(1, _NICENESS)
+        self._pipeline = Pipeline(registry, cache, self.pool)
+        self._loaded: tuple[int, bytes] | None = None
+
+    async def run(self, job_id: str, chunk: int) -> None:
+        """Whatever goes wrong here, the lease runs out and the chunk is sent again."""
+        try:
+            await self._run_under_lease(self._scheduler.folder(job_id), chunk)
+            await asyncio.to_thread(self._scheduler.advance, job_id)
+        except WhyserveError as error:
+            log.warning("Job %s could not be updated: %s", job_id, error.code)
+
+    async def _run_under_lease(self, folder: JobFolder, chunk: int) -> None:
+        holder, seconds = uuid.uuid4().hex, self._scheduler.settings.job_lease_s
+
+        async def update(change: Callable[[Schedule, float], T]) -> T | None:
+            return await asyncio.to_thread(self._scheduler.store.update, folder.id, change)
+
+        def claim(schedule: Schedule, now: float) -> Lease | None:
+            return schedule.claim(chunk, holder, now + seconds)
+
+        if (lease := await update(claim)) is None:
+            return
+        work = asyncio.create_task(self._compute_in_time(folder, chunk, lease.failures))
+        try:
+            while (await asyncio.wait([work], timeout=_HEARTBEAT_SECONDS))[1]:
+                with suppress(Unavailable):  # the work is still good while the store is down
+                    if await update(claim) is None:
+                        return  # cancelled, or given to another worker
+        except asyncio.CancelledError:
+            with suppress(Unavailable):
+                await update(lambda schedule, now: schedule.give_back(chunk, holder, now))
+            raise
+        finally:
+            work.cancel()
+        if (error := work.result()) is None:
+            await update(lambda schedule, _: schedule.complete(chunk))
+        elif isinstance(error, InvalidInput):
+            await update(lambda schedule, _: schedule.abort(error))
+        else:
+            log.warning("Chunk %d of job %s failed: %s", chunk, folder.id, error.code)
+            await update(lambda schedule, now: schedule.fail(chunk, holder, error, now))
+
+    async def _compute_in_time(
+        self, folder: JobFolder, chunk: int, failures: int
+    ) -> WhyserveError | None:
+        try:
+            if folder.has_chunk(chunk):
+                return None
+            with storing("The job's result"):
+                folder.mark_started()
+            job, span = folder.job, folder.job.span(chunk)
+            request = ExplainRequest.model_validate(job.head["request"])
+            if request.instances is not None and inputs.has_labels(folder.inputs):
+                request.labels = []  # planning must know that there are some
+            plan, base = self._pipeline.plan(request), self._scheduler.settings.job_chunk_timeout_s
+            async with _within(base + _LOADING_SECONDS, "load"):
+                await self._load(plan)
+            seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
+            async with _within(seconds, f"answer for rows {span[0]:,} to {span[-1]:,}"):
+                loaded, self._loaded = self._loaded, None  # stopped work takes its process along
+                lines = await self._compute(folder, chunk, plan, request)
+                self._loaded = loaded
+            with storing("The job's result"):
+                await asyncio.to_thread(folder.write_chunk, chunk, lines)
+        except WhyserveError as error:
+            return error
+        except Exception as error:
+            log.exception("Unexpected error in job %s", folder.id)
+            detail = f"The worker failed with {type(error).__name__}. Its log says where."
+            return Unavailable(detail, code="worker_failed")
+        return None
+
+    async def _load(self, plan: Plan) -> None:
+        """Timed apart, or a slow load would be killed and begun again for ever."""
+        if self._loaded != (self.pool.deaths, plan.key):
+            await self.pool.run(prepare, plan.work)
+            self._loaded = (self.pool.deaths, plan.key)
+
+    async def _compute(
+        self, folder: JobFolder, chunk: int, plan: Plan, request: ExplainRequest
+    ) -> list[bytes]:
+        """A dataset method's result; or a tally, and then a line for each row."""
+        job, records = folder.job, self._pipeline.records
+        with folder.reading():
+            rows, labels = await asyncio.to_thread(
+                inputs.load, folder.inputs, plan.version.profile, job.rows, _which(job, plan, chunk)
+            )
+        if job.is_dataset:
+            measured = await records.for_dataset(plan, rows, labels, job.fresh)
+            return [orjson.dumps(with_importances(job.head, measured))]
+        first = job.span(chunk)[0]
+        found = await records.for_rows(plan, rows, job.fresh, first)
+        assembly = await asyncio.to_thread(Assembly(plan, request).add, found, first)
+        tally = orjson.dumps(vars(assembly.tally), option=orjson.OPT_SERIALIZE_NUMPY)
+        return [tally, *map(b"\t".join, assembly.rows)]
+
+
+@asynccontextmanager
+async def _within(seconds: float, task: str) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise TimedOut(
+            f"The model didn't {task} in {seconds:.0f} s. "
+            "If it is only slow, raise WHYSERVE_JOB_CHUNK_TIMEOUT_S."
+        ) from None
+
+
+def most_dataset_rows(plan: Plan) -> int:
+    return max(1, DATASET_VALUES // plan.version.profile.schema.width)
+
+
+def _which(job: JobRecord, plan: Plan, chunk: int) -> np.ndarray:
+    if job.is_dataset and job.rows > (most := most_dataset_rows(plan)):
+        return np.sort(np.random.default_rng(plan.work.seed).choice(job.rows, most, replace=False))
+    return np.array(job.span(chunk))

@@ -1,0 +1,190 @@
+"""What a server does with jobs: accept them, answer for them, and keep them moving."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+import shutil
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from whyserve.backends.cache import Cache
+from whyserve.core.arrays import digest
+from whyserve.core.errors import Conflict, NotFound, Unavailable, WhyserveError
+from whyserve.jobs.chunk_runner import ChunkRunner
+from whyserve.jobs.folder import Ending, JobFolder
+from whyserve.jobs.intake import JobSubmission, write_job
+from whyserve.jobs.local import LocalEngine
+from whyserve.jobs.schedule import Schedule
+from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
+from whyserve.jobs.stores import RedisStore, SqliteStore
+from whyserve.pipeline.pipeline import Pipeline
+from whyserve.registry.files import flush_to_disk, storing
+from whyserve.settings import Settings
+from whyserve.telemetry import metrics
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.5
+_TICKS_PER_SWEEP = 6
+_INTAKES_AT_ONCE = 2
+
+
+class JobService:
+    def __init__(self, settings: Settings, pipeline: Pipeline, cache: Cache) -> None:
+        self._settings = settings
+        self._pipeline = pipeline
+        self._cache = cache
+        self._scheduler = _scheduler_for(settings)
+        self._intakes = asyncio.Semaphore(_INTAKES_AT_ONCE)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        scheduler = self._scheduler
+        async with AsyncExitStack() as stack:
+            if isinstance(engine := scheduler.engine, LocalEngine):
+                await stack.enter_async_context(
+                    engine.running(
+                        lambda: ChunkRunner(scheduler, self._pipeline.registry, self._cache)
+                    )
+                )
+            stack.callback(asyncio.create_task(self._keep_moving()).cancel)
+            yield
+
+    async def accept(self, submission: JobSubmission) -> JobFolder:
+        key = submission.idempotency_key
+        named = key and digest(submission.owner.encode(), key.encode()).hex()[:32]
+        folder = self._scheduler.folder(named or uuid.uuid4().hex)
+        submission_digest = await asyncio.to_thread(submission.digest) if key else ""
+        if not folder.exists():
+            plan = self._pipeline.plan(submission.request)
+            await asyncio.to_thread(self._check_room)
+            async with self._intakes:
+                with storing("The job"), self._pipeline.registry.staging() as staging:
+                    await write_job(staging / "job", plan, submission, submission_digest)
+                    await asyncio.to_thread(self._record, staging / "job", folder)
+        if folder.job.digest != submission_digest:
+            raise Conflict(
+                "This Idempotency-Key was used for a different job. Send a new key.",
+                code="idempotency_key_reused",
+            )
+        return folder
+
+    def find(self, job_id: str, owner: str | None) -> JobFolder:
+        """`owner` is None for an admin. Another's job looks the same as none."""
+        if JOB_ID.fullmatch(job_id):
+            folder = self._scheduler.folder(job_id)
+            if folder.exists() and owner in (None, folder.job.owner):
+                return folder
+        days = self._settings.job_retention_s / 86_400
+        raise NotFound(
+            f"This key has no such job. A job is kept for {days:.3g} days after it ends.",
+            code="job_not_found",
+        )
+
+    def status(self, folder: JobFolder) -> dict[str, Any]:
+        job, done = folder.job, folder.rows_done()
+        state = "running" if folder.has_started() else "queued"
+        ending = folder.ending() or self._late_ending(folder, done)
+        return {
+            "id": folder.id,
+            "status": ending.status if ending else state,
+            "progress": {"done": ending.done if ending else done, "total": job.rows},
+            "model": job.head["model"],
+            "method": job.head["method"],
+            "created_at": _moment(job.created_at),
+            "finished_at": ending and _moment(ending.at),
+            "expires_at": ending and _moment(ending.at + self._settings.job_retention_s),
+            "error": ending and ending.error,
+        }
+
+    def cancel(self, folder: JobFolder) -> None:
+        """A job that has ended stays as it is. Workers stop at their next heartbeat."""
+        with storing("The cancellation"):
+            folder.end(Ending(status="cancelled", done=folder.rows_done()))
+        with suppress(Unavailable):
+            self._scheduler.advance(folder.id)
+
+    def check_unused(self, model_id: str, version: int) -> None:
+        for folder in self._scheduler.unfinished():
+            model = folder.job.head["model"]
+            if (model["id"], model["version"]) == (model_id, version):
+                raise Conflict(
+                    f"Job {folder.id} is using this version. Wait for it, or cancel it.",
+                    code="version_in_use",
+                )
+
+    def capacity(self) -> int:
+        try:
+            return self._scheduler.engine.capacity()
+        except Unavailable:
+            return 0
+
+    def _check_room(self) -> None:
+        if len(self._scheduler.store.ids()) >= self._settings.max_jobs:
+            raise Unavailable(
+                f"{self._settings.max_jobs} jobs are unfinished, which is the limit (--max-jobs).",
+                code="overloaded",
+                retry_after=5,
+            )
+
+    def _record(self, built: Path, folder: JobFolder) -> None:
+        self._check_room()
+        folder.path.parent.mkdir(exist_ok=True)
+        try:
+            built.rename(folder.path)
+        except OSError:
+            if folder.exists():  # a repeat with the same key got there first
+                return
+            raise
+        try:
+            flush_to_disk(folder.path, folder.path.parent)
+            self._scheduler.store.add(folder.id, Schedule(chunks=folder.job.chunks))
+        except (Unavailable, OSError):
+            shutil.rmtree(folder.path)
+            raise
+        with suppress(Unavailable):
+            self._scheduler.advance(folder.id)
+
+    def _late_ending(self, folder: JobFolder, done: int) -> Ending | None:
+        """A failure is written before it is shown. On a full disk, only the schedule has it."""
+        failure = None
+        with suppress(Unavailable):
+            if error := self._scheduler.store.update(folder.id, lambda schedule, _: schedule.error):
+                failure = Ending(status="failed", done=done, error=error)
+                self._scheduler.advance(folder.id)
+        return folder.ending() or failure  # a schedule is removed only once its ending is written
+
+    async def _keep_moving(self) -> None:
+        trouble = None
+        for tick in itertools.count():
+            try:
+                if tick % _TICKS_PER_SWEEP == 0:
+                    await asyncio.to_thread(self._scheduler.sweep)
+                metrics.ACTIVE_JOBS.set(await asyncio.to_thread(self._scheduler.advance_all))
+                trouble = None
+            except Exception as error:
+                if trouble is not type(error):
+                    expected = isinstance(error, WhyserveError)
+                    log.warning("Jobs are held up: %s", error, exc_info=not expected)
+                trouble = type(error)
+            await asyncio.sleep(_TICK_SECONDS)
+
+
+def _scheduler_for(settings: Settings) -> Scheduler:
+    if not settings.redis_url:
+        store = SqliteStore(jobs_folder(settings))
+        return Scheduler(settings, store, LocalEngine(settings.workers))
+    from whyserve.jobs.celery_engine import CeleryEngine
+
+    shared = RedisStore(settings.redis_url, jobs_folder(settings))
+    return Scheduler(settings, shared, CeleryEngine(settings.redis_url, shared))
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

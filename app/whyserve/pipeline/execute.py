@@ -1,0 +1,116 @@
+"""What runs in a worker: load the model, run the method, return records."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from cachetools import LRUCache
+
+from whyserve.core.arrays import Floats, Ints
+from whyserve.core.columns import Unseen, knowing
+from whyserve.core.method import Context, DatasetMethod, RowMethod, Scope
+from whyserve.core.rows import Rows
+from whyserve.core.schema import Players
+from whyserve.methods import METHODS
+from whyserve.pipeline.plan import Work, players_for
+from whyserve.registry.data import DEFAULT_BACKGROUND
+from whyserve.registry.loading import LoadedModel, default_context, load
+from whyserve.registry.version import ModelVersion
+from whyserve.results.records import dataset_record, row_records
+from whyserve.settings import WorkerSettings
+
+_PLAYERS: WeakKeyDictionary[Work, Players] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Computed:
+    records: list[bytes]
+    evaluations: int  # rows that the model scored
+
+
+def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
+    """One record for each row; or, for a dataset method, one for them all."""
+    method = METHODS[work.method]
+    options = method.options.model_validate(work.options)
+    with computing(work, rows.unseen) as context:
+        before = context.model.evaluations
+        if isinstance(method, RowMethod):
+            outputs = outputs_of(work, context, rows.values)
+            found = method.explain(context, options, rows.values, outputs)
+            records = row_records(context, method, rows.values, outputs, found)
+        else:
+            assert isinstance(method, DatasetMethod)
+            named = None if work.outputs is None else np.array(work.outputs)
+            measured = method.measure(context, options, rows.values, labels, named)
+            records = [dataset_record(context, measured)]
+        return Computed(records, context.model.evaluations - before)
+
+
+@contextmanager
+def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
+    """The context for some work. A remote model must be unchanged before and after it."""
+    loaded = _loaded(work.model_id, work.version, work.folder, work.fingerprint)
+    version, method = loaded.version, METHODS[work.method]
+    loaded.require(method.needs)
+    background = work.background
+    if isinstance(background, str):
+        background = Rows(version.rows.backgrounds[background])
+    if (players := _PLAYERS.get(work)) is None:
+        players = _PLAYERS[work] = players_for(version.profile.schema, work.groups, method)
+    scope = Scope(version.profile, work.units, players, background.values, work.seed)
+    if version.profile.remote:
+        loaded.check_unchanged()
+    with knowing(version.manifest.unseen | background.unseen | unseen):
+        yield loaded.context(scope, work.scope_key, work.background == DEFAULT_BACKGROUND)
+    if version.profile.remote:
+        loaded.check_unchanged()
+
+
+def outputs_of(work: Work, context: Context, rows: Floats) -> Ints:
+    """The outputs to explain for each row, shape (rows, k)."""
+    if work.outputs is not None:
+        return np.array([work.outputs] * len(rows), dtype=np.intp)
+    return context.model.score_rows(rows, context.model.units[0]).argmax(axis=1)[:, None]
+
+
+def check_unchanged(work: Work) -> None:
+    _loaded(work.model_id, work.version, work.folder, work.fingerprint).check_unchanged()
+
+
+def prepare(work: Work) -> None:
+    with computing(work, {}) as context:
+        METHODS[work.method].prepare(context)
+
+
+def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
+    """Load a model and prepare its methods, so that its first request waits for neither."""
+    loaded = _loaded(model_id, version, folder, fingerprint)
+    context = default_context(loaded)
+    with knowing(loaded.version.manifest.unseen):
+        for method in reversed(METHODS.values()):  # the exact ones last, as the last to be evicted
+            if method.refusal(context, method.options()) is None:
+                loaded.require(method.needs)
+                method.prepare(context)
+
+
+@cache
+def _models() -> LRUCache[tuple[str, str], LoadedModel]:
+    return LRUCache(WorkerSettings().max_models)
+
+
+def _loaded(model_id: str, number: int, folder: str, fingerprint: str) -> LoadedModel:
+    models = _models()
+    if (loaded := models.get((folder, fingerprint))) is None:
+        version = ModelVersion.read(model_id, number, Path(folder))
+        evicts = len(models) == models.maxsize
+        loaded = models[folder, fingerprint] = load(version, WorkerSettings().table_mb * 2**20)
+        if evicts:
+            gc.collect()  # a model refers to itself, so only a collection frees its tables
+    return loaded

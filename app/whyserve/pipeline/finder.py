@@ -1,0 +1,170 @@
+"""Find each row's record: in the cache, in a request under way, or by computing it."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from whyserve.backends.cache import Cache
+from whyserve.backends.pool import Workers
+from whyserve.core.arrays import Floats, digest
+from whyserve.core.errors import InvalidInput, Unavailable
+from whyserve.core.rows import Rows
+from whyserve.pipeline.execute import check_unchanged, execute
+from whyserve.pipeline.plan import Plan
+from whyserve.telemetry import metrics
+
+# Short chunks keep finished rows cached past a timeout, and let other requests in between.
+CHUNK_SECONDS = 0.25
+_CHUNK_VALUES = 50_000
+_SECONDS_PER_VALUE = 1.5e-6  # to turn one attribution into JSON
+_WORTH_SPLITTING_SECONDS = 0.004
+
+Entries = dict[bytes, bytes]
+
+
+class Found(NamedTuple):
+    record: bytes
+    cached: bool
+
+
+def seconds_per_row(plan: Plan) -> float:
+    model_seconds = plan.cost * plan.version.profile.seconds_per_row
+    return model_seconds + plan.values_per_row * _SECONDS_PER_VALUE
+
+
+def rows_per_chunk(plan: Plan, seconds: float = CHUNK_SECONDS) -> int:
+    return max(1, min(int(seconds / seconds_per_row(plan)), _CHUNK_VALUES // plan.values_per_row))
+
+
+def renumbered(error: InvalidInput, first_instance: int) -> InvalidInput:
+    """An error about one part of a table, with its rows counted from the table's start."""
+    for fault in error.errors:
+        match fault["loc"]:
+            case ["instances" | "labels", int(row), *_]:
+                fault["loc"][1] = row + first_instance
+    return InvalidInput.of(error.errors, error.code) if error.errors else error
+
+
+class RecordFinder:
+    def __init__(self, cache: Cache, workers: Workers, max_queue: float = math.inf) -> None:
+        self._cache = cache
+        self._workers = workers
+        self._max_queue = max_queue
+        self._in_flight: dict[bytes, asyncio.Future[Entries]] = {}
+
+    async def for_rows(
+        self, plan: Plan, rows: Rows, fresh: bool = False, first_instance: int = 0
+    ) -> list[Found]:
+        """`first_instance` is the number by which an error names the first of these rows."""
+        keys = [hashlib.sha256(plan.key + row.tobytes()).digest() for row in rows.values]
+
+        def chunks(missing: list[int]) -> Iterator[tuple[list[int], Rows, None]]:
+            size = rows_per_chunk(plan)
+            if len(missing) * seconds_per_row(plan) > _WORTH_SPLITTING_SECONDS:
+                size = min(size, math.ceil(len(missing) / self._workers.size))
+            for start in range(0, len(missing), size):
+                part = missing[start : start + size]
+                yield part, rows if len(part) == len(rows) else rows.take(part), None
+
+        try:
+            return await self._find(plan, keys, chunks, fresh)
+        except InvalidInput as error:
+            raise renumbered(error, first_instance) from None
+
+    async def for_dataset(
+        self, plan: Plan, rows: Rows, labels: Floats | None, fresh: bool = False
+    ) -> Found:
+        key = digest(plan.key, rows.values.tobytes(), b"" if labels is None else labels.tobytes())
+        return (await self._find(plan, [key], lambda _: iter([([0], rows, labels)]), fresh))[0]
+
+    def admit(self) -> None:
+        """Refuse new work while the queue is full. Work that was admitted is never dropped."""
+        if not self._workers.has_room(self._max_queue):
+            raise Unavailable("The queue is full. Try again shortly.", code="overloaded")
+
+    async def _find(
+        self, plan: Plan, keys: list[bytes], chunks: _Chunks, fresh: bool
+    ) -> list[Found]:
+        first_at = {key: at for at, key in reversed(list(enumerate(keys)))}
+        reused: Entries = {}
+        computed: Entries = {}
+        if not fresh:
+            stored = await self._cache.get(list(first_at))
+            reused = {key: value for key, value in zip(first_at, stored, strict=True) if value}
+        while missing := [key for key in first_at if key not in reused and key not in computed]:
+            mine = missing if fresh else [key for key in missing if key not in self._in_flight]
+            theirs = set() if fresh else set(filter(None, map(self._in_flight.get, missing)))
+            if mine:
+                computed |= await self._compute(
+                    plan, keys, sorted(map(first_at.__getitem__, mine)), chunks
+                )
+            for flight in theirs:
+                # It lacks what its request gave up on; the loop then takes those rows over.
+                reused |= await asyncio.shield(flight)
+        if plan.version.profile.remote and not computed:
+            self.admit()
+            await self._workers.run(check_unchanged, plan.work)
+        metrics.CACHE_MISSES.inc(len(computed))
+        metrics.CACHE_HITS.inc(len(first_at) - len(computed))
+        return [
+            Found(computed[k], False) if k in computed else Found(reused[k], True) for k in keys
+        ]
+
+    async def _compute(
+        self, plan: Plan, keys: Sequence[bytes], missing: list[int], chunks: _Chunks
+    ) -> Entries:
+        self.admit()
+        flight: asyncio.Future[Entries] = asyncio.get_running_loop().create_future()
+        claimed = [keys[at] for at in missing if keys[at] not in self._in_flight]
+        self._in_flight.update(dict.fromkeys(claimed, flight))
+        computed: Entries = {}
+        pending = chunks(missing)
+
+        async def work_through() -> None:
+            for part, rows, labels in pending:
+                records = await self._execute(plan, part, rows, labels)
+                entries = {keys[at]: record for at, record in zip(part, records, strict=True)}
+                computed.update(entries)
+                await self._cache.put(entries)
+
+        try:
+            if len(missing) == 1:
+                await work_through()
+            else:
+                async with asyncio.TaskGroup() as lanes:
+                    for _ in range(min(self._workers.size, len(missing))):
+                        lanes.create_task(work_through())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            for key in claimed:
+                del self._in_flight[key]
+            flight.set_result(computed)
+        return computed
+
+    async def _execute(
+        self, plan: Plan, part: list[int], rows: Rows, labels: Floats | None
+    ) -> list[bytes]:
+        try:
+            computed = await self._workers.run(execute, plan.work, rows, labels)
+        except InvalidInput as error:
+            if error.code not in _FAULTS_OF_A_ROW or len(part) != len(rows):
+                raise
+            if len(part) == 1:
+                raise InvalidInput.at(["instances", part[0]], error.detail, error.code) from error
+            # Halve the chunk until the row at fault is found.
+            half = len(part) // 2
+            first = await self._execute(plan, part[:half], rows.take(slice(half)), None)
+            return first + await self._execute(
+                plan, part[half:], rows.take(slice(half, None)), None
+            )
+        metrics.labelled(metrics.MODEL_CALLS, plan.work.method).inc(computed.evaluations)
+        return computed.records
+
+
+_Chunks = Callable[[list[int]], Iterator[tuple[list[int], Rows, Floats | None]]]
+_FAULTS_OF_A_ROW = ("model_refused_input", "non_finite_prediction", "non_finite_attribution")

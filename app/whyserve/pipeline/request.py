@@ -1,0 +1,79 @@
+"""The body of POST /explain and POST /jobs."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
+
+from whyserve.core.errors import InvalidInput
+from whyserve.core.model import Units
+from whyserve.methods import METHODS
+from whyserve.methods.auto import AUTO
+
+DEFAULT_TIMEOUT_SECONDS = 60.0
+MAX_TIMEOUT_SECONDS = 86_400
+
+Body = TypeVar("Body", bound=BaseModel)
+Label = bool | int | float | str | None
+Instances = Annotated[
+    list[Any],
+    Field(json_schema_extra={"items": {"anyOf": [{"type": "object"}, {"type": "array"}]}}),
+]
+
+
+class ReasonsRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    count: int = Field(4, ge=1, le=1000, description="The most reasons to give.")
+    direction: Literal["increase", "decrease"] = Field(
+        "increase", description="Which way a feature must have pushed the output."
+    )
+
+
+class ExplainRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    model_id: StrictStr
+    model_version: StrictInt | StrictStr | None = Field(
+        None, description="A number or an alias. Default: the newest."
+    )
+    instances: Instances | None = Field(
+        None,
+        description="Objects by column name, or arrays in schema order. `null` is missing. "
+        "Default: the stored sample, for dataset methods and `summarize`.",
+    )
+    labels: list[Label | list[Label]] | None = Field(
+        None, fail_fast=True, description="One per instance, for dataset methods."
+    )
+    method: str = Field(AUTO, json_schema_extra={"enum": [AUTO, *METHODS]})
+    options: dict[str, Any] = Field({}, description="The method's options; see GET /methods.")
+    outputs: list[str] | None = Field(
+        None,
+        min_length=1,
+        fail_fast=True,
+        description="Output names or class labels. Default: all (regression), the positive "
+        "class (binary), or each row's predicted class.",
+    )
+    units: Units | None = Field(None, description="Default: the model's additive scale.")
+    background: StrictStr | Instances | None = Field(
+        None, description="A registered background's name, or rows. Default: `default`."
+    )
+    groups: dict[str, list[str]] | None = Field(
+        None, description="Columns explained as one player. Default: the registered groups."
+    )
+    top_k: int | None = Field(None, ge=1, le=2**31, description="The others are summed in `rest`.")
+    summarize: bool = Field(False, description="Also give the mean absolute attributions.")
+    reasons: ReasonsRequest | None = Field(None, description="Also give reason codes.")
+    seed: int = Field(0, ge=0, le=2**53)
+    timeout_s: float | None = Field(
+        None,
+        gt=0,
+        le=MAX_TIMEOUT_SECONDS,
+        description="Default: 60 on /explain, and none for a job.",
+    )
+
+
+def parse_body(kind: type[Body], fields: Any, *loc: str | int) -> Body:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput.from_pydantic(error.errors(include_input=False), *loc) from None

@@ -1,0 +1,199 @@
+"""What GET /models and GET /methods say."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from whyserve.core.arrays import Floats
+from whyserve.core.columns import Column, Kind, knowing
+from whyserve.core.errors import WhyserveError
+from whyserve.core.method import RowMethod
+from whyserve.core.model import Units
+from whyserve.core.spec import ReasonSpec, Task
+from whyserve.methods import METHODS
+from whyserve.methods.auto import AUTO, choose_method
+from whyserve.registry import Registry
+from whyserve.registry.loading import default_scope
+from whyserve.registry.version import ModelVersion
+
+_SAMPLES_SHOWN = 20
+_SAMPLE_VALUES_SHOWN = 50_000
+_CATEGORIES_SHOWN = 1_000
+
+
+class MethodInfo(BaseModel):
+    name: str
+    summary: str
+    fills: Literal["explanations", "importances"]
+    needs: str | None = Field(description="What it must be able to read from a model.")
+    options: dict[str, Any] = Field(description="The JSON Schema of its options.")
+
+
+class MethodList(BaseModel):
+    methods: list[MethodInfo]
+
+
+class ModelSummary(BaseModel):
+    id: str
+    version: int = Field(description="The version that the other fields describe.")
+    versions: list[int]
+    aliases: dict[str, int]
+    fingerprint: str | None = None
+    format: str | None = None
+    task: Task | None = None
+    created_at: str | None = None
+    error: str | None = Field(None, description="Why this version can't be read.")
+
+
+class ModelList(BaseModel):
+    models: list[ModelSummary]
+
+
+class ColumnInfo(BaseModel):
+    name: str
+    kind: Kind
+    categories: list[Any] | None
+    shape: list[int] | None
+    min: Any = Field(description="Of the stored sample.")
+    max: Any
+
+
+class SchemaInfo(BaseModel):
+    columns: list[ColumnInfo]
+    groups: dict[str, list[str]]
+
+
+class Usability(BaseModel):
+    usable: bool
+    reason: str | None
+
+
+class ModelInfo(ModelSummary):
+    schema_: SchemaInfo = Field(alias="schema")
+    outputs: list[str]
+    units: list[Units]
+    backgrounds: dict[str, int] = Field(description="The rows in each.")
+    reasons: dict[str, ReasonSpec]
+    methods: dict[str, Usability] = Field(description="With default options and units.")
+    auto: str = Field(description="The method that `auto` picks by default.")
+    sample_rows: int
+    has_labels: bool
+    origin: dict[str, Any]
+    samples: list[dict[str, Any]] = Field(description="A few rows of the stored sample.")
+    example: dict[str, Any] = Field(description="A request that works.")
+
+
+class Sample(BaseModel):
+    instances: list[dict[str, Any]]
+    labels: list[Any] | None
+
+
+def list_methods() -> dict[str, Any]:
+    auto = MethodInfo(
+        name=AUTO,
+        summary="The cheapest exact method that is affordable; else deep_shap or kernel_shap.",
+        fills="explanations",
+        needs=None,
+        options={"type": "object", "description": "Those of the method that it picks."},
+    )
+    methods = [
+        MethodInfo(
+            name=method.name,
+            summary=method.summary,
+            fills="explanations" if isinstance(method, RowMethod) else "importances",
+            needs=method.needs,
+            options=method.options.model_json_schema(),
+        )
+        for method in METHODS.values()
+    ]
+    return MethodList(methods=[auto, *methods]).model_dump()
+
+
+def list_models(registry: Registry) -> dict[str, Any]:
+    """A damaged model is listed with its error, and hides no other."""
+    models = []
+    for model_id in registry.model_ids():
+        try:
+            models.append(_summary(registry, registry.get(model_id)))
+        except WhyserveError as error:
+            if versions := registry.versions(model_id):
+                fields = {"versions": versions, "aliases": registry.aliases(model_id)}
+                models.append(
+                    {"id": model_id, "version": versions[-1], "error": error.detail} | fields
+                )
+    return ModelList.model_validate({"models": models}).model_dump()
+
+
+def describe_model(
+    registry: Registry, model_id: str, version: int | str | None = None
+) -> dict[str, Any]:
+    found = registry.get(model_id, version)
+    manifest, profile, sample = found.manifest, found.profile, found.rows.sample
+    schema, scope = profile.schema, default_scope(found)
+    shown = max(1, min(_SAMPLES_SHOWN, _SAMPLE_VALUES_SHOWN // schema.width))
+    samples = sample_of(found, shown)["instances"]
+    reasons = {name: method.refusal(scope, method.options()) for name, method in METHODS.items()}
+    columns = [
+        _column(column, sample if schema.tensor_shape else sample[:, at])
+        for at, column in enumerate(schema.columns)
+    ]
+    fields = _summary(registry, found) | {
+        "schema": {"columns": columns, "groups": schema.groups},
+        "outputs": profile.outputs,
+        "units": profile.units,
+        "backgrounds": manifest.backgrounds,
+        "reasons": manifest.spec.reasons,
+        "methods": {
+            name: {"usable": reason is None, "reason": reason}
+            for name, reason in ({AUTO: None} | reasons).items()
+        },
+        "auto": choose_method(scope).name,
+        "sample_rows": manifest.sample_rows,
+        "has_labels": manifest.has_labels,
+        "origin": manifest.origin,
+        "samples": samples,
+        "example": {"model_id": model_id, "model_version": found.version, "instances": samples[:1]},
+    }
+    return ModelInfo.model_validate(fields).model_dump(by_alias=True)
+
+
+def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
+    profile, stored = version.profile, version.rows
+    with knowing(version.manifest.unseen):
+        instances = [profile.schema.display(row) for row in stored.sample[:limit]]
+    labels: list[Any] | None = None
+    if stored.labels is not None and profile.task == "classification":
+        labels = [profile.outputs[int(at)] for at in stored.labels[:limit]]
+    elif stored.labels is not None:
+        labels = [row if len(row) > 1 else row[0] for row in stored.labels[:limit].tolist()]
+    return {"instances": instances, "labels": labels}
+
+
+def _summary(registry: Registry, version: ModelVersion) -> dict[str, Any]:
+    return {
+        "id": version.model_id,
+        "version": version.version,
+        "versions": registry.versions(version.model_id),
+        "aliases": registry.aliases(version.model_id),
+        "fingerprint": version.fingerprint,
+        "format": version.manifest.format,
+        "task": version.profile.task,
+        "created_at": version.manifest.created_at,
+    }
+
+
+def _column(column: Column, values: Floats) -> ColumnInfo:
+    present = values[~np.isnan(values)]
+    ranged = len(present) > 0 and not column.discrete
+    listed = column.categories is not None and not column.open_ended
+    return ColumnInfo(
+        name=column.name,
+        kind=column.kind,
+        categories=list(column.categories or ())[:_CATEGORIES_SHOWN] if listed else None,
+        shape=list(column.shape) or None,
+        min=column.display(float(present.min())) if ranged else None,
+        max=column.display(float(present.max())) if ranged else None,
+    )

@@ -1,0 +1,107 @@
+"""What a result says of all its rows together. Tallies of a job's chunks add up."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.method import RowMethod
+
+_ROWS_NAMED = 5
+_MAX_WARNINGS = 50
+
+
+@dataclass
+class Totals:
+    """Plain JSON data throughout, so that it is stored as it stands."""
+
+    rows: int = 0
+    details: dict[str, Any] = field(default_factory=dict)
+    warned_counts: dict[str, int] = field(default_factory=dict)
+    warned_rows: dict[str, list[int]] = field(default_factory=dict)  # the first few
+    # By output and feature: sums over rows of 1, |value|, value, value², stderr² and each share.
+    sums: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+
+    def add_row(self, instance: int, record: dict[str, Any]) -> None:
+        self.rows += 1
+        self.details = record["details"]
+        for text in record["warnings"]:
+            self._warn(text, 1, [instance])
+
+    def add_values(self, explanation: dict[str, Any], method: RowMethod[Any]) -> None:
+        entries = explanation["attributions"]
+        shares = method.shares(np.array([entry["attribution"] for entry in entries]))
+        for at, entry in enumerate(entries):
+            value = entry["attribution"]
+            terms = {"count": 1, "absolute": abs(value), "value": value, "square": value**2}
+            terms |= {f"share:{name}": int(holds[at]) for name, holds in shares.items()}
+            if entry["stderr"] is not None:
+                terms["variance"] = entry["stderr"] ** 2
+            if "elements" in entry:
+                terms["elements"] = np.abs(entry["elements"])
+            self._add_terms(explanation["output"], entry["feature"], terms)
+
+    def merge(self, other: Totals) -> None:
+        self.rows += other.rows
+        self.details = other.details
+        for text, count in other.warned_counts.items():
+            self._warn(text, count, other.warned_rows[text])
+        for output, features in other.sums.items():
+            for feature, terms in features.items():
+                self._add_terms(output, feature, terms)
+
+    def warnings(self) -> list[str]:
+        return [f"{self._which_rows(text)}{text}" for text in self.warned_counts]
+
+    def importances(self) -> list[dict[str, Any]]:
+        entries = []
+        for output, feature, sums in self._features():
+            count = sums["count"]
+            entry = {"feature": feature, "output": output, "importance": sums["absolute"] / count}
+            entry["stderr"] = math.sqrt(sums["variance"]) / count if "variance" in sums else None
+            if "elements" in sums:
+                entry["elements"] = (np.asarray(sums["elements"]) / count).tolist()
+            entries.append(entry)
+        return sorted(entries, key=lambda entry: -entry["importance"])
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Each feature's signed mean and spread, and how often the method's shares hold."""
+        entries = []
+        for output, feature, sums in self._features():
+            mean = sums["value"] / sums["count"]
+            spread = math.sqrt(max(sums["square"] / sums["count"] - mean**2, 0.0))
+            shares = {
+                name.removeprefix("share:"): total / sums["count"]
+                for name, total in sums.items()
+                if name.startswith("share:")
+            }
+            entry = {"feature": feature, "output": output, "rows": sums["count"]}
+            entries.append(entry | {"mean": mean, "std": spread} | shares)
+        return entries
+
+    def _features(self) -> list[tuple[str, str, dict[str, Any]]]:
+        return [
+            (output, feature, sums)
+            for output, features in sorted(self.sums.items())
+            for feature, sums in sorted(features.items())
+        ]
+
+    def _add_terms(self, output: str, feature: str, terms: dict[str, Any]) -> None:
+        sums = self.sums.setdefault(output, {}).setdefault(feature, {})
+        for name, term in terms.items():
+            sums[name] = sums.get(name, 0) + (np.asarray(term) if name == "elements" else term)
+
+    def _warn(self, text: str, count: int, rows: list[int]) -> None:
+        if text in self.warned_counts or len(self.warned_counts) < _MAX_WARNINGS:
+            self.warned_counts[text] = self.warned_counts.get(text, 0) + count
+            self.warned_rows[text] = (self.warned_rows.get(text, []) + rows)[:_ROWS_NAMED]
+
+    def _which_rows(self, text: str) -> str:
+        count, named = self.warned_counts[text], self.warned_rows[text]
+        if count == self.rows:
+            return ""
+        more = f" and {count - len(named):,} more" if count > len(named) else ""
+        return f"Instance{'s' * (count > 1)} {', '.join(map(str, named))}{more}: "

@@ -1,1 +1,0 @@
-"""The one path of a request: validate, pin the version, plan, read the cache, compute."""
