@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
-
-if TYPE_CHECKING:
-    from whyserve.core.model import Units
+from whyserve.core.units import Units
 
 
 @dataclass(frozen=True, eq=False)

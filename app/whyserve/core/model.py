@@ -5,22 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from cachetools import LRUCache
 
 from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
+from whyserve.core.linear import Linear
+from whyserve.core.network import Gates, Network
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Task
 from whyserve.core.trees import Trees, TreeSize
+from whyserve.core.units import Units as Units
 
-if TYPE_CHECKING:
-    from whyserve.core.linear import Linear
-    from whyserve.core.network import Gates, Network
-
-Units = Literal["log_odds", "margin", "log_value", "probability", "value"]
 Capability = Literal["encoding", "trees", "linear", "network", "gates"]
 Prepared = TypeVar("Prepared")
 

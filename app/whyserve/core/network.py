@@ -10,15 +10,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints
-
-if TYPE_CHECKING:
-    from whyserve.core.model import Units
+from whyserve.core.units import Units
 
 Array = NDArray[Any]
 Place = slice | Ints
