@@ -11,7 +11,7 @@ from PIL import Image
 
 from tests.reports.hostile import CLOSER, FORMULA, MARKUP, QUOTES
 from whyserve import reports
-from whyserve.reports.wording import number, with_error
+from whyserve.wording import number, with_error
 
 SVG = "{http://www.w3.org/2000/svg}"
 SAMPLED = {"method": "kernel_shap", "options": {"max_evaluations": 2000}}

@@ -101,7 +101,7 @@ def verify(
     url: flags.Url = None,
 ) -> None:
     """Compute a saved result again. Exits with 0 if it holds, and with 1 if it doesn't."""
-    from whyserve.reports.wording import counted, provenance
+    from whyserve.wording import counted, provenance
 
     saved = flags.read_json_object(result)
     differences = flags.open_registry(registry, url).verify(saved).differences

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from whyserve import wording
 from whyserve.cli.messages import printable
-from whyserve.reports import wording
-from whyserve.reports.wording import Z_95, Json, counted, number, said
+from whyserve.wording import Z_95, Json, counted, number, said
 
 _EXPLANATIONS_SHOWN = 5
 _FEATURES_SHOWN = 15

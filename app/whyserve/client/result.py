@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from whyserve import reports
 from whyserve.client.saving import save
 from whyserve.core.errors import InvalidInput
-from whyserve.reports.wording import counted, provenance
+from whyserve.wording import counted, provenance
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.errors import InvalidInput
-from whyserve.reports.wording import Json, said
+from whyserve.wording import Json, said
 
 
 def to_shap(result: Json, output: str | None) -> Any:

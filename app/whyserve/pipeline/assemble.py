@@ -11,8 +11,8 @@ import orjson
 from whyserve.pipeline.finder import Found
 from whyserve.pipeline.inputs import Inputs
 from whyserve.pipeline.plan import Plan
-from whyserve.pipeline.reasons import reasons_for
 from whyserve.pipeline.request import ExplainRequest
+from whyserve.results.reasons import reasons_for
 from whyserve.results.totals import Totals
 from whyserve.telemetry import metrics
 

@@ -1,6 +1,6 @@
 """The body of POST /explain and POST /jobs."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
@@ -8,6 +8,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.model import Units
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
+from whyserve.results.reasons import ReasonsRequest
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
 MAX_TIMEOUT_SECONDS = 86_400
@@ -18,15 +19,6 @@ Instances = Annotated[
     list[Any],
     Field(json_schema_extra={"items": {"anyOf": [{"type": "object"}, {"type": "array"}]}}),
 ]
-
-
-class ReasonsRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    count: int = Field(4, ge=1, le=1000, description="The most reasons to give.")
-    direction: Literal["increase", "decrease"] = Field(
-        "increase", description="Which way a feature must have pushed the output."
-    )
 
 
 class ExplainRequest(BaseModel):

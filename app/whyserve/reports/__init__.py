@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from whyserve.core.errors import InvalidInput
-from whyserve.reports.wording import Json
+from whyserve.wording import Json
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from whyserve.reports.tidy import arrow_table
-from whyserve.reports.wording import Json
+from whyserve.wording import Json
 
 # A spreadsheet runs a cell that starts like this, even in quotes, unless it is a plain number.
 _FORMULA = r"^([\t\r\n]|\s*[=+\-@＝＋－＠])"

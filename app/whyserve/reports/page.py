@@ -10,11 +10,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from whyserve.reports import wording
-from whyserve.reports.charts import charts_of, has_overview, row_chart
-from whyserve.reports.charts.style import Spec
+from whyserve import wording
+from whyserve.charts import charts_of, has_overview, row_chart
+from whyserve.charts.style import Spec
 from whyserve.reports.pictures import svg_of
-from whyserve.reports.wording import Json
+from whyserve.wording import Json
 
 _LIMITS = {"charts": 10, "explanations": 100, "features": 50, "importances": 200}
 # Only a tag can match, since the text of an SVG has its quotes or angle brackets escaped.

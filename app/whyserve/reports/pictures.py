@@ -5,10 +5,10 @@ from typing import Any
 
 import orjson
 
+from whyserve.charts import charts_of
+from whyserve.charts.style import OWN_SCALES, Spec, standalone
 from whyserve.core.errors import require
-from whyserve.reports.charts import charts_of
-from whyserve.reports.charts.style import OWN_SCALES, Spec, standalone
-from whyserve.reports.wording import Json, counted, drawable, provenance
+from whyserve.wording import Json, counted, drawable, provenance
 
 _WARNINGS_SHOWN = 5
 _WARNING_COLOR = "#8a4b00"

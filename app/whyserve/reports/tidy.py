@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from whyserve.reports.wording import Json
+from whyserve.wording import Json
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from whyserve.reports.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
-from whyserve.reports.wording import GATES, Json, counted, entry_label, quantity, quoted, with_error
+from whyserve.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
+from whyserve.wording import GATES, Json, counted, entry_label, quantity, quoted, with_error
 
 _FEATURES_SHOWN = 20
 

@@ -4,8 +4,8 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from whyserve.reports.charts.style import INK, NEUTRAL, Spec, bar, bar_layers, heading
-from whyserve.reports.wording import Json, counted, entry_label, number, units_name, with_error
+from whyserve.charts.style import INK, NEUTRAL, Spec, bar, bar_layers, heading
+from whyserve.wording import Json, counted, entry_label, number, units_name, with_error
 
 _FEATURES_SHOWN = 12
 _VISIBLE_RESIDUAL = 1e-3  # of the attributions' total size

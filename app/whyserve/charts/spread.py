@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from whyserve.reports.charts.style import (
+from whyserve.charts.style import (
     LOWERS,
     NEUTRAL,
     OWN_COLOR,
@@ -18,7 +18,7 @@ from whyserve.reports.charts.style import (
     heading,
     row_key,
 )
-from whyserve.reports.wording import (
+from whyserve.wording import (
     Json,
     counted,
     drawable,

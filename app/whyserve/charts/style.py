@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from whyserve.reports.wording import Z_95, drawable
+from whyserve.wording import Z_95, drawable
 
 Spec = dict[str, Any]
 

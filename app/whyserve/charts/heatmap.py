@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from whyserve.charts.style import LOWERS, OWN_SCALES, RAISES, Spec, heading
 from whyserve.core.arrays import Floats
-from whyserve.reports.charts.style import LOWERS, OWN_SCALES, RAISES, Spec, heading
-from whyserve.reports.wording import Json, number, quantity, quoted, rows_drawn
+from whyserve.wording import Json, number, quantity, quoted, rows_drawn
 
 _CELLS_ALONG = 64
 _MOST_CHANNELS = 4

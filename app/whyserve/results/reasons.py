@@ -2,17 +2,27 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.spec import ReasonSpec
-from whyserve.pipeline.request import ReasonsRequest
 
 _Z_95 = 1.96
 _ROUNDING = 1e-9  # an attribution this small beside the largest is a zero
 _PLAIN = ReasonSpec()
 # Not str.format, which reads attributes and fails on a stray brace. Examples: {value}, {Rate:.1%}.
 _BLANK = re.compile(r"\{([^{}]*?)(?::(,?\.\d[f%]))?\}")
+
+
+class ReasonsRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    count: int = Field(4, ge=1, le=1000, description="The most reasons to give.")
+    direction: Literal["increase", "decrease"] = Field(
+        "increase", description="Which way a feature must have pushed the output."
+    )
 
 
 def reasons_for(

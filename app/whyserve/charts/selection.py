@@ -1,7 +1,7 @@
 """The metric against the number of features kept."""
 
-from whyserve.reports.charts.style import INK, LOWERS, NEUTRAL, RAISES, TIP, WIDTH, Spec, heading
-from whyserve.reports.wording import Json, counted, number
+from whyserve.charts.style import INK, LOWERS, NEUTRAL, RAISES, TIP, WIDTH, Spec, heading
+from whyserve.wording import Json, counted, number
 
 
 def selection_curve(details: Json) -> Spec:

@@ -6,13 +6,13 @@ However large the result, each chart has a bounded number of marks, and says wha
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from whyserve.reports.charts.bars import importance_bars, row_bars
-from whyserve.reports.charts.heatmap import mean_heat_map, row_heat_map
-from whyserve.reports.charts.selection import selection_curve
-from whyserve.reports.charts.spread import Spread
-from whyserve.reports.charts.style import Spec
-from whyserve.reports.charts.waterfall import waterfall
-from whyserve.reports.wording import Json, quoted
+from whyserve.charts.bars import importance_bars, row_bars
+from whyserve.charts.heatmap import mean_heat_map, row_heat_map
+from whyserve.charts.selection import selection_curve
+from whyserve.charts.spread import Spread
+from whyserve.charts.style import Spec
+from whyserve.charts.waterfall import waterfall
+from whyserve.wording import Json, quoted
 
 _OUTPUTS_SHOWN = 4
 _ROWS_SHOWN_SINGLY = 4
