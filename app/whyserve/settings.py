@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -14,7 +14,22 @@ def _split(value: Any) -> Any:
     return value
 
 
+def _usable_by_redis(url: str) -> str:
+    from redis import ConnectionPool, RedisError
+
+    try:
+        ConnectionPool.from_url(url).make_connection()  # opens nothing yet
+    except (TypeError, RedisError) as error:
+        raise ValueError(f"redis-py does not take one of its options: {error}") from None
+    except ValueError:  # its message may quote a part of the password
+        raise ValueError(
+            "its port or an option can't be read. In a password, write / ? # as %2F %3F %23"
+        ) from None
+    return url
+
+
 CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+RedisUrl = Annotated[str, Field(pattern=r"^(rediss?|unix)://"), AfterValidator(_usable_by_redis)]
 
 
 class WorkerSettings(BaseSettings):
@@ -31,7 +46,7 @@ class Settings(WorkerSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     workers: int = Field(min(os.cpu_count() or 1, 4), ge=1)
-    redis_url: str | None = Field(None, repr=False, pattern=r"^(rediss?|unix)://")
+    redis_url: RedisUrl | None = Field(None, repr=False)
     demo: bool = False
 
     no_auth: bool = False

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 
-from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from whyserve.jobs.broker import RedisCelery
 from whyserve.jobs.stores import REDIS_SECONDS, RedisStore
 
 TASK = "whyserve.run_chunk"
@@ -16,7 +16,7 @@ TASK = "whyserve.run_chunk"
 class CeleryEngine:
     def __init__(self, redis_url: str, store: RedisStore) -> None:
         self._store = store
-        self.app = Celery("whyserve", broker=_broker_url(redis_url), set_as_current=False)
+        self.app = RedisCelery(redis_url)
         self.app.conf.update(
             accept_content=["json"],
             task_ignore_result=True,
@@ -47,10 +47,3 @@ class CeleryEngine:
         except (OperationalError, RedisError) as error:
             log = logging.getLogger(__name__)
             log.warning("A chunk could not be sent (%s); it will be again", type(error).__name__)
-
-
-def _broker_url(redis_url: str) -> str:
-    """Celery spells a Unix socket in its own way."""
-    if redis_url.startswith("unix://"):
-        return f"redis+socket{redis_url.removeprefix('unix')}".replace("?db=", "?virtual_host=")
-    return redis_url
