@@ -5,6 +5,8 @@ EXTRAS ?= torch,charts
 # On Linux, PyPI's torch brings 2.7 GB of CUDA libraries. The README says how to avoid them.
 TORCH_INDEX ?=
 ARGS ?=
+# Which of tests/real_servers/test_NAME.py `make test-integrations` runs. Default: all.
+SUITES ?=
 
 # Without cached bytecode, every worker process takes seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
@@ -37,8 +39,8 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench system-packages
 	$(BIN)/python -m benchmarks $(ARGS)
 
-test-integrations: $(VENV)/.dev
-	sh tests/real_servers/run.sh $(abspath $(BIN))/python $(ARGS)
+test-integrations: $(VENV)/.dev system-packages
+	$(BIN)/pytest $(or $(SUITES:%=tests/real_servers/test_%.py),tests/real_servers) $(ARGS)
 
 constraints: $(VENV)/.created
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \

@@ -1,7 +1,4 @@
-"""Explanations through real model servers equal those of the same model registered locally.
-
-run.sh installs the servers and runs these.
-"""
+"""Explanations through real model servers equal those of the same model registered locally."""
 
 import json
 import os
@@ -24,13 +21,18 @@ from tests.integrations.applicants import (
     scorecard,
 )
 from tests.integrations.explainer import Explainer
+from tests.real_servers.environments import ENVIRONMENTS, pinned, python_environment
 from tests.support.data import breast_cancer
 from tests.support.lab import as_json
 from tests.support.servers import Process, Server, free_port
 from whyserve import RemoteModelError
 
 HERE = Path(__file__).parent
-ENVIRONMENTS = HERE.parents[1] / ".venv-integrations"
+REQUIREMENTS = {
+    "mlflow": ["mlflow>=3", *pinned("scikit-learn", "pandas")],
+    "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", *pinned("scikit-learn", "pandas")],
+    "kserve": ["kserve==0.21.0", *pinned("scikit-learn")],
+}
 METHODS = {
     "exact_shap": {},
     "kernel_shap": {"max_evaluations": 2000},
@@ -40,7 +42,8 @@ METHODS = {
 
 class ThirdPartyServer(Process):
     def __init__(self, environment, command, ready_url, folder):
-        path = f"{ENVIRONMENTS / environment / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        programs = python_environment(environment, *REQUIREMENTS[environment])
+        path = f"{programs}{os.pathsep}{os.environ['PATH']}"
         super().__init__(command, {"PATH": path, "MLFLOW_DISABLE_TELEMETRY": "true"}, folder)
         self.ready_url = ready_url
 

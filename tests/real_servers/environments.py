@@ -1,0 +1,32 @@
+"""Other people's programs, each installed in an environment of its own and kept between runs."""
+
+import importlib.metadata
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.servers import ROOT
+
+ENVIRONMENTS = ROOT / ".venv-integrations"
+
+
+def python_environment(name, *arguments, python=sys.executable) -> Path:
+    """The `bin` folder of a virtual environment, after `uv pip install ARGUMENTS` in the root."""
+    folder, uv = ENVIRONMENTS / name, [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--allow-existing", "--python", python, folder], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", folder, *arguments], check=True, cwd=ROOT)
+    return folder / "bin"
+
+
+def conda_environment(name, *packages) -> Path:
+    """The `bin` folder of conda-forge's packages. This needs micromamba."""
+    folder = ENVIRONMENTS / name
+    action = "install" if (folder / "conda-meta").exists() else "create"
+    where = ["--prefix", folder, "--channel", "conda-forge"]
+    subprocess.run(["micromamba", action, "--quiet", "--yes", *where, *packages], check=True)
+    return folder / "bin"
+
+
+def pinned(*names):
+    """The project's own versions, for a server that unpickles what the tests train."""
+    return [f"{name}=={importlib.metadata.version(name)}" for name in names]
