@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
-from whyserve.core.game import Game
 from whyserve.core.method import Scope
+from whyserve.methods.games import Game
 
 MAX_EVALUATIONS = 50_000_000  # model rows for one instance
 
@@ -107,13 +107,13 @@ def play(game: Game, portions: Iterable[Plays]) -> Iterator[Played]:
 
 def exact_total(game: Game, references: Ints) -> Floats:
     """The exact values of these background rows' games, summed. Shape (players, outputs)."""
+    total, references = game.enumerate(references)
     sizes = game.sizes[references]
     portions = (
         Plays(design, some, players)
         for design in map(Enumeration, np.unique(sizes[sizes > 0]).tolist())
         for some, players in split(game, references[sizes == design.seats], design.size)
     )
-    total = np.zeros(game.shape)
     for played in play(game, portions):
         np.add.at(total, played.players, played.values)
     return total

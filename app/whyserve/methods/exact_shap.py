@@ -3,9 +3,9 @@
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.game import Game
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
+from whyserve.methods.games import game_of
 
 
 class ExactShap(RowMethod[Options]):
@@ -32,7 +32,7 @@ class ExactShap(RowMethod[Options]):
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         diagnostics = []
         for at, row in enumerate(rows):
-            game = Game(context, row, outputs[at])
+            game = game_of(context, row, outputs[at])
             values[at] = exact_values(game)
             prediction[at], base_value[at] = game.prediction, game.base_value
             diagnostics.append([{"evaluations": game.model_rows} for _ in outputs[at]])

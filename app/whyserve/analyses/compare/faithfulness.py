@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.game import Game
 from whyserve.core.rows import Rows
+from whyserve.methods.games import Game, game_of
 from whyserve.methods.intervals import widened_stderr
 from whyserve.pipeline.execute import computing, outputs_of
 from whyserve.pipeline.plan import Work
@@ -37,7 +37,9 @@ def deletion_curves(work: Work, rows: Rows, values: Values) -> Floats:
         outputs = outputs_of(work, context, rows.values)
         return np.array(
             [
-                _curves_of_row(Game(context, row, wanted), found, values.signed, context.rng(row))
+                _curves_of_row(
+                    game_of(context, row, wanted), found, values.signed, context.rng(row)
+                )
                 for row, wanted, found in zip(rows.values, outputs, values.array, strict=True)
             ]
         )

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
-from whyserve.core.game import Game
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
+from whyserve.methods.games import Game, game_of
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate
@@ -101,7 +101,7 @@ class KernelShap(RowMethod[KernelShapOptions]):
         answers, diagnostics = [], []
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         for at, row in enumerate(rows):
-            game = Game(context, row, outputs[at])
+            game = game_of(context, row, outputs[at])
             answer = _solve(game, options, context.rng(row))
             prediction[at], base_value[at] = game.prediction, game.base_value
             answers.append(answer)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.method import Context, Scope
+from whyserve.methods.games import Game
+from whyserve.methods.games.pairs import PairGame
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.lime.binning import PlayerBins
 from whyserve.methods.lime.conditions import Wording
@@ -86,34 +88,33 @@ class BinSampler:
         places = np.arange(MOST_PAIRS).reshape(REPLICATES, -1)[:, : pairs // REPLICATES].ravel()
         same, before = _in_own_bins(self._anchors, own)[:, places], self._anchors.scores[places]
         mismatches = _mismatches(same)
-        for player, after in self._moved(row, players, own, shares < 0.5, places):
+        game = self._moving(row, outputs, players, own, shares < 0.5, places)
+        for player, after in _each_alone(game, players):
             rare = shares[player] < 0.5
             weights = kernel(np.where(same[player] == rare, np.inf, mismatches), self._width)
-            changes = (after - before)[:, outputs] * (1 if rare else -1)
+            changes = (after - before[:, outputs]) * (1 if rare else -1)
             found.values[:, player], found.stderr[:, player] = _weighted_mean(changes, weights)
             found.fewest_samples = min(found.fewest_samples, effective_samples(weights))
-        found.evaluations = len(players) * len(places)
+        found.evaluations = game.evaluations
         return found
 
-    def _moved(
-        self, row: Floats, players: Ints, own: Ints, inward: Bools, places: Ints
-    ) -> Iterator[tuple[int, Floats]]:
-        """For each player, the scores of these anchors with it moved into or out of its bin."""
+    def _moving(
+        self, row: Floats, outputs: Ints, players: Ints, own: Ints, inward: Bools, places: Ints
+    ) -> Game:
+        """The game against these anchors in which a player moves into its bin, or out of it."""
         context, anchors = self._context, self._anchors.rows[places]
         rng, each = np.random.default_rng([context.seed, REPLICATES]), len(places) // REPLICATES
         strata = rng.permuted(np.tile(np.arange(each), (REPLICATES, 1)), axis=1).ravel()
         points = (strata + rng.random(len(places))) / each
-        for batch in batches(len(players), len(places) * max(len(row), len(context.model.outputs))):
-            moved = np.tile(anchors, (len(players[batch]), 1, 1))
-            for rows, player in zip(moved, players[batch], strict=True):
-                bins = self._binning[player]
-                if own[player] == bins.count:
-                    rows[:, bins.positions] = row[bins.positions]
-                else:
-                    confined = bins.confine(points, own[player], inside=inward[player])
-                    rows[:, bins.positions] = bins.draw(context.population, confined)[1]
-            scores = context.model.score_rows(moved.reshape(-1, len(row)), context.units)
-            yield from zip(players[batch], np.split(scores, len(moved)), strict=True)
+        moved = anchors.copy()
+        for player in players:
+            bins = self._binning[player]
+            if own[player] == bins.count:
+                moved[:, bins.positions] = row[bins.positions]
+            else:
+                confined = bins.confine(points, own[player], inside=inward[player])
+                moved[:, bins.positions] = bins.draw(context.population, confined)[1]
+        return PairGame(context, moved, anchors, outputs)
 
     @cached_property
     def _anchors(self) -> BinSample:
@@ -150,6 +151,16 @@ class BinSampler:
 def most_pairs(scope: Scope, samples: int) -> int:
     """The most neighbours that are scored for one row alone."""
     return max(_pair_budget(samples), FEWEST_PAIRS * len(scope.players))
+
+
+def _each_alone(game: Game, players: Ints) -> Iterator[tuple[int, Floats]]:
+    """Each of these players, with its scores against every reference when it plays alone."""
+    references, count = game.differs.shape
+    for batch in batches(len(players), references * max(game.shape)):
+        some = players[batch]
+        masks = (some[:, None] == np.arange(count)).repeat(references, axis=0)
+        scores = game.against(masks, np.tile(np.arange(references), len(some)))
+        yield from zip(some, np.split(scores, len(some)), strict=True)
 
 
 def _pair_budget(samples: int) -> int:

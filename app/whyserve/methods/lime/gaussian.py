@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
-from whyserve.core.game import Game
 from whyserve.core.method import Context
+from whyserve.methods.games.columns import ColumnGame
 from whyserve.methods.lime.conditions import Wording, all_of
 from whyserve.methods.lime.neighborhood import Contrasts, Neighborhood, kernel, uniform_points
 from whyserve.methods.lime.options import LimeOptions
@@ -68,7 +68,7 @@ class GaussianSampler:
         contrasts = Contrasts.of(stuck, len(outputs))
         if not stuck.any():
             return contrasts
-        game = Game(self._context, row, outputs)
+        game = ColumnGame(self._context, row, outputs)
         for player in np.flatnonzero(stuck & game.differs.any(axis=0)):
             others = np.flatnonzero(game.differs[:, player])
             masks = np.broadcast_to(np.arange(len(stuck)) != player, (len(others), len(stuck)))
