@@ -4,6 +4,7 @@ import io
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ from tests.support.models import (
 )
 from tests.support.problems import problem
 from tests.support.servers import wait_until
+from whyserve.jobs.scheduler import Scheduler
+from whyserve.settings import Settings
 
 ENVIRONMENT = {"WHYSERVE_MAX_JOBS": "3"}
 DATA, LABELS = credit()
@@ -182,10 +185,13 @@ def test_a_damaged_result_is_not_served_and_an_old_job_is_deleted(site):
     site.result(job := site.start(actor_rows(2)))
     folder = site.registry.path / ".jobs" / job.rpartition("/")[2]
     chunk = folder / "results" / "0"
-    chunk.write_bytes(chunk.read_bytes()[:-20] + bytes(20))
-    problem(site.http.get(f"{job}/result"), 503, "damaged_job")
+    whole = chunk.read_bytes()
+    for damaged in (whole[:-20] + bytes(20), whole[:-20], b""):
+        chunk.write_bytes(damaged)
+        for format in ("json", "csv", "parquet"):
+            problem(site.http.get(f"{job}/result?format={format}"), 503, "damaged_job")
     os.utime(folder / "ending.json", (0, 1))
-    other = site.add_server()
-    wait_until(lambda: not folder.exists())
-    other.kill()
+    settings = Settings(registry=site.registry.path)
+    Scheduler(settings, Mock(ids=list), Mock()).sweep()  # as a server that has just started
+    assert not folder.exists()
     assert "7 days" in problem(site.http.get(job), 404)["detail"]

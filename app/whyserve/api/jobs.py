@@ -105,10 +105,12 @@ async def read_result(
 ) -> Response:
     """CSV and Parquet hold every row. The other formats hold one page: follow `page.next`."""
     format = asked_format(request)
-    results = await asyncio.to_thread(lambda: Results(_own_job(request, id)))
+    folder = await asyncio.to_thread(_own_job, request, id)
+    results = await asyncio.to_thread(Results, folder)
     if format not in reports.STREAMED_FORMATS:
         page = await asyncio.to_thread(results.page, offset, limit)
         return await result_response(page, format, runtime_of(request).pool)
+    await asyncio.to_thread(folder.check_chunks)
     return StreamingResponse(
         reports.stream(results.pages(), format),
         headers={"Content-Disposition": f'attachment; filename="{id}.{format}"'},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -24,6 +25,7 @@ from whyserve.telemetry import metrics
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.5
+_RESCAN_SECONDS = 60  # finds versions that were copied into the registry
 _FIRST_WARM_UP_SECONDS = 30
 _REGISTRATIONS_AT_ONCE = 2
 
@@ -59,11 +61,16 @@ class Runtime:
             await self.cache.close()
 
     async def _watch(self) -> None:
+        seen, rescan_at = b"", 0.0
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             try:
-                self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
-                await asyncio.to_thread(self.registry.sweep)
+                mark = await asyncio.to_thread(self.registry.change_mark)
+                if mark != seen or time.monotonic() > rescan_at:
+                    self.registry.forget()
+                    self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
+                    await asyncio.to_thread(self.registry.sweep)
+                    seen, rescan_at = mark, time.monotonic() + _RESCAN_SECONDS
             except OSError as error:
                 log.warning("The registry can't be read: %s", error.strerror)
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 import gzip
 import os
 import shutil
+import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
@@ -28,6 +29,8 @@ from whyserve.registry.files import write_once, write_whole
 FORMAT_VERSION = 1
 RECORD = "job.json"
 INPUTS = "inputs"
+
+_DAMAGE = (OSError, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, TypeError)
 
 
 class JobRecord(BaseModel):
@@ -119,17 +122,28 @@ class JobFolder:
 
     def read_chunk(self, chunk: int) -> list[bytes]:
         with self.reading():
-            return gzip.decompress((self._results / str(chunk)).read_bytes()).split(b"\n")
+            return self._unpacked(chunk).split(b"\n")
+
+    def check_chunks(self) -> None:
+        """For a download, which has no way to report damage once it has begun."""
+        with self.reading():
+            for chunk in range(self.job.chunks):
+                self._unpacked(chunk)
 
     def first_line(self, chunk: int) -> bytes:
         with self.reading(), gzip.open(self._results / str(chunk)) as lines:
             return lines.readline()
 
+    def _unpacked(self, chunk: int) -> bytes:
+        if content := gzip.decompress((self._results / str(chunk)).read_bytes()):
+            return content
+        raise EOFError("a result file is empty")
+
     @contextmanager
     def reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+        except _DAMAGE as error:
             cause = getattr(error, "strerror", None) or describe_exception(error)
             raise Unavailable(
                 f"The files of job {self.id} are damaged ({cause}). Post it again.",

@@ -17,6 +17,7 @@ from whyserve.core.method import DatasetMethod
 from whyserve.jobs import inputs
 from whyserve.jobs.chunk_runner import most_dataset_rows
 from whyserve.jobs.folder import INPUTS, RECORD, JobRecord
+from whyserve.jobs.idempotency import stable_fields
 from whyserve.jobs.inputs import Stored, Table
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.finder import rows_per_chunk, seconds_per_row
@@ -41,9 +42,10 @@ class JobSubmission:
     fresh: bool
 
     def digest(self) -> str:
-        parts = [orjson.dumps(vars(self.request), vars, orjson.OPT_SORT_KEYS)]
+        parts = [orjson.dumps(self.request, stable_fields, orjson.OPT_SORT_KEYS)]
         if table := self.table:
-            parts.append(orjson.dumps([hash_file(table.path), vars(table.dialect), table.target]))
+            reading = [hash_file(table.path), table.dialect, table.target]
+            parts.append(orjson.dumps(reading, stable_fields))
         return digest(*parts).hex()
 
 

@@ -3,6 +3,7 @@
 <model id>/versions/<number>/   manifest.json, rows.npz, model/
 <model id>/aliases/<alias>      a version number
 <model id>/retired/<number>     keeps a retired number from being used again
+.changed                        differs after each change, so that servers need watch only this
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import shutil
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,6 +36,7 @@ ALIAS_PATTERN = r"[A-Za-z][A-Za-z0-9._-]{0,99}"
 NEWEST = "latest"
 
 _STAGING = ".staging-"
+_CHANGED = ".changed"
 _RESOLUTION_SECONDS = 0.25
 _LOCK_SECONDS = 30
 
@@ -140,6 +143,13 @@ class Registry:
         with self._caches_lock:
             self._resolved.clear()
 
+    def change_mark(self) -> bytes:
+        """Differs after each change that a `Registry` makes, in any process."""
+        try:
+            return (self.path / _CHANGED).read_bytes()
+        except FileNotFoundError:
+            return b""
+
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """A scratch folder on the registry's own disk. A killed process's is swept by the next."""
@@ -163,6 +173,8 @@ class Registry:
     def _changing(self) -> Iterator[None]:
         with FileLock(self.path / ".lock", timeout=_LOCK_SECONDS):
             yield
+            with suppress(OSError):  # the change itself is made
+                write_whole(self.path / _CHANGED, uuid.uuid4().bytes)
         self.forget()
 
     def _entry(self, model_id: str, kind: str, name: int | str, create: bool = False) -> Path:
