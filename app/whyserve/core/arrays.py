@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from whyserve.core.pacing import checkpoint
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
@@ -17,8 +19,13 @@ BATCH_ROWS = 16_384
 
 def batches(count: int, width: int) -> Iterator[slice]:
     """Split `count` rows of `width` floats into slices that are safe to hand to a model."""
-    step = min(BATCH_ROWS, max(1, BATCH_BYTES // (8 * max(width, 1))))
+    return chunks(count, min(BATCH_ROWS, max(1, BATCH_BYTES // (8 * max(width, 1)))))
+
+
+def chunks(count: int, step: int) -> Iterator[slice]:
+    """Slices of at most `step`, with a checkpoint before each."""
     for start in range(0, count, step):
+        checkpoint()
         yield slice(start, min(start + step, count))
 
 

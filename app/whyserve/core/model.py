@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from threading import get_ident
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -14,6 +16,7 @@ from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.linear import Linear
 from whyserve.core.network import Gates, Network
+from whyserve.core.pacing import Slicer
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Task
 from whyserve.core.trees import Trees, TreeSize
@@ -86,8 +89,14 @@ class Model(ABC):
         self.linear: Linear | None = None
         self.network: Network | None = None
         self.gates: Gates | None = None
-        self.evaluations = 0  # rows scored so far
+        self._scored: Counter[int] = Counter()  # by thread
+        self._slicer = Slicer()
         self.limit_prepared(DEFAULT_PREPARED_BYTES)
+
+    @property
+    def evaluations(self) -> int:
+        """Rows scored so far, without those of other work that ran at a checkpoint."""
+        return self._scored[get_ident()]
 
     @abstractmethod
     def predict(self, rows: Floats, units: Units) -> Floats:
@@ -116,8 +125,10 @@ class Model(ABC):
         """Finite predictions for encoded rows, in bounded batches. Methods call this."""
         scores = np.empty((len(encoded), len(self.outputs)))
         for batch in batches(*encoded.shape):
-            scores[batch] = _blaming_input(self.encoding.predict, encoded[batch], units)
-        self.evaluations += len(encoded)
+            # Trees score each row alone. Matrix products round by the size of their batch.
+            for part in self._slicer.cut(batch) if self.trees else (batch,):
+                scores[part] = _blaming_input(self.encoding.predict, encoded[part], units)
+        self._scored[get_ident()] += len(encoded)
         if not np.isfinite(scores).all():
             raise InvalidInput(
                 "The model predicts NaN or infinity for these rows, or for a mix of them with "

@@ -184,7 +184,3 @@ class Gates:
     activation: str
     fields: tuple[str, ...]
     weights: Callable[[Floats], Floats]  # of canonical rows, shape (rows, fields)
-
-
-def chunks(count: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

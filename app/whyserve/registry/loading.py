@@ -19,6 +19,7 @@ from whyserve.core.errors import (
 from whyserve.core.imports import importing
 from whyserve.core.method import Context, Scope
 from whyserve.core.model import Capability, Model, Offer
+from whyserve.core.pacing import uninterrupted
 from whyserve.formats import FORMATS
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
@@ -69,7 +70,7 @@ def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
     manifest = version.manifest
     version.check_files(*manifest.files)
     try:
-        with knowing(manifest.unseen):
+        with knowing(manifest.unseen), uninterrupted():
             with importing():
                 model = FORMATS[manifest.format].load(
                     version.folder / MODEL_FOLDER,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Floats, chunks
 from whyserve.core.network import chunks
 from whyserve.core.schema import Schema
 from whyserve.formats.torch.feed import Argument, tensors

@@ -9,11 +9,11 @@ from typing import Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from whyserve.core.arrays import Floats, Ints, batches, of_outputs
+from whyserve.core.arrays import Floats, Ints, batches, chunks, of_outputs
 from whyserve.core.columns import knowing
 from whyserve.core.game import background_mean
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.core.network import Graph, Trace, chunks
+from whyserve.core.network import Graph, Trace
 from whyserve.methods.deep import references
 from whyserve.methods.deep.contrast import contributions, graph_of, over_background
 from whyserve.methods.deep.paths import integrate

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Floats, Ints, chunks
 from whyserve.core.game import encoded_background
 from whyserve.core.method import Context
-from whyserve.core.network import INPUT, Array, Graph, Trace, chunks
+from whyserve.core.network import INPUT, Array, Graph, Trace
 from whyserve.methods.deep.sweep import credit, rescale
 
 Rule = Callable[[Graph, Trace, Trace, Ints], Array | None]

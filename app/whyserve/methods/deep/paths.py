@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
-from whyserve.core.network import INPUT, Array, Graph, LinearStep, Trace, chunks
+from whyserve.core.arrays import Floats, Ints, chunks
+from whyserve.core.network import INPUT, Array, Graph, LinearStep, Trace
 from whyserve.methods.deep.sweep import credit, seeded
 
 

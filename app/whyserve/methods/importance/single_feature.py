@@ -4,6 +4,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
+from whyserve.core.pacing import checkpoint
 from whyserve.methods.importance.dataset import in_fixed_order
 from whyserve.methods.importance.metrics import (
     auc,
@@ -63,6 +64,7 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
         folds = [_folds(positive, context.seed) for positive in members]
         values, stderr = np.empty((2, len(names), len(context.players)))
         for player in range(len(context.players)):
+            checkpoint()
             positions = context.players.positions(player)
             discrete = context.profile.schema.discrete[positions]
             if len(positions) == 1 and not discrete[0]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Floats
+from whyserve.core.pacing import checkpoint
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.lime.neighborhood import (
     Fit,
@@ -103,6 +104,7 @@ class _Design:
         step = max(1024, BLOCK_CELLS // len(self._features))
         for replicate, part in enumerate(replicates(len(self.weights))):
             for start in range(part.start, part.stop, step):
+                checkpoint()
                 place = slice(start, min(start + step, part.stop))
                 block = self._features[:, place].astype(self.shift.dtype)
                 block -= self.shift

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.pacing import checkpoint
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.lime.neighborhood import (
     Fit,
@@ -87,4 +88,5 @@ def _half_samples(weights: Floats) -> Iterator[Floats]:
 
     sizes = [part.stop - part.start for part in replicates(len(weights))]
     for signs in hadamard(REPLICATES)[1:]:
+        checkpoint()
         yield np.maximum(weights, 1e-100) * np.repeat(signs > 0, sizes)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints, chunks
 from whyserve.core.trees import Trees
 from whyserve.methods.tree_shap.jit import (
     LANES,
@@ -61,7 +61,7 @@ class Conditions:
     def chunks(self, count: int, most_rows: int) -> Iterator[slice]:
         """Split `count` rows so that each part's failures take bounded memory."""
         step = min(most_rows, LANES * max(_FAILURE_BYTES // self.bytes_per_word, 1))
-        return (slice(start, start + step) for start in range(0, count, step))
+        return chunks(count, step)
 
     def failures(self, encoded: Floats) -> Failures:
         failures = np.empty((2 * len(self.feature), -(-len(encoded) // LANES)), dtype=np.int64)
