@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints, chunks
 from whyserve.core.units import Units
 
 Array = NDArray[Any]

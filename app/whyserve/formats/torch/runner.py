@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from whyserve.core.arrays import Floats, chunks
-from whyserve.core.network import chunks
 from whyserve.core.schema import Schema
 from whyserve.formats.torch.feed import Argument, tensors
 from whyserve.formats.torch.modules import scores_of
