@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.support.lab import Lab
 from tests.support.servers import Redis, Server
+from whyserve.registry.trial import Trial
 
 gc.set_threshold(50_000)  # with so many libraries loaded, collections are slow
 
@@ -16,6 +17,21 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="module", autouse=True)
 def quick_collections():
     gc.freeze()  # or each eviction of a model walks every library that the tests import
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_fresh_process():
+    """Hundreds of the tests' models hold a lambda, and each would start an interpreter."""
+    start = Trial.start
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trial, "start", lambda self, libraries: None)
+        yield start
+
+
+@pytest.fixture
+def fresh_process(no_fresh_process, monkeypatch):
+    """Registration tries a model in a fresh process, as it does for users."""
+    monkeypatch.setattr(Trial, "start", no_fresh_process)
 
 
 @pytest.fixture

@@ -95,6 +95,8 @@ async def register_version(request: Request, id: str) -> Response:
         spec = parse_body(Spec, fields, "spec")
         if any(isinstance(rows, str) for rows in (spec.background, *spec.backgrounds.values())):
             raise InvalidInput.at(["spec"], "a background is rows or a count here, not a path")
+        if spec.code:
+            raise InvalidInput.at(["spec", "code"], "this names files, which a server can't open")
         if spec.remote:
             if not caller.owner:
                 raise Forbidden(

@@ -1,12 +1,26 @@
 """What a user may say about a model at registration. Every field is optional."""
 
-from typing import Any, Literal
+import os
+from types import ModuleType
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from whyserve.core.remote import RemoteSpec
 
 Task = Literal["regression", "classification"]
+
+Tags = dict[
+    Annotated[str, StringConstraints(min_length=1, max_length=100)],
+    Annotated[str, StringConstraints(max_length=1_000)],
+]
+
+
+def _code_entries(given: Any) -> Any:
+    """One or several, each a name, a path or a module."""
+    entries = given if isinstance(given, list | tuple) else [given]
+    entries = [entry.__name__ if isinstance(entry, ModuleType) else entry for entry in entries]
+    return [os.fspath(entry) if isinstance(entry, os.PathLike) else entry for entry in entries]
 
 
 class GatesSpec(BaseModel):
@@ -40,3 +54,8 @@ class Spec(BaseModel):
     gates: GatesSpec | None = None
     reasons: dict[str, ReasonSpec] = Field({}, description="Wording by feature or group.")
     remote: RemoteSpec | None = None
+    # These two are no part of the stored spec, and so of the fingerprint.
+    tags: Tags = Field({}, max_length=100, exclude=True, description="Shown with the version.")
+    code: Annotated[list[str], BeforeValidator(_code_entries)] = Field(
+        [], exclude=True, description="Modules, files or folders to store with the model."
+    )

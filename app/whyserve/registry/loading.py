@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,7 @@ from whyserve.registry.version import MODEL_FOLDER, ModelVersion
 
 # Float32 libraries round differently from one batch size or processor to the next.
 SAME_PREDICTION_TOLERANCE = 1e-4
+_BLAMES_ROWS = ("model_refused_input", "non_finite_prediction")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +53,7 @@ class LoadedModel:
 
     def check_unchanged(self) -> None:
         """Re-score the stored rows, so that a different model is never explained as this one."""
-        stored = self.version.rows
-        with knowing(self.version.manifest.unseen):
-            now = self.model.predict(stored.sample[: len(stored.predictions)], self.model.units[0])
-        if same_predictions(now, stored.predictions):
+        if predicts_as_stored(self.version, self.model):
             return
         self.model.limit_prepared(self.model.prepared_bytes)  # it may come from the other model
         changed = f"{self.version.model_id!r} no longer predicts what it did when it was registered"
@@ -71,20 +70,15 @@ def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
     version.check_files(*manifest.files)
     try:
         with knowing(manifest.unseen), uninterrupted():
-            with importing():
-                model = FORMATS[manifest.format].load(
-                    version.folder / MODEL_FOLDER,
-                    version.profile.schema,
-                    manifest.spec,
-                    manifest.settings,
-                )
+            model = open_model(version)
             model.limit_prepared(prepared_bytes)
             loaded = LoadedModel(version, model, unlock_capabilities(model, version.rows.sample))
         if not version.profile.remote:  # a remote one is checked at every request
             loaded.check_unchanged()
-    except WhyserveError:
-        raise
     except Exception as error:
+        # A model that refuses its own stored rows is no fault of the request.
+        if isinstance(error, WhyserveError) and error.code not in _BLAMES_ROWS:
+            raise
         raise Unavailable(
             f"Version {version.version} of {version.model_id!r} can't be loaded. "
             f"{describe_exception(error)}. {_libraries_note(version)}",
@@ -93,9 +87,35 @@ def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
     return loaded
 
 
+def open_model(version: ModelVersion) -> Model:
+    manifest = version.manifest
+    with knowing(manifest.unseen), importing():
+        return FORMATS[manifest.format].load(
+            version.folder / MODEL_FOLDER, version.profile.schema, manifest.spec, manifest.settings
+        )
+
+
+def predicts_as_stored(version: ModelVersion, model: Model) -> bool:
+    stored = version.rows
+    with knowing(version.manifest.unseen):
+        now = model.predict(stored.sample[: len(stored.predictions)], model.units[0])
+    return same_predictions(now, stored.predictions)
+
+
 def _libraries_note(version: ModelVersion) -> str:
-    libraries = ", ".join(f"{name} {number}" for name, number in version.manifest.libraries.items())
-    return f"Register it again, or serve it with the libraries it was registered with: {libraries}."
+    then = version.manifest.libraries
+    here = {name: getattr(sys.modules.get(name), "__version__", then[name]) for name in then}
+    named = {name: "scikit-learn" if name == "sklearn" else name for name in then}
+    changes = "".join(
+        f"It was registered with {named[name]} {then[name]}, and this is {here[name]}. "
+        for name in then
+        if str(here[name]) != then[name]
+    )
+    libraries = ", ".join(f"{named[name]} {number}" for name, number in then.items())
+    return (
+        f"{changes}Register it again, or serve it with the libraries it was registered with: "
+        f"{libraries}."
+    )
 
 
 def same_predictions(first: Floats, second: Floats) -> bool:

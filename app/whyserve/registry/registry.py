@@ -24,17 +24,21 @@ from cachetools import LRUCache, TTLCache
 from filelock import FileLock
 from pydantic import ValidationError
 
-from whyserve.core.errors import Conflict, InvalidInput, NotFound
+from whyserve.core.errors import Conflict, InvalidInput, NotFound, WhyserveError
 from whyserve.core.spec import Spec
+from whyserve.formats.pickling import storing_code
 from whyserve.formats.sources import open_source
 from whyserve.registry.building import build_version
 from whyserve.registry.files import flush_to_disk, storing, write_whole
+from whyserve.registry.sameness import are_same
+from whyserve.registry.trial import trial
 from whyserve.registry.version import MANIFEST, ModelVersion
 
 MODEL_ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 ALIAS_PATTERN = r"[A-Za-z][A-Za-z0-9._-]{0,99}"
 NEWEST = "latest"
 
+_URL = r"[A-Za-z][A-Za-z0-9+.-]+:/"  # a Path keeps only one of the two slashes
 _STAGING = ".staging-"
 _CHANGED = ".changed"
 _RESOLUTION_SECONDS = 0.25
@@ -45,6 +49,12 @@ class Registry:
     """Models in a folder, which processes and machines may share."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if scheme := re.match(_URL, os.fspath(path)):
+            raise InvalidInput.at(
+                ["registry"],
+                f"a registry is a folder, and not a URL such as {scheme[0]}/… "
+                "To reach a server, use Client or --url",
+            )
         self.path = Path(path).absolute()
         self._resolved: TTLCache[Any, ModelVersion] = TTLCache(1024, _RESOLUTION_SECONDS)
         self._read: LRUCache[Any, ModelVersion] = LRUCache(64)
@@ -59,29 +69,41 @@ class Registry:
         labels: Any = None,
         trust: bool = False,
         dialect: Any = None,
+        if_changed: bool = False,
         **spec: Any,
     ) -> ModelVersion:
         """Store a model as the next version of `model_id`, with typical inputs in `data`.
 
         `trust` allows model files that run code when loaded. `dialect` says how to read an
-        ambiguous data file. The fields of `spec` are in docs/models.md.
+        ambiguous data file. With `if_changed`, the newest version is returned if it holds the same
+        model, data and spec. The fields of `spec` are in docs/models.md.
         """
         check_model_id(model_id)
         try:
             parsed = Spec.model_validate(spec)
         except ValidationError as error:
             raise InvalidInput.from_pydantic(error.errors(), "spec") from None
-        source = open_source(model, parsed, trust=trust)
-        with storing("The model"), self.staging() as staging:
-            built = staging / "version"
-            build_version(built, source, data, labels, parsed, dialect)
-            flush_to_disk(*built.rglob("*"), built)
-            with self._changing():
-                taken = [*self._numbers(model_id, "versions"), *self._numbers(model_id, "retired")]
-                number = max(taken, default=0) + 1
-                folder = self._entry(model_id, "versions", number, create=True)
-                built.rename(folder)
-                flush_to_disk(folder.parent)
+        with trial() as fresh_process, storing_code(parsed.code, fresh_process.start):
+            source = open_source(model, parsed, trust=trust)
+            with storing("The model"), self.staging() as staging:
+                built = staging / "version"
+                build_version(built, source, data, labels, parsed, dialect)
+                fresh_process.check(built)
+                return self.publish(model_id, built, if_changed=if_changed)
+
+    def publish(self, model_id: str, built: Path, *, if_changed: bool) -> ModelVersion:
+        """Give a folder that was built in `staging` the next number."""
+        flush_to_disk(*built.rglob("*"), built)
+        with self._changing():
+            with suppress(WhyserveError):  # there is no version yet, or the newest is damaged
+                newest = self._open(model_id, self._number(model_id, None)) if if_changed else None
+                if newest and are_same(newest, ModelVersion.read(model_id, 0, built)):
+                    return newest
+            taken = [*self._numbers(model_id, "versions"), *self._numbers(model_id, "retired")]
+            number = max(taken, default=0) + 1
+            folder = self._entry(model_id, "versions", number, create=True)
+            built.rename(folder)
+            flush_to_disk(folder.parent)
         return ModelVersion.read(model_id, number, folder)
 
     def model_ids(self) -> list[str]:

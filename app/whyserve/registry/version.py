@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,15 +20,16 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
 from whyserve.core.model import Profile
 from whyserve.core.spec import Spec
+from whyserve.registry.format_versions import in_oldest_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that this release reads
 MANIFEST = "manifest.json"
 ROWS = "rows.npz"
 MODEL_FOLDER = "model"
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     fingerprint: str = ""
     created_at: str
     format: str
@@ -41,11 +43,19 @@ class Manifest(BaseModel):
     files: dict[str, str]  # the SHA-256 of every other file
     origin: dict[str, Any]
     libraries: dict[str, str]
+    python: str = platform.python_version()
+    tags: dict[str, str] = {}
 
     def sealed(self) -> bytes:
         """The manifest as it is stored, with its fingerprint."""
-        fields = self.model_dump(mode="json")
+        fields = in_oldest_format(self.model_dump(mode="json", exclude={"tags"}), self.spec)
+        if tags := self.tags or self.spec.tags:
+            fields["tags"] = tags
         return orjson.dumps(fields | {"fingerprint": _fingerprint(fields)})
+
+    def identity(self) -> str:
+        """The fingerprint that these fields would be given."""
+        return orjson.loads(self.sealed())["fingerprint"]
 
 
 def _fingerprint(fields: dict[str, Any]) -> str:
@@ -78,7 +88,7 @@ class StoredRows:
 
 @dataclass(frozen=True, eq=False)
 class ModelVersion:
-    """A registered version. `model_id`, `version` and `fingerprint` are public."""
+    """A registered version. `model_id`, `version`, `fingerprint` and `tags` are public."""
 
     model_id: str
     version: int
@@ -104,6 +114,10 @@ class ModelVersion:
     @property
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return dict(self.manifest.tags)
 
     @property
     def profile(self) -> Profile:
