@@ -6,22 +6,11 @@ import signal
 import psutil
 import pytest
 
-from tests.support.models import CRASH, HANG, WAIT, actor_rows, assert_explains_actor
+from tests.support.faults import disk_full, is_gone
+from tests.support.models import CRASH, HANG, actor_rows, assert_explains_actor
 from tests.support.problems import problem
 from tests.support.servers import wait_until
-
-
-class Midway:
-    def __init__(self, site):
-        self.site = site
-        self.rows = actor_rows(100, {70: WAIT})
-        self.job = site.start(self.rows)
-        (self.child,) = wait_until(site.stage.held)
-        assert 0 < site.http.get(self.job).json()["progress"]["done"] < 100
-
-    def assert_finishes(self):
-        self.site.stage.release()
-        assert_explains_actor(self.site.result(self.job)["explanations"], self.rows)
+from tests.support.sites import Midway
 
 
 def test_a_killed_child(site):
@@ -68,25 +57,18 @@ def test_a_model_that_always_hangs_fails_its_own_job(site):
 
 
 def test_a_full_disk_refuses_a_job_and_serves_the_rest(site):
-    with_room = psutil.Process(site.server.process.pid).rlimit(psutil.RLIMIT_FSIZE)
-    psutil.Process(site.server.process.pid).rlimit(psutil.RLIMIT_FSIZE, (100, with_room[1]))
-    try:
+    with disk_full(site.server.family()[:1]):
         rows = actor_rows(9)
         problem(site.post(rows), 503, "storage_failed")
         assert_explains_actor(site.server.explain("actor", rows)["explanations"], rows)
-    finally:
-        psutil.Process(site.server.process.pid).rlimit(psutil.RLIMIT_FSIZE, with_room)
     assert_explains_actor(site.result(site.start(rows))["explanations"], rows)
 
 
 def test_a_disk_that_fills_under_a_worker_fails_the_job_clearly(celery_site):
     midway = Midway(celery_site)
-    writer = psutil.Process(midway.child).parent()
-    with_room = writer.rlimit(psutil.RLIMIT_FSIZE)
-    writer.rlimit(psutil.RLIMIT_FSIZE, (100, with_room[1]))
-    celery_site.stage.release()
-    assert celery_site.ended(midway.job)["error"]["code"] == "storage_failed"
-    writer.rlimit(psutil.RLIMIT_FSIZE, with_room)
+    with disk_full([psutil.Process(midway.child).parent()]):
+        celery_site.stage.release()
+        assert celery_site.ended(midway.job)["error"]["code"] == "storage_failed"
 
 
 def test_a_killed_celery_process(celery_site):
@@ -129,6 +111,10 @@ def test_a_redis_restart(celery_site, data):
     celery_site.redis.kill()
     problem(celery_site.post(actor_rows(1)), 503, "jobs_unavailable")
     assert celery_site.http.get(midway.job).json()["status"] == "running"
+    if data == "kept":  # the chunk ends with nobody to tell
+        told = celery_site.worker.log().count("could not be updated")
+        celery_site.stage.release()
+        wait_until(lambda: celery_site.worker.log().count("could not be updated") > told)
     celery_site.redis.start()
     midway.assert_finishes()
 
@@ -138,7 +124,3 @@ def test_any_replica_answers_for_any_job(celery_site):
     celery_site.server.kill()
     celery_site.server, celery_site.http = replica, replica.http
     midway.assert_finishes()
-
-
-def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE

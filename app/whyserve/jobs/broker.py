@@ -6,6 +6,7 @@ certificate, and gives way to CELERY_* variables that are meant for other progra
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from celery import Celery
@@ -26,7 +27,10 @@ class RedisCelery(Celery):
         address = self._options.get("path") or self._options.get("host", "localhost")
         options = (given.get("transport_options") or {}) | {"redis_options": self._options}
         given |= {"port": self._options.get("port"), "transport_options": options}
-        return super().connection_for_write(address, **given)
+        connection = super().connection_for_write(address, **given)
+        # After a long outage, a worker would otherwise try only every 32 s.
+        connection.ensure_connection = partial(connection.ensure_connection, interval_max=2)
+        return connection
 
     connection_for_read = connection_for_write
 

@@ -24,13 +24,18 @@ class CeleryEngine:
             task_reject_on_worker_lost=True,
             task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
             worker_prefetch_multiplier=1,
+            worker_enable_prefetch_count_reduction=False,
             worker_enable_remote_control=False,
             worker_cancel_long_running_tasks_on_connection_loss=False,
             worker_redirect_stdouts=False,
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
+            broker_channel_error_retry=True,  # a full or read-only Redis refuses to pop
             broker_connection_timeout=REDIS_SECONDS,
             broker_transport_options={
+                # Leases send lost chunks again. An acknowledgement that had to reach Redis could
+                # fail, and the consumer would then count that message against its limit for ever.
+                "ack_emulation": False,
                 "global_keyprefix": "whyserve:celery:",
                 "socket_connect_timeout": REDIS_SECONDS,
                 "socket_timeout": 5 * REDIS_SECONDS,

@@ -142,10 +142,10 @@ class RedisStore:
         with _reaching(), self._redis.pipeline() as both:
             both.delete(self._key(job_id)).srem(self._key("active"), job_id).execute()
 
-    def announce(self, slot: str) -> None:
-        """Say that a worker process is alive."""
+    def announce(self, slots: list[str]) -> None:
+        """Say that these worker processes are taking chunks."""
         with _reaching():
-            self._redis.zadd(self._key("slots"), {slot: self._now()})
+            self._redis.zadd(self._key("slots"), dict.fromkeys(slots, self._now()))
 
     def live_slots(self) -> int:
         with _reaching():

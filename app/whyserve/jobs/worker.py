@@ -7,7 +7,6 @@ import logging
 import threading
 import uuid
 import warnings
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -15,31 +14,31 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 
 from whyserve.backends.cache import RedisCache
-from whyserve.core.errors import InvalidInput, Unavailable
+from whyserve.core.errors import InvalidInput
 from whyserve.jobs.celery_engine import TASK, CeleryEngine
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
 from whyserve.jobs.stores import RedisStore
+from whyserve.jobs.watchdog import PULSE_SECONDS, Pulses, Watchdog
 from whyserve.registry import Registry
 from whyserve.settings import Settings
 from whyserve.telemetry.logs import configure_logs
 
 log = logging.getLogger(__name__)
 
-_ANNOUNCE_SECONDS = 1
-
 
 def run_worker(settings: Settings) -> None:
     if not (url := settings.redis_url):
         raise InvalidInput("A worker needs --redis-url. Without Redis, `serve` runs jobs itself.")
     store = RedisStore(url, jobs_folder(settings))
-    engine = CeleryEngine(url, store)
+    engine, pulses = CeleryEngine(url, store), Pulses()
+    engine.app.steps["consumer"].add(Watchdog(store, pulses).step())
 
     @cache  # made after the fork, in each process
     def attendant() -> _Attendant:
         cache = RedisCache(url, settings.cache_ttl_s)
         runner = ChunkRunner(Scheduler(settings, store, engine), Registry(settings.registry), cache)
-        return _Attendant(runner, store)
+        return _Attendant(runner, pulses)
 
     @engine.app.task(name=TASK)
     def run_chunk(job_id: str, chunk: int) -> None:
@@ -69,21 +68,22 @@ def run_worker(settings: Settings) -> None:
 class _Attendant:
     """Keeps an event loop going between Celery's tasks, to watch the runner's process."""
 
-    def __init__(self, runner: ChunkRunner, store: RedisStore) -> None:
+    def __init__(self, runner: ChunkRunner, pulses: Pulses) -> None:
         self._runner = runner
         self._loop = asyncio.new_event_loop()
-        announcing = self._announce(store)
-        threading.Thread(
-            target=self._loop.run_until_complete, args=[announcing], daemon=True
-        ).start()
+        self._busy = False
+        pulsing = self._pulse(pulses)
+        threading.Thread(target=self._loop.run_until_complete, args=[pulsing], daemon=True).start()
 
     def run(self, job_id: str, chunk: int) -> None:
-        asyncio.run_coroutine_threadsafe(self._runner.run(job_id, chunk), self._loop).result()
+        self._busy = True
+        try:
+            asyncio.run_coroutine_threadsafe(self._runner.run(job_id, chunk), self._loop).result()
+        finally:
+            self._busy = False
 
-    async def _announce(self, store: RedisStore) -> None:
+    async def _pulse(self, pulses: Pulses) -> None:
         self._runner.pool.start()
-        name = uuid.uuid4().hex
         while True:
-            with suppress(Unavailable):
-                await asyncio.to_thread(store.announce, name)
-            await asyncio.sleep(_ANNOUNCE_SECONDS)
+            pulses.send(self._busy)
+            await asyncio.sleep(PULSE_SECONDS / 2)
