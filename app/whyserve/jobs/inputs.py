@@ -82,7 +82,11 @@ def has_labels(folder: Path) -> bool:
 def _pieces(profile: Profile, table: Table) -> Iterator[Piece]:
     start, targets = 0, [table.target] if table.target else []
     for part in read_chunks(
-        table.path, schema=profile.schema, columns=targets, dialect=table.dialect
+        table.path,
+        schema=profile.schema,
+        columns=targets,
+        dialect=table.dialect,
+        max_rows=MAX_JOB_ROWS,
     ):
         guesses = getattr(part, "attrs", {}).get("warnings", ())
         if table.target and table.target not in getattr(part, "columns", ()):

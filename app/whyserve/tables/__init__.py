@@ -43,13 +43,16 @@ def read_table(
     schema: Schema | None = None,
     columns: Sequence[str] = (),
     dialect: Dialect | None = None,
+    only_columns: bool = False,
 ) -> Any:
     """A whole file as a DataFrame, or as an array if it is a .npy file.
 
     `schema` gives the names and kinds to expect, and `columns` further names. Headers match
-    them whatever their case or stray spaces.
+    them whatever their case or stray spaces. With a schema or `only_columns`, most of a wide
+    file's other columns are skipped.
     """
     request = Request(Path(path), schema, columns, dialect or Dialect(), rows=None)
+    request.only_wanted = only_columns
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
             return np.array(_map_array(request.path))
@@ -69,22 +72,25 @@ def read_chunks(
     columns: Sequence[str] = (),
     dialect: Dialect | None = None,
     rows: int = 10_000,
+    max_rows: int | None = None,
 ) -> Iterator[Any]:
     """The rows of `read_table`, at most `rows` at a time.
 
     The file is read twice, since its last line can decide what the first one means. So a
     fault anywhere in it is raised before the first chunk.
     """
-    request = Request(Path(path), schema, columns, dialect or Dialect(), rows)
+    request = Request(Path(path), schema, columns, dialect or Dialect(), rows, max_rows)
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
             array = _map_array(request.path)
+            request.check_rows(len(array))
             step = request.chunk_rows(array[0].size)
             yield from (np.array(array[at : at + step]) for at in range(0, len(array), step))
             return
         read = _reader(request.path)
         meaning = Meaning(request, read(request), typed=read in TYPED)
-        start = 0
+        request.check_rows(meaning.row_count)
+        start, request.max_rows = 0, None
         for chunk in read(request):
             yield meaning.convert(chunk).set_axis(range(start, start + len(chunk)))
             start += len(chunk)

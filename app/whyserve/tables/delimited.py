@@ -9,6 +9,7 @@ from itertools import islice
 import pandas as pd
 
 from whyserve.core.errors import InvalidInput
+from whyserve.tables.counting import delimited_rows
 from whyserve.tables.grid import HEAD_ROWS, Line, read_grid
 from whyserve.tables.request import Request, unreadable
 
@@ -24,8 +25,13 @@ def read_delimited(request: Request) -> Iterator[pd.DataFrame]:
         splits = any(separator in line for line in head)
         request.commas_separate = separator == "," or not splits
         file.seek(0)
-        lines = _lines(file, separator, _is_spaced(head, separator, request))
-        yield from read_grid(lines, request, padded=False)
+        spaced = _is_spaced(head, separator, request)
+
+        def count() -> int:
+            with request.path.open(encoding=request.dialect.encoding) as again:
+                return delimited_rows(again, separator, spaced)
+
+        yield from read_grid(_lines(file, separator, spaced), request, count, padded=False)
 
 
 def _lines(text: Iterable[str], separator: str, spaced: bool) -> Iterator[Line]:

@@ -1,7 +1,7 @@
 """Find the table in the rows of a CSV file or a worksheet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -26,14 +26,22 @@ def head_of(lines: Iterator[Line]) -> list[Line]:
     return list(islice((line for line in lines if _filled(line[1])), HEAD_ROWS))
 
 
-def read_grid(lines: Iterator[Line], request: Request, *, padded: bool) -> Iterator[pd.DataFrame]:
-    """`padded` says that a row may leave out its empty last cells, as a worksheet's does."""
+def read_grid(
+    lines: Iterator[Line], request: Request, count: Callable[[], int], *, padded: bool
+) -> Iterator[pd.DataFrame]:
+    """`count` quickly gives the number of lines that hold anything.
+
+    `padded` says that a row may leave out its empty last cells, as a worksheet's does.
+    """
     lines = _without_blank_rows(lines, request)
     header, head = _split_header(lines, request)
     if not head:
         raise unreadable("there are no rows of data")
-    columns = _name_columns(header, [cells for _, cells in head], request)
-    width = max(columns) + 1
+    if request.max_rows:
+        request.check_rows(count() - (head[0][0] - 1))
+    found = list(_name_columns(header, [cells for _, cells in head], request).items())
+    width = found[-1][0] + 1
+    columns = dict(found[at] for at in request.worth_reading([name for _, name in found]))
     rows = chain(head, lines)
     while chunk := list(islice(rows, request.chunk_rows(width))):
         fitted = [

@@ -1,7 +1,7 @@
 """Parquet files."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,7 +16,11 @@ from whyserve.tables.request import Request, fold
 def read_parquet(request: Request) -> Iterator[pd.DataFrame]:
     with pq.ParquetFile(request.path) as file:
         metadata, schema = file.metadata, file.schema_arrow
+    request.check_rows(metadata.num_rows)
     fields = _data_fields(schema, request)
+    names = _column_names([field.name for field in fields], request)
+    kept = request.worth_reading(names)
+    fields, names = [fields[at] for at in kept], [names[at] for at in kept]
     _check_declared_size(metadata, request)
     values = sum(chunk.num_values for chunk in _column_chunks(metadata))
     batch_rows = request.chunk_rows(values // max(metadata.num_rows, 1))
@@ -25,13 +29,14 @@ def read_parquet(request: Request) -> Iterator[pd.DataFrame]:
     allowance = Allowance(request.path)
     line = 1
     with pq.ParquetFile(
-        request.path, read_dictionary=texts, buffer_size=MIB, pre_buffer=False
+        request.path, metadata=metadata, read_dictionary=texts, buffer_size=MIB, pre_buffer=False
     ) as file:
         for batch in file.iter_batches(batch_rows, columns=[field.name for field in fields]):
             if request.rows:
                 allowance = Allowance(request.path)
             allowance.spend(sum(map(_unpacked_size, batch.columns)))
-            yield _to_frame(batch, fields, request).set_axis(range(line, line + len(batch)))
+            frame = _to_frame(batch, fields).set_axis(names, axis=1)
+            yield frame.set_axis(range(line, line + len(batch)))
             line += len(batch)
 
 
@@ -86,7 +91,7 @@ def _unpacked_size(array: pa.Array) -> int:
     return array.nbytes
 
 
-def _to_frame(batch: pa.RecordBatch, fields: list[pa.Field], request: Request) -> pd.DataFrame:
+def _to_frame(batch: pa.RecordBatch, fields: list[pa.Field]) -> pd.DataFrame:
     arrays = [_restored(batch[field.name], field.type) for field in fields]
     names = [field.name for field in fields]
     # pandas' notes restore its nullable types, but the index and the names stay as stored.
@@ -97,9 +102,13 @@ def _to_frame(batch: pa.RecordBatch, fields: list[pa.Field], request: Request) -
     for field in fields:
         if pa.types.is_nested(field.type):
             frame[field.name] = batch[field.name].to_pylist()
-    if names == [str(at) for at in range(len(names))] and not request.matches(names):
-        return frame.set_axis(request.positional_names(len(names)), axis=1)
-    return frame.set_axis(request.names(names), axis=1)
+    return frame
+
+
+def _column_names(stored: list[str], request: Request) -> Sequence[str | int]:
+    if stored == [str(at) for at in range(len(stored))] and not request.matches(stored):
+        return request.positional_names(len(stored))
+    return request.names(stored)
 
 
 def _restored(array: pa.Array, kind: pa.DataType) -> pa.Array:

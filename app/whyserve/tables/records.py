@@ -8,18 +8,28 @@ from typing import Any
 import pandas as pd
 
 from whyserve.core.schema import TENSOR_NAME
+from whyserve.tables.counting import json_rows
 from whyserve.tables.request import Request, unreadable
 
 Record = tuple[int, Any]  # a line's number, or a place in a JSON array, and the row there
+Names = dict[tuple[str, ...], dict[str, str]]  # for each set of keys, the key of each column
 
 
 def read_json_lines(request: Request) -> Iterator[pd.DataFrame]:
     with request.path.open(encoding=request.dialect.encoding) as file:
+        if request.max_rows:
+            request.check_rows(sum(not line.isspace() for line in file))
+            file.seek(0)
         lines = ((number, line) for number, line in enumerate(file, start=1) if line.strip())
         yield from _frames(((number, _parse(line, number)) for number, line in lines), request)
 
 
 def read_json(request: Request) -> Iterator[pd.DataFrame]:
+    if request.max_rows:
+        with request.path.open(encoding=request.dialect.encoding) as file:
+            count = json_rows(file)
+        if not (request.schema and count == request.schema.width):  # one row's values
+            request.check_rows(count)
     document = _parse(request.path.read_text(encoding=request.dialect.encoding))
     return _frames(enumerate(_rows_of(document), start=1), request)
 
@@ -58,17 +68,14 @@ def _frames(records: Iterator[Record], request: Request) -> Iterator[pd.DataFram
         return
     records = chain([first], records)
     size = request.chunk_rows(len(first[1]) if isinstance(first[1], dict | list) else 1)
-    names: dict[tuple[str, ...], list[str]] = {}
+    names: Names = {}
     while chunk := list(islice(records, size)):
         rows = [_as_object(number, row, request, names) for number, row in chunk]
         yield pd.DataFrame(rows, index=[number for number, _ in chunk], dtype=object)
         names.clear()
 
 
-def _as_object(
-    number: int, row: Any, request: Request, names: dict[tuple[str, ...], list[str]]
-) -> dict[Any, Any]:
-    """`names` remembers how each set of keys was matched."""
+def _as_object(number: int, row: Any, request: Request, names: Names) -> dict[Any, Any]:
     schema = request.schema
     if isinstance(row, list):
         if (schema and schema.tensor_shape) or (row and isinstance(row[0], list)):
@@ -82,8 +89,9 @@ def _as_object(
         raise unreadable("a row is an object or an array; wrap it in [ ]", number)
     keys = tuple(row)
     if keys not in names:
-        names[keys] = request.names(keys)
+        matched = request.names(keys)
+        names[keys] = {matched[at]: keys[at] for at in request.worth_reading(matched)}
         for name in schema.names if schema else ():
             if name not in names[keys]:
                 raise unreadable("absent; write null if the value is missing", number, name)
-    return dict(zip(names[keys], row.values(), strict=True))
+    return {name: row[key] for name, key in names[keys].items()}

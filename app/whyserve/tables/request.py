@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from whyserve.core.errors import Fault, InvalidInput
+from whyserve.core.errors import Fault, InvalidInput, TooLarge
 from whyserve.core.schema import Schema
 from whyserve.tables.dialect import Dialect
 
 CHUNK_CELLS = 500_000
+MAX_UNWANTED_COLUMNS = 100
 
 
 def fold(name: object) -> str:
@@ -37,6 +38,8 @@ class Request:
     columns: Sequence[str]
     dialect: Dialect
     rows: int | None  # the most in one chunk; None when the caller keeps the whole file
+    max_rows: int | None = None  # a reader counts the rows first, and refuses more than these
+    only_wanted: bool = False  # the caller will ignore other columns, as one with a schema does
     warnings: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
     commas_separate: bool = False  # then a point is a decimal point unless the file shows otherwise
 
@@ -51,6 +54,25 @@ class Request:
 
     def chunk_rows(self, width: int) -> int:
         return max(1, min(self.rows or CHUNK_CELLS, CHUNK_CELLS // max(width, 1)))
+
+    def check_rows(self, count: int) -> None:
+        if self.max_rows and count > self.max_rows:
+            raise TooLarge(f"one file is limited to {self.max_rows:,} rows. Split it.")
+
+    def worth_reading(self, names: Sequence[str | int]) -> Sequence[int]:
+        """The positions of the wanted columns, and of enough others for a warning to name."""
+        everything, schema = range(len(names)), self.schema
+        is_narrow = len(names) <= len(self.wanted) + MAX_UNWANTED_COLUMNS
+        if is_narrow or (schema and schema.tensor_shape):
+            return everything
+        if schema and isinstance(names[0], int):
+            raise unreadable(f"the model has {schema.width} columns, not {len(names)}")
+        if not (schema or (self.only_wanted and self.wanted.keys() <= set(names))):
+            return everything
+        named = {*self.wanted.values(), *map(fold, self.dialect.text)}
+        unwanted = sorted(str(name) for name in names if fold(name) not in named)
+        skipped = set(unwanted[MAX_UNWANTED_COLUMNS:])
+        return [at for at, name in enumerate(names) if name not in skipped]
 
     def matches(self, cells: Iterable[object]) -> int:
         """How many of the wanted names are among the cells."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from whyserve.tables.counting import worksheet_rows
 from whyserve.tables.grid import Line, head_of, read_grid
 from whyserve.tables.limits import MIB, Allowance, too_large
 from whyserve.tables.request import Request, unreadable
@@ -29,18 +30,18 @@ def read_workbook(request: Request) -> Iterator[pd.DataFrame]:
 
         @cache
         def book(*, results: bool) -> Any:
-            import openpyxl
+            from whyserve.tables.sheets import open_workbook
 
             with warnings.catch_warnings(action="ignore"):  # about styles, which aren't read
-                loaded = openpyxl.load_workbook(
-                    request.path, read_only=True, data_only=results, keep_links=False
-                )
+                loaded = open_workbook(request.path, results)
             return stack.enter_context(closing(loaded))
 
         def rows(name: str, results: bool) -> Iterator[tuple[int, Any]]:
-            sheet = book(results=results)[name]
-            sheet.reset_dimensions()  # many writers state them wrongly
-            yield from enumerate(sheet.iter_rows(), start=1)
+            yield from enumerate(book(results=results)[name].iter_rows(), start=1)
+
+        def count() -> int:
+            with book(results=False)[name].xml() as xml:
+                return worksheet_rows(xml)
 
         def lines(name: str) -> Iterator[Line]:
             return _lines(rows(name, False), rows(name, True), allowance)
@@ -52,7 +53,7 @@ def read_workbook(request: Request) -> Iterator[pd.DataFrame]:
             name = _sheet_with_the_table({title: lines(title) for title in shown}, request)
         elif name not in (titles := [sheet.title for sheet in sheets]):
             raise unreadable(f"there is no sheet {name!r}; --sheet takes one of {titles}")
-        yield from read_grid(lines(name), request, padded=True)
+        yield from read_grid(lines(name), request, count, padded=True)
 
 
 def _check_size(path: Path) -> None:
