@@ -12,7 +12,6 @@ from sklearn.linear_model import LinearRegression
 
 from tests.support.data import credit
 from tests.support.lab import attributions
-from whyserve.cli import local
 from whyserve.tables import request
 
 DATA = pd.DataFrame({"a": [0.0, 1.5, 2.0, 4.5], "b": [1.0, 0.0, 3.0, 4.0]})
@@ -115,7 +114,7 @@ def test_the_readers_flags_and_warnings_reach_both_commands(whyserve, place, mod
 
 def test_a_file_in_many_chunks_gives_the_result_of_one(whyserve, lender, monkeypatch):
     monkeypatch.setattr(request, "CHUNK_CELLS", 13 * 25)
-    monkeypatch.setattr(local, "rows_per_chunk", lambda plan: 10)
+    monkeypatch.setattr("whyserve.pipeline.local.rows_per_chunk", lambda plan: 10)
     rows, place = credit()[0].head(90), ["--registry", lender.registry.path]
     rows.to_csv("rows.csv", index=False)
     whyserve("explain", "credit", "rows.csv", "--summarize", "-o", "out.json", *place)

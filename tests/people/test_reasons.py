@@ -6,8 +6,7 @@ from sklearn.linear_model import LinearRegression
 from tests.support.data import credit
 from whyserve import InvalidInput
 from whyserve.core.spec import ReasonSpec
-from whyserve.pipeline.request import ReasonsRequest
-from whyserve.results.reasons import reasons_for
+from whyserve.results.reasons import ReasonsRequest, reasons_for
 
 WEIGHTS = {"a": 1.0, "b": 2.0, "c": -3.0, "d": 0.5, "unused": 0.0}
 ONES = [dict.fromkeys(WEIGHTS, 1)]

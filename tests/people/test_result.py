@@ -103,6 +103,6 @@ def test_a_failure_while_saving_keeps_the_earlier_file(result, tmp_path):
 
 
 def test_a_picture_of_some_rows_says_so(result, tmp_path, monkeypatch):
-    monkeypatch.setattr(saving, "MAX_DRAWN_ATTRIBUTIONS", 100)
+    monkeypatch.setattr("whyserve.results.pages.MAX_DRAWN_ATTRIBUTIONS", 100)
     saving.save([result, result], tmp_path / "out.svg")
     assert "first 40 rows" in (tmp_path / "out.svg").read_text("utf-8")

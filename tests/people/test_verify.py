@@ -73,6 +73,21 @@ def test_rounding_and_the_cache_are_not_changes(lender, saved):
     assert verify(changed, lender.local.explain)
 
 
+def test_a_section_that_no_replay_has_does_not_hold(lender, saved):
+    verdict = verify(saved | {"forecasts": [{"value": 0.5}]}, lender.local.explain)
+    assert [text.split(":")[0] for text in verdict.differences] == ["forecasts"]
+
+
+def test_a_feature_named_value_may_round_as_any_other(lab):
+    data = pd.DataFrame({"value": [0.0, 1.0, 2.0]})
+    saved = lab.explain(lab.register(LinearRegression().fit(data, [0, 1, 2]), data), data)
+    (entry,) = saved["explanations"][2]["attributions"]
+    entry["attribution"] *= 1 + 1e-7
+    assert verify(saved, lab.local.explain)
+    entry["value"] *= 1 + 1e-7
+    assert not verify(saved, lab.local.explain)
+
+
 def test_it_replays_the_version_that_decided(lab, tmp_path):
     data = pd.DataFrame({"a": [0.0, 1.0, 2.0]})
     lab.registry.register("m", LinearRegression().fit(data, [0, 1, 2]), data)

@@ -8,13 +8,10 @@ from whyserve.core.errors import InvalidInput
 
 Json = Mapping[str, Any]
 
-# Float32 models round differently from batch to batch, and from processor to processor.
-_OF_LARGEST_VALUE = 1e-5
-_OF_PREDICTION = 1e-6
 _HEADER = ("model", "method", "options", "units", "seed", "background")
-# These tell how a result came about, and may differ while it holds.
-_INCIDENTAL = ("cached", "diagnostics")
-_ABSENT = object()
+# The request is what is replayed. The others tell how a result came about, or draw it.
+_INCIDENTAL = ("request", "page", "cached", "warnings", "charts", "listings")
+_OF_WHOLE_JOB = ("importances", "details")
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
     """`explain` computes a request's result, without the cache."""
     from pydantic import ValidationError
 
+    from whyserve.results.explanations import predictions_of
     from whyserve.results.schema import ExplainResult
 
     try:
@@ -48,80 +46,36 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
             "This result of a job doesn't hold its rows. Explain the same rows again to compare."
         )
     replayed = explain(dict(saved["request"]))
-    found = [text for key in _HEADER for text in _differences(key, saved[key], replayed[key], 0)]
-    found += _in_explanations(
-        saved["explanations"], replayed["explanations"], page.get("offset", 0)
-    )
-    if not is_part:  # a page's importances are those of its whole job
-        found += _in_summary(saved, replayed)
-    return Verdict(found)
+    if "predictions" in saved:
+        replayed = {**replayed, "predictions": predictions_of(replayed["explanations"])}
+    skipped = _INCIDENTAL + _OF_WHOLE_JOB * is_part
+    return Verdict(list(_differences(saved, replayed, skipped, page.get("offset", 0))))
 
 
 def _not_replayable(detail: str) -> InvalidInput:
     return InvalidInput(detail, code="not_replayable")
 
 
-def _in_explanations(saved: list[Json], replayed: list[Json], offset: int) -> Iterator[str]:
-    if len(saved) != len(replayed):
-        yield f"explanations: saved {len(saved)}, now {len(replayed)}"
-        return
-    for before, now in zip(saved, replayed, strict=True):
-        where = f"instance {before['instance']}, output {before['output']}"
-        entries = now["attributions"]
-        largest = max(_largest(entry.get("elements", entry["attribution"])) for entry in entries)
-        level = _largest([now["prediction"], now["base_value"]])
-        tolerance = _OF_LARGEST_VALUE * largest + _OF_PREDICTION * level
-        now = {**now, "instance": now["instance"] + offset}
-        yield from _differences(where, _by_name(before), _by_name(now), tolerance)
+def _differences(
+    saved: Json, replayed: Json, skipped: tuple[str, ...], offset: int
+) -> Iterator[str]:
+    """Every field that was saved is compared, so that one we don't know can't pass unchecked."""
+    from whyserve.results import KINDS
+    from whyserve.results.differences import ABSENT, differences, rounding_of
+    from whyserve.results.kind import RowKind
 
-
-def _in_summary(saved: Json, replayed: Json) -> Iterator[str]:
-    def named(result: Json) -> dict[str, Json]:
-        return {
-            entry["feature"] + (f" for {entry['output']}" if entry["output"] else ""): entry
-            for entry in result["importances"]
-        }
-
-    tolerance = _OF_LARGEST_VALUE * _largest([e["importance"] for e in replayed["importances"]])
-    yield from _differences("importances", named(saved), named(replayed), tolerance)
-    yield from _differences("details", saved["details"], replayed["details"], tolerance)
-
-
-def _by_name(explanation: Json) -> Json:
-    """Rounding may swap attributions that are all but equal. The order of reasons must hold."""
-    reasons = enumerate(explanation.get("reasons") or (), start=1)
-    entries = explanation["attributions"]
-    return {
-        **{key: value for key, value in explanation.items() if key not in _INCIDENTAL},
-        "attributions": {entry["feature"]: entry for entry in entries},
-        "number of attributions": len(entries),
-        "reasons": {str(rank): reason for rank, reason in reasons},
-    }
-
-
-def _differences(where: str, saved: Any, now: Any, tolerance: float) -> Iterator[str]:
-    if isinstance(saved, list) and isinstance(now, list) and len(saved) == len(now):
-        saved, now = dict(enumerate(saved)), dict(enumerate(now))
-    if isinstance(saved, Mapping) and isinstance(now, Mapping):
-        # A field that only the replay has was added by a later release.
-        is_record = not where.endswith(("attributions", "reasons", "importances"))
-        for key in saved if is_record else {**saved, **now}:
-            allowed = 0 if key == "value" else tolerance  # an input isn't computed
-            pair = saved.get(key, _ABSENT), now.get(key, _ABSENT)
-            yield from _differences(f"{where}, {key}", *pair, allowed)
-    elif saved != now and not _is_close(saved, now, tolerance):
-        yield f"{where}: saved {_shown(saved)}, now {_shown(now)}"
-
-
-def _is_close(saved: Any, now: Any, tolerance: float) -> bool:
-    return type(saved) in (int, float) and type(now) is float and abs(saved - now) <= tolerance
-
-
-def _largest(numbers: Any) -> float:
-    if isinstance(numbers, list):
-        return max(map(_largest, numbers), default=0.0)
-    return abs(numbers or 0.0)
-
-
-def _shown(value: Any) -> str:
-    return "absent" if value is _ABSENT else repr(value)[:120]
+    tolerance = rounding_of(
+        [entry["importance"] for entry in replayed["importances"]]
+        + [list(scores.values()) for scores in replayed.get("predictions", ())]
+    )
+    for key in dict.fromkeys([*_HEADER, *KINDS, *saved]):
+        if key in skipped:
+            continue
+        if key not in KINDS:
+            allowed = 0 if key in _HEADER else tolerance
+            yield from differences(key, saved[key], replayed.get(key, ABSENT), allowed)
+            continue
+        entries = replayed.get(key) or []
+        if isinstance(KINDS[key], RowKind):
+            entries = [entry | {"instance": entry["instance"] + offset} for entry in entries]
+        yield from KINDS[key].differences(saved.get(key) or [], entries)

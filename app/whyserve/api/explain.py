@@ -25,7 +25,7 @@ async def explain(request: Request) -> Response:
     format = asked_format(request)
     body = await read_body(request, ExplainRequest)
     pipeline = runtime_of(request).pipeline
-    result = await while_connected(request, pipeline.explain_json(body, fresh=wants_fresh(request)))
+    result = await while_connected(request, pipeline.answer(body, fresh=wants_fresh(request)))
     return await result_response(result, format, pipeline.workers)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Path, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, StrictStr
 
 from whyserve.api.bodies import read_body, while_connected
@@ -18,7 +19,9 @@ from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import FIRST_REQUEST
 from whyserve.pipeline.request import ExplainRequest
+from whyserve.results.explanations import predictions_of
 from whyserve.results.schema import ExplainResult
+from whyserve.results.spool import SpooledResult
 
 router = APIRouter(tags=["kserve"])
 
@@ -59,8 +62,13 @@ async def explain_for_kserve(request: Request, name: Name) -> Response:
     schema = runtime.registry.get(name, body.model_version).profile.schema
     if body.instances and not schema.tensor_shape and _holds_lists(body.instances[0]):
         body.instances = await asyncio.to_thread(_as_rows, body.instances)
-    work = runtime.pipeline.explain_json(body, fresh=wants_fresh(request))
-    result = await while_connected(request, work)
+    result = await while_connected(
+        request, runtime.pipeline.answer(body, fresh=wants_fresh(request))
+    )
+    if isinstance(result, SpooledResult):
+        explanations = (entry for page in result.pages() for entry in page["explanations"])
+        result.head["predictions"] = await asyncio.to_thread(predictions_of, explanations)
+        return StreamingResponse(result.json(), media_type=JSON)
     if len(result) > _QUICK_BYTES:
         return Response(await asyncio.to_thread(_with_predictions, result), media_type=JSON)
     return Response(_with_predictions(result), media_type=JSON)
@@ -91,7 +99,4 @@ def _as_rows(instances: list[Any]) -> list[Any]:
 
 def _with_predictions(serialised: bytes) -> bytes:
     result = orjson.loads(serialised)
-    predictions: dict[int, dict[str, float]] = {}
-    for entry in result["explanations"]:
-        predictions.setdefault(entry["instance"], {})[entry["output"]] = entry["prediction"]
-    return orjson.dumps({"predictions": list(predictions.values()), **result})
+    return orjson.dumps({"predictions": predictions_of(result["explanations"]), **result})

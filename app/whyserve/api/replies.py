@@ -10,13 +10,15 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, Field
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from whyserve import reports
 from whyserve.backends.pool import Workers
 from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.pipeline.pipeline import time_limit
 from whyserve.problems import problem_of
+from whyserve.results.pages import drawable
+from whyserve.results.spool import SpooledResult
 
 JSON = "application/json"
 PROBLEM = "application/problem+json"
@@ -61,7 +63,15 @@ def asked_format(request: Request) -> str:
     return asked
 
 
-async def result_response(result: bytes, format: str, workers: Workers) -> Response:
+async def result_response(result: bytes | SpooledResult, format: str, workers: Workers) -> Response:
+    if isinstance(result, SpooledResult):
+        if format == "json":
+            return StreamingResponse(result.json(), media_type=JSON)
+        pages = result.pages()
+        if format in reports.STREAMED_FORMATS:
+            file = reports.stream(pages, format)
+            return StreamingResponse(file, media_type=reports.MEDIA_TYPES[format])
+        result = await asyncio.to_thread(lambda: orjson.dumps(drawable(pages)))
     if format == "json":
         return Response(result, media_type=JSON)
     if format in reports.DRAWN_FORMATS:

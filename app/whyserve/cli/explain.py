@@ -62,6 +62,7 @@ def explain(
     from whyserve.cli.views import Preview
     from whyserve.client import saving
     from whyserve.client.progress import progress_bar
+    from whyserve.results.pages import write_json
 
     _check_files(rows_file, out, as_json, target)
     asked = {"count": reasons, "direction": direction}
@@ -85,7 +86,7 @@ def explain(
         if out:
             saving.save(pages, out)
         elif as_json:
-            saving.write_json(pages, sys.stdout.buffer)
+            write_json(pages, sys.stdout.buffer)
         _exhaust(pages)
     if out:
         say(f"Wrote {preview.contents()} to {out}")

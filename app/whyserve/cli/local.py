@@ -1,25 +1,23 @@
 """What the commands do with a registry folder and no server."""
 
-import asyncio
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.progress import OnProgress
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import DatasetMethod
 from whyserve.core.rows import parse_rows
-from whyserve.pipeline.assemble import Assembly, result_head, row_result
-from whyserve.pipeline.finder import renumbered, rows_per_chunk
+from whyserve.pipeline.assemble import result_head
+from whyserve.pipeline.finder import renumbered
+from whyserve.pipeline.inputs import Inputs
 from whyserve.pipeline.local import Local
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry import Registry
 from whyserve.registry.data import DataWarning
+from whyserve.results.parts import RowsPart, as_data
 from whyserve.results.totals import Totals
 from whyserve.tables import Dialect, read_chunks, read_table
 
@@ -79,7 +77,7 @@ class LocalRegistry:
             "columns": [target] if target else [],
             "dialect": parse_body(Dialect, dialect),
         }
-        if not isinstance(plan.method, DatasetMethod):
+        if not plan.is_dataset:
             chunks = (_split(chunk, target)[0] for chunk in read_chunks(rows, **reading))
             yield from self._pages(plan, request, chunks, on_progress)
             return
@@ -90,23 +88,20 @@ class LocalRegistry:
     def _pages(
         self, plan: Plan, request: ExplainRequest, chunks: Iterable[Any], on_progress: OnProgress
     ) -> Iterator[Json]:
-        records, size = self._local.pipeline.records, rows_per_chunk(plan)
-        tally, warned = Totals(), dict[str, None]()
+        totals, warned = Totals(), dict[str, None]()
         for chunk in chunks:
             try:
                 rows = parse_rows(plan.version.profile.schema, chunk)
             except InvalidInput as error:
-                raise renumbered(error, tally.rows) from None
+                raise renumbered(error, totals.rows) from None
             if len(warned) < _MAX_WARNINGS:
                 warned |= dict.fromkeys([*_notes(chunk, "warnings", ()), *rows.warnings])
-            for start in range(0, len(rows), size):
-                part = rows.take(slice(start, start + size))
-                found = asyncio.run(records.for_rows(plan, part, first_instance=tally.rows))
-                assembly = Assembly(plan, request).add(found, tally.rows)
-                tally.merge(assembly.tally)
-                on_progress(tally.rows, _notes(chunk, "total_rows", None))
-                head = result_head(plan, request, list(warned), stored=False)
-                yield orjson.loads(orjson.dumps(row_result(head, assembly.rows, tally)))
+            head = result_head(plan, request, list(warned), stored=False)
+            for part in self._local.run(plan, request, Inputs(rows, first_instance=totals.rows)):
+                assert isinstance(part, RowsPart)
+                totals.merge(part.totals)
+                on_progress(totals.rows, _notes(chunk, "total_rows", None))
+                yield as_data(RowsPart(part.rows, totals).result(head))
 
 
 def _split(table: Any, target: str | None) -> tuple[Any, list[Any] | None]:

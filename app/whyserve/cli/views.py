@@ -11,11 +11,13 @@ from rich.text import Text
 
 from whyserve import wording
 from whyserve.cli.messages import printable
+from whyserve.results import kind_of
+from whyserve.results.kind import Listing
 from whyserve.wording import Z_95, Json, counted, number, said
 
-_EXPLANATIONS_SHOWN = 5
+_ENTRIES_SHOWN = 5
 _FEATURES_SHOWN = 15
-_IMPORTANCES_SHOWN = 30
+_LINES_SHOWN = 30
 _BAR_WIDTH = 24
 _LONGEST_VALUE = 28
 
@@ -55,26 +57,45 @@ class Preview:
         self.last: Json = {}
 
     def add(self, page: Json) -> Json:
-        self.first += page["explanations"][: _EXPLANATIONS_SHOWN - len(self.first)]
-        self.count += len(page["explanations"])
+        entries = page[kind_of(page).section]
+        self.first += entries[: _ENTRIES_SHOWN - len(self.first)]
+        self.count += len(entries)
         self.last = page
         return page
 
     def contents(self) -> str:
-        if self.count:
-            return counted(self.count, "explanation")
-        return counted(len(self.last["importances"]), "importance")
+        return counted(self.count, kind_of(self.last).noun)
 
     def show(self, *, rows: bool) -> None:
-        result = self.last
-        measure = wording.quantity(result) if self.count else said(_settings(result))
+        result, kind = self.last, kind_of(self.last)
+        explained = bool(result["explanations"])
+        measure = wording.quantity(result) if explained else said(_settings(result))
         _heading(" · ".join(filter(None, [wording.provenance(result), measure])))
-        for explanation in self.first if rows else ():
-            _show_explanation(explanation)
-        if rows and self.count > len(self.first):
+        if rows and explained:
+            for explanation in self.first:
+                _show_explanation(explanation)
+        elif not result["importances"]:
+            for listing in kind.listings({**result, kind.section: self.first}):
+                _show_listing(listing)
+        if ((rows and explained) or not result["importances"]) and self.count > len(self.first):
             _print("", f"Showing {len(self.first)} of {self.contents()}. -o FILE saves them all.")
         if result["importances"]:
-            _show_importances(result, "Mean size" if self.count else "Importance")
+            _show_importances(result, "Mean size" if explained else "Importance")
+
+
+def _show_listing(listing: Listing) -> None:
+    _print("")
+    _heading(listing.title)
+    _print(*(_text(f"{name}: {fact}") for name, fact in listing.facts.items()))
+    if shown := listing.rows[:_LINES_SHOWN]:
+        table = _table([header.removeprefix("#") for header in listing.headers], shown)
+        for column, header in zip(table.columns, listing.headers, strict=True):
+            column.justify = "right" if header.startswith("#") else "left"
+        _print(table)
+    if len(listing.rows) > len(shown):
+        _print(f"Showing {len(shown)} of {len(listing.rows):,}. -o FILE saves them all.")
+    if listing.note:
+        _print(_text(listing.note))
 
 
 def _settings(result: Json) -> Json:
@@ -102,7 +123,7 @@ def _show_explanation(explanation: Json) -> None:
 
 def _show_importances(result: Json, measure: str) -> None:
     entries = result["importances"]
-    shown = entries[:_IMPORTANCES_SHOWN]
+    shown = entries[:_LINES_SHOWN]
     lines = [(e["feature"], e["output"] or "all", e["importance"], e["stderr"]) for e in shown]
     _print("", _bar_table(["Feature", "Output", measure], lines, sign=""))
     if len(entries) > len(shown):
@@ -157,7 +178,7 @@ def _range(column: Json) -> str:
 def _table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for title in titles:
-        table.add_column(title, overflow="fold")
+        table.add_column(_text(title), overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else _text(cell or "") for cell in row))
     return table

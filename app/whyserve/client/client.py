@@ -14,7 +14,6 @@ from whyserve.client.encoding import as_instances, plain
 from whyserve.client.jobs import Job, cache_headers
 from whyserve.client.progress import progress_bar
 from whyserve.client.result import Result
-from whyserve.client.saving import joined
 from whyserve.core.errors import TimedOut, TooLarge
 
 _MOST_ROWS_IN_ONE_CALL = 1_000
@@ -80,6 +79,8 @@ class Client:
             except (TooLarge, TimedOut) as error:
                 if job is False or (isinstance(error, TimedOut) and body.get("timeout_s")):
                     raise
+        from whyserve.results.pages import joined
+
         with progress_bar(progress) as on_progress:
             result = Result(joined(Job.of_body(self._connection, body, fresh).pages(on_progress)))
         if not result.explanations and body["instances"]:  # a dataset job doesn't send them back

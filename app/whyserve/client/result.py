@@ -14,6 +14,8 @@ from whyserve.wording import counted, provenance
 if TYPE_CHECKING:
     import pandas as pd
 
+    from whyserve.results.kind import ResultKind
+
 
 class Result(dict[str, Any]):
     """The JSON result as a dict, whose fields are attributes too: `result.explanations`."""
@@ -27,9 +29,10 @@ class Result(dict[str, Any]):
         return [*super().__dir__(), *self]
 
     def __repr__(self) -> str:
-        held = "explanation" if self.explanations else "importance"
+        kind = _kind_of(self)
         warned = "".join(f"\n  warning: {warning}" for warning in self.warnings)
-        return f"<Result of {provenance(self)}: {counted(len(self[f'{held}s']), held)}{warned}>"
+        held = counted(len(self[kind.section]), kind.noun)
+        return f"<Result of {provenance(self)}: {held}{warned}>"
 
     def to_frame(self) -> pd.DataFrame:
         """One row per attribution or, for a dataset method, per importance."""
@@ -45,10 +48,11 @@ class Result(dict[str, Any]):
         """The charts that fit the whole result, or those of one instance."""
         if instance is None:
             return Plot(self)
-        chosen = [e for e in self.explanations if e["instance"] == instance]
+        section = _kind_of(self).section
+        chosen = [entry for entry in self[section] if entry.get("instance") == instance]
         if not chosen:
             raise InvalidInput.at(["instance"], f"the result doesn't explain row {instance}")
-        return Plot(self | {"explanations": chosen, "importances": []})
+        return Plot(self | {"importances": [], section: chosen})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write .json, which `verify` replays, or .csv, .parquet, .html, .svg or .png."""
@@ -83,3 +87,9 @@ class Plot:
 
     def _repr_svg_(self) -> str:
         return reports.render(self._result, "svg").decode()
+
+
+def _kind_of(result: Result) -> ResultKind:
+    from whyserve.results import kind_of
+
+    return kind_of(result)

@@ -85,6 +85,7 @@ class Method(ABC, Generic[OptionsT]):
 
     name: ClassVar[str]
     summary: ClassVar[str]  # one sentence, for GET /methods
+    fills: ClassVar[str]  # the section of its kind of result
     options: type[OptionsT]
     revision: ClassVar[int] = 1  # raise it when the numbers change: it is in the cache key
     needs: ClassVar[Capability | None] = None
@@ -110,10 +111,19 @@ class Method(ABC, Generic[OptionsT]):
     def prepare(self, context: Context) -> None:
         """Build and compile what the default options need, before the first request."""
 
+    def values_per_output(self, scope: Scope, options: OptionsT) -> int:
+        """The most numbers in one row's entry, by which replies and chunks are bounded."""
+        return len(scope.players)
+
+    def shares(self, values: Floats) -> dict[str, Bools]:
+        """Named conditions on values. `summarize` reports how often each one holds."""
+        return {}
+
 
 class RowMethod(Method[OptionsT]):
     """Explains each row on its own: the answer can't depend on the rest of the batch."""
 
+    fills = "explanations"
     adds_up: ClassVar[bool] = True  # whether a visible residual is a fault, to be warned of
 
     @abstractmethod
@@ -122,13 +132,11 @@ class RowMethod(Method[OptionsT]):
     ) -> Attribution:
         """`outputs` is (n, k): the positions in `model.outputs` to explain for each row."""
 
-    def shares(self, values: Floats) -> dict[str, Bools]:
-        """Named conditions on values. `summarize` reports how often each one holds."""
-        return {}
-
 
 class DatasetMethod(Method[OptionsT]):
     """Ranks the players over many rows. A tensor input is one player here."""
+
+    fills = "importances"
 
     @abstractmethod
     def measure(

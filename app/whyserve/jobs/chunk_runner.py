@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 import numpy as np
-import orjson
 
 from whyserve.backends.cache import Cache
 from whyserve.backends.pool import ProcessPool
@@ -19,13 +18,14 @@ from whyserve.jobs import inputs
 from whyserve.jobs.folder import JobFolder, JobRecord
 from whyserve.jobs.schedule import Lease, Schedule
 from whyserve.jobs.scheduler import Scheduler
-from whyserve.pipeline.assemble import Assembly, with_importances
 from whyserve.pipeline.execute import prepare
+from whyserve.pipeline.inputs import Inputs
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry import Registry
 from whyserve.registry.files import storing
+from whyserve.results.parts import whole
 
 log = logging.getLogger(__name__)
 
@@ -124,20 +124,14 @@ class ChunkRunner:
     async def _compute(
         self, folder: JobFolder, chunk: int, plan: Plan, request: ExplainRequest
     ) -> list[bytes]:
-        """A dataset method's result; or a tally, and then a line for each row."""
-        job, records = folder.job, self._pipeline.records
+        job = folder.job
         with folder.reading():
             rows, labels = await asyncio.to_thread(
                 inputs.load, folder.inputs, plan.version.profile, job.rows, _which(job, plan, chunk)
             )
-        if job.is_dataset:
-            measured = await records.for_dataset(plan, rows, labels, job.fresh)
-            return [orjson.dumps(with_importances(job.head, measured))]
-        first = job.span(chunk)[0]
-        found = await records.for_rows(plan, rows, job.fresh, first)
-        assembly = await asyncio.to_thread(Assembly(plan, request).add, found, first)
-        tally = orjson.dumps(vars(assembly.tally), option=orjson.OPT_SERIALIZE_NUMPY)
-        return [tally, *map(b"\t".join, assembly.rows)]
+        given = Inputs(rows, labels, first_instance=job.span(chunk)[0])
+        parts = self._pipeline.run(plan, request, given, fresh=job.fresh)
+        return whole([part async for part in parts]).lines(job.head)
 
 
 @asynccontextmanager

@@ -13,7 +13,6 @@ import orjson
 from whyserve.backends.apart import run_apart
 from whyserve.core.arrays import digest
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import DatasetMethod
 from whyserve.jobs import inputs
 from whyserve.jobs.chunk_runner import most_dataset_rows
 from whyserve.jobs.folder import INPUTS, RECORD, JobRecord
@@ -60,7 +59,7 @@ async def write_job(
         profile = plan.version.profile
         stored = await run_apart(inputs.store_table, folder / INPUTS, profile, submission.table)
     warnings, at_once = stored.warnings, stored.rows
-    if is_dataset := isinstance(plan.method, DatasetMethod):
+    if plan.is_dataset:
         chunk_rows = stored.rows
         if stored.rows > (most := most_dataset_rows(plan)):
             at_once = most
@@ -73,7 +72,7 @@ async def write_job(
         digest=submission_digest,
         created_at=time.time(),
         head=result_head(plan, request, warnings, stored=request.instances is None),
-        is_dataset=is_dataset,
+        is_dataset=plan.is_dataset,
         fresh=submission.fresh,
         timeout_s=request.timeout_s,
         rows=stored.rows,

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from whyserve.core.errors import Conflict
 from whyserve.jobs.folder import JobFolder
-from whyserve.pipeline.assemble import PresentedRow, row_result
+from whyserve.results.parts import PresentedRows, RowsPart, as_data
 from whyserve.results.schema import ExplainResult
 from whyserve.results.totals import Totals
 
@@ -44,7 +44,7 @@ class Results:
             raise Conflict("The job was cancelled, so it has no result.", code="job_cancelled")
         self._folder = folder
         self._job = folder.job
-        self._tally = Totals(**ending.tally)
+        self._totals = Totals(**ending.tally)
 
     def page(self, offset: int, limit: int | None) -> bytes:
         job = self._job
@@ -64,7 +64,7 @@ class Results:
         job = self._job
         step = job.rows if job.is_dataset else self._rows_holding(_STREAMED_VALUES)
         for offset in range(0, job.rows, step):
-            yield orjson.loads(orjson.dumps(self._result(offset, step)))
+            yield as_data(self._result(offset, step))
 
     def _rows_holding(self, values: int) -> int:
         return max(1, values // self._job.values_per_row)
@@ -73,10 +73,10 @@ class Results:
         job = self._job
         if job.is_dataset:
             return orjson.loads(self._folder.read_chunk(0)[0])
-        rows: list[PresentedRow] = []
+        rows: list[PresentedRows] = []
         stop = min(offset + limit, job.rows)
         while (at := offset + len(rows)) < stop:
             chunk, skipped = divmod(at, job.chunk_rows)
             lines = self._folder.read_chunk(chunk)[1 + skipped :][: stop - at]
-            rows += (PresentedRow(*line.split(b"\t")) for line in lines)
-        return row_result(job.head, rows, self._tally)
+            rows += (PresentedRows(*line.split(b"\t")) for line in lines)
+        return RowsPart(rows, self._totals).result(job.head)

@@ -15,7 +15,7 @@ from cachetools import LRUCache
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.columns import Unseen, knowing
-from whyserve.core.method import Context, DatasetMethod, RowMethod, Scope
+from whyserve.core.method import Context, Scope
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players
 from whyserve.methods import METHODS
@@ -23,7 +23,8 @@ from whyserve.pipeline.plan import Work, players_for
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.loading import LoadedModel, default_context, load
 from whyserve.registry.version import ModelVersion
-from whyserve.results.records import dataset_record, row_records
+from whyserve.results import KINDS
+from whyserve.results.kind import DatasetKind, RowKind
 from whyserve.settings import WorkerSettings
 
 _PLAYERS: WeakKeyDictionary[Work, Players] = WeakKeyDictionary()
@@ -38,18 +39,16 @@ class Computed:
 def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
     """One record for each row; or, for a dataset method, one for them all."""
     method = METHODS[work.method]
-    options = method.options.model_validate(work.options)
+    kind, options = KINDS[method.fills], method.options.model_validate(work.options)
     with computing(work, rows.unseen) as context:
         before = context.model.evaluations
-        if isinstance(method, RowMethod):
+        if isinstance(kind, RowKind):
             outputs = outputs_of(work, context, rows.values)
-            found = method.explain(context, options, rows.values, outputs)
-            records = row_records(context, method, rows.values, outputs, found)
+            records = kind.records(context, method, options, rows.values, outputs)
         else:
-            assert isinstance(method, DatasetMethod)
+            assert isinstance(kind, DatasetKind)
             named = None if work.outputs is None else np.array(work.outputs)
-            measured = method.measure(context, options, rows.values, labels, named)
-            records = [dataset_record(context, measured)]
+            records = [kind.record(context, method, options, rows.values, labels, named)]
         return Computed(records, context.model.evaluations - before)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.labels import parse_labels
-from whyserve.core.method import DatasetMethod
 from whyserve.core.rows import Rows, parse_rows
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.request import ExplainRequest
@@ -24,8 +23,9 @@ _FEWEST_SUMMARY_ROWS = 20
 @dataclass(frozen=True, eq=False)
 class Inputs:
     rows: Rows
-    labels: Floats | None
-    stored: bool  # whether these are the model's stored sample
+    labels: Floats | None = None
+    stored: bool = False  # whether these are the model's stored sample
+    first_instance: int = 0  # where they start, when they are a piece of a file
 
 
 def parse_inputs(plan: Plan, request: ExplainRequest, instances: Any) -> Inputs:
@@ -33,7 +33,7 @@ def parse_inputs(plan: Plan, request: ExplainRequest, instances: Any) -> Inputs:
     check_fields_suit_method(plan, request)
     if instances is not None:
         rows = parse_rows(plan.version.profile.schema, instances)
-    elif isinstance(plan.method, DatasetMethod) or request.summarize:
+    elif plan.is_dataset or (request.summarize and plan.kind.ranks_features):
         rows = _stored_rows(plan)
     else:
         raise InvalidInput.at(
@@ -48,8 +48,8 @@ def parse_inputs(plan: Plan, request: ExplainRequest, instances: Any) -> Inputs:
 
 
 def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
-    if isinstance(plan.method, DatasetMethod) and request.reasons:
-        message = f"{plan.method.name} ranks features over many rows, so it gives no row's reasons"
+    if request.reasons and not plan.kind.ranks_features:
+        message = f"{plan.method.name} gives {plan.kind.section}, and no row's reasons"
         raise InvalidInput.at(["reasons"], message)
 
 
@@ -59,7 +59,7 @@ def check_size(plan: Plan, row_count: int) -> None:
     if row_count > MAX_ROWS:
         raise TooLarge(f"A request is limited to {MAX_ROWS:,} rows. {way_out}")
     attributions = row_count * plan.values_per_row
-    if attributions > MAX_ATTRIBUTIONS and not isinstance(plan.method, DatasetMethod):
+    if attributions > MAX_ATTRIBUTIONS and not plan.is_dataset:
         raise TooLarge(
             f"This asks for {attributions:,} attributions (rows × features × outputs), and a "
             f"reply is limited to {MAX_ATTRIBUTIONS:,}. {way_out}"
@@ -74,7 +74,7 @@ def check_size(plan: Plan, row_count: int) -> None:
 
 def _stored_rows(plan: Plan) -> Rows:
     sample, unseen = plan.version.rows.sample, plan.version.manifest.unseen
-    if isinstance(plan.method, DatasetMethod):
+    if plan.is_dataset:
         return Rows(sample, unseen)
     affordable = max(_FEWEST_SUMMARY_ROWS, int(_SUMMARY_EVALUATIONS / max(plan.cost, 1)))
     count = max(1, min(affordable, MAX_ATTRIBUTIONS // plan.values_per_row))

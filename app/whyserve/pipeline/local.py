@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-
-import orjson
 
 from whyserve.backends.cache import MemoryCache
 from whyserve.backends.pool import InlineWorkers
-from whyserve.core.method import DatasetMethod
-from whyserve.pipeline.assemble import Assembly, dataset_result
+from whyserve.pipeline.assemble import head_for
 from whyserve.pipeline.finder import rows_per_chunk
-from whyserve.pipeline.inputs import parse_inputs
+from whyserve.pipeline.inputs import Inputs, parse_inputs
 from whyserve.pipeline.pipeline import Pipeline
+from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry import Registry
 from whyserve.registry.catalog import describe_model, list_models
+from whyserve.results.parts import Part, RowsPart, as_data, whole
 
 
 class Local:
@@ -44,22 +43,22 @@ class Local:
             fields = {**fields, "instances": []}
         request = parse_body(ExplainRequest, fields)
         instances = request.instances if table is None else table
-        return orjson.loads(
-            orjson.dumps(asyncio.run(self._explain(request, instances, on_progress)))
-        )
-
-    async def _explain(
-        self, request: ExplainRequest, instances: Any, on_progress: Callable[[int, int], None]
-    ) -> dict[str, Any]:
-        plan, records = self.pipeline.plan(request), self.pipeline.records
+        plan = self.pipeline.plan(request)
         inputs = parse_inputs(plan, request, instances)
-        rows = inputs.rows
-        if isinstance(plan.method, DatasetMethod):
-            found = await records.for_dataset(plan, rows, inputs.labels)
-            return dataset_result(plan, request, inputs, found)
-        assembly, size = Assembly(plan, request), rows_per_chunk(plan)
-        for start in range(0, len(rows), size):
-            part = rows.take(slice(start, start + size))
-            assembly.add(await records.for_rows(plan, part, first_instance=start), start)
-            on_progress(start + len(part), len(rows))
-        return assembly.result(rows.warnings, stored=inputs.stored)
+        parts, done = [], 0
+        for part in self.run(plan, request, inputs):
+            parts.append(part)
+            if isinstance(part, RowsPart):
+                on_progress(done := done + part.totals.rows, len(inputs.rows))
+        return as_data(whole(parts).result(head_for(plan, request, inputs)))
+
+    def run(self, plan: Plan, request: ExplainRequest, inputs: Inputs) -> Iterator[Part]:
+        """`Pipeline.run` for a caller that waits, in steps short enough to show progress."""
+        parts = self.pipeline.run(plan, request, inputs, step=rows_per_chunk(plan))
+
+        async def following() -> Part | None:
+            return await anext(parts, None)
+
+        with asyncio.Runner() as runner:
+            while part := runner.run(following()):
+                yield part

@@ -23,6 +23,8 @@ from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry.data import DEFAULT_BACKGROUND, check_background_size
 from whyserve.registry.loading import scope_key
 from whyserve.registry.version import ModelVersion
+from whyserve.results import KINDS
+from whyserve.results.kind import DatasetKind, ResultKind
 
 # Raise this when the records in the cache change their form.
 RECORD_REVISION = 1
@@ -83,12 +85,21 @@ class Plan:
         return digest(orjson.dumps(parts), work.scope_key)
 
     @cached_property
+    def kind(self) -> ResultKind:
+        return KINDS[self.method.fills]
+
+    @cached_property
+    def is_dataset(self) -> bool:
+        return isinstance(self.kind, DatasetKind)
+
+    @cached_property
     def cost(self) -> float:
         return self.method.cost(self.scope, self.options)
 
     @cached_property
     def values_per_row(self) -> int:
-        return len(self.scope.players) * len(self.work.outputs or (0,))
+        per_output = self.method.values_per_output(self.scope, self.options)
+        return per_output * len(self.work.outputs or (0,))
 
     @cached_property
     def header(self) -> dict[str, Any]:
@@ -214,7 +225,7 @@ def _outputs(
                 known = ", ".join(profile.outputs[:50])
                 raise InvalidInput.at(["outputs", at], f"the model's outputs are {known}")
         return tuple(dict.fromkeys(position[name] for name in asked))
-    if isinstance(method, DatasetMethod):
+    if isinstance(KINDS[method.fills], DatasetKind):
         return None
     if profile.task == "regression":
         return tuple(range(len(profile.outputs)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column, Kind, knowing
 from whyserve.core.errors import WhyserveError
-from whyserve.core.method import RowMethod
 from whyserve.core.model import Units
 from whyserve.core.spec import ReasonSpec, Task
 from whyserve.methods import METHODS
@@ -18,6 +17,7 @@ from whyserve.methods.auto import AUTO, choose_method
 from whyserve.registry import Registry
 from whyserve.registry.loading import default_scope
 from whyserve.registry.version import ModelVersion
+from whyserve.results import KINDS
 
 _SAMPLES_SHOWN = 20
 _SAMPLE_VALUES_SHOWN = 50_000
@@ -27,7 +27,7 @@ _CATEGORIES_SHOWN = 1_000
 class MethodInfo(BaseModel):
     name: str
     summary: str
-    fills: Literal["explanations", "importances"]
+    fills: str = Field(json_schema_extra={"enum": list(KINDS)})
     needs: str | None = Field(description="What it must be able to read from a model.")
     options: dict[str, Any] = Field(description="The JSON Schema of its options.")
 
@@ -103,7 +103,7 @@ def list_methods() -> dict[str, Any]:
         MethodInfo(
             name=method.name,
             summary=method.summary,
-            fills="explanations" if isinstance(method, RowMethod) else "importances",
+            fills=method.fills,
             needs=method.needs,
             options=method.options.model_json_schema(),
         )

@@ -11,12 +11,13 @@ import jinja2
 from markupsafe import Markup
 
 from whyserve import wording
-from whyserve.charts import charts_of, has_overview, row_chart
+from whyserve.charts import has_overview, row_chart
 from whyserve.charts.style import Spec
 from whyserve.reports.pictures import svg_of
+from whyserve.results import KINDS, kind_of
 from whyserve.wording import Json
 
-_LIMITS = {"charts": 10, "explanations": 100, "features": 50, "importances": 200}
+_LIMITS = {"charts": 10, "explanations": 100, "features": 50, "listings": 100, "rows": 200}
 # Only a tag can match, since the text of an SVG has its quotes or angle brackets escaped.
 _GRADIENT = re.compile(r'(<[^<>]* (?:id="|fill="url\(#))(gradient_)')
 
@@ -35,7 +36,12 @@ def as_html(result: Json) -> bytes:
 
     explanations = result["explanations"]
     can_draw = find_spec("vl_convert") is not None  # without it, the tables still make a report
-    overview = charts_of(result) if can_draw and has_overview(result) else []
+    kind = kind_of(result)
+    overview = (
+        kind.charts(result) if can_draw and (not explanations or has_overview(result)) else []
+    )
+    listed = KINDS["importances"] if result["importances"] else kind
+    listings = list(itertools.islice(listed.listings(result), _LIMITS["listings"] + 1))
     charted = explanations[: _LIMITS["charts"]] if can_draw else []
     rows = [row_chart(result, explanation) for explanation in charted]
     text = _template().render(
@@ -43,6 +49,7 @@ def as_html(result: Json) -> bytes:
         can_draw=can_draw,
         overview=[figure(spec) for spec in overview],
         row_figures=[figure(spec) for spec in rows],
+        listings=listings,
         checks=_checks(explanations),
         limits=_LIMITS,
     )

@@ -1,23 +1,27 @@
 """Charts as Vega-Lite, SVG and PNG."""
 
+import itertools
 import textwrap
 from typing import Any
 
 import orjson
 
-from whyserve.charts import charts_of
 from whyserve.charts.style import OWN_SCALES, Spec, standalone
 from whyserve.core.errors import require
+from whyserve.results import kind_of
 from whyserve.wording import Json, counted, drawable, provenance
 
+_LISTINGS_SENT = 100
 _WARNINGS_SHOWN = 5
 _WARNING_COLOR = "#8a4b00"
 
 
 def with_charts(result: Json) -> bytes:
-    """The result, and under `charts` the Vega-Lite specs that fit it."""
-    specs = charts_of(result, dependences=True)
-    return orjson.dumps({**result, "charts": [standalone(spec) for spec in specs]})
+    """The result, with the Vega-Lite `charts` and the `listings` that fit it."""
+    kind = kind_of(result)
+    charts = [standalone(spec) for spec in kind.charts(result, dependences=True)]
+    listings = list(itertools.islice(kind.listings(result), _LISTINGS_SENT))
+    return orjson.dumps({**result, "charts": charts, "listings": listings})
 
 
 def as_svg(result: Json) -> bytes:
@@ -46,7 +50,7 @@ def _poster(result: Json) -> Spec:
     if (more := len(result["warnings"]) - _WARNINGS_SHOWN) > 0:
         warnings.append(f"The JSON result has {counted(more, 'more warning')}.")
     return {
-        "vconcat": charts_of(result),
+        "vconcat": kind_of(result).charts(result),
         "spacing": 36,
         "resolve": OWN_SCALES,
         "title": {

@@ -1,17 +1,20 @@
 """Reason codes: the features that pushed an output furthest in one direction."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.spec import ReasonSpec
+
+if TYPE_CHECKING:
+    from whyserve.core.spec import ReasonSpec
 
 _Z_95 = 1.96
 _ROUNDING = 1e-9  # an attribution this small beside the largest is a zero
-_PLAIN = ReasonSpec()
 # Not str.format, which reads attributes and fails on a stray brace. Examples: {value}, {Rate:.1%}.
 _BLANK = re.compile(r"\{([^{}]*?)(?::(,?\.\d[f%]))?\}")
 
@@ -38,7 +41,7 @@ def reasons_for(
     return [
         {
             "feature": entry["feature"],
-            **_worded(entry, asked, explanation["output"], wording.get(entry["feature"], _PLAIN)),
+            **_worded(entry, asked, explanation["output"], wording.get(entry["feature"])),
             "value": entry["value"],
             "attribution": entry["attribution"],
             "stderr": entry["stderr"],
@@ -64,12 +67,12 @@ def _is_uncertain(entry: dict[str, Any], ranked: list[dict[str, Any]]) -> bool:
 
 
 def _worded(
-    entry: dict[str, Any], asked: ReasonsRequest, output: str, spec: ReasonSpec
+    entry: dict[str, Any], asked: ReasonsRequest, output: str, spec: ReasonSpec | None
 ) -> dict[str, str]:
     feature, value = entry["feature"], entry["value"]
-    code = feature if spec.code is None else spec.code
-    # A text such as "Income is too low" would be untrue of a gap.
-    template = spec.if_missing if value is None else spec.text
+    code = feature if spec is None or spec.code is None else spec.code
+    # A text such as "Income is too low" would be untrue of a missing value.
+    template = None if spec is None else spec.if_missing if value is None else spec.text
     if template is None:
         verb = "raised" if asked.direction == "increase" else "lowered"
         return {"code": code, "text": f"{feature} ({_said(value)}) {verb} the score for {output}"}

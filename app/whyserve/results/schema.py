@@ -1,10 +1,13 @@
 """The shape of a result, for the OpenAPI document. Results are built as plain JSON, for speed."""
 
+from types import GenericAlias
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from whyserve.core.model import Units
+from whyserve.results import KINDS
+from whyserve.results.kind import ResultKind
 
 
 class ModelReference(BaseModel):
@@ -18,57 +21,26 @@ class BackgroundReference(BaseModel):
     rows: int
 
 
-class FeatureAttribution(BaseModel):
-    feature: str
-    value: Any = Field(description="The row's value; for a group, an object of its columns.")
-    attribution: float
-    stderr: float | None = Field(description="±1.96·stderr covers the truth 95% of the time.")
-    elements: list[Any] | None = Field(None, description="For a tensor, in its own shape.")
-    elements_stderr: list[Any] | None = None
-    condition: str | None = Field(None, description="For LIME, such as `Age > 45`.")
-
-
-class Reason(BaseModel):
-    feature: str
-    code: str
-    text: str
-    value: Any
-    attribution: float
-    stderr: float | None
-    uncertain: bool = Field(description="Its place in the order is within sampling error.")
-
-
-class Explanation(BaseModel):
-    instance: int
-    output: str
-    prediction: float
-    base_value: float | None
-    attributions: list[FeatureAttribution]
-    rest: float
-    residual: float | None = Field(description="prediction − base_value − Σ attributions − rest")
-    exact: bool
-    cached: bool
-    diagnostics: dict[str, Any]
-    reasons: list[Reason] | None = None
-
-
-class FeatureImportance(BaseModel):
-    feature: str
-    output: str | None = Field(description="Null for the model as a whole.")
-    importance: float
-    stderr: float | None
-    elements: list[Any] | None = None
-
-
-class ExplainResult(BaseModel):
+class _Resolved(BaseModel):
     model: ModelReference
     method: str
     options: dict[str, Any]
     units: Units
     seed: int
     background: BackgroundReference
-    explanations: list[Explanation]
-    importances: list[FeatureImportance]
+
+
+def _section(kind: ResultKind) -> Any:
+    entries: Any = GenericAlias(list, kind.entry)
+    return (entries, ...) if kind.in_every_result else (entries | None, None)
+
+
+_Sections: Any = create_model(
+    "Sections", __base__=_Resolved, **{name: _section(kind) for name, kind in KINDS.items()}
+)
+
+
+class ExplainResult(_Sections):
     details: dict[str, Any]
     warnings: list[str]
     cached: bool | None = Field(None, description="For dataset methods.")

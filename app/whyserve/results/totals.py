@@ -1,4 +1,4 @@
-"""What a result says of all its rows together. Tallies of a job's chunks add up."""
+"""What a result says of all its rows together. Totals of a job's chunks add up."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.method import RowMethod
+from whyserve.core.method import Method
 
 _ROWS_NAMED = 5
 _MAX_WARNINGS = 50
@@ -31,7 +31,7 @@ class Totals:
         for text in record["warnings"]:
             self._warn(text, 1, [instance])
 
-    def add_values(self, explanation: dict[str, Any], method: RowMethod[Any]) -> None:
+    def add_values(self, explanation: dict[str, Any], method: Method[Any]) -> None:
         entries = explanation["attributions"]
         shares = method.shares(np.array([entry["attribution"] for entry in entries]))
         for at, entry in enumerate(entries):

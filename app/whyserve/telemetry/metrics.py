@@ -30,5 +30,5 @@ def labelled(metric: Any, *labels: str) -> Any:
 
 
 def observe_residual(method: str, explanation: dict[str, Any]) -> None:
-    if explanation["residual"] is not None:
+    if explanation.get("residual") is not None:
         labelled(RESIDUALS, method).observe(abs(explanation["residual"]))

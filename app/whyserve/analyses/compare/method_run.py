@@ -9,18 +9,20 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-import orjson
 
 from whyserve.backends.cache import MemoryCache
 from whyserve.backends.pool import Workers
 from whyserve.core.arrays import Floats
 from whyserve.core.rows import Rows
 from whyserve.methods import METHODS
-from whyserve.pipeline.assemble import Assembly
+from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.execute import Computed, computing
-from whyserve.pipeline.finder import Found, RecordFinder
+from whyserve.pipeline.inputs import Inputs
+from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.plan import Plan, Work
 from whyserve.pipeline.request import ExplainRequest
+from whyserve.results.explanations import keep_top
+from whyserve.results.parts import Part, as_data, whole
 
 T = TypeVar("T")
 
@@ -47,17 +49,22 @@ class MethodRun:
     request: ExplainRequest
     plan: Plan
 
-    async def run(self, workers: Workers, rows: Rows) -> Run:
-        meter = _Meter(workers)
-        records = await RecordFinder(MemoryCache(0, 1), meter).for_rows(self.plan, rows, fresh=True)
-        return await asyncio.to_thread(self._assemble, records, meter)
+    async def run(self, pipeline: Pipeline, rows: Rows) -> Run:
+        meter = _Meter(pipeline.workers)
+        uncached = Pipeline(pipeline.registry, MemoryCache(0, 1), meter)
+        every_feature = self.request.model_copy(update={"top_k": None})
+        parts = uncached.run(self.plan, every_feature, Inputs(rows), fresh=True)
+        found = whole([part async for part in parts])
+        return await asyncio.to_thread(self._assemble, found, len(rows), meter)
 
-    def _assemble(self, records: list[Found], meter: _Meter) -> Run:
-        result = Assembly(self.plan, self.request).add(records).result((), stored=True)
-        explanations = orjson.loads(orjson.dumps(result["explanations"]))
-        # From the records, since the result lists only the top ones.
-        by_row = (orjson.loads(found.record)["explanations"] for found in records)
-        values = np.array([[self._values(e["attributions"]) for e in row] for row in by_row])
+    def _assemble(self, found: Part, row_count: int, meter: _Meter) -> Run:
+        result = as_data(found.result(result_head(self.plan, self.request, (), stored=True)))
+        explanations = result["explanations"]
+        values = np.array([self._values(each["attributions"]) for each in explanations])
+        values = values.reshape(row_count, -1, values.shape[1])
+        if top_k := self.request.top_k:
+            for explanation in explanations:
+                keep_top(explanation, top_k)
         signed = explanations[0]["base_value"] is not None
         warnings = [text for text in result["warnings"] if text not in self.plan.warnings]
         warnings += [_UNSIGNED] * (not signed) + [_PARTIAL] * bool(np.isnan(values).any())

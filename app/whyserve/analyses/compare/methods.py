@@ -65,7 +65,7 @@ async def _comparison(
     plan, runs = entrants[0].plan, []
     for place, entrant in enumerate(entrants):
         try:
-            runs.append(await entrant.run(pipeline.workers, rows))
+            runs.append(await entrant.run(pipeline, rows))
         except InvalidInput as error:
             raise _about_method(error, place) from None
     values = Values(

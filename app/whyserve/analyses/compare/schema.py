@@ -9,7 +9,8 @@ from whyserve.core.model import Units
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
 from whyserve.pipeline.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instances
-from whyserve.results.schema import BackgroundReference, Explanation, ModelReference
+from whyserve.results.explanations.schema import Explanation
+from whyserve.results.schema import BackgroundReference, ModelReference
 
 MAX_METHODS = 8
 DEFAULT_TOP = 4

@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-import orjson
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution, Context, Importance, RowMethod
+from whyserve.core.method import Attribution, Context, RowMethod
 from whyserve.core.schema import TENSOR_NAME
+from whyserve.results.kind import as_record
 
 # Past this share of the numbers involved, a residual is more than float32 rounding.
 _RESIDUAL_TOLERANCE = 1e-3
@@ -25,7 +25,7 @@ def row_records(
     context: Context, method: RowMethod[Any], rows: Floats, outputs: Ints, found: Attribution
 ) -> list[bytes]:
     """One record a row: its instance, an explanation for each output, and its warnings."""
-    _require_finite(found.values)
+    require_finite(found.values)
     schema = context.profile.schema
     names = found.features or context.players.names
     members = _members(context)
@@ -60,26 +60,8 @@ def row_records(
                 }
             )
         record = {"instance": instance, "explanations": explanations, "warnings": warnings}
-        records.append(_dumps(record | {"details": found.details}))
+        records.append(as_record(record | {"details": found.details}))
     return records
-
-
-def dataset_record(context: Context, found: Importance) -> bytes:
-    _require_finite(found.values)
-    importances = [
-        {
-            "feature": name,
-            "output": output,
-            "importance": float(found.values[k, player]),
-            "stderr": None if found.stderr is None else found.stderr[k, player],
-        }
-        for k, output in enumerate(found.outputs)
-        for player, name in enumerate(context.players.names)
-    ]
-    importances.sort(key=lambda entry: -entry["importance"])  # type: ignore[operator]
-    return _dumps(
-        {"importances": importances, "details": found.details, "warnings": found.warnings}
-    )
 
 
 def _members(context: Context) -> dict[str, list[str]]:
@@ -138,14 +120,10 @@ def _residual(found: Attribution, at: int, k: int) -> tuple[float | None, bool]:
     return residual, abs(residual) > _RESIDUAL_TOLERANCE * sum(map(abs, values)) + rounding
 
 
-def _require_finite(values: Floats) -> None:
+def require_finite(values: Floats) -> None:
     if not np.isfinite(values).all():
         raise InvalidInput(
             "The attributions came out as NaN or infinity. Check the rows and the background "
             "for missing or extreme values.",
             code="non_finite_attribution",
         )
-
-
-def _dumps(record: dict[str, Any]) -> bytes:
-    return orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)  # NaN becomes null

@@ -1,0 +1,98 @@
+"""Explanations: how far each feature moved one row's prediction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from whyserve.results.differences import ByName, rounding_of, with_verbatim
+from whyserve.results.explanations.schema import Explanation
+from whyserve.results.kind import Presentation, RowKind
+from whyserve.results.reasons import reasons_for
+from whyserve.wording import Json
+
+if TYPE_CHECKING:
+    from whyserve.charts.style import Spec
+    from whyserve.core.arrays import Floats, Ints
+    from whyserve.core.method import Context, Options, RowMethod
+    from whyserve.results.columns import Columns
+    from whyserve.results.totals import Totals
+
+_UNCERTAIN_REASONS = (
+    "The order of some reasons is within sampling error (see uncertain). "
+    "Lower the tolerance, or use an exact method."
+)
+
+
+class Explanations(RowKind):
+    section = "explanations"
+    noun = "explanation"
+    entry = Explanation
+    in_every_result = True
+    ranks_features = True
+
+    def records(
+        self,
+        context: Context,
+        method: RowMethod[Any],
+        options: Options,
+        rows: Floats,
+        outputs: Ints,
+    ) -> list[bytes]:
+        from whyserve.results.explanations.records import row_records
+
+        found = method.explain(context, options, rows, outputs)
+        return row_records(context, method, rows, outputs, found)
+
+    def present(
+        self, entry: dict[str, Any], warnings: list[str], asked: Presentation, totals: Totals
+    ) -> None:
+        if asked.summarize:
+            totals.add_values(entry, asked.method)
+        if asked.reasons:
+            entry["reasons"] = reasons = reasons_for(entry, asked.reasons, asked.spec.reasons)
+            uncertain = any(reason["uncertain"] for reason in reasons)
+            if uncertain and _UNCERTAIN_REASONS not in warnings:
+                warnings.append(_UNCERTAIN_REASONS)
+        if asked.top_k:
+            keep_top(entry, asked.top_k)
+
+    def columns(self, result: Json) -> Columns:
+        from whyserve.results.explanations.table import attribution_columns
+
+        return attribution_columns(result)
+
+    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
+        from whyserve.charts import charts_of
+
+        return charts_of(result, dependences=dependences)
+
+    def comparable(self, entry: Json) -> Json:
+        """Rounding may swap attributions that are all but equal. The order of reasons must hold."""
+        reasons = enumerate(entry.get("reasons") or (), start=1)
+        entries = entry["attributions"]
+        return {
+            **super().comparable(entry),
+            "attributions": ByName({e["feature"]: with_verbatim(e, "value") for e in entries}),
+            "number of attributions": len(entries),
+            "reasons": ByName({str(rank): with_verbatim(r, "value") for rank, r in reasons}),
+        }
+
+    def rounding(self, entry: Json) -> float:
+        values = [each.get("elements", each["attribution"]) for each in entry["attributions"]]
+        return rounding_of(values, [entry["prediction"], entry["base_value"]])
+
+
+def keep_top(explanation: dict[str, Any], count: int) -> None:
+    entries = explanation["attributions"]
+    explanation["attributions"] = entries[:count]
+    explanation["rest"] = math.fsum(entry["attribution"] for entry in entries[count:])
+
+
+def predictions_of(explanations: Iterable[Json]) -> list[dict[str, float]]:
+    """For each instance, its explained outputs by name."""
+    predictions: dict[int, dict[str, float]] = {}
+    for entry in explanations:
+        predictions.setdefault(entry["instance"], {})[entry["output"]] = entry["prediction"]
+    return list(predictions.values())

@@ -1,0 +1,79 @@
+"""Explanations as a table, with one row per attribution."""
+
+import math
+
+import numpy as np
+
+from whyserve.results.columns import Columns, columns_of, repeated
+from whyserve.wording import Json
+
+_OF_EXPLANATION = {
+    "instance": int,
+    "output": str,
+    "prediction": float,
+    "base_value": float,
+    "rest": float,
+    "residual": float,
+    "exact": bool,
+}
+_OF_ATTRIBUTION = {"feature": str, "value": object, "attribution": float, "stderr": float}
+# A table has no place for warnings, so it carries what they would be about.
+_OF_DIAGNOSTICS: dict[str, dict[str, type]] = {
+    "kernel_shap": {"converged": bool},
+    "lime": {"r2": float},
+}
+_OF_REASON = {
+    "reason": int,
+    "reason_code": str,
+    "reason_text": str,
+    "reason_uncertain": bool,
+}
+_FIRST = ("instance", "output", "feature", "value", "attribution", "stderr")
+
+
+def attribution_columns(result: Json) -> Columns:
+    explanations, types = result["explanations"], dict(_OF_ATTRIBUTION)
+    if result["method"] == "lime":
+        types["condition"] = str
+    if explanations and "reasons" in explanations[0]:
+        explanations = [_with_reasons_marked(explanation) for explanation in explanations]
+        types |= _OF_REASON
+    listed = [_entries(explanation["attributions"]) for explanation in explanations]
+    columns = columns_of(explanations, _OF_EXPLANATION)
+    if checks := _OF_DIAGNOSTICS.get(result["method"]):
+        columns |= columns_of([each["diagnostics"] for each in explanations], checks)
+    columns = repeated(columns, [len(some) for some in listed])
+    columns |= columns_of([entry for some in listed for entry in some], types)
+    return {name: columns[name] for name in _FIRST} | columns
+
+
+def _with_reasons_marked(explanation: Json) -> Json:
+    """A reason that `top_k` cut off gets its row back, and leaves `rest`."""
+    entries = {entry["feature"]: entry for entry in explanation["attributions"]}
+    restored = [r["attribution"] for r in explanation["reasons"] if r["feature"] not in entries]
+    for rank, reason in enumerate(explanation["reasons"], 1):
+        marks = {f"reason_{key}": reason[key] for key in ("code", "text", "uncertain")}
+        entries[reason["feature"]] = (
+            entries.get(reason["feature"], reason) | marks | {"reason": rank}
+        )
+    rest = explanation["rest"] - math.fsum(restored)
+    return {**explanation, "attributions": list(entries.values()), "rest": rest}
+
+
+def _entries(attributions: list[Json]) -> list[Json]:
+    """A tensor, which is a model's only feature, takes one row per element."""
+    if "elements" not in attributions[0]:
+        return attributions
+    (tensor,) = attributions
+    elements = np.array(tensor["elements"])
+    values = np.array(tensor["value"], dtype=object)
+    errors = np.array(tensor.get("elements_stderr") or np.full(elements.shape, None), dtype=object)
+    return [
+        {
+            "feature": f"{tensor['feature']}{list(at)}",
+            "value": values[at],
+            "attribution": element,
+            "stderr": errors[at],
+        }
+        for at, element in np.ndenumerate(elements)
+    ]

@@ -1,0 +1,105 @@
+"""Importances: how much each feature matters over many rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field
+
+from whyserve.results.differences import ByName, differences, rounding_of
+from whyserve.results.kind import DatasetKind, Listing, as_record
+from whyserve.wording import Json, with_error
+
+if TYPE_CHECKING:
+    from whyserve.charts.style import Spec
+    from whyserve.core.arrays import Floats, Ints
+    from whyserve.core.method import Context, DatasetMethod, Options
+    from whyserve.results.columns import Columns
+
+_COLUMNS = {"feature": str, "output": str, "importance": float, "stderr": float}
+
+
+class FeatureImportance(BaseModel):
+    feature: str
+    output: str | None = Field(description="Null for the model as a whole.")
+    importance: float
+    stderr: float | None
+    elements: list[Any] | None = None
+
+
+class Importances(DatasetKind):
+    section = "importances"
+    noun = "importance"
+    entry = FeatureImportance
+    in_every_result = True
+
+    def record(
+        self,
+        context: Context,
+        method: DatasetMethod[Any],
+        options: Options,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> bytes:
+        from whyserve.results.explanations.records import require_finite
+
+        found = method.measure(context, options, rows, labels, outputs)
+        require_finite(found.values)
+        entries: list[Json] = [
+            {
+                "feature": name,
+                "output": output,
+                "importance": float(found.values[k, player]),
+                "stderr": None if found.stderr is None else found.stderr[k, player],
+            }
+            for k, output in enumerate(found.outputs)
+            for player, name in enumerate(context.players.names)
+        ]
+        entries.sort(key=lambda entry: -entry["importance"])
+        return as_record(
+            {self.section: entries, "details": found.details, "warnings": found.warnings}
+        )
+
+    def top(self, entries: list[Json], count: int) -> list[Json]:
+        kept, ranks = [], Counter[str | None]()
+        for entry in entries:
+            ranks[entry["output"]] += 1
+            if ranks[entry["output"]] <= count:
+                kept.append(entry)
+        return kept
+
+    def columns(self, result: Json) -> Columns:
+        from whyserve.results.columns import columns_of
+
+        entries = result[self.section]
+        if "selected" not in result["details"]:
+            return columns_of(entries, _COLUMNS)
+        selected = set(result["details"]["selected"])
+        marked = [entry | {"selected": entry["feature"] in selected} for entry in entries]
+        return columns_of(marked, _COLUMNS | {"selected": bool})
+
+    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
+        from whyserve.charts import charts_of
+
+        return charts_of(result)
+
+    def listings(self, result: Json) -> Iterator[Listing]:
+        rows = [
+            (e["feature"], e["output"] or "all", with_error(e["importance"], e["stderr"], ""))
+            for e in result[self.section]
+        ]
+        yield Listing("Importances", ("Feature", "Output", "#Importance"), rows)
+
+    def differences(self, saved: Sequence[Json], now: Sequence[Json]) -> Iterator[str]:
+        """Rounding may swap importances that are all but equal."""
+
+        def named(entries: Sequence[Json]) -> ByName:
+            return ByName(
+                {e["feature"] + (f" for {e['output']}" if e["output"] else ""): e for e in entries}
+            )
+
+        tolerance = rounding_of([entry["importance"] for entry in now])
+        return differences(self.section, named(saved), named(now), tolerance)

@@ -1,0 +1,128 @@
+"""What a kind of result says of itself."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import orjson
+from pydantic import BaseModel
+
+from whyserve.results.differences import differences, rounding_of
+from whyserve.wording import Json
+
+if TYPE_CHECKING:
+    from whyserve.charts.style import Spec
+    from whyserve.core.arrays import Floats, Ints
+    from whyserve.core.method import Context, Method, Options
+    from whyserve.core.spec import Spec as ModelSpec
+    from whyserve.results.columns import Columns
+    from whyserve.results.reasons import ReasonsRequest
+    from whyserve.results.totals import Totals
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """What a request asks of the entries once they are found. None of it is in a cache key."""
+
+    method: Method[Any]
+    spec: ModelSpec
+    top_k: int | None
+    summarize: bool
+    reasons: ReasonsRequest | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A part of a result in words, which reports, the terminal and the explorer each lay out."""
+
+    title: str
+    headers: Sequence[str] = ()  # one that starts with # heads a column of numbers
+    rows: Sequence[Sequence[str]] = ()
+    facts: Mapping[str, str] = field(default_factory=dict)
+    note: str = ""
+
+
+class ResultKind(ABC):
+    """The client uses kinds too, so import numpy, pyarrow and the charts only when needed."""
+
+    section: ClassVar[str]  # the field of a result that it fills
+    noun: ClassVar[str]  # for one entry
+    entry: ClassVar[type[BaseModel]]
+    in_every_result: ClassVar[bool] = False  # if only as an empty list
+    ranks_features: ClassVar[bool] = False  # whether it has `reasons` and `summarize`
+
+    @abstractmethod
+    def columns(self, result: Json) -> Columns:
+        """A table whose columns depend on the request alone, so that a job's pages agree."""
+
+    @abstractmethod
+    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
+        """With a bounded number of marks, saying what they leave out."""
+
+    def listings(self, result: Json) -> Iterator[Listing]:
+        """Callers take as many as they have room for."""
+        return iter(())
+
+    def differences(self, saved: Sequence[Json], now: Sequence[Json]) -> Iterator[str]:
+        """Where a replay's entries differ from the saved ones by more than rounding."""
+        if len(saved) != len(now):
+            yield f"{self.section}: saved {len(saved)}, now {len(now)}"
+            return
+        for at, (before, after) in enumerate(zip(saved, now, strict=True)):
+            compared = self.comparable(before), self.comparable(after)
+            yield from differences(self.place(before, at), *compared, self.rounding(after))
+
+    def place(self, entry: Json, at: int) -> str:
+        return f"{self.section}, {at}"
+
+    def comparable(self, entry: Json) -> Json:
+        """Without the fields that tell how it came about, which may differ while it holds."""
+        return {key: value for key, value in entry.items() if key not in ("cached", "diagnostics")}
+
+    def rounding(self, entry: Json) -> float:
+        return rounding_of(entry.get("prediction"))
+
+
+class RowKind(ResultKind):
+    """Entries that are each about one instance: cached, chunked and paged by row."""
+
+    @abstractmethod
+    def records(
+        self, context: Context, method: Any, options: Options, rows: Floats, outputs: Ints
+    ) -> list[bytes]:
+        """For each row, its `instance`, its entries under `section`, `warnings` and `details`."""
+
+    def present(
+        self, entry: dict[str, Any], warnings: list[str], asked: Presentation, totals: Totals
+    ) -> None:
+        """Change a cached entry into the one that was asked for."""
+
+    def place(self, entry: Json, at: int) -> str:
+        return f"instance {entry['instance']}, output {entry['output']}"
+
+
+class DatasetKind(ResultKind):
+    """Entries that are about all the rows together: cached whole, and one chunk of a job."""
+
+    @abstractmethod
+    def record(
+        self,
+        context: Context,
+        method: Any,
+        options: Options,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> bytes:
+        """Its entries under `section`, `warnings` and `details`."""
+
+    def top(self, entries: list[Json], count: int) -> list[Json]:
+        """What `top_k` keeps."""
+        return entries
+
+
+def as_record(record: Json) -> bytes:
+    return orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)  # NaN becomes null

@@ -1,0 +1,89 @@
+"""Pages are results for consecutive rows of one request.
+
+The last page's importances and warnings cover all of them.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import orjson
+
+from whyserve.results import kind_of
+from whyserve.results.kind import RowKind
+from whyserve.wording import Json
+
+MAX_DRAWN_ATTRIBUTIONS = 200_000
+
+
+def joined(pages: Iterable[Json]) -> dict[str, Any]:
+    section = None
+    entries: list[Any] = []
+    instances: list[Any] = []
+    for page in pages:
+        section = section or _paged_section(page)
+        entries += page[section]
+        instances += page["request"]["instances"] or ()
+    request = page["request"] | ({"instances": instances} if instances else {})
+    return {**page, str(section): entries, "request": request}
+
+
+def write_json(pages: Iterable[Json], file: IO[bytes]) -> None:
+    """The text of `joined(pages)`, holding one page at a time."""
+    with tempfile.TemporaryFile() as instances:
+        for at, page in enumerate(pages):
+            if not at:
+                section = _paged_section(page)
+                file.write(b"{%b:[" % orjson.dumps(section))
+            file.write(b"," * (at > 0) + members(page[section]))
+            if rows := page["request"]["instances"]:
+                instances.write(b"," * (at > 0) + members(rows))
+        header = {key: page[key] for key in page if key not in (section, "request")}
+        request = dict(page["request"])
+        file.write(b'],%b,"request":{' % members(header))
+        if request["instances"]:
+            del request["instances"]
+            file.write(b'"instances":[')
+            instances.seek(0)
+            shutil.copyfileobj(instances, file)
+            file.write(b"],")
+        file.write(b"%b}}\n" % members(request))
+
+
+def drawable(pages: Iterable[Json]) -> dict[str, Any]:
+    """Charts are drawn from memory, so they take a bounded number of rows, and say so."""
+    return joined(_first_rows(pages))
+
+
+def members(container: list[Any] | dict[str, Any]) -> bytes:
+    return orjson.dumps(container)[1:-1]
+
+
+def _paged_section(page: Json) -> str:
+    kind = kind_of(page)
+    return kind.section if isinstance(kind, RowKind) else "explanations"
+
+
+def _first_rows(pages: Iterable[Json]) -> Iterator[Json]:
+    room, drawn = MAX_DRAWN_ATTRIBUTIONS, 0
+    for page in pages:
+        section = _paged_section(page)
+        if room > 0:
+            room -= sum(map(_size, page[section]))
+            drawn += len({entry["instance"] for entry in page[section]})
+            yield page
+        else:
+            warning = f"This shows the first {drawn:,} rows. A .csv or .parquet file holds all."
+            request = page["request"] | {"instances": None}
+            warnings = [warning, *page["warnings"]]
+            yield {**page, section: [], "request": request, "warnings": warnings}
+
+
+def _size(entry: Json) -> int:
+    """About how many numbers it has to draw."""
+    listed = max((value for value in entry.values() if isinstance(value, list)), key=len)
+    size, elements = len(listed), listed and listed[0].get("elements")
+    while elements and isinstance(elements, list):
+        size, elements = size * len(elements), elements[0]
+    return size

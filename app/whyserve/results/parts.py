@@ -1,0 +1,91 @@
+"""A result is a head, which the request decides, and parts, which are computed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import orjson
+
+from whyserve.results import kind_of
+from whyserve.results.kind import DatasetKind, as_record
+from whyserve.results.totals import Totals
+
+Head = dict[str, Any]
+
+
+class PresentedRows(NamedTuple):
+    """What a result holds for one instance or several, serialised and separated by commas."""
+
+    entries: bytes
+    instances: bytes
+
+
+@dataclass
+class RowsPart:
+    """Consecutive rows. `totals` may cover more, when they are one page of a job."""
+
+    rows: list[PresentedRows]
+    totals: Totals
+
+    def extend(self, following: RowsPart) -> None:
+        self.rows += following.rows
+        self.totals.merge(following.totals)
+
+    def result(self, head: Head) -> dict[str, Any]:
+        replay, totals = head["request"], self.totals
+        if replay["instances"] is not None:
+            replay = replay | {"instances": [orjson.Fragment(row.instances) for row in self.rows]}
+        summary = {"summary": totals.summary()} if replay["summarize"] else {}
+        return head | {
+            kind_of(head).section: [orjson.Fragment(row.entries) for row in self.rows],
+            "importances": totals.importances(),
+            "details": totals.details | summary,
+            "warnings": [*head["warnings"], *totals.warnings()],
+            "request": replay,
+        }
+
+    def lines(self, head: Head) -> list[bytes]:
+        """As a job stores it: the totals, and then a line for each row."""
+        return [as_record(vars(self.totals)), *map(b"\t".join, self.rows)]
+
+
+@dataclass
+class DatasetPart:
+    """The one part of a dataset method's result."""
+
+    kind: DatasetKind
+    record: bytes
+    cached: bool
+
+    def result(self, head: Head) -> dict[str, Any]:
+        record, top_k = orjson.loads(self.record), head["request"]["top_k"]
+        entries = record[self.kind.section]
+        return head | {
+            self.kind.section: self.kind.top(entries, top_k) if top_k else entries,
+            "details": record["details"],
+            "warnings": [*head["warnings"], *record["warnings"]],
+            "cached": self.cached,
+        }
+
+    def lines(self, head: Head) -> list[bytes]:
+        """As a job stores it: the whole result."""
+        return [orjson.dumps(self.result(head))]
+
+
+Part = RowsPart | DatasetPart
+
+
+def whole(parts: Sequence[Part]) -> Part:
+    first, *others = parts
+    for part in others:
+        assert isinstance(first, RowsPart)
+        assert isinstance(part, RowsPart)
+        first.extend(part)
+    return first
+
+
+def as_data(result: dict[str, Any]) -> dict[str, Any]:
+    """With its serialised pieces read back."""
+    return orjson.loads(orjson.dumps(result))

@@ -1,0 +1,38 @@
+"""A result that waits in a file is the one that memory would have held."""
+
+import orjson
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from tests.support.data import as_numbers, credit
+from tests.support.lab import as_json
+from whyserve.api.replies import result_response
+from whyserve.backends.cache import MemoryCache
+from whyserve.pipeline.pipeline import Pipeline
+from whyserve.pipeline.request import ExplainRequest
+from whyserve.results.spool import SpooledResult
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize("format", ["json", "csv", "charts"])
+async def test_a_spooled_result_is_the_same(lab, monkeypatch, format):
+    data = as_numbers(credit()[0].head(40)).fillna(0)
+    model_id = lab.register(LinearRegression().fit(data, data["Price"] ** 0.5), data)
+    fields = {"instances": as_json(data), "reasons": {"count": 2}, "top_k": 3}
+
+    # From the cache both times, since batches of other sizes round differently.
+    pipeline = Pipeline(lab.registry, MemoryCache(2**20, 60), lab.pipeline.workers)
+    await pipeline.answer(ExplainRequest(model_id=model_id, **fields))
+
+    async def reply(kind):
+        answer = await pipeline.answer(ExplainRequest(model_id=model_id, **fields))
+        assert isinstance(answer, kind)
+        response = await result_response(answer, format, lab.pipeline.workers)
+        pieces = getattr(response, "body_iterator", None)
+        body = b"".join([piece async for piece in pieces]) if pieces else response.body
+        return body if format == "csv" else orjson.loads(body)
+
+    in_memory = await reply(bytes)
+    monkeypatch.setattr("whyserve.pipeline.pipeline.rows_per_part", lambda plan: 7)
+    assert await reply(SpooledResult) == in_memory
