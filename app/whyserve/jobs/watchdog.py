@@ -63,7 +63,7 @@ class Watchdog:
         """For `app.steps["consumer"]`. It runs in the consumer's loop, while that is connected."""
         check = self._check
 
-        class Watch(bootsteps.StartStopStep):  # type: ignore[misc]
+        class Watch(bootsteps.StartStopStep):
             requires = ("celery.worker.consumer.tasks:Tasks",)
             _entry: Any = None
 

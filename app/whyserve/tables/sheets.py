@@ -10,7 +10,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 
-class _Sheet(ReadOnlyWorksheet):  # type: ignore[misc]
+class _Sheet(ReadOnlyWorksheet):
     def _get_size(self) -> None:
         pass
 
@@ -18,7 +18,7 @@ class _Sheet(ReadOnlyWorksheet):  # type: ignore[misc]
         return self._get_source()
 
 
-class _Reader(ExcelReader):  # type: ignore[misc]
+class _Reader(ExcelReader):
     def read_worksheets(self) -> None:
         for entry, link in self.parser.find_sheets():
             if link.target not in self.valid_files:
