@@ -1,41 +1,134 @@
-"""What a released version stored must open in every later one.
+"""What a release stored must open in every later one, and what it offered must stay.
 
-`format-1.zip` holds a registry with a finished and an unfinished job, and the results that it
-gave. Never make it again: for a new format version, add another archive beside it.
+Each archive holds a registry with its jobs, and the answers that the release gave. Never make
+one again: for a new release, add another beside it, with model ids of its own.
 """
 
+import copy
 import json
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from tests.stored import additions, remote, surface
+from tests.support.lab import Lab
 from tests.support.servers import Server, wait_until
-from whyserve import Client
+from whyserve import Client, Registry
 from whyserve.analyses.verify import verify
 
-ARCHIVES = sorted(Path(__file__).parent.glob("format-*.zip"))
+OLD, WIDE = ARCHIVES = [Path(__file__).with_name(f"format-{n}.zip") for n in ("1", "1-wide")]
+EXPECTED = {path: json.loads(zipfile.Path(path, "expected.json").read_bytes()) for path in ARCHIVES}
+RESULTS = [result for expected in EXPECTED.values() for result in expected["results"]]
+RELEASED = json.loads(zipfile.Path(WIDE, "surface.json").read_bytes())
 
 
-@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.stem)
-def stored(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """All the archives in one. The last one's schedules stand, and other jobs get new ones."""
     folder = tmp_path_factory.mktemp("stored")
-    zipfile.ZipFile(request.param).extractall(folder)
-    with Server(folder / "registry") as server:
-        yield server, json.loads((folder / "expected.json").read_bytes())
+    for archive in ARCHIVES:
+        for schedules in folder.glob("registry/.jobs/schedules.*"):
+            schedules.unlink()
+        zipfile.ZipFile(archive).extractall(folder)
+    return folder / "registry"
 
 
-def test_every_version_opens_and_its_saved_results_hold(stored):
-    server, expected = stored
+@pytest.fixture(scope="module")
+def server(folder):
+    with Server(folder) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def lab(folder):
+    with remote.serving():
+        yield Lab(folder)
+
+
+@pytest.mark.parametrize("result", RESULTS, ids=lambda r: f"{r['model']['id']} {r['method']}")
+def test_a_saved_result_holds(lab, result):
+    assert verify(result, lab.local.explain).differences == []
+
+
+@pytest.mark.parametrize("described", EXPECTED[WIDE]["described"], ids=lambda model: model["id"])
+def test_a_model_opens_whole_and_keeps_its_methods(lab, described):
+    usable = {name: offer for name, offer in described["methods"].items() if offer["usable"]}
+    kept = {key: described[key] for key in described.keys() - {"auto"}} | {"methods": usable}
+    assert list(additions.lost_values(kept, lab.describe(described["id"]))) == []
+
+
+def test_versions_and_aliases_are_listed_as_they_were(server):
+    models = [model for expected in EXPECTED.values() for model in expected["models"]]
     with Client(server.url) as client:
-        assert client.models() == expected["models"]
-        for result in expected["results"]:
-            assert client.verify(result).differences == []
+        listed = client.models()
+    assert list(additions.lost_values(sorted(models, key=lambda m: m["id"]), listed)) == []
 
 
-def test_a_finished_job_is_read_and_an_unfinished_one_ends(stored):
-    server, expected = stored
-    for job_id, result in expected["jobs"].items():
-        wait_until(lambda at=job_id: server.http.get(f"/jobs/{at}").json()["finished_at"])
-        found = server.http.get(f"/jobs/{job_id}/result").json()
-        assert verify(result, lambda _, found=found: found).differences == []
+def test_a_retired_number_is_not_used_again(lab, tmp_path):
+    zipfile.ZipFile(WIDE).extractall(tmp_path)
+    registry = Registry(tmp_path / "registry")
+    assert registry.get("mlflow", "champion").version == 1
+    spec = {"url": f"http://{remote.HOST}/invocations", "protocol": "mlflow", "layout": "arrays"}
+    assert (
+        registry.register("mlflow", None, registry.get("mlflow").rows.sample, remote=spec).version
+        == 4
+    )
+
+
+def test_finished_jobs_are_read_and_unfinished_ones_end(server):
+    for job_id, ending in EXPECTED[WIDE]["endings"].items():
+        assert list(additions.lost_values(ending, ended(server, job_id))) == []
+    for expected in EXPECTED.values():
+        for job_id, result in expected["jobs"].items():
+            assert ended(server, job_id)["status"] == "succeeded"
+            found = server.http.get(f"/jobs/{job_id}/result").json()
+            assert list(additions.lost_values(result["request"], found["request"])) == []
+            replayable = result | {"request": result["request"] | {"instances": None}}
+            assert verify(replayable, lambda _, found=found: found).differences == []
+
+
+def ended(server, job_id):
+    wait_until(lambda: server.http.get(f"/jobs/{job_id}").json()["finished_at"])
+    return server.http.get(f"/jobs/{job_id}").json()
+
+
+def test_a_job_posted_again_with_its_key_is_the_same_job(server):
+    repeat = EXPECTED[WIDE]["repeat"]
+    headers = {"Idempotency-Key": repeat["key"]}
+    reply = server.http.post("/jobs", json=repeat["body"], headers=headers)
+    assert reply.json().get("id") == repeat["id"], reply.text
+
+
+def test_the_routes_have_only_gained(server):
+    now = server.http.get("/openapi.json").json()
+    assert list(additions.lost_in_openapi(RELEASED["openapi"], now)) == []
+
+
+def test_commands_settings_and_python_names_have_only_gained():
+    now = surface.current()
+    lost = list(additions.lost_values(RELEASED["settings"], now["settings"]))
+    for name, command in RELEASED["commands"].items():
+        lost += (f"{name}: {t}" for t in additions.lost_in_command(command, now["commands"][name]))
+    for name, kind in RELEASED["python"].items():
+        lost += (f"{name}: {t}" for t in additions.lost_in_class(kind, now["python"][name]))
+    assert lost == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "change", "breaks"),
+    [
+        ("ExplainRequest", lambda s: s["properties"].update(ids={"type": "array"}), False),
+        ("ExplainRequest", lambda s: s["properties"]["method"]["enum"].append("ale"), False),
+        ("ExplainRequest", lambda s: s["properties"]["method"]["enum"].pop(), True),
+        ("ExplainRequest", lambda s: s["properties"]["seed"].update(default=1), True),
+        ("ExplainRequest", lambda s: s["properties"]["seed"].update(maximum=9), True),
+        ("ExplainRequest", lambda s: s["required"].append("seed"), True),
+        ("MethodInfo", lambda s: s["properties"].pop("summary"), True),
+        ("MethodInfo", lambda s: s["required"].pop(), True),
+    ],
+)
+def test_the_comparison_tells_an_addition_from_a_break(schema, change, breaks):
+    later = copy.deepcopy(RELEASED["openapi"])
+    change(later["components"]["schemas"][schema])
+    assert any(additions.lost_in_openapi(RELEASED["openapi"], later)) == breaks
