@@ -46,4 +46,4 @@ async def test_a_job_that_ends_while_its_status_is_read_is_shown_as_ended(just_f
             worker.advance(self.id)
             return seen
 
-    assert jobs.status(EndsAfterALook(folder.path))["status"] == "failed"
+    assert jobs.status(EndsAfterALook(folder.storage, folder.id))["status"] == "failed"

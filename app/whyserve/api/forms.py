@@ -19,7 +19,7 @@ from whyserve.api.bodies import limited_stream, parse_json
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.pipeline.request import parse_body
-from whyserve.registry.files import storing
+from whyserve.storage.files import storing
 from whyserve.tables import Dialect
 
 MULTIPART = "multipart/form-data"

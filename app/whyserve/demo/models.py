@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from whyserve.registry import Registry
-from whyserve.registry.files import storing
+from whyserve.storage.files import storing
 
 
 def register_demo(registry: Registry, say: Callable[[str], None]) -> None:

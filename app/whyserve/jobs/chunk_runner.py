@@ -24,8 +24,8 @@ from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry import Registry
-from whyserve.registry.files import storing
 from whyserve.results.parts import whole
+from whyserve.storage.files import storing
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,11 @@ ending.json    how it ended; the first to write it decides
 from __future__ import annotations
 
 import gzip
-import os
-import shutil
 import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -24,11 +22,13 @@ import orjson
 from pydantic import BaseModel, Field
 
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
-from whyserve.registry.files import write_once, write_whole
+from whyserve.storage import Storage
 
 FORMAT_VERSION = 1
 RECORD = "job.json"
 INPUTS = "inputs"
+_RESULTS = "results"
+_ENDING = "ending.json"
 
 _DAMAGE = (OSError, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, TypeError)
 
@@ -64,61 +64,67 @@ class Ending(BaseModel):
 
 
 class JobFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.id = path.name
-        self.inputs = path / INPUTS
-        self._results = path / "results"
-        self._ending = path / "ending.json"
+    def __init__(self, storage: Storage, job_id: str) -> None:
+        self.storage = storage
+        self.id = job_id
+
+    def create(self, built: Path) -> bool:
+        """False if the job is there already."""
+        return self.storage.put_folder(self.id, built, RECORD)
 
     def exists(self) -> bool:
-        return (self.path / RECORD).exists()
+        return self._has(RECORD)
+
+    def delete(self) -> None:
+        self.storage.delete(self.id)
+
+    @property
+    def inputs(self) -> Path:
+        return self.storage.local(self._key(INPUTS))
 
     @cached_property
     def job(self) -> JobRecord:
         with self.reading():
-            fields = orjson.loads((self.path / RECORD).read_bytes())
+            fields = orjson.loads(self.storage.get(self._key(RECORD)))
             if fields["format_version"] > FORMAT_VERSION:
                 raise Conflict("A newer whyserve stored this job. Upgrade.", code="newer_format")
             return JobRecord.model_validate(fields)
 
     def ending(self) -> Ending | None:
-        if not self._ending.exists():
+        if not self._has(_ENDING):
             return None
         with self.reading():
-            return Ending.model_validate_json(self._ending.read_bytes())
+            return Ending.model_validate_json(self.storage.get(self._key(_ENDING)))
 
     def ended_at(self) -> float | None:
-        return self._ending.stat().st_mtime if self._ending.exists() else None
+        return self.storage.modified(self._key(_ENDING))
 
     def end(self, ending: Ending) -> None:
         content = orjson.dumps(ending.model_dump(), option=orjson.OPT_SERIALIZE_NUMPY)
-        if write_once(self._ending, content):
+        if self.storage.put_if_absent(self._key(_ENDING), content):
             self.discard(results=ending.status != "succeeded")
 
     def discard(self, results: bool) -> None:
-        shutil.rmtree(self.inputs, ignore_errors=True)
-        if results:
-            shutil.rmtree(self._results, ignore_errors=True)
+        for part in (INPUTS, _RESULTS) if results else (INPUTS,):
+            with suppress(OSError):  # it goes with the job, at the latest
+                self.storage.delete(self._key(part))
 
     def mark_started(self) -> None:
-        self._results.mkdir(exist_ok=True)
+        if not self.has_started():
+            self._put_result(".started", b"")
 
     def has_started(self) -> bool:
-        return self._results.exists()
+        return _RESULTS in self.storage.list(self.id)
 
     def has_chunk(self, chunk: int) -> bool:
-        return (self._results / str(chunk)).exists()
+        return self._has(_RESULTS, chunk)
 
     def rows_done(self) -> int:
-        try:
-            names = os.listdir(self._results)
-        except FileNotFoundError:
-            return 0
+        names = self.storage.list(self._key(_RESULTS))
         return sum(len(self.job.span(int(name))) for name in names if name.isdecimal())
 
     def write_chunk(self, chunk: int, lines: list[bytes]) -> None:
-        write_whole(self._results / str(chunk), gzip.compress(b"\n".join(lines), 1))
+        self._put_result(chunk, gzip.compress(b"\n".join(lines), 1))
 
     def read_chunk(self, chunk: int) -> list[bytes]:
         with self.reading():
@@ -131,11 +137,23 @@ class JobFolder:
                 self._unpacked(chunk)
 
     def first_line(self, chunk: int) -> bytes:
-        with self.reading(), gzip.open(self._results / str(chunk)) as lines:
+        key = self._key(_RESULTS, chunk)
+        with self.reading(), self.storage.open(key) as packed, gzip.open(packed) as lines:
             return lines.readline()
 
+    def _put_result(self, name: int | str, content: bytes) -> None:
+        self.storage.put(self._key(_RESULTS, name), content)
+        if (ending := self.ending()) and ending.status != "succeeded":  # while it was computed
+            self.discard(results=True)
+
+    def _key(self, *parts: int | str) -> str:
+        return "/".join([self.id, *map(str, parts)])
+
+    def _has(self, *parts: int | str) -> bool:
+        return self.storage.modified(self._key(*parts)) is not None
+
     def _unpacked(self, chunk: int) -> bytes:
-        if content := gzip.decompress((self._results / str(chunk)).read_bytes()):
+        if content := gzip.decompress(self.storage.get(self._key(_RESULTS, chunk))):
             return content
         raise EOFError("a result file is empty")
 

@@ -16,7 +16,7 @@ from whyserve.core.labels import parse_labels
 from whyserve.core.model import Profile
 from whyserve.core.rows import Rows, parse_rows
 from whyserve.pipeline.finder import renumbered
-from whyserve.registry.files import flush_to_disk, storing
+from whyserve.storage.files import flush_to_disk, storing
 from whyserve.tables import Dialect, read_chunks
 
 MAX_JOB_ROWS = 1_000_000

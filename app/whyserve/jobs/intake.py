@@ -23,8 +23,8 @@ from whyserve.pipeline.finder import rows_per_chunk, seconds_per_row
 from whyserve.pipeline.inputs import check_fields_suit_method, parse_inputs
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.request import ExplainRequest
-from whyserve.registry.files import write_whole
 from whyserve.registry.version import hash_file
+from whyserve.storage.files import write_whole
 
 _CHUNK_SECONDS = 0.5
 _MAX_CHUNKS = 20_000  # each is a file

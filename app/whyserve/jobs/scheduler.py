@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import math
 import re
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.stores import Store
 from whyserve.results.totals import Totals
 from whyserve.settings import Settings
+from whyserve.storage import open_storage
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,11 @@ class Scheduler:
         self.settings = settings
         self.store = store
         self.engine = engine
-        self.root = jobs_folder(settings)
+        self._storage = open_storage(jobs_folder(settings))
         self._ended_at: dict[str, float] = {}
 
     def folder(self, job_id: str) -> JobFolder:
-        return JobFolder(self.root / job_id)
+        return JobFolder(self._storage, job_id)
 
     def advance(self, job_id: str, window: int | None = None) -> None:
         """Send the chunks that are due, or end the job."""
@@ -102,13 +102,14 @@ class Scheduler:
             if ended_at > oldest_kept:
                 self._ended_at[folder.id] = ended_at
             elif ended_at or not folder.exists():
-                shutil.rmtree(folder.path, ignore_errors=True)
+                with suppress(OSError):
+                    folder.delete()
             elif folder.id not in scheduled:
                 with suppress(WhyserveError):  # a damaged job says so when it is asked for
                     self.store.add(folder.id, Schedule(chunks=folder.job.chunks))
 
     def _present(self) -> list[str]:
-        return [path.name for path in self.root.glob("*") if JOB_ID.fullmatch(path.name)]
+        return [name for name in self._storage.list() if JOB_ID.fullmatch(name)]
 
     def _end(self, folder: JobFolder, schedule: Schedule) -> None:
         try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import itertools
 import logging
-import shutil
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -24,8 +23,8 @@ from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
 from whyserve.jobs.stores import RedisStore, SqliteStore
 from whyserve.pipeline.pipeline import Pipeline
-from whyserve.registry.files import flush_to_disk, storing
 from whyserve.settings import Settings
+from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
 
 log = logging.getLogger(__name__)
@@ -135,18 +134,12 @@ class JobService:
 
     def _record(self, built: Path, folder: JobFolder) -> None:
         self._check_room()
-        folder.path.parent.mkdir(exist_ok=True)
+        if not folder.create(built):  # a repeat with the same key got there first
+            return
         try:
-            built.rename(folder.path)
-        except OSError:
-            if folder.exists():  # a repeat with the same key got there first
-                return
-            raise
-        try:
-            flush_to_disk(folder.path, folder.path.parent)
             self._scheduler.store.add(folder.id, Schedule(chunks=folder.job.chunks))
         except (Unavailable, OSError):
-            shutil.rmtree(folder.path)
+            folder.delete()
             raise
         with suppress(Unavailable):
             self._scheduler.advance(folder.id)

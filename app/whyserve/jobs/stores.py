@@ -18,13 +18,15 @@ from redis.retry import Retry
 
 from whyserve.core.errors import Unavailable
 from whyserve.jobs.schedule import Schedule
-from whyserve.registry.files import storing, write_once
+from whyserve.storage import open_storage
+from whyserve.storage.files import storing
 
 T = TypeVar("T")
 Change = Callable[[Schedule, float], T]  # also gets the store's time, which all machines share
 
 REDIS_SECONDS = 2.0
 _SLOT_SECONDS = 5
+_NAMESPACE = "namespace"
 
 
 class Store(Protocol):
@@ -103,16 +105,15 @@ class RedisStore:
             socket_connect_timeout=REDIS_SECONDS,
             retry=Retry(NoBackoff(), 1),
         )
-        self._name_file = jobs_folder / "namespace"
+        self._storage = open_storage(jobs_folder)
 
     @cached_property
     def namespace(self) -> str:
         """Named by the registry, so that a worker never takes a job whose files it can't see."""
         with storing("Jobs"):
-            if not self._name_file.exists():
-                self._name_file.parent.mkdir(parents=True, exist_ok=True)
-                write_once(self._name_file, uuid.uuid4().hex.encode())
-            return f"whyserve:jobs:{self._name_file.read_text()}"
+            if self._storage.modified(_NAMESPACE) is None:
+                self._storage.put_if_absent(_NAMESPACE, uuid.uuid4().hex.encode())
+            return f"whyserve:jobs:{self._storage.get(_NAMESPACE).decode()}"
 
     def ids(self) -> list[str]:
         with _reaching():

@@ -22,10 +22,10 @@ from whyserve.pipeline.inputs import Inputs, check_size, parse_inputs
 from whyserve.pipeline.plan import Plan, make_plan
 from whyserve.pipeline.request import DEFAULT_TIMEOUT_SECONDS, ExplainRequest
 from whyserve.registry import Registry
-from whyserve.registry.files import storing
 from whyserve.results.kind import DatasetKind
 from whyserve.results.parts import DatasetPart, Head, Part, RowsPart
 from whyserve.results.spool import SpooledResult
+from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
 
 T = TypeVar("T")

@@ -10,18 +10,14 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
-import tempfile
 import threading
-import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache, TTLCache
-from filelock import FileLock
 from pydantic import ValidationError
 
 from whyserve.core.errors import Conflict, InvalidInput, NotFound, WhyserveError
@@ -29,33 +25,27 @@ from whyserve.core.spec import Spec
 from whyserve.formats.pickling import storing_code
 from whyserve.formats.sources import open_source
 from whyserve.registry.building import build_version
-from whyserve.registry.files import flush_to_disk, storing, write_whole
 from whyserve.registry.sameness import are_same
 from whyserve.registry.trial import trial
 from whyserve.registry.version import MANIFEST, ModelVersion
+from whyserve.storage import open_storage
+from whyserve.storage.files import flush_to_disk, storing
+from whyserve.storage.scratch import scratch_folder, sweep_scratch
 
 MODEL_ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 ALIAS_PATTERN = r"[A-Za-z][A-Za-z0-9._-]{0,99}"
 NEWEST = "latest"
 
-_URL = r"[A-Za-z][A-Za-z0-9+.-]+:/"  # a Path keeps only one of the two slashes
-_STAGING = ".staging-"
 _CHANGED = ".changed"
 _RESOLUTION_SECONDS = 0.25
-_LOCK_SECONDS = 30
 
 
 class Registry:
     """Models in a folder, which processes and machines may share."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if scheme := re.match(_URL, os.fspath(path)):
-            raise InvalidInput.at(
-                ["registry"],
-                f"a registry is a folder, and not a URL such as {scheme[0]}/… "
-                "To reach a server, use Client or --url",
-            )
-        self.path = Path(path).absolute()
+        self.storage = open_storage(path)
+        self.path = self.storage.home
         self._resolved: TTLCache[Any, ModelVersion] = TTLCache(1024, _RESOLUTION_SECONDS)
         self._read: LRUCache[Any, ModelVersion] = LRUCache(64)
         self._caches_lock = threading.Lock()
@@ -99,24 +89,21 @@ class Registry:
                 newest = self._open(model_id, self._number(model_id, None)) if if_changed else None
                 if newest and are_same(newest, ModelVersion.read(model_id, 0, built)):
                     return newest
-            taken = [*self._numbers(model_id, "versions"), *self._numbers(model_id, "retired")]
-            number = max(taken, default=0) + 1
-            folder = self._entry(model_id, "versions", number, create=True)
-            built.rename(folder)
-            flush_to_disk(folder.parent)
+            number = self._store(model_id, built)
+        folder = self.storage.local(_key(model_id, "versions", number))
         return ModelVersion.read(model_id, number, folder)
 
     def model_ids(self) -> list[str]:
-        names = (path.name for path in self.path.glob("*"))
+        names = self.storage.list()
         return sorted(n for n in names if re.fullmatch(MODEL_ID_PATTERN, n) and self.versions(n))
 
     def versions(self, model_id: str) -> list[int]:
-        return sorted(self._numbers(model_id, "versions") - self._numbers(model_id, "retired"))
+        whole = self.storage.whole_folders(_key(model_id, "versions"), MANIFEST)
+        return sorted(_numbers(whole) - self._retired(model_id))
 
     def aliases(self, model_id: str) -> dict[str, int]:
-        check_model_id(model_id)
-        paths = sorted((self.path / model_id / "aliases").glob("[!.]*"))
-        texts = {path.name: path.read_bytes().strip() for path in paths}
+        names = sorted(n for n in self.storage.list(_key(model_id, "aliases")) if n[0] != ".")
+        texts = {name: self.storage.get(_key(model_id, "aliases", name)).strip() for name in names}
         return {alias: int(text) for alias, text in texts.items() if text.isdigit()}
 
     def get(self, model_id: str, version: int | str | None = None) -> ModelVersion:
@@ -139,13 +126,13 @@ class Registry:
         self._number(model_id, version)
         with storing("The alias"), self._changing():
             number = self._number(model_id, version)
-            write_whole(self._entry(model_id, "aliases", alias, create=True), b"%d\n" % number)
+            self.storage.put(_key(model_id, "aliases", alias), b"%d\n" % number)
 
     def delete_alias(self, model_id: str, alias: str) -> None:
         if alias not in self.aliases(model_id):
             raise NotFound(f"{model_id!r} has no alias {alias[:100]!r}.", code="version_not_found")
         with storing("The change"), self._changing():
-            self._entry(model_id, "aliases", alias).unlink(missing_ok=True)
+            self.storage.delete(_key(model_id, "aliases", alias))
 
     def retire(self, model_id: str, version: int) -> None:
         """Delete a version. Its number is never used again."""
@@ -157,8 +144,8 @@ class Registry:
                     f"The alias {used[0]!r} points to version {number}. Move or delete it first.",
                     code="version_in_use",
                 )
-            write_whole(self._entry(model_id, "retired", number, create=True), b"")
-            shutil.rmtree(self._entry(model_id, "versions", number))
+            self.storage.put(_key(model_id, "retired", number), b"")
+            self.storage.delete(_key(model_id, "versions", number))
 
     def forget(self) -> None:
         """See at once what another process has just changed."""
@@ -168,47 +155,35 @@ class Registry:
     def change_mark(self) -> bytes:
         """Differs after each change that a `Registry` makes, in any process."""
         try:
-            return (self.path / _CHANGED).read_bytes()
+            return self.storage.get(_CHANGED)
         except FileNotFoundError:
             return b""
 
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
+    def staging(self) -> AbstractContextManager[Path]:
         """A scratch folder on the registry's own disk. A killed process's is swept by the next."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        self.sweep()
-        with (
-            tempfile.TemporaryDirectory(prefix=_STAGING, dir=self.path) as folder,
-            FileLock(Path(folder, ".lock")),
-        ):
-            yield Path(folder)
+        return scratch_folder(self.path)
 
     def sweep(self) -> None:
-        for folder in self.path.glob(f"{_STAGING}*"):
-            with suppress(OSError):  # its lock is held, or it has just gone
-                # The pause covers the moment between making a folder and locking it.
-                if time.time() - folder.stat().st_mtime > 1:
-                    with FileLock(folder / ".lock", timeout=0):
-                        shutil.rmtree(folder)
+        sweep_scratch(self.path)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with FileLock(self.path / ".lock", timeout=_LOCK_SECONDS):
+        with self.storage.exclusive():
             yield
             with suppress(OSError):  # the change itself is made
-                write_whole(self.path / _CHANGED, uuid.uuid4().bytes)
+                self.storage.put(_CHANGED, uuid.uuid4().bytes)
         self.forget()
 
-    def _entry(self, model_id: str, kind: str, name: int | str, create: bool = False) -> Path:
-        folder = self.path / model_id / kind
-        if create:
-            folder.mkdir(parents=True, exist_ok=True)
-        return folder / str(name)
+    def _store(self, model_id: str, built: Path) -> int:
+        """Returns the number that it has claimed, past any that was ever claimed."""
+        taken = _numbers(self.storage.list(_key(model_id, "versions"))) | self._retired(model_id)
+        number = max(taken, default=0) + 1
+        while not self.storage.put_folder(_key(model_id, "versions", number), built, MANIFEST):
+            number += 1
+        return number
 
-    def _numbers(self, model_id: str, kind: str) -> set[int]:
-        check_model_id(model_id)
-        paths = (self.path / model_id / kind).glob("[0-9]*")
-        return {int(path.name) for path in paths if path.name.isdecimal()}
+    def _retired(self, model_id: str) -> set[int]:
+        return _numbers(self.storage.list(_key(model_id, "retired")))
 
     def _number(self, model_id: str, version: int | str | None) -> int:
         numbers = self.versions(model_id)
@@ -228,13 +203,21 @@ class Registry:
         return known[str(version)]
 
     def _open(self, model_id: str, number: int) -> ModelVersion:
-        folder = self._entry(model_id, "versions", number)
-        manifest = folder / MANIFEST
-        key = (folder, manifest.exists() and manifest.stat().st_mtime_ns)
+        prefix = _key(model_id, "versions", number)
+        key = (prefix, self.storage.modified(f"{prefix}/{MANIFEST}"))
         with self._caches_lock:
             if key not in self._read:
-                self._read[key] = ModelVersion.read(model_id, number, folder)
+                self._read[key] = ModelVersion.read(model_id, number, self.storage.local(prefix))
             return self._read[key]
+
+
+def _key(model_id: str, *parts: int | str) -> str:
+    check_model_id(model_id)
+    return "/".join([model_id, *map(str, parts)])
+
+
+def _numbers(names: Iterable[str]) -> set[int]:
+    return {int(name) for name in names if name.isascii() and name.isdecimal()}
 
 
 def check_model_id(model_id: str) -> None:

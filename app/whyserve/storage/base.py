@@ -1,0 +1,72 @@
+"""What the registry and the jobs ask of a place that keeps bytes."""
+
+from __future__ import annotations
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import BinaryIO
+
+_CLAIM = ".claimed"
+
+
+class Storage(ABC):
+    """Bytes under keys such as `credit/aliases/champion`, which many machines may share.
+
+    Calls block. A failure is an OSError, and reading an absent key is a FileNotFoundError.
+    """
+
+    home: Path  # a folder of this machine, for scratch files
+
+    @abstractmethod
+    def get(self, key: str) -> bytes: ...
+
+    @abstractmethod
+    def put(self, key: str, content: bytes) -> None:
+        """A reader sees the old content or the new, and never a part."""
+
+    @abstractmethod
+    def put_if_absent(self, key: str, content: bytes) -> bool:
+        """Whether this call made the key. Of calls at once, one does."""
+
+    @abstractmethod
+    def list(self, prefix: str = "") -> Sequence[str]:
+        """The names one level below a prefix, in no order."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Delete a key and all that is below it. It need not exist."""
+
+    @abstractmethod
+    def modified(self, key: str) -> float | None:
+        """When a key was last put, in seconds since 1970; None if it is absent."""
+
+    @abstractmethod
+    def local(self, prefix: str) -> Path:
+        """A folder of this machine with the files below a prefix, which must never change."""
+
+    def open(self, key: str) -> BinaryIO:
+        """For a reader that may want only the start."""
+        return io.BytesIO(self.get(key))
+
+    def put_folder(self, prefix: str, built: Path, last: str) -> bool:
+        """Store a flushed scratch folder, unless the prefix is taken. `built` may be used up.
+
+        The file named `last` goes last, so a folder that has it is whole.
+        """
+        if not self.put_if_absent(f"{prefix}/{_CLAIM}", b""):
+            return False
+        files = [path.relative_to(built).as_posix() for path in built.rglob("*") if path.is_file()]
+        for name in sorted(files, key=lambda name: name == last):
+            self.put(f"{prefix}/{name}", (built / name).read_bytes())
+        return True
+
+    def whole_folders(self, prefix: str, last: str) -> Sequence[str]:
+        """The names below a prefix that `put_folder` has finished."""
+        return [name for name in self.list(prefix) if self.modified(f"{prefix}/{name}/{last}")]
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Keeps other writers out, in a storage that has locks."""
+        return nullcontext()

@@ -1,0 +1,144 @@
+"""What every storage promises, and that the registry and the jobs ask for no more."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from whyserve import Registry
+from whyserve.jobs.folder import RECORD, Ending, JobFolder
+from whyserve.registry import registry as registry_module
+from whyserve.storage import Storage, open_storage
+
+DATA = np.random.default_rng(0).normal(size=(8, 2))
+MODEL = LinearRegression().fit(DATA, DATA[:, 0])
+
+
+class Memory(Storage):
+    """As bare as an object store: no folders, renames or locks."""
+
+    def __init__(self, home):
+        self.home, self.objects = home, {}
+
+    def get(self, key):
+        if key not in self.objects:
+            raise FileNotFoundError(key)
+        return self.objects[key][0]
+
+    def put(self, key, content):
+        self.objects[key] = content, time.time()
+
+    def put_if_absent(self, key, content):
+        entry = content, time.time()
+        return self.objects.setdefault(key, entry) is entry
+
+    def list(self, prefix=""):
+        return list({name.split("/")[0] for name in self._below(prefix)})
+
+    def delete(self, key):
+        for name in [key, *(f"{key}/{name}" for name in self._below(key))]:
+            self.objects.pop(name, None)
+
+    def modified(self, key):
+        return self.objects.get(key, (None, None))[1]
+
+    def local(self, prefix):
+        folder = self.home / ".copies" / prefix
+        for name in self._below(prefix):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(self.get(f"{prefix}/{name}"))
+        return folder
+
+    def _below(self, prefix):
+        start = prefix and f"{prefix}/"
+        return [key.removeprefix(start) for key in list(self.objects) if key.startswith(start)]
+
+
+@pytest.fixture(params=[open_storage, Memory])
+def storage(request, tmp_path):
+    return request.param(tmp_path / "stored")
+
+
+def registry_on(storage, monkeypatch):
+    monkeypatch.setattr(registry_module, "open_storage", lambda _: storage)
+    return Registry(storage.home)
+
+
+def built(folder, content):
+    (folder / "inputs").mkdir(parents=True)
+    (folder / "inputs" / "rows").write_bytes(content)
+    (folder / RECORD).write_bytes(content)
+    return folder
+
+
+def test_keys_are_put_listed_and_deleted(storage):
+    assert (storage.list(), storage.modified("a/b")) == ([], None)
+    for key in ("a/b", "a/c/d", "ab"):
+        storage.put(key, b"old")
+    storage.put("a/b", b"new")
+    assert storage.get("a/b") == b"new"
+    assert storage.modified("a/b") == pytest.approx(time.time(), abs=60)
+    assert (sorted(storage.list()), sorted(storage.list("a"))) == (["a", "ab"], ["b", "c"])
+    for key in ("a", "a", "never/there"):
+        storage.delete(key)
+    assert storage.list() == ["ab"]
+    with pytest.raises(FileNotFoundError):
+        storage.get("a/c/d")
+
+
+def test_one_of_many_writers_gets_a_key_or_a_folder(storage, tmp_path):
+    def race(content):
+        folder = built(tmp_path / content.decode(), content)
+        return storage.put_if_absent("key", content), storage.put_folder("job", folder, RECORD)
+
+    contents = [b"%d" % number for number in range(8)]
+    with ThreadPoolExecutor(8) as threads:
+        won_key, won_folder = zip(*threads.map(race, contents), strict=True)
+    assert (sum(won_key), sum(won_folder)) == (1, 1)
+    assert storage.get("key") == contents[won_key.index(True)]
+    assert (storage.local("job/inputs") / "rows").read_bytes() == contents[won_folder.index(True)]
+
+
+def test_a_registry_keeps_numbers_and_aliases(storage, monkeypatch):
+    registry = registry_on(storage, monkeypatch)
+    with ThreadPoolExecutor(3) as threads:
+        made = list(threads.map(lambda _: registry.register("m", MODEL, DATA), range(3)))
+    assert sorted(version.version for version in made) == [1, 2, 3]
+    registry.set_alias("m", "champion", 2)
+    registry.retire("m", 3)
+    assert registry.register("m", MODEL, DATA).version == 4
+    assert (registry.model_ids(), registry.versions("m")) == (["m"], [1, 2, 4])
+    assert registry.get("m", "champion").rows.sample.shape == DATA.shape
+    registry.delete_alias("m", "champion")
+    assert registry.aliases("m") == {}
+
+
+@pytest.mark.parametrize("failing", ["rows.npz", "manifest.json"])
+def test_a_version_that_stops_halfway_is_never_seen(tmp_path, monkeypatch, failing):
+    class Stops(Memory):
+        def put(self, key, content):
+            if key == f"m/versions/1/{failing}":
+                raise SystemExit
+            super().put(key, content)
+
+    registry = registry_on(Stops(tmp_path), monkeypatch)
+    with pytest.raises(SystemExit):
+        registry.register("m", MODEL, DATA)
+    assert registry.model_ids() == []
+    registry.register("m", MODEL, DATA)
+    assert registry.versions("m") == [2]
+
+
+def test_a_cancelled_job_keeps_no_rows_and_no_late_results(storage, tmp_path):
+    folder = JobFolder(storage, "job")
+    assert folder.create(built(tmp_path / "job", b"rows")) and not folder.has_started()
+    folder.mark_started()
+    folder.write_chunk(0, [b"totals", b"row"])
+    assert folder.has_started() and folder.first_line(0) == b"totals\n"
+    folder.end(Ending(status="cancelled", done=1))
+    folder.end(Ending(status="succeeded", done=2))
+    folder.write_chunk(1, [b"late"])
+    assert folder.ending().status == "cancelled"
+    assert {"inputs", "results"}.isdisjoint(storage.list("job"))
