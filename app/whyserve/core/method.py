@@ -95,7 +95,8 @@ class Method(ABC, Generic[OptionsT]):
         """Why the method can't serve this scope, and the way out; None if it can."""
         if self.needs is None:
             return None
-        offer = scope.profile.capabilities[self.needs]
+        if (offer := scope.profile.capabilities.get(self.needs)) is None:
+            return "this version was registered before the method existed; register it again"
         if offer.reason is None and self.needs_additive_units and scope.units not in offer.units:
             return f"it is exact only in {' or '.join(offer.units)}, not in {scope.units}"
         return offer.reason

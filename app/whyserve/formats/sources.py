@@ -27,9 +27,17 @@ class Reader:
     read_trusted: Callable[[Path], Any] | None = None  # takes files that `read` refuses
 
 
+def _read_booster(path: Path) -> Any:
+    """All three libraries' users give their files these endings."""
+    with path.open("rb") as file:
+        start = file.read(4)
+    return {b"tree": read_lightgbm, b"CBM1": read_catboost}.get(start, read_xgboost)(path)
+
+
 READERS: list[Reader] = [
     Reader((".skops",), read_skops, read_trusted=read_trusted_skops),
-    Reader((".json", ".ubj"), read_xgboost),
+    Reader((".json", ".ubj", ".xgb"), read_xgboost),
+    Reader((".bst", ".model"), _read_booster),
     Reader((".txt", ".lgb"), read_lightgbm),
     Reader((".cbm", ".cb"), read_catboost),
     Reader((".onnx",), read_onnx, read_trusted=read_trusted_onnx),

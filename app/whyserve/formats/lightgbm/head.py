@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.labels import class_name
 from whyserve.core.spec import Task
-from whyserve.formats.lightgbm.dense import predict_dense
+from whyserve.formats.lightgbm.dense import dense_predictor
 from whyserve.formats.lightgbm.text import Document
 from whyserve.formats.lightgbm.trees import parse_forest
 from whyserve.formats.tabular.forest import NodeArrays
@@ -27,7 +27,8 @@ class LightGBMHead(Head):
         text = path.read_bytes().decode()
         self._booster = require("lightgbm", "lightgbm").Booster(model_str=text)
         self._document = Document.parse(text)
-        self._divisor, self._score_count = self._document.divisor, self._document.score_count
+        self._divisor = self._document.divisor
+        self._predict_dense = dense_predictor(self._booster, self._document.score_count)
         objective = self._document.objective
         self.width = self._booster.num_feature()
         self.task = task or ("classification" if objective in _CLASSIFYING else None)
@@ -48,7 +49,7 @@ class LightGBMHead(Head):
         return code_labels(inputs, self.labels, refuse_unknown=False)
 
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
-        scores = predict_dense(self._booster, encoded, self._score_count, raw)
+        scores = self._predict_dense(encoded, raw)
         return scores / self._divisor if raw else scores
 
     def forest(self) -> NodeArrays:

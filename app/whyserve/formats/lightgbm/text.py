@@ -1,5 +1,6 @@
 """LightGBM's text format: a header, then one block of `key=value` lines for each tree."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +10,19 @@ from whyserve.core.arrays import Floats
 
 Block = dict[str, str]
 
+# Early releases, and some other writers, leave out the first of these.
+_AFTER_TREES = r"\n(end of trees|feature[ _]importances:|parameters:|pandas_categorical:)"
+
 
 def numbers(blocks: list[Block], key: str) -> Floats:
     """The values of a key in all the blocks, end to end."""
     return np.array(" ".join(block.get(key, "") for block in blocks).split(), dtype=np.float64)
+
+
+def _is_whole(header: Block, trees: list[Block]) -> bool:
+    """A file that ends with its trees may have been cut short. Each tree ends with `shrinkage`."""
+    counted = "tree_sizes" not in header or len(header["tree_sizes"].split()) == len(trees)
+    return counted and bool(trees) and "shrinkage" in trees[-1]
 
 
 @dataclass(frozen=True)
@@ -22,13 +32,13 @@ class Document:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        body, ended, _ = text.partition("\nend of trees")
-        if not body.startswith("tree\n") or not ended:
-            raise ValueError("it is not a whole LightGBM text model, as save_model writes it")
+        body, *rest = re.split(_AFTER_TREES, text, maxsplit=1)
         header, *trees = (
             dict(line.partition("=")[::2] for line in block.split("\n"))
             for block in body.split("\nTree=")
         )
+        if not body.startswith("tree\n") or not (rest or _is_whole(header, trees)):
+            raise ValueError("it is not a whole LightGBM text model, as save_model writes it")
         return cls(header, trees)
 
     @property

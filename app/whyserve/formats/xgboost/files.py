@@ -1,6 +1,7 @@
 """Read XGBoost's JSON and UBJ files, which may come from anyone."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from whyserve.formats.xgboost import ubjson
 from whyserve.formats.xgboost.trees import Document, dropout_weights, model_part, score_count
 
 _BY_NODE = ("right_children", "parents", "split_indices", "split_conditions", "default_left")
+# A header of 136 bytes, and then the objective's name after its length.
+_OLD_BINARY = re.compile(rb"binf|bs64|.{137}\0{7}[a-z]+:", re.DOTALL)
 _MAX_CATEGORY_BITS = 2**31  # XGBoost unpacks each category split into a bit set
 
 
@@ -24,15 +27,33 @@ def read_xgboost(path: Path) -> Any:
     """A file that an estimator saved comes back as one, so that it stops at the same round."""
     import xgboost
 
-    stored = path.read_bytes()
-    # The two encodings differ after the opening brace, whatever the file is called.
-    booster = load_checked(ubjson.decode(stored) if stored[:2] == b"{L" else json.loads(stored))
+    booster = read_booster(path)
     if (saved_by := booster.attr("scikit_learn")) is None:
         return booster
     estimator = xgboost.XGBClassifier() if "classifier" in saved_by else xgboost.XGBRegressor()
     booster.set_attr(scikit_learn=None)
     estimator.load_model(booster.save_raw("ubj"))
     return estimator
+
+
+def read_booster(path: Path) -> Any:
+    """The encodings are told by their first bytes, whatever the file is called."""
+    stored = path.read_bytes()
+    if stored[:2] == b"{L":
+        return load_checked(ubjson.decode(stored))
+    if _OLD_BINARY.match(stored):
+        raise ValueError(
+            "it is in XGBoost's old binary format. Load it with XGBoost 3.0 or older, and save it "
+            'again: xgboost.Booster(model_file="old.model").save_model("model.ubj")'
+        )
+    try:
+        document = json.loads(stored)
+    except UnicodeDecodeError:
+        raise ValueError(
+            'it is neither JSON nor UBJSON. Write the model with save_model("model.ubj"), or '
+            "give the file the ending of its own format, such as .pkl for a pickle"
+        ) from None
+    return load_checked(document)
 
 
 def load_checked(document: Any) -> Any:

@@ -12,7 +12,7 @@ from whyserve.core.spec import Task
 from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, NodeArrays
 from whyserve.formats.tabular.head import Head, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels
-from whyserve.formats.xgboost.dense import DensePredictor
+from whyserve.formats.xgboost.dense import dense_predictor
 from whyserve.formats.xgboost.labels import label_tables
 from whyserve.formats.xgboost.trees import base_margin, document_of, model_part, parse_forest
 
@@ -34,7 +34,7 @@ class XGBoostHead(Head):
         self._objective = learner["objective"]["name"]
         self._is_linear = learner["gradient_booster"]["name"] == "gblinear"
         self._missing, self._rounds, self._sparse = missing, rounds, False
-        self._predict_dense = DensePredictor(self._booster, rounds)
+        self._predict_dense = dense_predictor(self._booster, rounds)
         classifies = self._objective.startswith(("binary:", "multi:"))
         self.width = self._booster.num_features()
         self.has_response = self._objective != "binary:hinge"
