@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, StrictInt
 from whyserve.api.access import require_admin
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.forms import read_form
-from whyserve.api.openapi import FILE, form_content, json_body
+from whyserve.api.openapi import FILE, form_content, json_body, json_text
 from whyserve.api.replies import json_response
 from whyserve.api.runtime import runtime_of
 from whyserve.api.uploads import Upload, register_upload
@@ -32,8 +32,18 @@ Version = Annotated[str | None, Query(description="A number or an alias. Default
 _UPLOAD = {
     "model": FILE | {"description": "The model file. Its name's ending says its format."},
     "data": FILE | {"description": "Typical inputs: CSV, Parquet, JSON Lines, xlsx or npy."},
-    "spec": {"type": "string", "description": "The spec, as JSON.", "example": "{}"},
+    "target": {"type": "string", "description": "The data's column of labels.", "example": ""},
+    "spec": json_text(Spec) | {"description": "A Spec, as JSON.", "example": "{}"},
+    "if_changed": {
+        "type": "boolean",
+        "description": "Store nothing if the newest version has this model, data and spec.",
+        "default": False,
+    },
 }
+
+
+class UploadFlags(BaseModel):
+    if_changed: bool = False
 
 
 class RegisteredVersion(catalog.ModelInfo):
@@ -60,13 +70,16 @@ def list_methods() -> Response:
 
 @router.get("/models", responses={200: {"model": catalog.ModelList}})
 def list_models(request: Request) -> Response:
-    return json_response(catalog.list_models(runtime_of(request).registry))
+    runtime = runtime_of(request)
+    return json_response(catalog.list_models(runtime.registry, runtime.load_errors.by_version))
 
 
 @router.get("/models/{id}", responses={200: {"model": catalog.ModelInfo}})
 def describe_model(request: Request, id: ModelId, version: Version = None) -> Response:
     """Its schema, outputs and units, the methods that it can use, and a request that works."""
-    return json_response(catalog.describe_model(runtime_of(request).registry, id, version))
+    runtime = runtime_of(request)
+    errors = runtime.load_errors.by_version
+    return json_response(catalog.describe_model(runtime.registry, id, version, errors))
 
 
 @router.get("/models/{id}/sample", responses={200: {"model": catalog.Sample}})
@@ -83,7 +96,10 @@ def read_sample(
 @router.post(
     "/models/{id}/versions",
     status_code=201,
-    responses={201: {"model": RegisteredVersion}},
+    responses={
+        200: {"model": RegisteredVersion, "description": "With `if_changed`, nothing had changed."},
+        201: {"model": RegisteredVersion},
+    },
     openapi_extra={"requestBody": {"required": True, "content": form_content(_UPLOAD, ["data"])}},
 )
 async def register_version(request: Request, id: str) -> Response:
@@ -105,14 +121,21 @@ async def register_version(request: Request, id: str) -> Response:
                 )
             check_allowed(spec.remote, runtime.settings.remote_hosts)
         model, data = await form.file("model"), await form.file("data")
-        check_source(model, spec, trust=runtime.settings.trust_uploads)
-        upload = Upload(id, model, data, fields, form.dialect(), runtime.settings.trust_uploads)
+        flags = parse_body(UploadFlags, form.texts("if_changed"))
+        trust = runtime.settings.trust_uploads
+        upload = Upload(id, model, data, fields, form.dialect(), trust, flags.if_changed)
+        if not upload.is_bundle:
+            check_source(model, spec, trust=trust)
+        elif data or fields:
+            raise InvalidInput.at(["model"], "this file holds its own data and spec")
         async with runtime.registrations:
+            earlier = await asyncio.to_thread(runtime.registry.versions, id)
             registering = register_upload(runtime.registry, upload)
             number, warnings = await while_connected(request, registering)
     described = await asyncio.to_thread(catalog.describe_model, runtime.registry, id, number)
     location = f"/models/{id}?version={number}"
-    return json_response(described | {"warnings": warnings}, 201, Location=location)
+    status = 200 if number in earlier else 201
+    return json_response(described | {"warnings": warnings}, status, Location=location)
 
 
 @router.delete("/models/{id}/versions/{version}", status_code=204)

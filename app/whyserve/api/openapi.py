@@ -36,6 +36,13 @@ def json_body(kind: type[BaseModel], examples: Json) -> Json:
     return {"requestBody": {"required": True, "content": {JSON: content}}}
 
 
+def json_text(kind: type[BaseModel]) -> Json:
+    """A form's field that holds JSON."""
+    _bodies[kind] = None
+    schema = {"$ref": _SCHEMAS + kind.__name__}
+    return {"type": "string", "contentMediaType": JSON, "contentSchema": schema}
+
+
 def form_content(fields: Json, required: list[str]) -> Json:
     """The fields, followed by those that say how to read a data file."""
     dialect = {

@@ -12,6 +12,7 @@ from functools import partial
 
 from starlette.requests import Request
 
+from whyserve.api.load_errors import LoadErrors
 from whyserve.backends.cache import open_cache
 from whyserve.backends.pool import ProcessPool
 from whyserve.core.errors import WhyserveError
@@ -35,6 +36,8 @@ class Runtime:
         self.settings = settings
         self.registry = Registry(settings.registry)
         self.pool = ProcessPool(settings.workers)
+        self.load_errors = LoadErrors()
+        self.pool.on_error = self.load_errors.note
         self.cache = open_cache(settings.redis_url, settings.cache_mb, settings.cache_ttl_s)
         self.pipeline = Pipeline(self.registry, self.cache, self.pool, settings.max_queue)
         self.jobs = JobService(settings, self.pipeline, self.cache)
@@ -70,6 +73,7 @@ class Runtime:
                     self.registry.forget()
                     self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
                     await asyncio.to_thread(self.registry.sweep)
+                    await self.load_errors.try_again(self.registry, self.pool)
                     seen, rescan_at = mark, time.monotonic() + _RESCAN_SECONDS
             except OSError as error:
                 log.warning("The registry can't be read: %s", error.strerror)

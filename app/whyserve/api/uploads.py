@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.backends.apart import run_apart
-from whyserve.registry import Registry
+from whyserve.registry import Registry, bundle
 from whyserve.registry.data import DataWarning
+from whyserve.registry.files import storing
+from whyserve.registry.version import ModelVersion
 from whyserve.tables import Dialect
 
 
@@ -21,10 +23,15 @@ class Upload:
     spec: dict[str, Any]
     dialect: Dialect
     trust: bool
+    if_changed: bool
+
+    @property
+    def is_bundle(self) -> bool:
+        return self.model is not None and self.model.suffix == bundle.SUFFIX
 
 
 async def register_upload(registry: Registry, upload: Upload) -> tuple[int, list[str]]:
-    """The new version's number, and what had to be guessed about its data file."""
+    """The version's number, and what had to be guessed about its data file."""
     try:
         return await run_apart(_register, registry.path, upload)
     finally:
@@ -32,8 +39,15 @@ async def register_upload(registry: Registry, upload: Upload) -> tuple[int, list
 
 
 def _register(folder: Path, upload: Upload) -> tuple[int, list[str]]:
-    files = (upload.model_id, upload.model, upload.data)
-    options = {"trust": upload.trust, "dialect": upload.dialect, **upload.spec}
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as guesses:
-        version = Registry(folder).register(*files, **options)
-    return version.version, [str(guess.message) for guess in guesses]
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        version = _store(Registry(folder), upload)
+    return version.version, [str(w.message) for w in caught if w.category is DataWarning]
+
+
+def _store(registry: Registry, upload: Upload) -> ModelVersion:
+    if upload.model and upload.is_bundle:
+        with storing("The model"), registry.staging() as staging:
+            bundle.unpack(upload.model, built := staging / "version", trust=upload.trust)
+            return registry.publish(upload.model_id, built, if_changed=upload.if_changed)
+    options = {"trust": upload.trust, "dialect": upload.dialect, "if_changed": upload.if_changed}
+    return registry.register(upload.model_id, upload.model, upload.data, **options, **upload.spec)

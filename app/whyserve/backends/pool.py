@@ -51,6 +51,8 @@ class ProcessPool:
 
     def __init__(self, size: int, niceness: int = 0) -> None:
         self.size = size
+        # Hears of each failed call, and of a warm-up's key.
+        self.on_error: Callable[[WhyserveError, Hashable | None], None] = lambda error, key: None
         self.deaths = 0
         self._niceness = niceness
         self._workers: set[WorkerProcess] = set()
@@ -118,12 +120,15 @@ class ProcessPool:
                 self._queue.remove(turn)
             raise
 
-    async def _call(self, worker: WorkerProcess, call: Callable[[], T]) -> T:
+    async def _call(self, worker: WorkerProcess, call: Callable[[], T], key: Hashable = None) -> T:
         if not worker.alive:
             raise NotStarted
         reply = worker.send(call)
         try:
             return await reply
+        except WhyserveError as error:
+            self.on_error(error, key)
+            raise
         except asyncio.CancelledError:
             loop = asyncio.get_running_loop()
             loop.call_later(
@@ -161,7 +166,7 @@ class ProcessPool:
     async def _warm(self, worker: WorkerProcess, key: Hashable, call: Callable[[], None]) -> None:
         try:
             async with asyncio.timeout(_WARM_UP_SECONDS):
-                await self._call(worker, call)
+                await self._call(worker, call, key)
         except NotStarted:
             pass
         except (WhyserveError, TimeoutError) as error:

@@ -30,6 +30,17 @@ def register(
     trust: Annotated[
         bool, typer.Option("--trust", help="Allow a file that runs code, such as a pickle.")
     ] = False,
+    if_changed: Annotated[
+        bool, typer.Option("--if-changed", help="Store nothing if the newest version is the same.")
+    ] = False,
+    tag: Annotated[
+        list[str] | None,
+        typer.Option(help="Shown with the version. Repeatable.", metavar="NAME=TEXT"),
+    ] = None,
+    code: Annotated[
+        list[str] | None,
+        typer.Option(help="A module, file or folder that it needs. Repeatable.", metavar="PATH"),
+    ] = None,
     registry: flags.RegistryFolder = None,
     url: flags.Url = None,
     separator: flags.Separator = None,
@@ -43,13 +54,20 @@ def register(
 ) -> None:
     """Store a model as the next version of MODEL_ID."""
     fields = (read_spec(spec) if spec else {}) | ({"target": target} if target else {})
+    if tag:
+        fields["tags"] = fields.get("tags", {}) | dict(map(_parse_tag, tag))
+    if code:
+        fields["code"] = [*fields.get("code", ()), *code]
     place = flags.open_registry(registry, url)
     dialect = flags.dialect_flags(context)
+    newest = {m["id"]: m["version"] for m in place.models()} if if_changed else {}
+    fields |= {"if_changed": True} if if_changed else {}
     version, warnings = place.register(model_id, file, data, fields, trust, dialect)
     for warning in warnings:
         warn(warning)
     model = place.model(model_id, version)
-    say(f"Registered {model_id}, version {version}, in {place.name}")
+    done = "Unchanged:" if version == newest.get(model_id) else "Registered"
+    say(f"{done} {model_id}, version {version}, in {place.name}")
     say(f"Fingerprint: {model['fingerprint']}")
     say(f"Explained by default with {model['auto']}, in {model['units'][0]}.")
 
@@ -76,6 +94,13 @@ def models(
         say(f"There are no models in {place.name}. Add one with `whyserve register`.")
 
 
+def _parse_tag(given: str) -> tuple[str, str]:
+    name, equals, text = given.partition("=")
+    if not equals:
+        raise InvalidInput.at(["--tag"], "write a tag as NAME=TEXT, such as git=3f2a")
+    return name, text
+
+
 def read_spec(path: Path) -> dict[str, Any]:
     """Checked here, so that a file can set nothing but the spec. Its paths start at its folder."""
     from pydantic import ValidationError
@@ -91,4 +116,7 @@ def read_spec(path: Path) -> dict[str, Any]:
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error.errors(), "spec") from None
     named = {name: located(given) for name, given in spec.backgrounds.items()}
+    if spec.code:  # a name that is no file there is a module's
+        beside = {entry: path.parent / entry for entry in spec.code}
+        fields["code"] = [str(at) if at.exists() else entry for entry, at in beside.items()]
     return fields | {"background": located(spec.background), "backgrounds": named}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from whyserve.analyses.verify import Verdict, verify
@@ -13,8 +15,12 @@ from whyserve.client.connection import Connection
 from whyserve.client.encoding import as_instances, plain
 from whyserve.client.jobs import Job, cache_headers
 from whyserve.client.progress import progress_bar
+from whyserve.client.publishing import publish
 from whyserve.client.result import Result
 from whyserve.core.errors import TimedOut, TooLarge
+
+if TYPE_CHECKING:
+    from whyserve.registry.version import ModelVersion
 
 _MOST_ROWS_IN_ONE_CALL = 1_000
 _SERVER_SECONDS = 60  # the default of timeout_s
@@ -53,6 +59,37 @@ class Client:
         """A version's schema, outputs, units and usable methods."""
         query = {} if version is None else {"version": version}
         return self._connection.call("GET", model_path(model_id), params=query)
+
+    def register(
+        self,
+        model_id: str,
+        model: Any,
+        data: Any = None,
+        *,
+        labels: Any = None,
+        trust: bool = False,
+        dialect: Any = None,
+        if_changed: bool = False,
+        **spec: Any,
+    ) -> ModelVersion:
+        """Do on the server what `Registry.register` does in a folder. It needs an admin key."""
+        from whyserve.registry.data import DataWarning
+        from whyserve.registry.registry import check_model_id
+        from whyserve.registry.version import Manifest, ModelVersion
+
+        check_model_id(model_id)
+        if hasattr(dialect, "model_dump"):
+            dialect = dialect.model_dump(exclude_unset=True)
+        options = {"labels": labels, "trust": trust, "if_changed": if_changed}
+        route = f"{model_path(model_id)}/versions"
+        reply = publish(
+            self._connection, route, model, data, spec, dialect=dialect or {}, **options
+        )
+        for warning in reply["warnings"]:
+            warnings.warn(warning, DataWarning, stacklevel=2)
+        # Its files stay on the server, so it has only a version's public members.
+        public = {"fingerprint": reply["fingerprint"], "tags": reply.get("tags", {})}
+        return ModelVersion(model_id, reply["version"], Path(), Manifest.model_construct(**public))
 
     def explain(
         self,

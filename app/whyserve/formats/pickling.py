@@ -181,6 +181,10 @@ def load_object(path: Path) -> Any:
         return PrivateUnpickler(file, scope, namespace).load()
 
 
+def holds_bytecode(path: Path) -> bool:
+    return b"CodeType" in path.read_bytes()
+
+
 def set_variables(variables: Variables, import_module: Callable[[str], ModuleType]) -> None:
     for name, values in variables.items():
         vars(import_module(name)).update(values)

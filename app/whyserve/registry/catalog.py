@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from whyserve.results import KINDS
 _SAMPLES_SHOWN = 20
 _SAMPLE_VALUES_SHOWN = 50_000
 _CATEGORIES_SHOWN = 1_000
+
+Errors = Mapping[Hashable, str]  # why a version can't be loaded, by model id and number
 
 
 class MethodInfo(BaseModel):
@@ -45,7 +48,9 @@ class ModelSummary(BaseModel):
     format: str | None = None
     task: Task | None = None
     created_at: str | None = None
-    error: str | None = Field(None, description="Why this version can't be read.")
+    tags: dict[str, str] = {}
+    error: str | None = Field(None, description="Why this version can't be read or loaded.")
+    errors: dict[str, str] = Field({}, description="By number, each version that failed to load.")
 
 
 class ModelList(BaseModel):
@@ -112,12 +117,12 @@ def list_methods() -> dict[str, Any]:
     return MethodList(methods=[auto, *methods]).model_dump()
 
 
-def list_models(registry: Registry) -> dict[str, Any]:
+def list_models(registry: Registry, errors: Errors | None = None) -> dict[str, Any]:
     """A damaged model is listed with its error, and hides no other."""
     models = []
     for model_id in registry.model_ids():
         try:
-            models.append(_summary(registry, registry.get(model_id)))
+            models.append(_summary(registry, registry.get(model_id), errors or {}))
         except WhyserveError as error:
             if versions := registry.versions(model_id):
                 fields = {"versions": versions, "aliases": registry.aliases(model_id)}
@@ -128,7 +133,10 @@ def list_models(registry: Registry) -> dict[str, Any]:
 
 
 def describe_model(
-    registry: Registry, model_id: str, version: int | str | None = None
+    registry: Registry,
+    model_id: str,
+    version: int | str | None = None,
+    errors: Errors | None = None,
 ) -> dict[str, Any]:
     found = registry.get(model_id, version)
     manifest, profile, sample = found.manifest, found.profile, found.rows.sample
@@ -140,7 +148,7 @@ def describe_model(
         _column(column, sample if schema.tensor_shape else sample[:, at])
         for at, column in enumerate(schema.columns)
     ]
-    fields = _summary(registry, found) | {
+    fields = _summary(registry, found, errors or {}) | {
         "schema": {"columns": columns, "groups": schema.groups},
         "outputs": profile.outputs,
         "units": profile.units,
@@ -172,11 +180,16 @@ def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
     return {"instances": instances, "labels": labels}
 
 
-def _summary(registry: Registry, version: ModelVersion) -> dict[str, Any]:
+def _summary(registry: Registry, version: ModelVersion, errors: Errors) -> dict[str, Any]:
+    numbers = registry.versions(version.model_id)
+    failed = {at: errors[key] for at in numbers if (key := (version.model_id, at)) in errors}
     return {
         "id": version.model_id,
         "version": version.version,
-        "versions": registry.versions(version.model_id),
+        "versions": numbers,
+        "error": failed.get(version.version),
+        "errors": {str(number): error for number, error in failed.items()},
+        "tags": version.tags,
         "aliases": registry.aliases(version.model_id),
         "fingerprint": version.fingerprint,
         "format": version.manifest.format,

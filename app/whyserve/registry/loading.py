@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import sys
 from dataclasses import dataclass
 
@@ -22,11 +23,13 @@ from whyserve.core.method import Context, Scope
 from whyserve.core.model import Capability, Model, Offer
 from whyserve.core.pacing import uninterrupted
 from whyserve.formats import FORMATS
+from whyserve.formats.pickling import holds_bytecode
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
 
 # Float32 libraries round differently from one batch size or processor to the next.
 SAME_PREDICTION_TOLERANCE = 1e-4
+_FAILED = "failed_version"
 _BLAMES_ROWS = ("model_refused_input", "non_finite_prediction")
 
 
@@ -47,7 +50,7 @@ class LoadedModel:
         if capability and (reason := self.offers[capability].reason):
             raise Conflict(
                 f"This method passed its check at registration, but not here: {reason}. "
-                f"{_libraries_note(self.version)}",
+                f"{libraries_note(self.version)}",
                 code="model_changed",
             )
 
@@ -62,17 +65,27 @@ class LoadedModel:
                 f"The model behind the URL has changed: {changed}. Register it again.",
                 code="remote_model_changed",
             )
-        raise Conflict(f"{changed}. {_libraries_note(self.version)}", code="model_changed")
+        raise Conflict(f"{changed}. {libraries_note(self.version)}", code="model_changed")
 
 
 def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
-    manifest = version.manifest
-    version.check_files(*manifest.files)
     try:
-        with knowing(manifest.unseen), uninterrupted():
-            model = open_model(version)
-            model.limit_prepared(prepared_bytes)
-            loaded = LoadedModel(version, model, unlock_capabilities(model, version.rows.sample))
+        return _load(version, prepared_bytes)
+    except WhyserveError as error:
+        if not version.profile.remote:
+            vars(error)[_FAILED] = version.model_id, version.version
+        raise
+
+
+def failed_version(error: WhyserveError) -> tuple[str, int] | None:
+    """The model id and number, if this error came from loading a version in any process."""
+    return vars(error).get(_FAILED)
+
+
+def _load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
+    version.check_files(*version.manifest.files)
+    try:
+        loaded = load_unchecked(version, prepared_bytes)
         if not version.profile.remote:  # a remote one is checked at every request
             loaded.check_unchanged()
     except Exception as error:
@@ -81,28 +94,50 @@ def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
             raise
         raise Unavailable(
             f"Version {version.version} of {version.model_id!r} can't be loaded. "
-            f"{describe_exception(error)}. {_libraries_note(version)}",
+            f"{describe_exception(error)}. {libraries_note(version)}",
             code="model_not_loadable",
         ) from error
     return loaded
 
 
+def load_unchecked(version: ModelVersion, prepared_bytes: int | None = None) -> LoadedModel:
+    with knowing(version.manifest.unseen), uninterrupted():
+        model = open_model(version)
+        if prepared_bytes is not None:
+            model.limit_prepared(prepared_bytes)
+        return LoadedModel(version, model, unlock_capabilities(model, version.rows.sample))
+
+
 def open_model(version: ModelVersion) -> Model:
     manifest = version.manifest
+    _check_python(version)
     with knowing(manifest.unseen), importing():
         return FORMATS[manifest.format].load(
             version.folder / MODEL_FOLDER, version.profile.schema, manifest.spec, manifest.settings
         )
 
 
+def _check_python(version: ModelVersion) -> None:
+    """Another release's bytecode may crash, or compute something else."""
+    then, here = version.manifest.python, platform.python_version()
+    pickles = (version.folder / name for name in version.manifest.files if name.endswith(".pkl"))
+    if then.split(".")[:2] != here.split(".")[:2] and any(map(holds_bytecode, pickles)):
+        raise RuntimeError(f"it holds functions compiled by Python {then}, and this is {here}")
+
+
 def predicts_as_stored(version: ModelVersion, model: Model) -> bool:
-    stored = version.rows
+    stored = version.rows.predictions
+    return same_predictions(predict_sample(version, model, len(stored)), stored)
+
+
+def predict_sample(version: ModelVersion, model: Model, count: int | None = None) -> Floats:
+    """For the first stored rows; by default, as many as take about a second."""
+    count = count or 1 + int(1 / max(version.profile.seconds_per_row, 1e-9))
     with knowing(version.manifest.unseen):
-        now = model.predict(stored.sample[: len(stored.predictions)], model.units[0])
-    return same_predictions(now, stored.predictions)
+        return model.predict(version.rows.sample[:count], model.units[0])
 
 
-def _libraries_note(version: ModelVersion) -> str:
+def libraries_note(version: ModelVersion) -> str:
     then = version.manifest.libraries
     here = {name: getattr(sys.modules.get(name), "__version__", then[name]) for name in then}
     named = {name: "scikit-learn" if name == "sklearn" else name for name in then}

@@ -22,7 +22,6 @@ from whyserve.formats.own_code.namespace import PREFIX
 from whyserve.formats.own_code.ownership import is_own
 
 _LIMIT_SECONDS = 300
-_SCORING_SECONDS = 1
 _START = "import json, sys; sys.path[:] = json.loads(input()); import {0}; {0}.main()"
 _WAY_OUT = (
     "It was tried in a fresh process, as a server loads it, without your working folder and "
@@ -110,16 +109,12 @@ def main() -> None:
 
 
 def _failure_of(folder: Path) -> str | None:
-    from whyserve.core.columns import knowing
-    from whyserve.registry.loading import open_model, predicts_as_stored
+    from whyserve.registry.loading import open_model, predict_sample, predicts_as_stored
     from whyserve.registry.version import ModelVersion
 
     version = ModelVersion.read("", 0, folder)
     model = open_model(version)
     if not predicts_as_stored(version, model):
         return "It predicts otherwise in another process, as it would with `hash` of a string"
-    # An import or a file may be needed by a few rows only.
-    count = 1 + int(_SCORING_SECONDS / max(version.profile.seconds_per_row, 1e-9))
-    with knowing(version.manifest.unseen):
-        model.predict(version.rows.sample[:count], model.units[0])
+    predict_sample(version, model)  # an import or a file may be needed by a few rows only
     return None

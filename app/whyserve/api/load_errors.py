@@ -1,0 +1,38 @@
+"""Which versions this server's workers can't load, for GET /models to say."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from contextlib import suppress
+
+from whyserve.backends.pool import Workers
+from whyserve.core.errors import NotFound, WhyserveError
+from whyserve.pipeline.execute import warm_up
+from whyserve.registry import Registry
+from whyserve.registry.loading import failed_version
+
+_CRASHED = "A worker died while it was loading this version. The server's log says more."
+
+
+class LoadErrors:
+    """It is kept in memory, since another machine may have the libraries that this one lacks."""
+
+    def __init__(self) -> None:
+        self.by_version: dict[Hashable, str] = {}  # by model id and number
+
+    def note(self, error: WhyserveError, warm_up_key: Hashable | None) -> None:
+        if key := failed_version(error):
+            self.by_version[key] = error.detail
+        elif warm_up_key and error.code == "worker_crashed":
+            self.by_version[warm_up_key] = _CRASHED
+
+    async def try_again(self, registry: Registry, workers: Workers) -> None:
+        """Forget those that have been mended or retired. One that kills a worker is left alone."""
+        for key, detail in list(self.by_version.items()):
+            if detail == _CRASHED or not isinstance(key, tuple):
+                continue
+            with suppress(WhyserveError):
+                with suppress(NotFound):
+                    found = registry.get(*key)
+                    await workers.run(warm_up, *key, str(found.folder), found.fingerprint)
+                del self.by_version[key]
