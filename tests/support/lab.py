@@ -1,6 +1,7 @@
 """The real registry and service path, in process and with no cache."""
 
 import itertools
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -45,13 +46,18 @@ def as_json(rows):
     """A table as JSON instances, with null for gaps and every digit kept."""
     if isinstance(rows, pd.DataFrame):
         records = rows.astype(object).where(rows.notna(), None).to_dict("records")
-        return [
-            {k: v.isoformat() if hasattr(v, "isoformat") else v for k, v in record.items()}
-            for record in records
-        ]
+        return [{k: _cell(v) for k, v in record.items()} for record in records]
     cells = np.asarray(rows).astype(object)
     cells[pd.isna(cells)] = None
     return cells.tolist()
+
+
+def _cell(value):
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, pd.Interval):
+        return str(value)
+    return value.isoformat() if hasattr(value, "isoformat") else value
 
 
 def attributions(result, field="attribution"):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -44,6 +44,10 @@ def plain(value: Any, *loc: str | int) -> Any:
         return None
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, timedelta):
+        return value / timedelta(seconds=1)
+    if type(value).__name__ == "Interval":
+        return str(value)
     for unpack in ("tolist", "toarray", "to_numpy"):
         if hasattr(value, unpack):
             return plain(getattr(value, unpack)(), *loc)

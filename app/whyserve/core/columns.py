@@ -8,13 +8,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from whyserve.core import cells
 from whyserve.core.arrays import Floats
 
 Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor"]
@@ -52,7 +54,8 @@ class Column:
 
     Numbers are themselves (rounded, in a float32 column), booleans are 0 and 1, datetimes
     are microseconds since 1970, and texts are their place in `categories` or an unseen code.
-    A tensor column takes one float per element.
+    A duration is a number of seconds, and an interval is a text. A tensor column takes one
+    float per element.
     """
 
     name: str
@@ -81,6 +84,18 @@ class Column:
     def is_float32(self) -> bool:
         return self.dtype.lower() == "float32"
 
+    @cached_property
+    def is_duration(self) -> bool:
+        return self.dtype.startswith(("timedelta", "duration"))
+
+    @cached_property
+    def is_interval(self) -> bool:
+        return self.dtype.startswith(("interval[", "category[interval["))
+
+    @property
+    def needs_format_2(self) -> bool:
+        return self.is_duration or self.is_interval or self.dtype == "decimal"
+
     def parse(self, value: Any, unseen: Unseen) -> float:
         """The canonical float of one value. A ValueError says what was expected."""
         if value is None:
@@ -99,6 +114,10 @@ class Column:
         if isinstance(value, float):
             if not math.isfinite(value):
                 raise ValueError(f"expected a finite number, got {value}; null means missing")
+        elif isinstance(value, Decimal):
+            return self._parse_number(float(value))
+        elif self.is_duration and isinstance(value, str | timedelta):
+            return cells.seconds_in(value)
         elif not isinstance(value, int) or isinstance(value, bool):
             raise ValueError(f"expected a number or null, got {_shown(value)}")
         elif self.kind == "integer" and abs(value) > LARGEST_EXACT_INTEGER:
@@ -110,6 +129,8 @@ class Column:
         return float(value) + 0.0  # adding zero turns -0.0 into 0.0
 
     def _parse_text(self, value: Any, unseen: Unseen) -> float:
+        if self.is_interval and isinstance(value, str | pd.Interval) and value not in self.codes:
+            value = str(cells.interval_of(str(value), self.dtype))
         if not isinstance(value, str):
             if type(value) is int and str(value) in self.codes:
                 return self.codes[str(value)]
@@ -156,6 +177,12 @@ class Column:
         missing = np.isnan(values)
         if self.kind == "datetime":
             return self._to_datetimes(values, missing)
+        if self.dtype == "decimal":
+            return cells.to_decimals(values)
+        if self.is_duration:
+            return cells.to_durations(values, self.dtype)
+        if self.is_interval:
+            return cells.to_intervals(self._to_labels(values, missing), self.dtype)
         if self.kind == "text" or self.dtype == "category":
             return self._to_labels(values, missing)
         if self.kind == "boolean" and (self.dtype != "bool" or missing.any()):
@@ -167,7 +194,7 @@ class Column:
         return pd.Series(values).astype(pd.api.types.pandas_dtype(self.dtype))
 
     def _fits_dtype(self, values: Floats, missing: Any) -> bool:
-        """A cast must never truncate a fraction, wrap around or invent a value for a gap."""
+        """A cast must never truncate a fraction, wrap around or fill a missing value."""
         dtype = pd.api.types.pandas_dtype(self.dtype)
         if isinstance(dtype, np.dtype) and missing.any():
             return False
@@ -179,13 +206,13 @@ class Column:
     def _to_labels(self, values: Floats, missing: Any) -> pd.Series[Any]:
         distinct, positions = np.unique(values, return_inverse=True)
         labels = np.array([self.display(v) for v in distinct.tolist()], dtype=object)
-        if self.dtype == "category":
+        if self.dtype == "category" or self.is_interval:
             new = [label for label in labels if label is not None and label not in self.codes]
             categories = pd.Index([*(self.categories or ()), *new])
             codes = categories.get_indexer(pd.Index(labels))[positions]
             return pd.Series(pd.Categorical.from_codes(codes, categories, self.ordered))
         texts = labels[positions]
-        texts[missing] = np.nan  # scikit-learn's imputers don't take None for a gap
+        texts[missing] = np.nan  # scikit-learn's imputers don't take None for missing
         return pd.Series(texts, dtype=self.dtype)
 
     def _to_datetimes(self, values: Floats, missing: Any) -> pd.Series[Any]:

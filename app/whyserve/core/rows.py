@@ -119,6 +119,8 @@ def _parse_frame(schema: Schema, frame: pd.DataFrame, loc: Loc) -> Rows:
             return _parse_tensors(schema, frame.to_numpy(), loc)
         return _parse_tensors(schema, frame[TENSOR_NAME].tolist(), loc)
     if not any(isinstance(name, str) for name in frame.columns):
+        if set(schema.names) <= set(map(str, frame.columns)):  # the model's names are numbers
+            return _parse_frame(schema, frame.rename(columns=str), loc)
         if frame.shape[1] != schema.width:
             raise InvalidInput.at(loc, _wrong_width(schema, frame.shape[1]))
         frame = frame.set_axis(list(schema.names), axis=1)
@@ -144,7 +146,7 @@ def _parse_series(column: Column, series: pd.Series[Any], unseen: Unseen, loc: L
         positions, distinct = series.factorize()
     except TypeError:
         raise InvalidInput.at([*loc, column.name], "cells must be single values") from None
-    parsed = np.full(len(distinct) + 1, np.nan)  # a gap's position is -1
+    parsed = np.full(len(distinct) + 1, np.nan)  # a missing value's position is -1
     for at, cell in enumerate(distinct.tolist()):
         try:
             parsed[at] = column.parse(cell.item() if isinstance(cell, np.generic) else cell, unseen)

@@ -5,10 +5,13 @@ from typing import Any
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.base import Format
 from whyserve.formats.catboost import CatBoostFormat
+from whyserve.formats.function import FunctionFormat
 from whyserve.formats.lightgbm import LightGBMFormat
 from whyserve.formats.onnx import OnnxFormat
 from whyserve.formats.remote import RemoteFormat
 from whyserve.formats.sklearn import SklearnFormat
+from whyserve.formats.skorch import SkorchFormat
+from whyserve.formats.statsmodels import StatsmodelsFormat
 from whyserve.formats.torch import TorchFormat
 from whyserve.formats.xgboost import XGBoostFormat
 
@@ -19,7 +22,10 @@ _ALL: list[Format] = [
     CatBoostFormat(),
     TorchFormat(),
     OnnxFormat(),
+    SkorchFormat(),
+    StatsmodelsFormat(),
     SklearnFormat(),
+    FunctionFormat(),
 ]
 
 FORMATS: dict[str, Format] = {format_.name: format_ for format_ in _ALL}

@@ -11,6 +11,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
+from whyserve.formats.reference import Answers, Reference
 
 FormatState = dict[str, Any]
 
@@ -49,6 +50,26 @@ class Format(ABC):
 
         Returns JSON data that `load` gets back. Later releases must still read both.
         """
+
+    def own_answers(self, model: Any, table: Any, spec: Spec) -> Answers:
+        """What the live object gives for the caller's own table. Empty if it takes no table."""
+        return {}
+
+    def columns_fitted_on_none(self, model: Any) -> set[str]:
+        """The columns where the model remembers None as the marker of a missing value."""
+        return set()
+
+    def save_like(
+        self,
+        reference: Reference | None,
+        model: Any,
+        folder: Path,
+        schema: Schema,
+        sample: Floats,
+        spec: Spec,
+    ) -> tuple[FormatState, Reference | None]:
+        """`save`, to be fed as the reference was. Also returns the reference, if it holds."""
+        return self.save(model, folder, schema, sample, spec), reference
 
     @abstractmethod
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:

@@ -21,10 +21,21 @@ from whyserve.core.rows import parse_rows
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Source
+from whyserve.formats.tabular.library_settings import under
 from whyserve.methods.auto import choose_method
 from whyserve.registry.column_kinds import infer_schema
-from whyserve.registry.data import SAMPLE_ROWS, load_data, parse_backgrounds, sample_order
-from whyserve.registry.loading import LoadedModel, default_context, same_predictions
+from whyserve.registry.data import (
+    SAMPLE_ROWS,
+    load_data,
+    parse_backgrounds,
+    sample_order,
+    target_names,
+    thinned,
+)
+from whyserve.registry.handed import as_handed
+from whyserve.registry.loading import LoadedModel, default_context
+from whyserve.registry.reference import check_served, checked_rows, score_first, write_reference
+from whyserve.registry.steadiness import RESCORED_ROWS, check_filling, steady_predictions
 from whyserve.registry.version import (
     MANIFEST,
     MODEL_FOLDER,
@@ -34,8 +45,6 @@ from whyserve.registry.version import (
     StoredRows,
     hash_file,
 )
-
-RESCORED_ROWS = 16
 
 _LIBRARIES = ("numpy", "pandas", "sklearn", "xgboost", "lightgbm", "catboost", "torch", "onnx")
 
@@ -57,7 +66,7 @@ def build_version(
 def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any) -> None:
     format_ = format_of(source.model)
     columns = format_.column_names(source.model) or source.columns
-    data = source.example if data is None else data
+    data, labels = thinned(source.example if data is None else data, labels)
     table, labels = load_data(data, labels, spec, columns, dialect)
     schema = infer_schema(table, spec)
     rows = parse_rows(schema, table, ["data"])
@@ -67,13 +76,30 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
     unseen = {k: v for part in (sample, *backgrounds.values()) for k, v in part.unseen.items()}
     spec = spec.model_copy(update={"background": None, "backgrounds": {}})
 
+    checked = checked_rows(table, rows, kept)
+    on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
+    handed = as_handed(data, table, target_names(spec), on_none)
+    scored = score_first(format_, source.model, spec, handed, on_none, rows, [checked, kept])
+
     (folder / MODEL_FOLDER).mkdir(parents=True)
-    with knowing(unseen):
-        settings = format_.save(source.model, folder / MODEL_FOLDER, schema, sample.values, spec)
+    with knowing(unseen | rows.take(checked).unseen), under({}):
+        settings, reference = format_.save_like(
+            scored and scored.reference,
+            source.model,
+            folder / MODEL_FOLDER,
+            schema,
+            sample.values,
+            spec,
+        )
         # From here on it is the stored model that is tried, as a worker will load it.
         model = format_.load(folder / MODEL_FOLDER, schema, spec, settings)
-        predictions = _steady_predictions(model, sample.values)
+        predictions = steady_predictions(model, sample.values, remote=spec.remote is not None)
+        if scored:
+            check_filling(model, sample.values, predictions)
         offers = unlock_capabilities(model, sample.values)
+        if scored and reference:
+            check_served(scored, model)
+            write_reference(folder, predictions)
         for background in backgrounds.values():
             model.score_rows(background.values, model.units[0])
         profile = Profile(
@@ -93,10 +119,11 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             sample.values,
             None if labels is None else parse_labels(profile, labels, len(rows))[kept],
             {name: background.values for name, background in backgrounds.items()},
-            predictions,
+            predictions[:RESCORED_ROWS],
         ).write(folder / ROWS)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         manifest = Manifest(
+            format_version=2 if any(column.needs_format_2 for column in schema.columns) else 1,
             created_at=datetime.now(UTC).isoformat(timespec="seconds"),
             format=format_.name,
             settings=settings,
@@ -114,22 +141,6 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
         # This compiles any kernels onto the disk, where running workers find them.
         context = default_context(LoadedModel(ModelVersion.read("", 0, folder), model, offers))
         choose_method(context).prepare(context)
-
-
-def _steady_predictions(model: Model, sample: Floats) -> Floats:
-    """Predictions for the first rows, which must not depend on chance or on the batch."""
-    units = model.units[0]
-    predictions = model.score_rows(sample, units)
-    first = sample[:RESCORED_ROWS]
-    alone = model.score_rows(first[::-1].copy(), units)[::-1]
-    if not same_predictions(np.concatenate([alone, predictions[len(first) :]]), predictions):
-        raise InvalidInput(
-            "The model's prediction for a row changes from call to call, or with the other rows "
-            "of the batch, so no explanation of it would hold. Fix its random seed, and take "
-            "out steps that compute statistics over the batch.",
-            code="unsteady_model",
-        )
-    return predictions[:RESCORED_ROWS]
 
 
 def _seconds_per_row(model: Model, sample: Floats) -> float:

@@ -22,6 +22,8 @@ _KIND_OF_CELLS: dict[str, tuple[Kind, str]] = {
     "integer": ("integer", "Int64"),
     "floating": ("number", "float64"),
     "mixed-integer-float": ("number", "float64"),
+    "decimal": ("number", "decimal"),
+    "timedelta": ("number", "timedelta64[us]"),
     "date": ("datetime", "date"),
     "datetime": ("datetime", "datetime64[us]"),
 }
@@ -48,18 +50,27 @@ def _check_names(field: str, names: Sequence[str], known: Sequence[str]) -> None
 
 def _column(name: str, series: pd.Series[Any], categorical: bool) -> Column:
     dtype = series.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return _column(name, series.sparse.to_dense(), categorical)
+    if isinstance(dtype, pd.IntervalDtype):
+        texts = map(str, sorted(series.value_counts().index.dropna()[:MAX_CATEGORIES]))
+        return Column(name, "text", str(dtype), tuple(texts))
     if isinstance(dtype, pd.CategoricalDtype):
-        kind, _ = _kind_of_cells(name, dtype.categories)
-        if kind == "datetime":
-            raise InvalidInput.at(["data", name], "categories of dates must be made text")
+        if isinstance(dtype.categories, pd.IntervalIndex):
+            held, texts = f"category[{dtype.categories.dtype}]", map(str, dtype.categories)
+            return Column(name, "text", held, tuple(texts), ordered=bool(dtype.ordered))
+        kind, held = _kind_of_cells(name, dtype.categories)
+        if kind == "datetime" or Column(name, kind, held).needs_format_2:
+            message = "categories of dates, durations or decimals must be made text"
+            raise InvalidInput.at(["data", name], message)
         categories = tuple(dtype.categories.tolist())
         return Column(name, kind, "category", categories, ordered=bool(dtype.ordered))
     kind, dtype_name = _kind(name, series)
     if kind == "datetime":
-        zone = getattr(dtype, "tz", None)
+        zone = getattr(next(iter(series.dropna()), None), "tzinfo", getattr(dtype, "tz", None))
         return Column(name, kind, dtype_name, timezone=zone and str(zone))
-    if kind == "text" or (categorical and kind != "boolean"):
-        counts = series.value_counts()
+    if kind == "text" or (categorical and kind != "boolean" and series.dtype.kind != "m"):
+        counts = (series.astype(float) if dtype_name == "decimal" else series).value_counts()
         common = sorted(counts.index[:MAX_CATEGORIES].tolist())
         # Values that hardly repeat are ids or free text, where a new one is no surprise.
         open_ended = len(counts) > min(MAX_CATEGORIES, max(100, len(series) // 2))
@@ -76,6 +87,7 @@ def _kind(name: str, series: pd.Series[Any]) -> tuple[Kind, str]:
         "u": "integer",
         "b": "boolean",
         "M": "datetime",
+        "m": "number",
     }
     if kind := kinds.get(series.dtype.kind):
         return kind, str(series.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.rows import Rows, parse_rows
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
+from whyserve.formats.tabular.layout import as_pandas
 from whyserve.tables import read_table
 
 DEFAULT_BACKGROUND = "default"
 DEFAULT_BACKGROUND_ROWS = 100
 SAMPLE_ROWS = 2_000
 MAX_STORED_VALUES = 4_000_000  # in the sample, and in each background
+_MAX_SPELLED_OUT = 2**27  # values of a sparse matrix
 
 Table = pd.DataFrame | np.ndarray  # an array only for a tensor input
 
@@ -31,7 +34,7 @@ def load_data(
     data: Any, labels: Any, spec: Spec, model_columns: list[str] | None, dialect: Any
 ) -> tuple[Table, Any]:
     """The inputs in the model's own column order, and the labels if there are any."""
-    targets = [spec.target] if isinstance(spec.target, str) else spec.target or []
+    targets = target_names(spec)
     if isinstance(data, str | Path):
         data = _read(data, columns=[*(model_columns or ()), *targets], dialect=dialect)
     table = _as_table(data)
@@ -40,9 +43,27 @@ def load_data(
     if targets:
         if labels is not None:
             raise InvalidInput("Give labels or target, not both.")
-        _require_columns(table, targets, "target")
-        labels, table = table[targets], table.drop(columns=targets)
+        named = table.rename(columns=str)
+        _require_columns(named, targets, "target")
+        labels, table = named[targets], table.loc[:, ~named.columns.isin(targets)]
     return _in_model_columns(table, model_columns), labels
+
+
+def target_names(spec: Spec) -> list[str]:
+    return [spec.target] if isinstance(spec.target, str) else spec.target or []
+
+
+def thinned(data: Any, labels: Any) -> tuple[Any, Any]:
+    """A sparse matrix that is too large to spell out gives way to a seeded choice of its rows."""
+    if not hasattr(data, "toarray") or math.prod(data.shape) <= _MAX_SPELLED_OUT:
+        return data, labels
+    count, width = data.shape
+    kept = np.random.default_rng(0).permutation(count)[: max(1, MAX_STORED_VALUES // width)]
+    if labels is not None:
+        if len(labels) != count:
+            raise InvalidInput.at(["labels"], f"there are {len(labels)} labels for {count} rows")
+        labels = np.asarray(labels, dtype=object)[kept]
+    return data.tocsr()[kept].asformat(data.format), labels
 
 
 def _read(path: str | Path, **expected: Any) -> Any:
@@ -55,8 +76,7 @@ def _read(path: str | Path, **expected: Any) -> Any:
 def _as_table(data: Any) -> Table:
     if data is None:
         raise InvalidInput.at(["data"], "give some typical inputs of the model")
-    if hasattr(data, "toarray"):
-        data = data.toarray()
+    data = data.toarray() if hasattr(data, "toarray") else as_pandas(data)
     if getattr(data, "ndim", 0) > 2:
         table: Table = np.asarray(data)
     elif isinstance(data, pd.DataFrame | pd.Series | dict | list):
@@ -69,7 +89,9 @@ def _as_table(data: Any) -> Table:
 
 
 def _in_model_columns(table: pd.DataFrame, model_columns: list[str] | None) -> pd.DataFrame:
-    if not any(isinstance(name, str) for name in table.columns):
+    # A model may know its columns by whole numbers, which need not be their positions.
+    known = model_columns and set(model_columns) <= set(map(str, table.columns))
+    if not known and not any(isinstance(name, str) for name in table.columns):
         names = model_columns or [f"x{at}" for at in range(table.shape[1])]
         if len(names) != table.shape[1]:
             message = f"the model has {len(names)} columns, but the data has {table.shape[1]}"

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,17 @@ from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState
 from whyserve.formats.pickling import dump_object, load_object
+from whyserve.formats.reference import Answers, Reference
+from whyserve.formats.tabular.configured import ConfiguredModel
+from whyserve.formats.tabular.forms import best_form
 from whyserve.formats.tabular.head import Head, to_floats
 from whyserve.formats.tabular.labels import columns_of
+from whyserve.formats.tabular.layout import Layout
+from whyserve.formats.tabular.library_settings import under
 from whyserve.formats.tabular.model import TabularModel
 from whyserve.formats.tabular.outputs import HeadOutputs, infer_scales
-from whyserve.formats.tabular.pipeline import Form, Steps, reachable, unwrap
+from whyserve.formats.tabular.own_answers import columns_fitted_on_none, estimator_answers
+from whyserve.formats.tabular.pipeline import Form, Steps, reachable, transformed, unwrap
 
 EXAMPLE_ROWS = 256
 _COPY_TOLERANCE = 1e-5
@@ -55,9 +62,30 @@ class TabularFormat(Format):
         first, *rest = unwrap(model)
         return fitted_names(first) if rest else self.head_columns(first)
 
+    def own_answers(self, model: Any, table: Any, spec: Spec) -> Answers:
+        *transformers, last = unwrap(model)
+        if type(self).own_scores is TabularFormat.own_scores:
+            return estimator_answers(model, last, table)
+        own = self.own_scores(last, transformed(table, transformers), spec)
+        return {} if own is None else {own[1]: to_floats(own[0])}
+
+    def columns_fitted_on_none(self, model: Any) -> set[str]:
+        return columns_fitted_on_none(unwrap(model)[:-1])
+
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     ) -> FormatState:
+        return self.save_like(None, model, folder, schema, sample, spec)[0]
+
+    def save_like(
+        self,
+        reference: Reference | None,
+        model: Any,
+        folder: Path,
+        schema: Schema,
+        sample: Floats,
+        spec: Spec,
+    ) -> tuple[FormatState, Reference | None]:
         *transformers, last = unwrap(model)
         settings = {"head": self.save_head(last, folder, spec), "steps": len(transformers)}
         if transformers:
@@ -66,15 +94,26 @@ class TabularFormat(Format):
         text = np.array([schema.column_at(at).kind == "text" for at in range(schema.width)])
         example = sample[:EXAMPLE_ROWS]
         np.save(folder / _EXAMPLE, np.where(text & (example < 0), 0.0, example))
+        opened = _Opened(lambda form: self._open(folder, schema, settings | _stored(form)))
+        plain = self._forms(model, schema)
+        forms: list[Form | Layout] = [*plain]
+        if reference:
+            with warnings.catch_warnings(action="ignore"):
+                best = best_form(plain, reference, schema, len(transformers), opened.scores)
+            # If none is faithful, the check that follows says where the first of these is not.
+            forms = [best] if best else [*plain, reference.layout]
         failures = []
-        for form in self._forms(model, schema):
+        for form in forms:
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    steps, head, _ = self._open(folder, schema, settings | {"form": form})
+                steps, head = opened[form]
+                with warnings.catch_warnings(action="ignore"), under(steps.settings):
                     inputs = steps.run(sample)
                     scales = infer_scales(head, inputs, spec)
-                    self._check_copy(last, head, inputs, spec)
-                return settings | {"form": form, "scales": asdict(scales)}
+                    if _takes_labels_for_codes(head, inputs):
+                        reference = None
+                    else:
+                        self._check_copy(last, head, inputs, spec)
+                return settings | _stored(form) | {"scales": asdict(scales)}, reference
             except (WhyserveError, OSError):
                 raise
             except Exception as error:
@@ -86,7 +125,8 @@ class TabularFormat(Format):
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
         steps, head, example = self._open(folder, schema, settings)
-        return TabularModel(steps, head, HeadOutputs.from_json(settings["scales"]), example)
+        kind = ConfiguredModel if steps.settings else TabularModel
+        return kind(steps, head, HeadOutputs.from_json(settings["scales"]), example)
 
     def _open(
         self, folder: Path, schema: Schema, settings: FormatState
@@ -100,7 +140,8 @@ class TabularFormat(Format):
                 f"the model takes {width} columns, but the data has {schema.width}. Give the "
                 "columns that it was trained on, and name any column of labels as the target",
             )
-        steps = Steps(schema, settings["form"], transformers)
+        form = Layout(**settings["layout"]) if "layout" in settings else settings["form"]
+        steps = Steps.fed_as(schema, form, transformers)
         example = np.load(folder / _EXAMPLE)
         inputs = steps.run(example)
         if (inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)) != len(example):
@@ -110,8 +151,6 @@ class TabularFormat(Format):
 
     def _check_copy(self, last: Any, head: Head, inputs: Any, spec: Spec) -> None:
         """A library's own file may drop a setting that changes the predictions."""
-        if head.labels and any(columns_of(inputs)[at].dtype != "category" for at in head.labels):
-            return  # the library would take these labels for codes
         try:
             own = self.own_scores(last, inputs, spec)
         except Exception:
@@ -139,6 +178,34 @@ class TabularFormat(Format):
         on_arrays = (unnamed or hasattr(first, "n_features_in_")) and not codes_labels
         forms: list[Form] = ["array", "frame"] if on_arrays else ["frame", "array"]
         return [*forms, "series"] if schema.width == 1 else forms
+
+
+class _Opened:
+    """The stored model as each form feeds it, opened once."""
+
+    def __init__(self, open_: Callable[[Form | Layout], tuple[Steps, Head, Floats]]) -> None:
+        self._open = open_
+        self._by_form: dict[str, tuple[Steps, Head]] = {}
+
+    def __getitem__(self, form: Form | Layout) -> tuple[Steps, Head]:
+        if (key := repr(form)) not in self._by_form:
+            with warnings.catch_warnings(action="ignore"):
+                self._by_form[key] = self._open(form)[:2]
+        return self._by_form[key]
+
+    def scores(self, form: Form | Layout, rows: Floats, raw: bool) -> Floats:
+        steps, head = self[form]
+        with under(steps.settings):
+            return head.scores(steps.run(rows), raw=raw)
+
+
+def _stored(form: Form | Layout) -> FormatState:
+    return {"layout": asdict(form)} if isinstance(form, Layout) else {"form": form}
+
+
+def _takes_labels_for_codes(head: Head, inputs: Any) -> bool:
+    """A booster's own library does, once a column has lost its category type."""
+    return any(columns_of(inputs)[at].dtype != "category" for at in head.labels)
 
 
 def fitted_names(estimator: Any) -> list[str] | None:

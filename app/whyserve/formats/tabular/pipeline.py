@@ -10,6 +10,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.schema import Schema
+from whyserve.formats.tabular.layout import Layout, as_pandas
+from whyserve.formats.tabular.library_settings import Settings, under
 
 Form = Literal["frame", "array", "series"]
 
@@ -46,6 +48,9 @@ def unwrap(model: Any) -> list[Any]:
         return []
     if is_stock(model, "sklearn", "Pipeline"):
         return [inner for _, step in model.steps for inner in unwrap(step)]
+    if is_stock(model, "imblearn", "Pipeline"):  # a sampler works only in training
+        steps = [step for _, step in model.steps if not hasattr(step, "fit_resample")]
+        return [inner for step in steps for inner in unwrap(step)]
     if is_stock(model, "sklearn", "BaseSearchCV") and hasattr(model, "best_estimator_"):
         return unwrap(model.best_estimator_)
     if is_stock(model, "sklearn", "FrozenEstimator"):
@@ -72,12 +77,25 @@ class Steps:
     """All that happens to canonical rows before the head sees them."""
 
     schema: Schema
-    form: Form
+    form: Form | Layout
     transformers: list[Any]
+
+    @classmethod
+    def fed_as(cls, schema: Schema, form: Form | Layout, transformers: list[Any]) -> "Steps":
+        if not isinstance(form, Layout) or not form.own_steps:
+            return cls(schema, form, transformers)
+        first = ArrowSteps(form, transformers[: form.own_steps])
+        return cls(schema, form.as_pandas(), [first, *transformers[form.own_steps :]])
+
+    @property
+    def settings(self) -> Settings:
+        return self.form.settings if isinstance(self.form, Layout) else {}
 
     def table(self, rows: Floats) -> Any:
         """The rows as the first step was given them in training. Steps may write to it."""
         columns = self.schema.columns
+        if isinstance(self.form, Layout):
+            return self.form.table(self.schema, rows)
         if self.form == "frame":
             return self.schema.to_frame(rows)
         if self.form == "series":
@@ -88,7 +106,26 @@ class Steps:
         return rows.astype(dtype).reshape(len(rows), *self.schema.tensor_shape or (-1,))
 
     def run(self, rows: Floats) -> Any:
-        table = self.table(rows)
-        for transformer in self.transformers:
-            table = transformer.transform(table)
-        return table
+        if not self.settings:
+            return transformed(self.table(rows), self.transformers)
+        with under(self.settings):
+            return transformed(self.table(rows), self.transformers)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowSteps:
+    """Steps that work on polars or Arrow, as one step on pandas whose columns can be followed."""
+
+    layout: Layout
+    transformers: list[Any]
+
+    def transform(self, frame: Any) -> Any:
+        table = self.layout.to_arrow(frame) if self.layout.is_arrow else frame
+        with under(self.layout.settings):
+            return as_pandas(transformed(table, self.transformers))
+
+
+def transformed(table: Any, transformers: list[Any]) -> Any:
+    for transformer in transformers:
+        table = transformer.transform(table)
+    return table

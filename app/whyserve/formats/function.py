@@ -1,0 +1,112 @@
+"""A plain function from rows, in the form that the data had, to scores."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput
+from whyserve.core.labels import class_name
+from whyserve.core.model import Model, Units
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Format, FormatState
+from whyserve.formats.pickling import dump_object
+from whyserve.formats.reference import Answers, Reference
+from whyserve.formats.scores import ScoreMeaning, Unusable, infer_scale
+from whyserve.formats.tabular.format import fitted_names, load_on_one_thread
+from whyserve.formats.tabular.head import to_floats
+from whyserve.formats.tabular.layout import Layout, as_pandas
+from whyserve.formats.tabular.library_settings import under
+
+_FILE = "function.pkl"
+
+
+class FunctionModel(Model):
+    def __init__(
+        self, function: Callable[[Any], Any], schema: Schema, layout: Layout, scale: ScoreMeaning
+    ) -> None:
+        super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
+        self._function, self._layout, self._scale = function, layout, scale
+
+    def predict(self, rows: Floats, units: Units) -> Floats:
+        scores = _scores(_call(self._function, self._layout, self.schema, rows), len(rows))
+        return self._scale.convert(scores, units)
+
+
+class FunctionFormat(Format):
+    name = "function"
+
+    def claims(self, model: Any) -> bool:
+        return callable(model) and not isinstance(model, type)
+
+    def column_names(self, model: Any) -> list[str] | None:
+        return fitted_names(getattr(model, "__self__", None))  # such as `pipeline.predict_proba`
+
+    def own_answers(self, model: Any, table: Any, spec: Spec) -> Answers:
+        count = table.shape[0] if hasattr(table, "shape") else len(table)
+        scores = _scores(model(table), count)
+        scale = infer_scale(scores, spec)
+        return {True: scale.convert(scores, scale.units[0])}
+
+    def save(
+        self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
+    ) -> FormatState:
+        return self.save_like(None, model, folder, schema, sample, spec)[0]
+
+    def save_like(
+        self,
+        reference: Reference | None,
+        model: Any,
+        folder: Path,
+        schema: Schema,
+        sample: Floats,
+        spec: Spec,
+    ) -> tuple[FormatState, Reference | None]:
+        # With no reference the function has failed, and here it fails again to say how.
+        plain = Layout("array", dtype="float64") if schema.tensor_shape else Layout("frame")
+        layout, rows = (reference.layout, reference.rows) if reference else (plain, sample)
+        answer = _call(model, layout, schema, rows)
+        try:
+            scores = _scores(answer, len(rows))
+        except Unusable as fault:
+            raise InvalidInput(
+                f"The function answers with {fault}. It must take many rows at once, and return "
+                "a number or a row of numbers for each.",
+                code="unsupported_model",
+            ) from None
+        scale = infer_scale(scores, spec, _names(model, as_pandas(answer)))
+        dump_object(model, folder / _FILE)
+        return {"layout": asdict(layout), "scale": asdict(scale)}, reference
+
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+        layout, scale = Layout(**settings["layout"]), ScoreMeaning.from_json(settings["scale"])
+        return FunctionModel(load_on_one_thread(folder / _FILE), schema, layout, scale)
+
+
+def _call(function: Callable[[Any], Any], layout: Layout, schema: Schema, rows: Floats) -> Any:
+    with under(layout.settings):
+        return function(layout.table(schema, rows))
+
+
+def _scores(answer: Any, row_count: int) -> Floats:
+    answer = as_pandas(answer.detach() if hasattr(answer, "detach") else answer)
+    if not np.ndim(answer):
+        raise Unusable(f"a single {type(answer).__name__} for {row_count} rows")
+    if pd.api.types.infer_dtype(np.ravel(answer)[:100]) == "string":
+        raise Unusable("class labels in place of scores")
+    scores = to_floats(answer)
+    if len(scores) != row_count:
+        raise Unusable(f"{len(scores)} scores for {row_count} rows")
+    return scores
+
+
+def _names(function: Any, answer: Any) -> list[str] | None:
+    if isinstance(answer, pd.DataFrame):
+        return [*map(class_name, answer.columns)]
+    classes = getattr(getattr(function, "__self__", None), "classes_", None)
+    return None if classes is None else [*map(class_name, classes)]

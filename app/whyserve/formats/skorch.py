@@ -1,0 +1,85 @@
+"""skorch nets, alone or at the end of a Pipeline."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput
+from whyserve.core.spec import Spec
+from whyserve.formats.base import FormatState, comes_from
+from whyserve.formats.pickling import dump_object, load_object
+from whyserve.formats.scores import is_distribution
+from whyserve.formats.tabular.format import TabularFormat
+from whyserve.formats.tabular.head import Head, to_floats
+
+_FILE = "net.pkl"
+
+
+class SkorchFormat(TabularFormat):
+    name = "skorch"
+    head_codes_labels = False
+
+    def claims_head(self, last: Any) -> bool:
+        return comes_from(last, "skorch") and hasattr(last, "initialized_")
+
+    def head_columns(self, last: Any) -> list[str] | None:
+        return None
+
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+        if not last.initialized_:
+            raise InvalidInput(
+                f"The {type(last).__name__} is not fitted. Call fit first.",
+                code="unsupported_model",
+            )
+        # A net's own pickle names the module's class, which a worker can't import.
+        state = {name: value for name, value in vars(last).items() if name != "optimizer_"}
+        dump_object((type(last), state), folder / _FILE)
+        return {}
+
+    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
+        return last.predict_proba(inputs), False
+
+    def load_head(self, folder: Path, settings: FormatState) -> Head:
+        cls, state = load_object(folder / _FILE)
+        net = cls.__new__(cls)
+        vars(net).update(state)
+        return SkorchHead(net)
+
+
+class SkorchHead(Head):
+    """Every net has `predict_proba`, which is its module's output and need be no probability."""
+
+    def __init__(self, net: Any) -> None:
+        from sklearn.base import ClassifierMixin, RegressorMixin
+
+        super().__init__()
+        self._net = net
+        weight = next(net.module_.parameters(), None)
+        self._dtype = "float32" if weight is None else str(weight.dtype).removeprefix("torch.")
+        if isinstance(net, RegressorMixin):
+            self.task = "regression"
+        elif isinstance(net, ClassifierMixin):
+            self.task, self.classes = "classification", [*getattr(net, "classes_", ())] or None
+
+    def fit_to(self, inputs: Any) -> None:
+        if self.task != "regression" and is_distribution(self.scores(inputs, raw=False)):
+            self.task, self.gives_probabilities, self.has_raw = "classification", True, False
+
+    def scores(self, inputs: Any, *, raw: bool) -> Floats:
+        if isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f":
+            inputs = inputs.astype(self._dtype)
+        elif isinstance(inputs, pd.DataFrame):
+            inputs = inputs.copy()  # torch wants arrays that it may write to
+        return to_floats(self._net.predict_proba(inputs))
+
+    def can_be_encoded(self, steps: list[Any]) -> bool:
+        return bool(steps)
+
+    def coded(self, inputs: Any) -> Floats:
+        return to_floats(inputs)
+
+    def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
+        return self.scores(encoded, raw=raw)

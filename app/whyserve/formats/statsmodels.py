@@ -1,0 +1,103 @@
+"""Fitted statsmodels results, with or without a formula."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput
+from whyserve.core.spec import Spec
+from whyserve.formats.base import FormatState, comes_from
+from whyserve.formats.pickling import dump_object, load_object
+from whyserve.formats.tabular.format import TabularFormat
+from whyserve.formats.tabular.head import Head, to_floats
+from whyserve.formats.tabular.pipeline import is_stock
+
+_FILE = "results.pkl"
+_TOLERANCE = 1e-9
+
+
+class StatsmodelsFormat(TabularFormat):
+    name = "statsmodels"
+    head_codes_labels = False
+
+    def claims_head(self, last: Any) -> bool:
+        return comes_from(last, "statsmodels")
+
+    def head_columns(self, last: Any) -> list[str] | None:
+        data = _model_of(last).data
+        if formula := getattr(last.model, "formula", None):
+            terms = str(formula).partition("~")[2]
+            known = map(str, getattr(data.frame, "columns", ()))
+            return [n for n in known if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", terms)] or None
+        if isinstance(data.orig_exog, pd.DataFrame):
+            return [*map(str, data.orig_exog.columns)]
+        names = data.xnames or []  # all that `remove_data` leaves
+        return None if all(re.fullmatch(r"const|x\d+", name) for name in names) else list(names)
+
+    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+        dump_object(last, folder / _FILE)
+        return {}
+
+    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
+        return last.predict(inputs), False
+
+    def load_head(self, folder: Path, settings: FormatState) -> Head:
+        return StatsmodelsHead(load_object(folder / _FILE))
+
+
+def _model_of(results: Any) -> Any:
+    if not hasattr(results, "params") or not hasattr(results, "model"):
+        raise InvalidInput(
+            f"The {type(results).__name__} is not fitted. Register what its fit returns.",
+            code="unsupported_model",
+        )
+    return results.model
+
+
+class StatsmodelsHead(Head):
+    def __init__(self, results: Any) -> None:
+        super().__init__()
+        self._results, model = results, results.model
+        self._has_formula = hasattr(model, "formula")
+        self._is_linear = is_stock(model, "statsmodels", "RegressionModel", "RLM")
+        if is_stock(model, "statsmodels", "MultinomialModel"):
+            self.classes = [name.rpartition("[")[2].rstrip("]") for name in _class_names(model)]
+        elif is_stock(model, "statsmodels", "OrderedModel"):
+            self.classes = list(model.labels)
+        self.gives_probabilities = (
+            self.classes is not None
+            or is_stock(model, "statsmodels", "BinaryModel")
+            or type(getattr(model, "family", None)).__name__ == "Binomial"
+        )
+        self.task = "classification" if self.gives_probabilities else "regression"
+        self.has_raw = self.classes is None and is_stock(
+            model, "statsmodels", "BinaryModel", "GLM", "Poisson", "NegativeBinomial"
+        )
+
+    def scores(self, inputs: Any, *, raw: bool) -> Floats:
+        table = inputs if self._has_formula else self.coded(inputs)
+        which = {"which": "linear"} if raw and self.has_raw else {}
+        return to_floats(self._results.predict(table, **which))
+
+    def can_be_encoded(self, steps: list[Any]) -> bool:
+        return not self._has_formula
+
+    def coded(self, inputs: Any) -> Floats:
+        return to_floats(inputs)
+
+    def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
+        return self.scores(encoded, raw=raw)
+
+    def weights(self) -> tuple[Floats, Floats, float]:
+        if not (self._is_linear or self.has_raw):
+            return super().weights()
+        count = len(self._results.model.data.xnames) - getattr(self._results.model, "k_extra", 0)
+        return np.asarray(self._results.params)[:count, None], np.zeros(1), _TOLERANCE
+
+
+def _class_names(model: Any) -> list[str]:
+    return [str(name) for _, name in sorted(model._ynames_map.items())]
