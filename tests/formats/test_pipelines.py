@@ -10,7 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -19,10 +19,8 @@ from xgboost import XGBRegressor
 from tests.formats.exactness import (
     FLOAT32,
     FLOAT64,
-    assert_exact,
     assert_exact_on,
     numbers,
-    reason_against,
 )
 from tests.support import data
 from whyserve.core.errors import InvalidInput
@@ -196,34 +194,6 @@ def test_a_pipeline_over_arrays_computes_in_their_type(lab, dtype):
     table, target = numbers()
     table = (table * 100).to_numpy(dtype)
     assert_exact_on(lab, imputed(steps.StandardScaler(), forest()).fit(table, target), table)
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        steps.PolynomialFeatures(),
-        KNNImputer(),
-        steps.FunctionTransformer(lambda table: table.assign(ratio=table.a / table.b)),
-        steps.FunctionTransformer(lambda table: table.assign(a=table.a.where(table.b < 1.9, 0))),
-    ],
-)
-def test_a_step_that_mixes_columns_leaves_the_model_to_exact_shap(lab, step):
-    table, target = numbers()
-    model = make_pipeline(step, forest()).fit(table, target)
-    model_id = assert_exact_on(lab, model, table, method="exact_shap")
-    assert "mixes several raw columns" in reason_against(lab, model_id, "tree_shap")
-
-
-def test_a_step_that_mixes_columns_only_for_new_rows_is_never_explained_wrongly(lab):
-    table, target = numbers()
-    step = steps.FunctionTransformer(lambda table: table.assign(a=table.a.where(table.b != 1, 0)))
-    model = make_pipeline(step, forest()).fit(table, target)
-    model_id = assert_exact_on(lab, model, table)
-    rows = table[:1].assign(b=1.0)
-    with pytest.raises(InvalidInput, match="mixes raw columns for these rows"):
-        lab.explain(model_id, rows)
-    model_id = lab.register(model, pd.concat([table, rows]))
-    assert_exact(lab, model_id, model.predict, rows, table[-6:], method="exact_shap")
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,7 @@ import xgboost
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, tree
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
-from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
 from tests.formats.exactness import (
@@ -321,7 +319,6 @@ def test_a_poisson_histogram_model_adds_up_on_the_log_scale(lab):
     ("model", "reason"),
     [
         (LGBMRegressor(linear_tree=True, **QUIET), "linear models"),
-        (make_pipeline(PCA(2), REGRESSORS["forest"]()), "PCA mixes"),
         (ensemble.GradientBoostingRegressor(init=REGRESSORS["forest"](), **FEW), "another model"),
         (ensemble.AdaBoostRegressor(**FEW), "not a tree ensemble"),
     ],

@@ -9,7 +9,9 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.columns import knowing, unseen_code
+from whyserve.core.encoding import WRONG_DERIVED, Encoding
 from whyserve.core.errors import Unsupported, WhyserveError, describe_exception
+from whyserve.core.mixed import check_reads, describe_mixed
 from whyserve.core.model import Capability, Model, Offer, Units
 from whyserve.core.schema import Schema
 
@@ -39,8 +41,23 @@ class Rewrite(Protocol):
 
 
 def unlock_capabilities(model: Model, sample: Floats) -> dict[Capability, Offer]:
-    """Switch on each capability that reproduces the model, and say why the others are off."""
-    checker = _Checker(model, sample)
+    """Switch on each capability that reproduces the model, and say why the others are off.
+
+    An encoding that mixes columns goes to `model.mixed`, with all that rests on it, so that no
+    method takes it for a column-wise one.
+    """
+    plain, checker = model.view("unstructured"), _Checker(model, sample)
+    offers = _unlock_each(model, checker)
+    if encoding := checker.mixing:
+        mixed = model.view("mixed")
+        mixed_offers = _unlock_each(mixed, _Checker(mixed, sample, encoding))
+        if mixed.is_encoded:
+            model.mixed, model.mixed_profile = mixed, describe_mixed(mixed, mixed_offers)
+    model.probes, model.unstructured = (model.mixed or model).encoding.probes, plain
+    return offers
+
+
+def _unlock_each(model: Model, checker: "_Checker") -> dict[Capability, Offer]:
     unlocks: dict[Capability, Callable[[], tuple[Units, ...]]] = {
         "encoding": checker.unlock_encoding,
         "trees": partial(checker.unlock, "trees", model.parse_trees),
@@ -55,6 +72,8 @@ def unlock_capabilities(model: Model, sample: Floats) -> dict[Capability, Offer]
             try:
                 offers[capability] = Offer(units=unlock())
             except (Unsupported, WhyserveError) as refusal:
+                if isinstance(refusal, WhyserveError) and refusal.code == WRONG_DERIVED:
+                    raise
                 offers[capability] = Offer(reason=str(refusal))
             except Exception as error:
                 offers[capability] = Offer(reason=f"it can't be read: {describe_exception(error)}")
@@ -79,18 +98,23 @@ def mismatch(ours: Floats, expected: Floats, tolerance: float) -> float | None:
 
 
 class _Checker:
-    def __init__(self, model: Model, sample: Floats) -> None:
-        self._model, self._sample = model, sample
+    def __init__(self, model: Model, sample: Floats, mixing: Encoding | None = None) -> None:
+        self._model, self._sample, self.mixing = model, sample, mixing
 
     def unlock_encoding(self) -> tuple[Units, ...]:
-        model, encoding = self._model, self._model.parse_encoding()
+        model, encoding = self._model, self.mixing or self._model.parse_encoding()
+        if encoding.mixing and not self.mixing:
+            self.mixing = encoding
+            raise Unsupported("an encoded column depends on more than one raw column")
         for kind, rows in self._probes.items():
             encoded = encoding.transform(rows)
             for units in model.units if kind == _DATA else model.units[:1]:
                 ours = encoding.predict(encoded, units)
                 _compare(kind, ours, model.predict(rows, units), ENCODING_TOLERANCE)
         rows = self._sample[:PROBE_ROWS]
-        if not is_column_wise(encoding.transform, encoding.source, rows, np.roll(rows, 1, axis=0)):
+        if encoding.mixing:
+            check_reads(encoding, rows)
+        elif not is_column_wise(encoding.transform, encoding.source, rows, np.roll(rows, 1, 0)):
             raise Unsupported("an encoded column depends on more than one raw column")
         model.encoding, model.is_encoded = encoding, True
         return model.units

@@ -5,14 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import dataclass
 from threading import get_ident
-from typing import Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 import numpy as np
 from cachetools import LRUCache
+from pydantic import Field
 
-from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.arrays import Floats, batches
+from whyserve.core.encoding import Encoding as Encoding
+from whyserve.core.encoding import Probe, Reads
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.linear import Linear
 from whyserve.core.network import Gates, Network
@@ -37,6 +41,15 @@ class Offer:
 
 
 @dataclass(frozen=True)
+class MixedProfile:
+    """What a model offers over encoded columns of which some read several raw columns."""
+
+    capabilities: dict[Capability, Offer]
+    reads: Reads  # the distinct sets of raw positions, where a column has several
+    tree_size: TreeSize | None = None
+
+
+@dataclass(frozen=True)
 class Profile:
     """What is known of a model without loading it. Requests are planned from this."""
 
@@ -49,18 +62,7 @@ class Profile:
     remote: bool = False
     tree_size: TreeSize | None = None
     classes: tuple[str, ...] = ()  # the model's own labels, which `outputs` may have renamed
-
-
-@dataclass(frozen=True, eq=False)
-class Encoding:
-    """A model split into a column-wise transform and the rest.
-
-    Each encoded column depends on one raw position, so masking commutes with `transform`.
-    """
-
-    transform: Callable[[Floats], Floats]
-    source: Ints  # the raw position of each encoded column
-    predict: Callable[[Floats, Units], Floats]
+    mixed: Annotated[MixedProfile | None, Field(exclude_if=lambda mixed: mixed is None)] = None
 
 
 class Model(ABC):
@@ -89,6 +91,12 @@ class Model(ABC):
         self.linear: Linear | None = None
         self.network: Network | None = None
         self.gates: Gates | None = None
+        # Two other views of the model, for code that asks for them; see `core.checks`.
+        self.mixed: Model | None = None  # with structure over an encoding that mixes columns
+        self.unstructured: Model | None = None  # with none, for the rows that fail `probes`
+        self.probes: tuple[Probe, ...] = ()  # what each answer must check, for any of the views
+        self.mixed_profile: MixedProfile | None = None
+        self._view = ""
         self._scored: Counter[int] = Counter()  # by thread
         self._slicer = Slicer()
         self.limit_prepared(DEFAULT_PREPARED_BYTES)
@@ -119,7 +127,7 @@ class Model(ABC):
 
     def encode(self, rows: Floats) -> Floats:
         """Canonical rows in the columns of `encoding`."""
-        return _blaming_input(self.encoding.transform, rows)
+        return blaming_input(self.encoding.transform, rows)
 
     def score(self, encoded: Floats, units: Units) -> Floats:
         """Finite predictions for encoded rows, in bounded batches. Methods call this."""
@@ -127,7 +135,7 @@ class Model(ABC):
         for batch in batches(*encoded.shape):
             # Trees score each row alone. Matrix products round by the size of their batch.
             for part in self._slicer.cut(batch) if self.trees else (batch,):
-                scores[part] = _blaming_input(self.encoding.predict, encoded[part], units)
+                scores[part] = blaming_input(self.encoding.predict, encoded[part], units)
         self._scored[get_ident()] += len(encoded)
         if not np.isfinite(scores).all():
             raise InvalidInput(
@@ -142,12 +150,19 @@ class Model(ABC):
         parts = batches(len(rows), max(rows.shape[1], len(self.encoding.source)))
         return np.concatenate([self.score(self.encode(rows[part]), units) for part in parts])
 
+    def view(self, name: str) -> Self:
+        """A copy that can take other structure. It shares the budget for prepared data."""
+        other = copy(self)
+        other._view = name
+        return other
+
     def limit_prepared(self, budget_bytes: int) -> None:
         self.prepared_bytes = budget_bytes
         self._prepared: LRUCache[Hashable, Any] = LRUCache(budget_bytes, _bytes_of)
 
     def prepared(self, key: Hashable, build: Callable[[], Prepared]) -> Prepared:
         """Derived data, kept between requests within `prepared_bytes`. It needs an `nbytes`."""
+        key = self._view, key
         if key in self._prepared:
             return cast(Prepared, self._prepared[key])
         built = build()
@@ -160,7 +175,7 @@ def _bytes_of(prepared: Any) -> int:
     return int(prepared.nbytes) + 1024
 
 
-def _blaming_input(call: Callable[..., Floats], *arguments: Any) -> Floats:
+def blaming_input(call: Callable[..., Floats], *arguments: Any) -> Floats:
     """The model ran on its own data at registration, so a failure now comes from the rows."""
     try:
         return call(*arguments)

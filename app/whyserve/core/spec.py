@@ -46,6 +46,9 @@ class Spec(BaseModel):
     backgrounds: dict[str, Any] = Field({}, description="More backgrounds, by name.")
     groups: dict[str, list[str]] = Field({}, description="Columns explained as one player.")
     categorical: list[str] = Field([], description="Number-coded columns that are categories.")
+    derived: dict[str, list[str]] = Field(
+        {}, description="The raw columns that each column made by your own step reads."
+    )
     task: Task | None = None
     outputs: list[str] | None = Field(None, description="Output or class names.")
     output_units: Literal["log_odds", "margin", "probability", "log_value", "value"] | None = None

@@ -5,6 +5,9 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.game import background_mean, encoded_background
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
+from whyserve.methods.mixing.explain import explain_mixed
+from whyserve.methods.mixing.linear import linear_solver
+from whyserve.methods.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
 
 
 class LinearShap(RowMethod[Options]):
@@ -13,8 +16,13 @@ class LinearShap(RowMethod[Options]):
     options = Options
     needs = "linear"
 
+    def refusal(self, scope: Scope, options: Options) -> str | None:
+        if mixed := mixed_scope(scope, "linear"):
+            return too_wide(scope) or super().refusal(mixed, options)
+        return super().refusal(scope, options)
+
     def cost(self, scope: Scope, options: Options) -> float:
-        return 2.0
+        return steps_cost(scope) if scope.profile.mixed else 2.0
 
     def prepare(self, context: Context) -> None:
         _mean_row(context)
@@ -23,6 +31,8 @@ class LinearShap(RowMethod[Options]):
     def explain(
         self, context: Context, options: Options, rows: Floats, outputs: Ints
     ) -> Attribution:
+        if mixed := mixed_context(context):
+            return explain_mixed(context, mixed, linear_solver(mixed), rows, outputs)
         model = context.model
         assert model.linear is not None
         source = model.encoding.source

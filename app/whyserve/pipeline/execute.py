@@ -19,6 +19,7 @@ from whyserve.core.method import Context, Scope
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players
 from whyserve.methods import METHODS
+from whyserve.methods.mixing.probed import checking_probes, without_probed
 from whyserve.pipeline.plan import Work, players_for
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.loading import LoadedModel, default_context, load
@@ -44,10 +45,11 @@ def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
         before = context.model.evaluations
         if isinstance(kind, RowKind):
             outputs = outputs_of(work, context, rows.values)
-            records = kind.records(context, method, options, rows.values, outputs)
+            records = checking_probes(kind.records, context, method, options, rows.values, outputs)
         else:
             assert isinstance(kind, DatasetKind)
             named = None if work.outputs is None else np.array(work.outputs)
+            context = context if method.needs else without_probed(context)
             records = [kind.record(context, method, options, rows.values, labels, named)]
         return Computed(records, context.model.evaluations - before)
 
@@ -57,7 +59,7 @@ def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
     """The context for some work. A remote model must be unchanged before and after it."""
     loaded = _loaded(work.model_id, work.version, work.folder, work.fingerprint)
     version, method = loaded.version, METHODS[work.method]
-    loaded.require(method.needs)
+    loaded.require(method)
     background = work.background
     if isinstance(background, str):
         background = Rows(version.rows.backgrounds[background])
@@ -95,7 +97,7 @@ def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
     with knowing(loaded.version.manifest.unseen):
         for method in reversed(METHODS.values()):  # the exact ones last, as the last to be evicted
             if method.refusal(context, method.options()) is None:
-                loaded.require(method.needs)
+                loaded.require(method)
                 method.prepare(context)
 
 

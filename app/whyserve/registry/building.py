@@ -112,6 +112,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             remote=spec.remote is not None,
             tree_size=model.trees.size() if model.trees else None,
             classes=model.classes,
+            mixed=model.mixed_profile,
         )
         if len(set(profile.outputs)) < len(profile.outputs):
             raise InvalidInput.at(["outputs"], "two outputs have the same name")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from whyserve.core.errors import (
     describe_exception,
 )
 from whyserve.core.imports import importing
-from whyserve.core.method import Context, Scope
+from whyserve.core.method import Context, Method, RowMethod, Scope
 from whyserve.core.model import Capability, Model, Offer
 from whyserve.core.pacing import uninterrupted
 from whyserve.formats import FORMATS
@@ -46,8 +47,11 @@ class LoadedModel:
             **vars(scope), model=self.model, sample=sample, population=population, key=key
         )
 
-    def require(self, capability: Capability | None) -> None:
-        if capability and (reason := self.offers[capability].reason):
+    def require(self, method: Method[Any]) -> None:
+        reads_mixed = isinstance(method, RowMethod) and method.needs in ("trees", "linear")
+        mixed = self.model.mixed_profile if reads_mixed else None
+        offers = mixed.capabilities if mixed else self.offers
+        if method.needs and (reason := offers[method.needs].reason):
             raise Conflict(
                 f"This method passed its check at registration, but not here: {reason}. "
                 f"{libraries_note(self.version)}",

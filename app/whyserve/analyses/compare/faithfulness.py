@@ -11,6 +11,7 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.rows import Rows
 from whyserve.methods.games import Game, game_of
 from whyserve.methods.intervals import widened_stderr
+from whyserve.methods.mixing.probed import without_probed
 from whyserve.pipeline.execute import computing, outputs_of
 from whyserve.pipeline.plan import Work
 
@@ -34,6 +35,7 @@ def masked_counts(players: int) -> Ints:
 def deletion_curves(work: Work, rows: Rows, values: Values) -> Floats:
     """Predictions (rows, outputs, orders, steps): each method's order, then each random pair."""
     with computing(work, rows.unseen) as context:
+        context = without_probed(context)
         outputs = outputs_of(work, context, rows.values)
         return np.array(
             [

@@ -1,9 +1,9 @@
 """Imputers and scalers as array operations that give the same bits as scikit-learn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,10 +19,20 @@ Operation = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class TracedColumn:
-    """One column of a table, and how it is computed from one raw column."""
+    """One column of a table, and how it is computed from raw columns."""
 
     source: int
     operations: tuple[Operation, ...] | None = ()  # None where it is more than arithmetic
+    others: tuple[int, ...] = ()  # the further raw columns of one that mixes several
+
+    @property
+    def reads(self) -> tuple[int, ...]:
+        return (self.source, *self.others)
+
+    @classmethod
+    def reading(cls, positions: Iterable[int]) -> Self:
+        source, *others = sorted(set(positions))
+        return cls(source, None, tuple(others))
 
 
 def as_arithmetic(

@@ -1,24 +1,27 @@
 """Turn canonical rows into the numbers that the head sees, without the steps' overhead."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, batches
-from whyserve.core.checks import is_column_wise
 from whyserve.core.columns import LARGEST_FLOAT32, Column
-from whyserve.core.errors import InvalidInput, Unsupported
+from whyserve.core.encoding import Encoding, Mixing, Predict, Probe
+from whyserve.core.errors import Unsupported
 from whyserve.formats.tabular.arithmetic import Arithmetic, TracedColumn
+from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.lookup import Lookup
 from whyserve.formats.tabular.pipeline import Steps
 from whyserve.formats.tabular.tracing import StepTracer
+from whyserve.formats.tabular.trials import comparable, trial_rows
 
 MAX_ENCODED_COLUMNS = 10_000  # encoded rows are dense, and a background must fit in memory
 _MAX_RECORDED_CELLS = 2**21
-_LEAST_TRIALS = 32
 
 
 class Encoder:
@@ -27,12 +30,44 @@ class Encoder:
     Any other row goes through the steps themselves, which encode it or refuse it.
     """
 
-    def __init__(self, steps: Steps, head: Head, example: Floats) -> None:
+    def __init__(
+        self,
+        steps: Steps,
+        head: Head,
+        example: Floats,
+        derived: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
         self._steps, self._head, self._example = steps, head, example
-        tracer = StepTracer()
-        traces = _trace(tracer, steps, head, example)
-        self._guessed = tracer.guessed
+        declarations = Declarations(derived or {}, steps.schema)
+        tracer = StepTracer(declarations)
+        traces, self._probe = _trace(tracer, steps, head, example)
+        if self._probe:  # only the user's own code is worth a harder try
+            tracer = StepTracer(declarations)
+            traces, self._probe = _trace(tracer, steps, head, trial_rows(steps, example))
+        declarations.check_names()
         self.source = np.array([traced.source for traced in traces], dtype=np.intp)
+        self._reads = tuple(traced.reads for traced in traces)
+        self.mixer = tracer.mixer if any(traced.others for traced in traces) else None
+        self._takes_missing = np.zeros(len(traces), dtype=bool)
+        self._takes_missing = np.isnan(self._by_steps(example)).any(axis=0)
+        self.is_compiled = not (self._probe or self.mixer) and self._compile(tracer, traces)
+
+    def encoding(self, predict: Predict) -> Encoding:
+        probes = (self._probe,) if self._probe else ()
+        if not (combinations := self._head.combinations()):
+            mixing = (Mixing(self.transform, self._reads),) if self.mixer else ()
+            return Encoding(self.transform, self.source, predict, mixing, probes)
+        combine = combinations.reader(range(len(combinations.inputs)), combinations.inputs)
+
+        def transform(rows: Floats) -> Floats:
+            inputs = self.transform(rows)
+            return np.hstack([inputs, combine(inputs.T).T])
+
+        part = Mixing(self.transform, self._reads, combinations)
+        source = np.array([reads[0] for reads in part.all_reads], dtype=np.intp)
+        return Encoding(transform, source, predict, (part,), probes)
+
+    def _compile(self, tracer: StepTracer, traces: list[TracedColumn]) -> bool:
         rows, encoded = self._record(tracer.looked_up)
         self._refuses_gap = ~np.isnan(rows).any(axis=0)
         self._arithmetic = Arithmetic(traces)
@@ -42,13 +77,10 @@ class Encoder:
             columns = np.array(sorted(tracer.looked_up))
             self._lookup = Lookup(columns, places, self.source, rows, encoded)
         # A release of scikit-learn may round differently, and trees notice the last bit.
-        exact = np.array_equal(self._quickly(rows)[0], encoded, equal_nan=True)
-        self.is_compiled = exact and not self._guessed
+        return np.array_equal(self._quickly(rows)[0], encoded, equal_nan=True)
 
     def transform(self, rows: Floats) -> Floats:
         if not self.is_compiled:
-            if self._guessed:
-                self._confirm_guess(rows)
             return self._head.with_gaps(self._by_steps(rows))
         encoded, unsure = self._quickly(rows)
         if unsure is not None:
@@ -74,7 +106,8 @@ class Encoder:
         for batch in batches(len(rows), len(self.source)):
             inputs = self._steps.run(rows[batch])
             encoded[batch] = self._head.coded(inputs)
-            if _odd(encoded[batch]).any():  # the quick predictions don't validate, so ask now
+            # The quick predictions don't validate, so ask now.
+            if (_odd(encoded[batch]) & ~(np.isnan(encoded[batch]) & self._takes_missing)).any():
                 self._head.scores(inputs, raw=self._head.has_raw)
         return encoded
 
@@ -97,33 +130,35 @@ class Encoder:
         all_rows, encoded = zip(*recorded, strict=True)
         return np.concatenate(all_rows), np.concatenate(encoded)
 
-    def _confirm_guess(self, rows: Floats) -> None:
-        """Trying the user's code showed how it treats the example, not how it treats these rows."""
-        count = max(len(rows), _LEAST_TRIALS)
-        tried, typical = (part[np.arange(count) % len(part)] for part in (rows, self._example))
-        for batch in batches(count, 4 * len(self.source)):
-            if not is_column_wise(self._by_steps, self.source, tried[batch], typical[batch]):
-                raise InvalidInput(
-                    "A step of the Pipeline mixes raw columns for these rows, which it never did "
-                    "at registration. Register the model again with rows like these in its data.",
-                    code="model_refused_input",
-                )
 
-
-def _trace(tracer: StepTracer, steps: Steps, head: Head, example: Floats) -> list[TracedColumn]:
+def _trace(
+    tracer: StepTracer, steps: Steps, head: Head, example: Floats
+) -> tuple[list[TracedColumn], Probe | None]:
     traces = [
         TracedColumn(at, None if column.kind in ("text", "datetime") else ())
         for at, column in enumerate(steps.schema.columns)
     ]
-    _, traces = tracer.through(steps.transformers, steps.table(example), traces)
+    table, probe = steps.table(example), None
+    for done, step in enumerate(steps.transformers, start=1):
+        probed = len(tracer.probed)
+        table, traces = tracer.through([step], table, traces)
+        if len(tracer.probed) > probed:  # later steps are known, and need not run in a check
+            probe = _probe(replace(steps, transformers=steps.transformers[:done]), tracer, traces)
     if len(traces) > MAX_ENCODED_COLUMNS:
         raise Unsupported(f"its steps make more than {MAX_ENCODED_COLUMNS:,} columns")
-    return [
+    traces = [
         tracer.look_up(traced, head.labels.get(at, ()))
-        if at in head.labels or traced.operations is None
+        if head.is_category(at) or traced.operations is None
         else traced
         for at, traced in enumerate(traces)
     ]
+    return traces, probe
+
+
+def _probe(steps: Steps, tracer: StepTracer, traces: list[TracedColumn]) -> Probe:
+    suspects = {at for traced in tracer.probed for at in traced.reads}
+    reads = tuple(traced.reads for traced in traces)
+    return Probe(lambda rows: comparable(steps.run(rows)), reads, tuple(sorted(suspects)))
 
 
 def _values(column: Column, known: list[Any]) -> list[float]:

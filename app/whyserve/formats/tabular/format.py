@@ -126,7 +126,9 @@ class TabularFormat(Format):
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
         steps, head, example = self._open(folder, schema, settings)
         kind = ConfiguredModel if steps.settings else TabularModel
-        return kind(steps, head, HeadOutputs.from_json(settings["scales"]), example)
+        model = kind(steps, head, HeadOutputs.from_json(settings["scales"]), example)
+        model.derived = spec.derived
+        return model
 
     def _open(
         self, folder: Path, schema: Schema, settings: FormatState

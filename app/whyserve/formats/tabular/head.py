@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.arrays import Floats
+from whyserve.core.encoding import Combinations
 from whyserve.core.errors import Unsupported
 from whyserve.core.spec import Task
 from whyserve.formats.tabular.forest import NodeArrays
@@ -42,6 +43,14 @@ class Head(ABC):
     @abstractmethod
     def coded(self, inputs: Any) -> Floats:
         """The inputs as numbers, column for column, with `labels` replaced by their codes."""
+
+    def is_category(self, column: int) -> bool:
+        """Whether `coded` replaces this input's values."""
+        return column in self.labels
+
+    def combinations(self) -> Combinations | None:
+        """Columns that the head makes from its inputs. In an encoded row they follow those."""
+        return None
 
     def with_gaps(self, coded: Floats) -> Floats:
         """Coded inputs with the library's idea of a missing value spelled out."""

@@ -15,6 +15,7 @@ from whyserve.formats.tabular.pipeline import Steps
 class TabularModel(Model):
     def __init__(self, steps: Steps, head: Head, scales: HeadOutputs, example: Floats) -> None:
         self._steps, self._head, self._scales, self._example = steps, head, scales, example
+        self.derived: dict[str, list[str]] = {}  # as in the spec
         self._why_not_encoded = "the encoding of its columns failed its check against the model"
         super().__init__(steps.schema, scales.task, scales.outputs, scales.units, scales.classes)
 
@@ -26,11 +27,15 @@ class TabularModel(Model):
         try:
             if self.schema.tensor_shape or not self._head.can_be_encoded(self._steps.transformers):
                 return super().parse_encoding()
-            encoder = Encoder(self._steps, self._head, self._example)
+            encoder = Encoder(self._steps, self._head, self._example, self.derived)
         except Unsupported as refusal:
             self._why_not_encoded = str(refusal)
             raise
-        return Encoding(encoder.transform, encoder.source, self._predict_encoded)
+        encoding = encoder.encoding(self._predict_encoded)
+        if encoding.mixing:
+            mixer = encoder.mixer or "coding of categories"
+            self._why_not_encoded = f"its {mixer} mixes several raw columns into one"
+        return encoding
 
     def parse_trees(self) -> Trees:
         forest = self._head.forest()

@@ -1,6 +1,6 @@
 """Follow each raw column through a Pipeline's steps, to the encoded columns that it becomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,10 @@ import pandas as pd
 
 from whyserve.core.errors import Unsupported
 from whyserve.formats.tabular.arithmetic import TracedColumn, as_arithmetic
+from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.head import is_sparse
 from whyserve.formats.tabular.pipeline import is_stock, unwrap
+from whyserve.formats.tabular.trials import inputs_of_outputs
 
 _ONE_TO_ONE = (
     "Binarizer",
@@ -22,24 +24,32 @@ _ONE_TO_ONE = (
     "RobustScaler",
     "StandardScaler",
 )
+# Up to this many raw columns, taking a step to mix them all costs less than checking it.
+_FEW_INPUTS = 3
 
 
 class StepTracer:
     """Runs an example table through steps. Each column of the table is traced."""
 
-    def __init__(self) -> None:
+    def __init__(self, declarations: Declarations) -> None:
+        self._declarations = declarations
         # The raw columns that pass through more than arithmetic, with values that steps know.
         self.looked_up: dict[int, list[Any]] = {}
-        self.guessed = False  # whether some step's columns were told only by trying it
+        # The inputs of each step whose columns were told only by trying it.
+        self.probed: list[TracedColumn] = []
+        self.mixer: str | None = None  # the class of the first step that mixes raw columns
 
     def through(
-        self, steps: list[Any], table: Any, traces: list[TracedColumn]
+        self, steps: list[Any], table: Any, traces: list[TracedColumn], branch: str | None = None
     ) -> tuple[Any, list[TracedColumn]]:
         for step in steps:
             result = step.transform(table.copy())
-            traces = self._traces_after(step, table, result, traces)
+            names = self._declarations.names_of(step, result, branch)
+            traces = self._traces_after(step, table, result, traces, names)
             if len(traces) != _width(result):
                 raise Unsupported(f"the columns of its {type(step).__name__} can't be followed")
+            if not self.mixer and any(traced.others for traced in traces):
+                self.mixer = type(step).__name__
             table = result
         return table, traces
 
@@ -48,7 +58,12 @@ class StepTracer:
         return replace(traced, operations=None)
 
     def _traces_after(
-        self, step: Any, table: Any, result: Any, traces: list[TracedColumn]
+        self,
+        step: Any,
+        table: Any,
+        result: Any,
+        traces: list[TracedColumn],
+        names: list[tuple[str, ...]],
     ) -> list[TracedColumn]:
         if is_stock(step, "sklearn", "ColumnTransformer", "FeatureUnion"):
             return self._branches(step, table, traces)
@@ -60,15 +75,41 @@ class StepTracer:
         traces = [
             self.look_up(traced, known[at] if known else ()) for at, traced in enumerate(traces)
         ]
-        if len({traced.source for traced in traces}) == 1:
+        if len(set(traces)) == 1:
             return traces[:1] * _width(result)
+        if is_stock(step, "sklearn", "PolynomialFeatures"):
+            factors = [np.flatnonzero(powers).tolist() or [0] for powers in step.powers_]
+            return [_joined(traces[at] for at in each) for each in factors]
         if is_stock(step, "sklearn") and not is_stock(step, "sklearn", "FunctionTransformer"):
             if (origins := _origins(step, len(traces), _width(result))) is not None:
                 return [traces[at] for at in origins]
             if type(step).__module__.startswith("sklearn."):
-                raise _mixing(step)
-        self.guessed = True
-        return _by_trial(step, table, result, traces)
+                return [_joined(traces)] * _width(result)
+        return self._own_step(step, inputs_of_outputs(step, table, result, traces), traces, names)
+
+    def _own_step(
+        self,
+        step: Any,
+        seen: list[list[TracedColumn]],
+        traces: list[TracedColumn],
+        names: list[tuple[str, ...]],
+    ) -> list[TracedColumn]:
+        declared = list(map(self._declarations.reads, names, seen))
+        reads = [
+            {*(stated or ()), *(at for traced in inputs for at in traced.reads)}
+            for stated, inputs in zip(declared, seen, strict=True)
+        ]
+        everything = _joined(traces)
+        if len(everything.reads) <= _FEW_INPUTS and any(len(each) != 1 for each in reads):
+            return [everything] * len(reads)
+        if not all(reads):
+            raise Unsupported(
+                f"its {type(step).__name__} makes a column of unknown origin; say in `derived` "
+                f"which raw columns {names[reads.index(set())][0]!r} reads"
+            )
+        if None in declared:
+            self.probed.append(everything)
+        return list(map(TracedColumn.reading, reads))
 
     def _branches(self, step: Any, table: Any, traces: list[TracedColumn]) -> list[TracedColumn]:
         joined: list[TracedColumn] = []
@@ -82,7 +123,7 @@ class StepTracer:
                 part = _take(table, positions[0] if np.isscalar(selection[0]) else positions)
             if not chosen or (isinstance(branch, str) and branch == "drop"):
                 continue
-            _, chosen = self.through(unwrap(branch), part, chosen)
+            _, chosen = self.through(unwrap(branch), part, chosen, name)
             weighted = name in (step.transformer_weights or {})
             joined += map(self.look_up, chosen) if weighted else chosen
         return joined
@@ -107,33 +148,8 @@ def _origins(step: Any, inputs: int, outputs: int) -> Sequence[int] | np.ndarray
     return None
 
 
-def _by_trial(step: Any, table: Any, result: Any, traces: list[TracedColumn]) -> list[TracedColumn]:
-    """For the user's own code: change one raw column at a time, and see what follows."""
-    before = _cells(result)
-    found: dict[int, TracedColumn] = {}
-    for traced in dict.fromkeys(traces):
-        shifted = _shift(table, [at for at, other in enumerate(traces) if other == traced])
-        after = _cells(step.transform(shifted))
-        if after.shape != before.shape:
-            raise _mixing(step)
-        for at in np.flatnonzero((after != before).any(axis=0)):
-            if found.setdefault(int(at), traced) != traced:
-                raise _mixing(step)
-    # A column that never changed can only be known by its name or its place.
-    if isinstance(table, pd.DataFrame) and isinstance(result, pd.DataFrame):
-        named = dict(zip(table.columns, traces, strict=True))
-        found = {at: named[name] for at, name in enumerate(result) if name in named} | found
-    elif before.shape[1] == len(traces) and all(
-        traces[at] == traced for at, traced in found.items()
-    ):
-        return traces
-    if len(found) < before.shape[1]:
-        raise Unsupported(f"its {type(step).__name__} makes a column of unknown origin")
-    return [found[at] for at in range(len(found))]
-
-
-def _mixing(step: Any) -> Unsupported:
-    return Unsupported(f"its {type(step).__name__} mixes several raw columns into one")
+def _joined(traces: Iterable[TracedColumn]) -> TracedColumn:
+    return TracedColumn.reading(at for traced in traces for at in traced.reads)
 
 
 def _width(table: Any) -> int:
@@ -144,22 +160,3 @@ def _take(table: Any, positions: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         return table.iloc[:, positions]
     return (table.tocsr() if is_sparse(table) else table)[:, positions]
-
-
-def _shift(table: Any, positions: list[int]) -> Any:
-    """A copy in which these columns hold the values of the row before."""
-    order = np.roll(np.arange(table.shape[0]), 1)
-    if isinstance(table, pd.DataFrame):
-        shifted = table.copy()
-        for at in positions:
-            shifted.isetitem(at, table.iloc[order, at].array)
-        return shifted
-    dense = table.toarray() if is_sparse(table) else table.copy()
-    dense[:, positions] = dense[order][:, positions]
-    return type(table)(dense) if is_sparse(table) else dense
-
-
-def _cells(table: Any) -> np.ndarray:
-    """Cells that compare equal when both are missing."""
-    cells = np.asarray(table.toarray() if is_sparse(table) else table, dtype=object)
-    return np.where(pd.isna(cells), None, cells).reshape(len(cells), -1)  # type: ignore[call-overload]

@@ -6,8 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
+from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.methods.tree_shap.costs import predictions_per_row
+from whyserve.methods.mixing.explain import Solver, explain_mixed
+from whyserve.methods.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
+from whyserve.methods.tree_shap.costs import mixed_predictions_per_row, predictions_per_row
 
 if TYPE_CHECKING:
     from whyserve.methods.tree_shap.explainer import Explainer
@@ -32,18 +35,32 @@ class TreeShap(RowMethod[TreeShapOptions]):
     options = TreeShapOptions
     needs = "trees"
 
+    def refusal(self, scope: Scope, options: TreeShapOptions) -> str | None:
+        if options.variant == "interventional" and (mixed := mixed_scope(scope, "trees")):
+            return too_wide(scope) or super().refusal(mixed, options)
+        return super().refusal(scope, options)
+
     def cost(self, scope: Scope, options: TreeShapOptions) -> float:
+        if (mixed := mixed_scope(scope, "trees")) and (size := mixed.profile.tree_size):
+            return steps_cost(scope) + mixed_predictions_per_row(size, len(scope.background))
         assert scope.profile.tree_size is not None
         background_rows = len(scope.background) if options.variant == "interventional" else None
         return predictions_per_row(scope.profile.tree_size, len(scope.players), background_rows)
 
     def prepare(self, context: Context) -> None:
-        _explainer(context, interventional=True).prepare()
+        if context.model.mixed:
+            self.explain(context, self.options(), context.background[:1], np.zeros((1, 1), np.intp))
+        else:
+            _explainer(context, interventional=True).prepare()
 
     def explain(
         self, context: Context, options: TreeShapOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
         model, interventional = context.model, options.variant == "interventional"
+        if mixed := mixed_context(context):
+            if not interventional:  # stored before its step was known to mix columns
+                raise InvalidInput.at(["options", "variant"], "a step mixes several raw columns")
+            return explain_mixed(context, mixed, _mixed_solver(mixed), rows, outputs)
         explainer = _explainer(context, interventional)
         values = np.empty((*outputs.shape, len(context.players)))
         # The model's own predictions, so that the residual checks the parsed trees on every row.
@@ -66,3 +83,10 @@ def _explainer(context: Context, interventional: bool) -> "Explainer":
     from whyserve.methods.tree_shap.explainer import Explainer
 
     return Explainer(context, interventional)
+
+
+def _mixed_solver(mixed: Context) -> Solver:
+    from whyserve.methods.tree_shap.mixed import MixedTrees
+
+    assert mixed.model.trees is not None
+    return MixedTrees.of(mixed, mixed.model.trees).solve

@@ -40,3 +40,9 @@ def predictions_per_row(size: TreeSize, players: int, background_rows: int | Non
     walk = walk_time(size.trees, nodes, min(size.depth, players), background_rows)
     time = tabled * nodes + (1 - tabled) * walk
     return 1 + time / (_PREDICTION_TIME_PER_SPLIT * size.trees * max(size.mean_depth, 1))
+
+
+def mixed_predictions_per_row(size: TreeSize, background_rows: int) -> float:
+    """The same over columns that mix, which have no tables and a slower walk."""
+    time = 3 * walk_time(size.trees, 2 * size.leaves, size.depth, background_rows)
+    return time / (_PREDICTION_TIME_PER_SPLIT * size.trees * max(size.mean_depth, 1))

@@ -1,0 +1,92 @@
+"""How raw columns become the columns that a model's trees, weights or network read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, Ints
+from whyserve.core.units import Units
+
+Reads = tuple[tuple[int, ...], ...]  # for each column, the positions that it is computed from
+Transform = Callable[[Floats], Floats]
+Predict = Callable[[Floats, Units], Floats]
+
+# A column that reads k players is computed for all 2^k mixes of a row and a background row.
+MAX_MIXED_PLAYERS = 8
+WRONG_DERIVED = "wrong_derived"  # an error's code: the spec misdescribes a step
+
+
+class Combinations(Protocol):
+    """Columns that a model itself makes from several of its inputs, as CatBoost does."""
+
+    @property
+    def inputs(self) -> Reads: ...
+
+    def reader(self, columns: Sequence[int], places: Reads) -> Transform:
+        """A function from a table (places, n) to these columns (columns, n).
+
+        `places` says, for each of the columns, where the table has each of its inputs.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """Some neighbouring encoded columns: those that steps make, then their combinations."""
+
+    transform: Transform  # without the combinations
+    reads: Reads  # raw positions, for the columns of `transform`
+    combinations: Combinations | None = None
+
+    @property
+    def all_reads(self) -> Reads:
+        inputs = self.combinations.inputs if self.combinations else ()
+        joined = ({at for column in each for at in self.reads[column]} for each in inputs)
+        return (*self.reads, *(tuple(sorted(each)) for each in joined))
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """Steps whose `reads` were found by trying them, and so may not hold for other rows."""
+
+    run: Transform  # within one call, equal cells give equal numbers
+    reads: Reads
+    suspects: tuple[int, ...]  # the raw positions that reach the user's own code
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A model split into a transform and the rest.
+
+    Unless it has `mixing`, each encoded column depends on one raw position, so masking commutes
+    with `transform`. Only `Model.mixed` ever has an encoding with `mixing`.
+    """
+
+    transform: Transform
+    source: Ints  # the raw position of each encoded column; the first, if it has several
+    predict: Predict
+    mixing: tuple[Mixing, ...] = ()  # all the columns, part by part
+    probes: tuple[Probe, ...] = ()
+
+    @property
+    def parts(self) -> tuple[Mixing, ...]:
+        return self.mixing or (Mixing(self.transform, tuple((at,) for at in self.source.tolist())),)
+
+    @property
+    def reads(self) -> Reads:
+        return tuple(reads for part in self.parts for reads in part.all_reads)
+
+
+def join_encodings(encodings: Sequence[Encoding], predict: Predict) -> Encoding:
+    """The columns of several encodings, side by side."""
+    mixes = any(each.mixing for each in encodings)
+    return Encoding(
+        lambda rows: np.hstack([each.transform(rows) for each in encodings]),
+        np.concatenate([each.source for each in encodings]),
+        predict,
+        tuple(part for each in encodings for part in each.parts) if mixes else (),
+        tuple(probe for each in encodings for probe in each.probes),
+    )

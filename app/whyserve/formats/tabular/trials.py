@@ -1,0 +1,92 @@
+"""Find out what the user's own step reads, by changing one input at a time."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import Unsupported
+from whyserve.formats.tabular.arithmetic import TracedColumn
+from whyserve.formats.tabular.head import is_sparse, to_floats
+from whyserve.formats.tabular.pipeline import Steps
+
+_RARE_ROWS = 128
+_MOST_SHIFTS = 4
+_CALLS = 64  # of the step, unless it has more inputs than this
+
+
+def trial_rows(steps: Steps, example: Floats) -> Floats:
+    """The example and, if the steps take them, rows of its extreme and rare values.
+
+    A rule such as "young and with a large loan" seldom fires in typical rows, and often in these.
+    """
+    rng, rare = np.random.default_rng(0), np.empty((_RARE_ROWS, example.shape[1]))
+    for at, column in enumerate(example.T):
+        values = np.unique(column)  # a missing value comes last
+        ends = values[[0, max(np.count_nonzero(~np.isnan(values)) - 1, 0), -1]]
+        is_end = rng.random(_RARE_ROWS) < 0.75
+        rare[:, at] = np.where(is_end, rng.choice(ends, _RARE_ROWS), rng.choice(values, _RARE_ROWS))
+    try:
+        with np.errstate(all="ignore"):
+            steps.run(rare)
+    except Exception:
+        return example
+    return np.concatenate([example, rare])
+
+
+def inputs_of_outputs(
+    step: Any, table: Any, result: Any, traces: list[TracedColumn]
+) -> list[list[TracedColumn]]:
+    """For each column of the result, the inputs that it was seen to depend on, if any."""
+    before, distinct = _cells(result), dict.fromkeys(traces)
+    found: list[list[TracedColumn]] = [[] for _ in before.T]
+    for traced in distinct:
+        positions = [at for at, other in enumerate(traces) if other == traced]
+        changed = np.zeros(len(found), dtype=bool)
+        for by in range(1, 1 + np.clip(_CALLS // len(distinct), 1, _MOST_SHIFTS)):
+            after = _cells(step.transform(_shift(table, positions, by)))
+            if after.shape != before.shape:
+                raise Unsupported(f"the columns of its {type(step).__name__} change with the rows")
+            changed |= (after != before).any(axis=0)
+        for at in np.flatnonzero(changed):
+            found[at].append(traced)
+    # A column that never changed can only be known by its name or its place.
+    if isinstance(table, pd.DataFrame) and isinstance(result, pd.DataFrame):
+        named = {name: [traced] for name, traced in zip(table.columns, traces, strict=True)}
+        return [seen or named.get(name, []) for seen, name in zip(found, result, strict=True)]
+    in_place = [[traced] for traced in traces]
+    if len(found) == len(traces) and all(found[at] in ([], own) for at, own in enumerate(in_place)):
+        return in_place
+    return found
+
+
+def comparable(table: Any) -> Floats:
+    """Numbers that are equal where the table's cells are."""
+    if is_sparse(table) or (isinstance(table, np.ndarray) and table.dtype.kind in "biuf"):
+        return to_floats(table)
+    frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(np.asarray(table))
+    cells = np.empty(frame.shape, order="F")
+    for at, (_, column) in enumerate(frame.infer_objects().items()):
+        is_number = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        cells[:, at] = column.to_numpy() if is_number else pd.factorize(column.array)[0]
+    return cells
+
+
+def _shift(table: Any, positions: list[int], by: int) -> Any:
+    """A copy in which these columns hold the values of an earlier row."""
+    order = np.roll(np.arange(table.shape[0]), by)
+    if isinstance(table, pd.DataFrame):
+        shifted = table.copy()
+        for at in positions:
+            shifted.isetitem(at, table.iloc[order, at].array)
+        return shifted
+    dense = table.toarray() if is_sparse(table) else table.copy()
+    dense[:, positions] = dense[order][:, positions]
+    return type(table)(dense) if is_sparse(table) else dense
+
+
+def _cells(table: Any) -> np.ndarray:
+    """Cells that compare equal when both are missing."""
+    cells = np.asarray(table.toarray() if is_sparse(table) else table, dtype=object)
+    return np.where(pd.isna(cells), None, cells).reshape(len(cells), -1)  # type: ignore[call-overload]
