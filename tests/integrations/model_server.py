@@ -57,7 +57,7 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.predict = None
         self.answer = lambda body: None
-        self.metadata = None
+        self.pages = {}  # what GET answers, by path
         self.calls = []
         self.stopping = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -88,8 +88,8 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        metadata = self.server.metadata
-        self.send(Reply(metadata) if metadata else Reply({"error": "not found"}, 404))
+        page = self.server.pages.get(self.path)
+        self.send(Reply(page) if page else Reply({"error": "not found"}, 404))
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -98,12 +98,14 @@ def test_the_signature_names_and_orders_the_columns(lab, tmp_path):
     assert found.iloc[0].to_dict() == pytest.approx({"Seniority": 5, "Amount": 0})
 
 
-def test_an_xgboost_classifier_keeps_its_early_stop(lab, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*UBJSON format as default")
+@pytest.mark.parametrize("model_format", ["ubj", "xgb"])  # the default from 3.6 on, and before
+def test_an_xgboost_classifier_keeps_its_early_stop(lab, tmp_path, model_format):
     table, good = as_numbers(applicants()[0]), applicants()[1] == "good"
     model = xgboost.XGBClassifier(early_stopping_rounds=5, n_jobs=1)
     model.fit(table[:200], good[:200], eval_set=[(table[200:], good[200:])], verbose=False)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
-    folder = save("xgboost", model, tmp_path / "m")
+    folder = save("xgboost", model, tmp_path / "m", model_format=model_format)
     assert_like_the_live_model(lab, folder, model, table, "tree_shap")
 
 

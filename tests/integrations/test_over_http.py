@@ -31,7 +31,9 @@ def deployment(tmp_path_factory):
     folder, predictor = tmp_path_factory.mktemp("explainer"), ModelServer()
     TABLE.to_csv(folder / "rows.csv", index=False)
     # The predictor is still starting, for longer than one call's retries last.
-    predictor.answer = lambda body: Reply(b"", 503) if len(predictor.calls) < 6 else None
+    starting = [Reply({"error": "Model m not found"}, 404), Reply(b"", 503)]
+    starting += [Reply({"error": "Model m is not ready yet."}, 400)] * 4  # as MLServer answers
+    predictor.answer = lambda body: starting.pop(0) if starting else None
     predictor.predict, address = linear, f"127.0.0.1:{predictor.server_port}"
     flags = ["--data", folder / "rows.csv", "--registry", folder / "r", "--remote-hosts", address]
     keys = {"WHYSERVE_API_KEYS": "user-key", "WHYSERVE_ADMIN_KEYS": "admin-key"}

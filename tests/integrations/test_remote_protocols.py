@@ -105,12 +105,13 @@ def test_kserves_objects_of_lists_are_found(lab, model_server, numbers):
     assert_linear(lab, lab.register(None, table, remote=model_server.remote()), table)
 
 
-def test_a_server_that_refuses_null_gets_nan(lab, model_server, numbers):
+@pytest.mark.parametrize("in_data", [np.nan, 0.5])
+def test_a_server_that_refuses_null_gets_nan(lab, model_server, numbers, in_data):
     def answer(body):
         rows = np.array([[cell + 0.0 for cell in row] for row in body["instances"]])
         return Reply({"predictions": np.where(np.isnan(rows), 7, rows).sum(axis=1).tolist()})
 
-    numbers[3, 1], model_server.answer = np.nan, answer
+    numbers[3, 1], model_server.answer = in_data, answer
     model_id = lab.register(None, numbers, remote=model_server.remote())
     assert lab.explain(model_id, [[1, None, 2]])["explanations"][0]["prediction"] == 10
 
@@ -121,7 +122,8 @@ def test_v2_metadata_gives_the_inputs_name_and_type(lab, model_server, numbers):
         (tensor,) = body["inputs"]
         assert (tensor["name"], tensor["datatype"]) == ("dense", "FP32")
 
-    model_server.metadata = {"inputs": [{"name": "dense", "datatype": "FP32", "shape": [-1, 3]}]}
+    dense = {"name": "dense", "datatype": "FP32", "shape": [-1, 3]}
+    model_server.pages["/v2/models/m"] = {"inputs": [dense]}
     table, model_server.answer = pd.DataFrame(numbers, columns=["a", "b", "c"]), answer
     assert_linear(lab, lab.register(None, table, remote=model_server.remote("v2")), table)
 

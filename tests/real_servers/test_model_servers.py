@@ -33,6 +33,16 @@ REQUIREMENTS = {
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", *pinned("scikit-learn", "pandas")],
     "kserve": ["kserve==0.21.0", *pinned("scikit-learn")],
 }
+SLOW_TO_LOAD = """
+import asyncio, os
+from mlserver_sklearn import SKLearnModel
+
+class Slow(SKLearnModel):
+    async def load(self):
+        while not os.path.exists("go"):
+            await asyncio.sleep(0.1)
+        return await super().load()
+"""
 METHODS = {
     "exact_shap": {},
     "kernel_shap": {"max_evaluations": 2000},
@@ -72,6 +82,14 @@ def forest(seed=0):
     return model.fit(table[:, 1:6], table[:, 0]), table[:, 1:6]
 
 
+def mlserver_process(folder, port, ready_path):
+    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
+    settings |= {"metrics_endpoint": None, "parallel_workers": 0}
+    (folder / "settings.json").write_text(json.dumps(settings))
+    ready_url = f"http://127.0.0.1:{port}{ready_path}"
+    return ThirdPartyServer("mlserver", ["mlserver", "start", "."], ready_url, folder)
+
+
 @pytest.fixture(scope="module")
 def mlserver(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("mlserver"), free_port()
@@ -82,11 +100,8 @@ def mlserver(tmp_path_factory):
         settings = {"name": name, "implementation": "mlserver_sklearn.SKLearnModel"}
         settings["parameters"] = {"uri": "./model.joblib"}
         (folder / name / "model-settings.json").write_text(json.dumps(settings))
-    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
-    settings |= {"metrics_endpoint": None, "parallel_workers": 0}
-    (folder / "settings.json").write_text(json.dumps(settings))
     base = f"http://127.0.0.1:{port}/v2/models"
-    with ThirdPartyServer("mlserver", ["mlserver", "start", "."], f"{base}/credit/ready", folder):
+    with mlserver_process(folder, port, "/v2/models/credit/ready"):
         yield SimpleNamespace(models=base, folder=folder)
 
 
@@ -164,6 +179,29 @@ def test_a_model_that_mlserver_reloads_is_not_answered_from_the_cache(lab, mlser
         httpx.post(reload, trust_env=False, timeout=60).raise_for_status()
         reply = server.http.post("/explain", json=body)
     assert (reply.status_code, reply.json()["code"]) == (502, "remote_model_changed")
+
+
+def test_the_explainer_waits_while_mlserver_loads_its_model(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_TO_LOAD)
+    (model, table), port = forest(), free_port()
+    joblib.dump(model, tmp_path / "model.joblib")
+    settings = {"name": "slow", "implementation": "slow.Slow"}
+    settings["parameters"] = {"uri": "./model.joblib"}
+    (tmp_path / "model-settings.json").write_text(json.dumps(settings))
+    np.savetxt(tmp_path / "rows.csv", table, delimiter=",", header="x0,x1,x2,x3,x4", comments="")
+    flags = ["--data", tmp_path / "rows.csv", "--registry", tmp_path / "explainer"]
+    explainer = Explainer("slow", f"127.0.0.1:{port}", *flags, "--predictor_protocol", "v2")
+    is_listening = explainer.is_ready
+
+    def is_ready():
+        if "answered 400" in explainer.log():
+            (tmp_path / "go").touch()
+        return is_listening()
+
+    explainer.is_ready = is_ready
+    with mlserver_process(tmp_path, port, "/v2/health/live"), explainer:
+        (explanation,) = explainer.explain("slow", table[:1].tolist())["explanations"]
+    assert explanation["prediction"] == pytest.approx(model.predict(table[:1])[0])
 
 
 @pytest.mark.parametrize(

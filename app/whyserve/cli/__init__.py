@@ -1,5 +1,6 @@
 """The `whyserve` command. Commands import what they need when they run, so help is instant."""
 
+import os
 import sys
 
 import typer
@@ -24,4 +25,6 @@ app.command("kserve", context_settings=kserve.PASS_ON)(reporting_errors(kserve.e
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if "://" in os.environ.get("WHYSERVE_PORT", ""):
+        del os.environ["WHYSERVE_PORT"]  # Kubernetes puts the address of a Service of our name here
     app(kserve.with_command(sys.argv[1:]), prog_name="whyserve")

@@ -92,15 +92,21 @@ def _register_predictor(folder: Path, model_name: str, data: Path, spec: dict[st
     from whyserve.cli.local import LocalRegistry
     from whyserve.formats.remote.transport import CallFailed
 
+    def is_starting(error: BaseException) -> bool:
+        if not isinstance(error, CallFailed):
+            return False
+        # A server may listen before it has so much as listed its models.
+        return error.status == 404 or (error.passing and not error.about_content)
+
+    def say_why(state: tenacity.RetryCallState) -> None:
+        cause = state.outcome and state.outcome.exception()
+        warn(f"Waiting for the predictor at {spec['remote']['url']}. {cause}")
+
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: (
-                isinstance(error, CallFailed) and error.passing and not error.about_content
-            )
-        ),
+        retry=tenacity.retry_if_exception(is_starting),
         wait=tenacity.wait_fixed(1),
         stop=tenacity.stop_after_delay(PREDICTOR_WAIT_SECONDS),
-        before_sleep=lambda _: warn(f"Waiting for the predictor at {spec['remote']['url']}"),
+        before_sleep=say_why,
         reraise=True,
     )
     register = LocalRegistry(folder).register

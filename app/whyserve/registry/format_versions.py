@@ -20,6 +20,7 @@ _NEEDS_FORMAT_2: list[Callable[[Fields], bool]] = [
     lambda fields: not fields["spec"].keys() <= _FIRST_SPEC,
     lambda fields: any(name.endswith(VARIABLES) for name in fields["files"]),
     lambda fields: "layout" in fields["settings"],
+    lambda fields: "feeds" in fields["settings"].get("dialect", {}),
 ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.schema import Schema
+from whyserve.formats.remote.declared import ANY
 from whyserve.formats.remote.replies import Outputs, read_outputs
 from whyserve.formats.remote.requests import CallStyle, write_body
 from whyserve.formats.remote.transport import Transport
@@ -18,27 +19,30 @@ class Endpoint:
     """Every call that has room ends with the dialect's check row, which does two jobs.
 
     Its score shows which model answered that very call, though replicas may differ during a
-    rollout. And it has no gaps: servers guess a column's type from each call, so in a column of
-    nothing but gaps pandas would hand scikit-learn None, which it scores as a new category.
+    rollout. And it has no missing value: servers guess a column's type from each call, so in a
+    column of nothing else pandas would hand scikit-learn None, which it scores as a new category.
     """
 
     transport: Transport
     schema: Schema
     dialect: CallStyle
+    batch_size: int
 
     def outputs(self, rows: Floats) -> tuple[Outputs, Outputs]:
         """What the server says of the rows, and of the check row in each call.
 
         Equal rows are sent once. Nothing is kept afterwards, so a changed model shows at once.
         """
-        spec, rows = self.transport.spec, np.ascontiguousarray(rows)
+        rows = np.ascontiguousarray(rows)
         keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        size = max(1, spec.batch_size - 1)
-        check = np.array([self.dialect.check_row])[: spec.batch_size - size]
+        size = max(1, self.batch_size - 1)
         batches = [firsts[start : start + size] for start in range(0, len(firsts), size)]
-        is_check = np.concatenate([np.arange(len(b) + len(check)) >= len(b) for b in batches])
-        parts = self._call_side_by_side([np.vstack([rows[batch], check]) for batch in batches])
+        calls = [self._with_check_rows(rows[batch]) for batch in batches]
+        is_check = np.concatenate(
+            [np.arange(len(call)) >= len(batch) for call, batch in zip(calls, batches, strict=True)]
+        )
+        parts = self._call_side_by_side(calls)
         widths = [{name: values.shape[1] for name, values in part.items()} for part in parts]
         if any(width != widths[0] for width in widths):
             raise Unusable("the wrong shape: it changed from one call to the next")
@@ -48,11 +52,18 @@ class Endpoint:
             {name: values[is_check] for name, values in joined.items()},
         )
 
+    def _with_check_rows(self, rows: Floats) -> Floats:
+        """They also fill a call up, for inputs that take a fixed number of rows."""
+        room, feeds = self.batch_size - len(rows), self.dialect.feeds
+        count = room if feeds and feeds[0]["rows"] != ANY else min(1, room)
+        return np.vstack([rows, *[self.dialect.check_row] * count])
+
     def _call_side_by_side(self, batches: list[Floats]) -> list[Outputs]:
         spec = self.transport.spec
 
         def call(body: bytes, rows: Floats) -> Outputs:
-            return read_outputs(spec.protocol, self.transport.post(body), len(rows))
+            reply = self.transport.post(body)
+            return read_outputs(spec.protocol, reply, len(rows), self.batch_size == 1)
 
         # Written in this thread, which alone knows the request's unseen texts.
         bodies = [write_body(spec, self.dialect, self.schema, rows) for rows in batches]

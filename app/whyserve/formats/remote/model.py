@@ -14,9 +14,11 @@ from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
-from whyserve.formats.remote.discovery import discover, has_names
+from whyserve.formats.remote.discovery import discover
 from whyserve.formats.remote.endpoint import Endpoint, gather_scores
+from whyserve.formats.remote.feeds import by_position, named_inputs
 from whyserve.formats.remote.requests import CallStyle
+from whyserve.formats.remote.styles import has_names
 from whyserve.formats.remote.transport import Transport
 from whyserve.formats.scores import Labels, ScoreMeaning, Unusable, infer_scale
 
@@ -34,8 +36,8 @@ class RemoteModel(Model):
         self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
-        transport = Transport(RemoteSpec(**settings["remote"]))
-        self._endpoint = Endpoint(transport, schema, CallStyle(**settings["dialect"]))
+        remote, dialect = RemoteSpec(**settings["remote"]), CallStyle.restored(settings)
+        self._endpoint = Endpoint(Transport(remote), schema, dialect, remote.batch_size)
         self._names: list[str] = settings["names"]
         self._width: int = settings["width"]
         self._check_scores = np.reshape(settings["check_scores"], (-1, self._width))
@@ -67,16 +69,13 @@ def survey(
     transport = Transport(remote)
     with _blaming_server(transport):
         found = discover(transport, schema, sample, spec)
-    if found.dialect.layout == "arrays" and not remote.layout and has_names(schema):
-        warnings.warn(
-            f"{transport.who} takes rows without column names, so the columns of data must be in "
-            'the model\'s own order. Set "layout": "arrays" in the remote spec to confirm that.',
-            stacklevel=2,
-        )
+    dialect = found.endpoint.dialect
+    if dialect.layout == "arrays" and not remote.layout:
+        _warn_of_order(transport, schema, dialect, spec)
     names = found.names if len(found.names) > 1 else None
     settings = {
-        "remote": remote.model_dump(),
-        "dialect": asdict(found.dialect),
+        "remote": remote.model_dump() | {"batch_size": found.endpoint.batch_size},
+        **dialect.stored(),
         "names": found.names,
         "width": found.scores.shape[1],
         "check_scores": found.check_scores.tolist(),
@@ -84,6 +83,19 @@ def survey(
         "scale": asdict(infer_scale(found.scores, spec, names)),
     }
     return settings, found.scores
+
+
+def _warn_of_order(transport: Transport, schema: Schema, dialect: CallStyle, spec: Spec) -> None:
+    guessed = by_position(dialect.feeds or [], named_inputs(spec), schema)
+    if len(guessed) <= 1 and not has_names(schema):
+        return
+    shares = ", then ".join(f"{len(feed['positions'])} for {feed['name']}" for feed in guessed)
+    warnings.warn(
+        f"{transport.who} takes rows without column names, so the columns of data must be in "
+        f"the model's own order{f': {shares}' if shares else ''}. "
+        'Set "layout": "arrays" in the remote spec to confirm that.',
+        stacklevel=3,
+    )
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from whyserve.formats.scores import Unusable
 Outputs = dict[str, np.ndarray]
 
 
-def read_outputs(protocol: str, reply: Any, row_count: int) -> Outputs:
+def read_outputs(protocol: str, reply: Any, row_count: int, one_a_call: bool) -> Outputs:
     try:
         outputs = _tensors(reply) if protocol == "v2" else _predictions(reply)
     except (KeyError, TypeError, ValueError, OverflowError):
@@ -19,7 +19,8 @@ def read_outputs(protocol: str, reply: Any, row_count: int) -> Outputs:
     if not outputs:
         raise Unusable("no outputs")
     for values in outputs.values():
-        if values.shape[:1] != (row_count,) or not values.size:
+        # A model that takes one row a call need not have an axis for rows.
+        if (values.shape[:1] != (row_count,) and not one_a_call) or not values.size:
             raise Unusable(f"the wrong shape: {list(values.shape)} for {row_count} rows")
     return {name: values.reshape(row_count, -1) for name, values in outputs.items()}
 

@@ -1,7 +1,7 @@
 """Write canonical rows as the body of a predict call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column
 from whyserve.core.remote import Gaps, Layout, RemoteSpec
 from whyserve.core.schema import Schema
+from whyserve.formats.remote.datatypes import typed
+from whyserve.formats.remote.feeds import Feed
 
 Body = dict[str, Any]
 
@@ -25,9 +27,22 @@ class CallStyle:
     gaps: Gaps
     input_name: str
     output_name: str | None  # the v2 output to ask for
-    datatypes: dict[str, str]  # of v2 inputs, by name
+    datatypes: dict[str, str]  # of inputs, by name
     flat: list[str]  # v2 inputs of shape [rows], not [rows, 1]
-    check_row: list[float]  # canonical, with no gaps
+    check_row: list[float]  # canonical, with no missing value
+    feeds: list[Feed] | None = None  # the declared inputs, where no layout writes those
+    strict: bool = False  # whether the server takes only the types that it declared
+
+    def stored(self) -> dict[str, Any]:
+        """A reader of format 1 takes no other key in `dialect`, and can do without `strict`."""
+        fields = asdict(self)
+        if not self.feeds:
+            del fields["feeds"]
+        return {"dialect": fields} | ({"strict": True} if fields.pop("strict") else {})
+
+    @classmethod
+    def restored(cls, settings: dict[str, Any]) -> "CallStyle":
+        return cls(**settings["dialect"], strict=settings.get("strict", False))
 
 
 def write_body(spec: RemoteSpec, dialect: CallStyle, schema: Schema, rows: Floats) -> bytes:
@@ -48,12 +63,32 @@ def _cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
     return cells
 
 
-def _v1(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndarray) -> Body:
+def _tensors(dialect: CallStyle, schema: Schema, cells: np.ndarray) -> dict[str, np.ndarray]:
+    if dialect.feeds:
+        return {
+            feed["name"]: cells[:, feed["positions"]].reshape(
+                [len(cells), *feed["shape"]] if feed["rows"] else feed["shape"]
+            )
+            for feed in dialect.feeds
+        }
     if dialect.layout == "arrays":
-        instances = _stacked(schema, cells).tolist()
+        return {dialect.input_name: _stacked(schema, cells)}
+    columns = cells.T[:, :, None] if dialect.layout == "lists" else cells.T
+    return dict(zip(schema.names, columns, strict=True))
+
+
+def _v1(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndarray) -> Body:
+    tensors = {}
+    for name, tensor in _tensors(dialect, schema, cells).items():
+        if datatype := dialect.datatypes.get(name):
+            _, data = typed(name, datatype, tensor.ravel().tolist(), dialect.strict)
+            tensor = np.array(data, dtype=object).reshape(tensor.shape)
+        tensors[name] = tensor.tolist()
+    if dialect.layout == "arrays" and len(tensors) == 1:
+        (instances,) = tensors.values()
     else:
-        rows = cells[:, :, None] if dialect.layout == "lists" else cells
-        instances = [dict(zip(schema.names, row, strict=True)) for row in rows.tolist()]
+        rows = zip(*tensors.values(), strict=True)
+        instances = [dict(zip(tensors, row, strict=True)) for row in rows]
     return {**spec.parameters, "instances": instances}
 
 
@@ -66,7 +101,10 @@ def _mlflow(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndar
 
 def _v2(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndarray) -> Body:
     parameters = dict(spec.parameters)
-    if dialect.layout == "arrays":
+    if dialect.feeds:
+        tensors = _tensors(dialect, schema, cells).items()
+        inputs = [_tensor(dialect, name, "FP64", tensor) for name, tensor in tensors]
+    elif dialect.layout == "arrays":
         datatype = "BYTES" if any(map(_is_written_as_text, schema.columns)) else "FP64"
         inputs = [_tensor(dialect, dialect.input_name, datatype, _stacked(schema, cells))]
     else:
@@ -84,20 +122,12 @@ def _v2(spec: RemoteSpec, dialect: CallStyle, schema: Schema, cells: np.ndarray)
 
 
 def _tensor(dialect: CallStyle, name: str, datatype: str, cells: np.ndarray) -> Body:
-    datatype, data = dialect.datatypes.get(name, datatype), cells.ravel().tolist()
+    declared = dialect.datatypes.get(name, datatype)
+    datatype, data = typed(name, declared, cells.ravel().tolist(), dialect.strict)
     shape = cells.shape[:1] if name in dialect.flat else cells.shape
-    if datatype == "BYTES":
-        text = {"parameters": {"content_type": "str"}} if cells.shape[1:] == (1,) else {}
-        return {"name": name, "shape": shape, "datatype": datatype, "data": data, **text}
-    if not datatype.startswith("FP") and not all(map(_is_whole, data)):
-        datatype = "FP64"  # a server would cut a fraction short, or make up a value for a gap
-    cast = bool if datatype == "BOOL" else float if datatype.startswith("FP") else int
-    data = [cast(cell) if isinstance(cell, int | float) else cell for cell in data]
-    return {"name": name, "shape": shape, "datatype": datatype, "data": data}
-
-
-def _is_whole(cell: Any) -> bool:
-    return isinstance(cell, int | float) and cell % 1 == 0
+    is_text = datatype == "BYTES" and cells.shape[1:] in [(), (1,)]
+    text = {"parameters": {"content_type": "str"}} if is_text else {}
+    return {"name": name, "shape": shape, "datatype": datatype, "data": data, **text}
 
 
 def _datatype(column: Column) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import ssl
 import time
 import weakref
@@ -22,6 +23,8 @@ QUOTED_CHARACTERS = 400
 
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 _CONTENT_STATUSES = {400, 415, 422, 500}  # servers also answer 500 to rows that they can't read
+# MLServer and Triton say so with 400 or 404, while a model is still loading.
+_LOADING = re.compile(r"is not ready|not at ready state|no available versions")
 _HINTS = {
     401: "Check token_env in the remote spec, and the token in that variable.",
     403: "Check token_env in the remote spec, and the token in that variable.",
@@ -34,6 +37,7 @@ _backoff = tenacity.wait_exponential(multiplier=0.1, max=5) + tenacity.wait_rand
 
 
 class CallFailed(RemoteModelError):
+    status: int | None = None
     passing = False  # the same call may work later
     about_content = False  # the rows may work if they are written another way
 
@@ -54,20 +58,30 @@ class Transport:
         weakref.finalize(self, self._client.close)
 
     def post(self, content: bytes) -> Any:
+        return self._retried("POST", self.spec.url, content)
+
+    def get_beside(self, ending: str, route: str) -> Any:
+        """Another route of the same model, if the predict URL has the protocol's own ending."""
+        address, mark, query = self.spec.url.partition("?")
+        if not address.endswith(ending):
+            return {}
+        return self._retried("GET", address.removesuffix(ending) + route + mark + query)
+
+    def _retried(self, method: str, url: str, content: bytes | None = None) -> Any:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._is_worth_retrying),
             wait=_pause,
             stop=tenacity.stop_after_attempt(self.spec.retries + 1),
             reraise=True,
         )
-        return retrying(self.call, "POST", self.spec.url, content)
+        return retrying(self._call, method, url, content)
 
     def _is_worth_retrying(self, error: BaseException) -> bool:
         if not isinstance(error, CallFailed):
             return False
         return error.passing and (error.retry_after or 0) <= self.spec.timeout_s
 
-    def call(self, method: str, url: str, content: bytes | None = None) -> Any:
+    def _call(self, method: str, url: str, content: bytes | None = None) -> Any:
         """The parsed reply of a single try."""
         deadline = time.monotonic() + self.spec.timeout_s
         token = self._token()
@@ -119,12 +133,15 @@ class Transport:
                 "Register the final URL."
             )
         said = _shortened(self.without_token(_error_text(reply)))
+        is_loading = bool(_LOADING.search(said))
+        hint = "" if is_loading else _HINTS.get(413 if "batch-size" in said else status, "")
         failure = CallFailed(
-            f"{self.who} answered {status}: {said!r}. {_HINTS.get(status, '')}".strip(),
+            f"{self.who} answered {status}: {said!r}. {hint}".strip(),
             retry_after=_retry_after(response.headers.get("Retry-After", "")),
         )
-        failure.passing = status in _PASSING_STATUSES
-        failure.about_content = status in _CONTENT_STATUSES
+        failure.status = status
+        failure.passing = is_loading or status in _PASSING_STATUSES
+        failure.about_content = not is_loading and status in _CONTENT_STATUSES
         return failure
 
 
