@@ -11,17 +11,18 @@ from tests.support.servers import Redis, Server, Worker, wait_until
 class Site(ExitStack):
     """With no `celery_workers`, jobs run on the server's own processes."""
 
-    def __init__(self, folder, celery_workers):
+    def __init__(self, folder, celery_workers, redis_flags=()):
         super().__init__()
-        self._folder, self._celery_workers = folder, celery_workers
+        self._folder, self._celery_workers, self._redis_flags = folder, celery_workers, redis_flags
 
     def __enter__(self):
         registry, flags, self.workers = self._folder / "registry", [], []
         if self._celery_workers:
-            url = self.enter_context(Redis(self._folder)).url
-            flags = ["--redis-url", url]
+            self.redis = self.enter_context(Redis(self._folder, *self._redis_flags))
+            flags = ["--redis-url", self.redis.url]
             for _ in range(self._celery_workers):
-                self.workers.append(self.enter_context(Worker(registry, url)))
+                self.worker = self.enter_context(Worker(registry, self.redis.url))
+                self.workers.append(self.worker)
         self.server = self.enter_context(Server(registry, *flags))
         return self
 

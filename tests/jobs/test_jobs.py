@@ -1,4 +1,4 @@
-"""One suite for both engines."""
+"""One suite for both engines. Here it runs on the local one, and in tests/real_servers on both."""
 
 import io
 import json

@@ -96,6 +96,39 @@ def test_a_worker_that_is_killed_leaves_no_process_behind(site):
         wait_until(lambda: all(map(is_gone, family)), 15)
 
 
+def test_a_killed_worker(site):
+    midway = Midway(site)
+    site.worker.kill()
+    site.worker.start()
+    midway.assert_finishes()
+
+
+@pytest.mark.parametrize("frozen", ["busy", "idle"])
+def test_a_frozen_worker(site, frozen):
+    first = site.worker
+    if frozen == "idle":  # Redis hands it a message that it never reads
+        first.signal_all(signal.SIGSTOP)
+        job = site.start(rows := actor_rows(100))
+    else:
+        midway = Midway(site)
+        first.signal_all(signal.SIGSTOP)
+        job, rows = midway.job, midway.rows
+        site.stage.release()
+    site.worker = site.add_worker()
+    result = site.result(job)
+    assert_explains_actor(result["explanations"], rows)
+    first.signal_all(signal.SIGCONT)
+    assert first.terminate() == 0
+    assert site.result(job) == result
+
+
+def test_any_replica_answers_for_any_job(site):
+    midway, replica = Midway(site), site.add_server()
+    site.server.kill()
+    site.server, site.http = replica, replica.http
+    midway.assert_finishes()
+
+
 def test_a_worker_that_stops_consuming_heals_itself(site):
     site.worker.kill()
     site.worker.command[: len(WHYSERVE)] = [sys.executable, "-c", DEAFENED_WORKER]

@@ -22,6 +22,10 @@ def _server(site):
     return site.server.family()[:1]
 
 
+def _servers_children(site):
+    return wait_until(site.server.children)
+
+
 def _consumer(site):
     """The worker's first process, which takes the messages."""
     return site.worker.family()[:1]
@@ -120,6 +124,8 @@ FAULTS = {
     "server restarted": partial(_stopped, "server", signal.SIGTERM),
     "server paused": partial(_paused, _server),
     "server's disk full": lambda site: disk_full(_server(site)),
+    "server's child killed": partial(_killed, _servers_children),
+    "server's child paused": partial(_paused, _servers_children),
     "child killed": partial(_killed, _children),
     "child paused": partial(_paused, _children),
     "child's disk full": lambda site: disk_full(_children(site)),
