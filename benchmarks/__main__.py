@@ -9,6 +9,7 @@ from benchmarks.harness import TABLE_HEAD
 ALL = (
     "trees",
     "serving",
+    "mixed_load",
     "kernel_shap",
     "lime",
     "permutation",

@@ -58,6 +58,11 @@ class Subject:
     def new_rows(self):
         return iter(self._requests)
 
+    def uncached_rows(self):
+        """Without end, so the cache is told not to answer."""
+        fresh = b"\r\nCache-Control: no-cache\r\n"
+        return itertools.cycle([sent.replace(b"\r\n", fresh, 1) for sent in self._requests])
+
     def one_row(self):
         return itertools.repeat(self._requests[0])
 
@@ -110,19 +115,23 @@ def _cached(name, ours, peer, subject, allowed):
     return Measurement(work, "ms", mine, {"empty FastAPI route": floor}, 1 / allowed, note)
 
 
-def run():
+def hotel_trees(folder, trees=300, depth=6):
     features, price = data.hotel_rates()
     table = data.as_numbers(features)
-    boosted = xgboost.XGBRegressor(n_estimators=300, max_depth=6, n_jobs=1).fit(table, price)
+    boosted = xgboost.XGBRegressor(n_estimators=trees, max_depth=depth, n_jobs=1).fit(table, price)
+    return Subject(folder, f"trees-{trees}-{depth}", boosted, table, "historical_adr")
+
+
+def run():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        trees = Subject(folder, "trees", boosted, table, "historical_adr")
+        trees = hotel_trees(folder)
         pipeline, applicants = data.credit_pipeline(), data.credit()[0]
         credit = Subject(folder, "credit", pipeline, applicants.astype({"Price": float}), "Price")
         with Peer(folder) as peer:
             start = time.perf_counter()
             with Server(folder / "registry", workers=PROCESSES) as ours:
-                ours.explain("trees", trees.rows[-2:-1])
+                ours.explain(trees.model_id, trees.rows[-2:-1])
                 yield Measurement(
                     "from start to the first answer", "s", time.perf_counter() - start
                 )

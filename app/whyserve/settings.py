@@ -53,6 +53,7 @@ class Settings(WorkerSettings):
     api_keys: CommaSeparated = Field([], repr=False)
     admin_keys: CommaSeparated = Field([], repr=False)
     allowed_hosts: CommaSeparated = []
+    private_cache: bool = False
     trust_uploads: bool = False
     remote_hosts: CommaSeparated = []
 

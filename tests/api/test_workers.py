@@ -110,6 +110,19 @@ def test_a_full_queue_refuses_new_work_but_not_probes_or_cached_rows(server, sta
         assert server.explain("actor", known)["explanations"][0]["cached"]
 
 
+def test_a_wait_in_the_queue_is_reported_as_one(server, stage):
+    waits = server.metric("whyserve_queue_seconds_sum")
+    with requests_under_way(server) as send:
+        hold_both_workers(server, send)
+        reply = post(server, actor_rows(1), timeout_s=0.2)
+    problem(reply, 504, "timeout")
+    assert "waiting in the queue" in reply.json()["detail"]
+    assert "The work took" not in reply.json()["detail"]
+    assert float(reply.headers["server-timing"].removeprefix("queue;dur=")) > 100
+    wait_until(lambda: server.metric("whyserve_queue_seconds_sum") > waits + 0.1)
+    wait_until(lambda: any(line.get("queue_ms", 0) > 100 for line in server.log_lines()))
+
+
 def test_a_large_batch_uses_every_worker(server, stage):
     with requests_under_way(server) as send:
         send(actor_rows(20, dict.fromkeys(range(20), WAIT)))

@@ -24,19 +24,27 @@ _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
 class Caller:
     owner: str  # a hash of the key, to store with jobs; empty when there are no keys
     is_admin: bool
+    private_cache: bool = False
 
 
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._callers = {
-            _hashed(key.encode()): Caller(_hashed(key.encode()), key in settings.admin_keys)
+            _hashed(key.encode()): Caller(
+                _hashed(key.encode()), key in settings.admin_keys, settings.private_cache
+            )
             for key in (*settings.api_keys, *settings.admin_keys)
         }
         self._anyone = Caller("", is_admin=True)
         self._rate = limits.parse(settings.rate_limit) if settings.rate_limit else None
         self._limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
         self._serves_host = lru_cache(64)(self._is_own_host)
+        if settings.private_cache and not self._callers:
+            raise InvalidInput(
+                "--private-cache keeps each key's cache apart, and there are no keys. "
+                "Set WHYSERVE_API_KEYS."
+            )
         if not (self._callers or settings.no_auth or is_loopback(settings.host)):
             raise InvalidInput(
                 f"Refusing to listen on {settings.host} without keys. Set WHYSERVE_API_KEYS and "

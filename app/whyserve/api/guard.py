@@ -14,13 +14,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whyserve.api.access import Access
 from whyserve.api.replies import problem_response
-from whyserve.core.errors import WhyserveError
+from whyserve.backends.tickets import Ticket, issue_ticket
+from whyserve.core.errors import TimedOut, WhyserveError
 from whyserve.telemetry import metrics
 
 PUBLIC = re.compile(r"/(|healthz|readyz|metrics|docs|openapi\.json|static(-offline-docs)?/.*)")
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _CLIENT_GONE = 499
+_NOTABLE_WAIT_SECONDS = 0.001
+_NO_TICKET = Ticket()
 
 
 class Guard:
@@ -39,42 +42,52 @@ class Guard:
         if not _REQUEST_ID.fullmatch(request_id):
             request_id = os.urandom(8).hex().encode()
         structlog.contextvars.bind_contextvars(request_id=request_id.decode())
-        status = None
+        status, ticket = None, _NO_TICKET
 
         async def send_marked(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
                 marks = [(b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")]
+                if (waited := ticket.waited) >= _NOTABLE_WAIT_SECONDS:
+                    marks.append((b"server-timing", b"queue;dur=%.1f" % (waited * 1000)))
                 message["headers"] = [*message["headers"], *marks]
             await send(message)
 
         try:
-            self._admit(scope, headers)
+            ticket = self._admit(scope, headers)
             await self._app(scope, receive, send_marked)
         except ClientDisconnect:
             status = _CLIENT_GONE
         except Exception as error:
             if status is not None:
                 raise  # the server cuts the connection, so half a file never looks whole
+            if isinstance(error, TimedOut):
+                error = _with_wait(error, ticket.waited, time.perf_counter() - start)
             await problem_response(_as_own(error))(scope, receive, send_marked)
         finally:
-            self._record(scope, status or _CLIENT_GONE, time.perf_counter() - start)
+            self._record(scope, status or _CLIENT_GONE, time.perf_counter() - start, ticket.waited)
         return None
 
-    def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+    def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> Ticket:
         origin = headers.get(b"origin")
         self._access.check_site(
             headers.get(b"host", b"").decode("latin-1"),
             None if origin is None else origin.decode("latin-1"),
         )
-        if not PUBLIC.fullmatch(scope["path"]):
-            scope["caller"] = self._access.identify(headers.get(b"authorization", b""))
+        if PUBLIC.fullmatch(scope["path"]):
+            return _NO_TICKET
+        caller = scope["caller"] = self._access.identify(headers.get(b"authorization", b""))
+        return issue_ticket(caller.owner, caller.private_cache)
 
-    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+    def _record(self, scope: Scope, status: int, seconds: float, waited: float) -> None:
         # The route's template, since a path or a query may hold anything.
         route = getattr(scope.get("route"), "path", "other")
         metrics.labelled(metrics.REQUESTS, route, str(status)).inc()
+        wait = {}
+        if waited >= _NOTABLE_WAIT_SECONDS:
+            metrics.QUEUE_WAIT.observe(waited)
+            wait["queue_ms"] = round(waited * 1000, 2)
         with suppress(OSError):  # a log on a full disk must not fail requests
             self._log.info(
                 "request",
@@ -82,7 +95,19 @@ class Guard:
                 route=route,
                 status=status,
                 ms=round(seconds * 1000, 2),
+                **wait,
             )
+
+
+def _with_wait(error: TimedOut, waited: float, seconds: float) -> TimedOut:
+    """A time limit also runs in the queue, which is no fault of the request's own work."""
+    wait = f"{waited:.3g} s of its {seconds:.3g} s waiting in the queue for a worker"
+    if waited >= seconds / 2:
+        return TimedOut(
+            f"The server is busy: this request spent {wait}, and ran out of time. "
+            "Try again later, raise timeout_s, or give the server more --workers."
+        )
+    return TimedOut(f"{error.detail} It spent {wait}.") if waited >= seconds / 10 else error
 
 
 def _as_own(error: Exception) -> WhyserveError:

@@ -1,36 +1,42 @@
-"""Run calls in child processes, so that a crash or a timeout fails one request."""
+"""Run calls in child processes, so that a crash or a hang fails one request."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Callable, Coroutine, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
-from whyserve.backends.process import NotStarted, WorkerProcess
+from whyserve.backends.calls import Call, flow_of
+from whyserve.backends.dispatcher import Dispatcher
+from whyserve.backends.process import Displaced, NotStarted, WorkerProcess
+from whyserve.backends.tickets import Ticket, current_ticket, expected_seconds
 from whyserve.core.errors import Unavailable, WhyserveError
+from whyserve.core.pacing import run_uninterrupted
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# An abandoned call that ends this soon is cheaper to wait for than a new process.
-_GRACE_SECONDS = 0.3
 _WARM_UP_SECONDS = 120
 _RESPAWN_SECONDS = 0.5
 
 
 class Workers(Protocol):
+    """Calls are scheduled by the ticket and the expected time in their context: see `tickets`."""
+
     size: int
 
     def has_room(self, max_waiting: float) -> bool:
-        """Whether one more call would leave at most so many waiting for a worker."""
+        """Whether a queue of at most so many calls takes one more of this caller's."""
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Call a module-level function in a worker. Cancelling this stops the work."""
+        """Call a module-level function in a worker. Cancelling this stops the work.
+
+        It is called again if other work takes its process down, so that must do no harm.
+        """
 
 
 class InlineWorkers:
@@ -47,7 +53,7 @@ class InlineWorkers:
 
 
 class ProcessPool:
-    """First come, first served. Idle workers run the warm-ups that they haven't yet."""
+    """Keeps its processes alive. Idle ones run the warm-ups that they haven't yet."""
 
     def __init__(self, size: int, niceness: int = 0) -> None:
         self.size = size
@@ -55,9 +61,8 @@ class ProcessPool:
         self.on_error: Callable[[WhyserveError, Hashable | None], None] = lambda error, key: None
         self.deaths = 0
         self._niceness = niceness
-        self._workers: set[WorkerProcess] = set()
-        self._idle: list[WorkerProcess] = []
-        self._queue: deque[asyncio.Future[WorkerProcess]] = deque()
+        self._dispatcher = Dispatcher()
+        self._workers = self._dispatcher.workers
         self._warm_ups: Mapping[Hashable, Callable[[], None]] = {}
         self._harmful_warm_ups: set[Hashable] = set()
         self._warming: set[WorkerProcess] = set()
@@ -66,14 +71,15 @@ class ProcessPool:
 
     @property
     def waiting(self) -> int:
-        return len(self._queue)
+        return len(self._dispatcher.queue)
 
     @property
     def live(self) -> int:
         return len(self._workers)
 
     def has_room(self, max_waiting: float) -> bool:
-        return bool(self._idle) or self.waiting < max_waiting
+        flow = flow_of(current_ticket(), expected_seconds())
+        return self._dispatcher.has_room(flow, max_waiting)
 
     def start(self) -> None:
         if not self._started:
@@ -84,7 +90,7 @@ class ProcessPool:
     def keep_warm(self, warm_ups: Mapping[Hashable, Callable[[], None]]) -> None:
         """Have every worker, present and future, run each of these calls once."""
         self._warm_ups = warm_ups
-        self._dispatch()
+        self._start_warm_ups()
 
     async def warmed(self) -> None:
         while self.live < self.size or self._warming:
@@ -92,9 +98,16 @@ class ProcessPool:
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
         self.start()
-        for _ in range(self.size + 1):
-            with suppress(NotStarted):
-                return await self._call(await self._acquire(), partial(function, *arguments))
+        false_starts = 0
+        while false_starts <= self.size:
+            call = Call(partial(function, *arguments), current_ticket(), expected_seconds())
+            try:
+                return cast(T, await self._dispatcher.outcome(call))
+            except (NotStarted, Displaced) as error:
+                false_starts += isinstance(error, NotStarted)
+            except WhyserveError as error:
+                self.on_error(error, None)
+                raise
         raise Unavailable("Workers die as they start; see the log.", code="worker_crashed")
 
     async def close(self) -> None:
@@ -106,84 +119,56 @@ class ProcessPool:
         while self._workers:
             await asyncio.sleep(0.005)
 
-    async def _acquire(self) -> WorkerProcess:
-        if self._idle:
-            return self._idle.pop()
-        turn: asyncio.Future[WorkerProcess] = asyncio.get_running_loop().create_future()
-        self._queue.append(turn)
-        try:
-            return await turn
-        except asyncio.CancelledError:
-            if not turn.cancelled():
-                self._release(turn.result())
-            elif turn in self._queue:
-                self._queue.remove(turn)
-            raise
-
-    async def _call(self, worker: WorkerProcess, call: Callable[[], T], key: Hashable = None) -> T:
-        if not worker.alive:
-            raise NotStarted
-        reply = worker.send(call)
-        try:
-            return await reply
-        except WhyserveError as error:
-            self.on_error(error, key)
-            raise
-        except asyncio.CancelledError:
-            loop = asyncio.get_running_loop()
-            loop.call_later(
-                _GRACE_SECONDS, lambda: worker.kill() if worker.reply is reply else None
-            )
-            raise
-
-    def _release(self, worker: WorkerProcess) -> None:
-        self._warming.discard(worker)
-        if worker.alive:
-            self._idle.append(worker)
-            self._dispatch()
-        elif worker in self._workers:
+    def _on_free(self, worker: WorkerProcess, call: Call | None) -> None:
+        if call:
+            self._dispatcher.charge(worker, call)
+        if not worker.alive and worker in self._workers:
             self._workers.remove(worker)
             self.deaths += 1
-            if worker in self._idle:
-                self._idle.remove(worker)
             if not self._closed:
                 self._in_background(self._spawn())
+        self._dispatcher.dispatch()
+        self._start_warm_ups()
 
-    def _dispatch(self) -> None:
-        while self._idle and self._queue:
-            if not (turn := self._queue.popleft()).done():
-                turn.set_result(self._idle.pop())
-        for worker in list(self._idle):
+    def _start_warm_ups(self) -> None:
+        for worker in self._workers:
+            if worker.running or worker in self._warming or self._closed:
+                continue
             pending = self._warm_ups.keys() - worker.warmed - self._harmful_warm_ups
             # With one new model to load they take turns, so that the others stay free.
             if len(pending) > 1 or (pending and not self._warming):
                 key = pending.pop()
-                self._idle.remove(worker)
                 self._warming.add(worker)
-                worker.warmed.add(key)
                 self._in_background(self._warm(worker, key, self._warm_ups[key]))
 
     async def _warm(self, worker: WorkerProcess, key: Hashable, call: Callable[[], None]) -> None:
+        # In one piece, or a quick call would come in between and find the worker half ready.
+        whole = Call(partial(run_uninterrupted, call), Ticket("warm-up"), _WARM_UP_SECONDS)
         try:
-            async with asyncio.timeout(_WARM_UP_SECONDS):
-                await self._call(worker, call, key)
-        except NotStarted:
-            pass
+            with suppress(NotStarted, Displaced):
+                async with asyncio.timeout(_WARM_UP_SECONDS):
+                    if worker.alive:
+                        await self._dispatcher.outcome(whole, worker)
+                        worker.warmed.add(key)
         except (WhyserveError, TimeoutError) as error:
             self._harmful_warm_ups.add(key)
+            if isinstance(error, WhyserveError):
+                self.on_error(error, key)
             log.warning("Could not prepare %s: %s", key, getattr(error, "code", "timeout"))
+        self._warming.discard(worker)
+        self._start_warm_ups()
 
     async def _spawn(self) -> None:
         while True:
             try:
-                worker = WorkerProcess(self._release, self._niceness)
+                worker = WorkerProcess(self._on_free, self._niceness)
                 break
             except OSError as error:
                 log.error("Could not start a worker: %s", error)
                 await asyncio.sleep(_RESPAWN_SECONDS)
         await asyncio.get_running_loop().create_unix_connection(lambda: worker, sock=worker.socket)
-        self._workers.add(worker)
-        self._release(worker)
+        self._workers.append(worker)
+        self._on_free(worker, None)
 
     def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -8,27 +8,38 @@ import pickle
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from whyserve.backends.child import LENGTH, frame
+from whyserve.backends import wire
+from whyserve.backends.calls import Call
 from whyserve.core.errors import Unavailable
 
 # One thread each, so that processes don't fight over cores.
 _THREAD_CAPS = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
+# How long an abandoned call may go without a checkpoint. A new process would first have to load.
+_STUCK_SECONDS = 2
+_STUCK_LOADING_SECONDS = 60
 
 
 class NotStarted(Exception):
     """The process was dead before it read the call, so another may safely take it."""
 
 
+class Displaced(Exception):
+    """Another call killed or blocked the process where this one was paused. It starts again."""
+
+
 class WorkerProcess(asyncio.Protocol):
     """A fresh interpreter, never a fork: forking after threaded use hangs model libraries."""
 
-    def __init__(self, on_reply: Callable[[WorkerProcess], None], niceness: int) -> None:
-        self._on_reply = on_reply  # also called when the process dies
+    def __init__(
+        self, on_free: Callable[[WorkerProcess, Call | None], None], niceness: int
+    ) -> None:
+        self._on_free = on_free  # when its call ends or pauses, and when the process dies
         self.socket, theirs = socket.socketpair()
         command = [sys.executable, "-P", "-m", "whyserve.backends.child"]
         with theirs:
@@ -41,14 +52,40 @@ class WorkerProcess(asyncio.Protocol):
             )
         self.alive = True
         self.warmed: set[Hashable] = set()
-        self.reply: asyncio.Future[Any] | None = None
+        self.running: Call | None = None
+        self.held: list[Call] = []  # paused here, or bound to start here
+        self.charged_until = 0.0
+        self._asked: int | None = None
+        self._asked_at = 0.0
+        self._loading = False
         self._received = bytearray()
 
-    def send(self, call: Callable[[], Any]) -> asyncio.Future[Any]:
-        message = frame(call)
-        self.reply = asyncio.get_running_loop().create_future()
+    def run(self, call: Call) -> None:
+        """Start the call, or go on with it. One that is paused and abandoned only unwinds."""
+        if call.started:
+            message = wire.frame(wire.DROP if call.abandoned else wire.RESUME, call.number)
+        else:
+            message = wire.frame(wire.START, call.number, call.function)
         self._transport.write(message)
-        return self.reply
+        if call in self.held:
+            self.held.remove(call)
+        self.running, call.started, self.charged_until = call, True, time.monotonic()
+        call.ticket.count(running=1)
+
+    def ask_to_pause(self) -> None:
+        if self._asked is None:
+            self._ask(wire.PAUSE)
+
+    def stop(self) -> None:
+        """End the call at its next checkpoint. Asked again, kill a process that reaches none."""
+        if self._asked != wire.STOP:
+            self._ask(wire.STOP)
+        elif self.deaf_for() > (_STUCK_LOADING_SECONDS if self._loading else _STUCK_SECONDS):
+            self.kill()
+
+    def deaf_for(self) -> float:
+        """Seconds since it was asked to pause or stop."""
+        return 0.0 if self._asked is None else time.monotonic() - self._asked_at
 
     def kill(self) -> None:
         """Only SIGKILL ends a call that is stuck in native code."""
@@ -59,10 +96,19 @@ class WorkerProcess(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._received += data
-        size = len(self._received) - LENGTH.size
-        if size >= 0 and size >= LENGTH.unpack_from(self._received)[0]:
-            received, self._received = self._received, bytearray()
-            self._finish(*pickle.loads(memoryview(received)[LENGTH.size :]))
+        while len(self._received) >= wire.HEADER.size:
+            kind, _, size = wire.HEADER.unpack_from(self._received)
+            if len(self._received) < (end := wire.HEADER.size + size):
+                return
+            received, self._received = self._received, self._received[end:]
+            content: Any = size and pickle.loads(memoryview(received)[wire.HEADER.size : end])
+            if kind == wire.LOADING:
+                self._loading, self._asked_at = content, time.monotonic()
+            elif kind == wire.DONE:
+                self._finish(*content)
+            elif self.running:
+                self.held.append(self.running)
+                self._free()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.alive = False
@@ -73,11 +119,28 @@ class WorkerProcess(asyncio.Protocol):
             "which has been replaced.",
             code="worker_crashed",
         )
+        self.displace()
         # A socket is reset, not closed, when its peer dies with data unread.
-        self._finish(False, NotStarted() if isinstance(exc, ConnectionError) else crashed)
+        unread = isinstance(exc, ConnectionError) and self._asked is None
+        self._finish(False, NotStarted() if unread else crashed)
+
+    def displace(self) -> None:
+        for call in self.held:
+            if not call.abandoned:
+                call.reply.set_exception(Displaced())
+
+    def _ask(self, kind: int) -> None:
+        assert self.running
+        self._asked, self._asked_at = kind, time.monotonic()
+        self._transport.write(wire.frame(kind, self.running.number))
 
     def _finish(self, succeeded: bool, value: Any) -> None:
-        reply, self.reply = self.reply, None
-        if reply and not reply.done():
-            reply.set_result(value) if succeeded else reply.set_exception(value)
-        self._on_reply(self)
+        if (call := self.running) and not call.abandoned:
+            call.reply.set_result(value) if succeeded else call.reply.set_exception(value)
+        self._free()
+
+    def _free(self) -> None:
+        call, self.running, self._asked = self.running, None, None
+        if call:
+            call.ticket.count(running=-1)
+        self._on_free(self, call)

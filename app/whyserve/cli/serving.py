@@ -50,6 +50,9 @@ def serve(
     allowed_hosts: Annotated[
         str | None, _access("allowed_hosts", "More Host names to answer without keys.")
     ] = None,
+    private_cache: Annotated[
+        bool, _access("private_cache", "Keep each key's cached results from the other keys.")
+    ] = False,
     trust_uploads: Annotated[
         bool, _access("trust_uploads", "Take uploads that run code, such as pickles.")
     ] = False,

@@ -5,7 +5,7 @@ They do nothing unless this process is a worker of the pool.
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
 _SLICE_SECONDS = 0.001
@@ -57,6 +57,11 @@ def clock() -> float:
 def uninterrupted() -> AbstractContextManager[None]:
     """For work that later requests need too, such as loading a model. It is left to finish."""
     return _pacer.uninterrupted()
+
+
+def run_uninterrupted(call: Callable[[], None]) -> None:
+    with uninterrupted():
+        call()
 
 
 class Slicer:

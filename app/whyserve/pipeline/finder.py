@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from whyserve.backends.cache import Cache
+from whyserve.backends.calls import QUICK_SECONDS
 from whyserve.backends.pool import Workers
+from whyserve.backends.tickets import current_ticket, expected_seconds, expecting
 from whyserve.core.arrays import Floats, digest
 from whyserve.core.errors import InvalidInput, Unavailable
 from whyserve.core.rows import Rows
@@ -17,11 +19,12 @@ from whyserve.pipeline.execute import check_unchanged, execute
 from whyserve.pipeline.plan import Plan
 from whyserve.telemetry import metrics
 
-# Short chunks keep finished rows cached past a timeout, and let other requests in between.
+# Short chunks keep finished rows cached past a timeout, and spread a batch over the workers.
 CHUNK_SECONDS = 0.25
 _CHUNK_VALUES = 50_000
 _SECONDS_PER_VALUE = 1.5e-6  # to turn one attribution into JSON
 _WORTH_SPLITTING_SECONDS = 0.004
+_LONGER_TO_JOIN = 4
 
 Entries = dict[bytes, bytes]
 
@@ -31,6 +34,13 @@ class Found(NamedTuple):
     cached: bool
 
 
+class _Flight(NamedTuple):
+    """Rows that some request is computing."""
+
+    entries: asyncio.Future[Entries]
+    seconds: float
+
+
 def seconds_per_row(plan: Plan) -> float:
     model_seconds = plan.cost * plan.version.profile.seconds_per_row
     return model_seconds + plan.values_per_row * _SECONDS_PER_VALUE
@@ -38,6 +48,12 @@ def seconds_per_row(plan: Plan) -> float:
 
 def rows_per_chunk(plan: Plan, seconds: float = CHUNK_SECONDS) -> int:
     return max(1, min(int(seconds / seconds_per_row(plan)), _CHUNK_VALUES // plan.values_per_row))
+
+
+def _cache_prefix(plan: Plan) -> bytes:
+    """Work under way is found by the same keys, so a private cache keeps that apart too."""
+    ticket = current_ticket()
+    return digest(plan.key, ticket.owner.encode()) if ticket.private_cache else plan.key
 
 
 def renumbered(error: InvalidInput, first_instance: int) -> InvalidInput:
@@ -54,13 +70,17 @@ class RecordFinder:
         self._cache = cache
         self._workers = workers
         self._max_queue = max_queue
-        self._in_flight: dict[bytes, asyncio.Future[Entries]] = {}
+        self._in_flight: dict[bytes, _Flight] = {}
 
     async def for_rows(
         self, plan: Plan, rows: Rows, fresh: bool = False, first_instance: int = 0
     ) -> list[Found]:
-        """`first_instance` is the number by which an error names the first of these rows."""
-        keys = [hashlib.sha256(plan.key + row.tobytes()).digest() for row in rows.values]
+        """`first_instance` is the number by which an error names the first of these rows.
+
+        Past 0 they continue a request that was let in, so a full queue doesn't refuse them.
+        """
+        prefix = _cache_prefix(plan)
+        keys = [hashlib.sha256(prefix + row.tobytes()).digest() for row in rows.values]
 
         def chunks(missing: list[int]) -> Iterator[tuple[list[int], Rows, None]]:
             size = rows_per_chunk(plan)
@@ -71,15 +91,19 @@ class RecordFinder:
                 yield part, rows if len(part) == len(rows) else rows.take(part), None
 
         try:
-            return await self._find(plan, keys, chunks, fresh)
+            return await self._find(
+                plan, keys, chunks, fresh, seconds_per_row(plan), first_instance > 0
+            )
         except InvalidInput as error:
             raise renumbered(error, first_instance) from None
 
     async def for_dataset(
         self, plan: Plan, rows: Rows, labels: Floats | None, fresh: bool = False
     ) -> Found:
-        key = digest(plan.key, rows.values.tobytes(), b"" if labels is None else labels.tobytes())
-        return (await self._find(plan, [key], lambda _: iter([([0], rows, labels)]), fresh))[0]
+        given = rows.values.tobytes(), b"" if labels is None else labels.tobytes()
+        key, seconds = digest(_cache_prefix(plan), *given), len(rows) * seconds_per_row(plan)
+        found = await self._find(plan, [key], lambda _: iter([([0], rows, labels)]), fresh, seconds)
+        return found[0]
 
     def admit(self) -> None:
         """Refuse new work while the queue is full. Work that was admitted is never dropped."""
@@ -87,7 +111,13 @@ class RecordFinder:
             raise Unavailable("The queue is full. Try again shortly.", code="overloaded")
 
     async def _find(
-        self, plan: Plan, keys: list[bytes], chunks: _Chunks, fresh: bool
+        self,
+        plan: Plan,
+        keys: list[bytes],
+        chunks: _Chunks,
+        fresh: bool,
+        seconds_each: float,
+        admitted: bool = False,
     ) -> list[Found]:
         first_at = {key: at for at, key in reversed(list(enumerate(keys)))}
         reused: Entries = {}
@@ -96,29 +126,38 @@ class RecordFinder:
             stored = await self._cache.get(list(first_at))
             reused = {key: value for key, value in zip(first_at, stored, strict=True) if value}
         while missing := [key for key in first_at if key not in reused and key not in computed]:
-            mine = missing if fresh else [key for key in missing if key not in self._in_flight]
-            theirs = set() if fresh else set(filter(None, map(self._in_flight.get, missing)))
-            if mine:
-                computed |= await self._compute(
-                    plan, keys, sorted(map(first_at.__getitem__, mine)), chunks
-                )
-            for flight in theirs:
+            theirs = {} if fresh else self._worth_joining(missing, len(missing) * seconds_each)
+            if mine := [key for key in missing if key not in theirs]:
+                places = sorted(map(first_at.__getitem__, mine))
+                with expecting(len(mine) * seconds_each):
+                    if not admitted:
+                        self.admit()
+                    admitted = True
+                    computed |= await self._compute(plan, keys, places, chunks)
+            for flight in set(theirs.values()):
                 # It lacks what its request gave up on; the loop then takes those rows over.
-                reused |= await asyncio.shield(flight)
+                reused |= await asyncio.shield(flight.entries)
         if plan.version.profile.remote and not computed:
-            self.admit()
-            await self._workers.run(check_unchanged, plan.work)
+            with expecting(plan.version.profile.seconds_per_row):
+                if not admitted:
+                    self.admit()
+                await self._workers.run(check_unchanged, plan.work)
         metrics.CACHE_MISSES.inc(len(computed))
         metrics.CACHE_HITS.inc(len(first_at) - len(computed))
         return [
             Found(computed[k], False) if k in computed else Found(reused[k], True) for k in keys
         ]
 
+    def _worth_joining(self, keys: list[bytes], seconds_alone: float) -> dict[bytes, _Flight]:
+        """A few rows don't wait for the end of a large batch that happens to hold them."""
+        longest = max(QUICK_SECONDS, _LONGER_TO_JOIN * seconds_alone)
+        flights = zip(keys, map(self._in_flight.get, keys), strict=True)
+        return {key: flight for key, flight in flights if flight and flight.seconds <= longest}
+
     async def _compute(
         self, plan: Plan, keys: Sequence[bytes], missing: list[int], chunks: _Chunks
     ) -> Entries:
-        self.admit()
-        flight: asyncio.Future[Entries] = asyncio.get_running_loop().create_future()
+        flight = _Flight(asyncio.get_running_loop().create_future(), expected_seconds())
         claimed = [keys[at] for at in missing if keys[at] not in self._in_flight]
         self._in_flight.update(dict.fromkeys(claimed, flight))
         computed: Entries = {}
@@ -143,7 +182,7 @@ class RecordFinder:
         finally:
             for key in claimed:
                 del self._in_flight[key]
-            flight.set_result(computed)
+            flight.entries.set_result(computed)
         return computed
 
     async def _execute(

@@ -13,6 +13,9 @@ CACHE_HITS = Counter("whyserve_cache_hits", "Rows answered from the cache.")
 CACHE_MISSES = Counter("whyserve_cache_misses", "Rows that were computed.")
 MODEL_CALLS = Counter("whyserve_model_evaluations", "Rows scored by models.", ["method"])
 QUEUE_DEPTH = Gauge("whyserve_queue_depth", "Calls that wait for a worker.")
+QUEUE_WAIT = Histogram(
+    "whyserve_queue_seconds", "Waits for a worker, of the requests that had one.", buckets=_SECONDS
+)
 WORKERS = Gauge("whyserve_workers", "Live processes that serve requests.")
 ACTIVE_JOBS = Gauge("whyserve_active_jobs", "Jobs that are queued or running.")
 RESIDUALS = Histogram(
