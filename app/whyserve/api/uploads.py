@@ -10,8 +10,8 @@ from typing import Any
 from whyserve.backends.apart import run_apart
 from whyserve.registry import Registry, bundle
 from whyserve.registry.data import DataWarning
-from whyserve.registry.files import storing
 from whyserve.registry.version import ModelVersion
+from whyserve.storage.files import storing
 from whyserve.tables import Dialect
 
 
