@@ -11,7 +11,12 @@ Z_95 = 1.96
 GATES = "senet_gates"
 
 _MOST_DECIMALS = 6
-_UNITS = {"log_odds": "log-odds", "log_value": "log of the value", "value": "the model's units"}
+_UNITS = {
+    "log_odds": "log-odds",
+    "log_value": "log of the value",
+    "value": "the model's units",
+    "uncalibrated": "uncalibrated score",
+}
 _NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 

@@ -5,15 +5,18 @@ from functools import partial
 import catboost
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 from tests.integrations.applicants import applicants, awkward_rows
-from tests.support.data import as_numbers, impute_and_one_hot
+from tests.support.data import as_numbers, credit, impute_and_one_hot
 from tests.support.lab import attributions
 from tests.support.truth import brute_force_shapley
 from whyserve import InvalidInput
 
 QUICK = {"iterations": 8, "depth": 4, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
+CATEGORIES = ["Home", "Marital", "Records", "Job"]
 Classifier = partial(catboost.CatBoostClassifier, **QUICK)
 Regressor = partial(catboost.CatBoostRegressor, **QUICK)
 
@@ -59,6 +62,55 @@ def test_categories_may_be_texts_codes_or_flags(lab):
     assert_true_values(lab, model, chance, table, rows, "exact_shap", units="probability")
     with pytest.raises(InvalidInput, match="no missing value in the category column 'Home'"):
         lab.explain(lab.register(model, table), rows.assign(Home=None))
+
+
+def with_categories():
+    table, labels = credit()
+    table = table[["Seniority", "Home", "Marital", "Records", "Job", "Income"]][:1500]
+    return table.fillna(dict.fromkeys(CATEGORIES, "unknown")), labels[:1500]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"one_hot_max_size": 10},
+        {"one_hot_max_size": 4, "nan_mode": "Max", "simple_ctr": ["Buckets", "Counter"]},
+        {"combinations_ctr": ["BinarizedTargetMeanValue", "Counter:Prior=0.5"]},
+    ],
+)
+def test_categories_and_their_combinations_get_tree_shap(lab, options):
+    table, labels = with_categories()
+    # Fewer than 200 trees get no combinations unless they are asked for.
+    model = Classifier(iterations=40, cat_features=CATEGORIES, max_ctr_complexity=4, **options)
+    model.fit(table, labels)
+    rows = table.head(3).assign(Job=["pilot", "fixed", "partime"], Income=[np.nan, 90, 200])
+    margin = partial(model.predict, prediction_type="RawFormulaVal")
+    # The model knows categories that registration never sees.
+    seen = table[(table.Job != "partime") & (table.Home != "rent")]
+    assert_true_values(lab, model, margin, seen, rows, "tree_shap")
+    reads = lab.registry.get(lab.register(model, table)).profile.mixed.reads
+    assert bool(reads) == (options.get("one_hot_max_size") != 10)
+
+
+def test_categories_with_several_classes_a_regressor_and_a_calibrator(lab):
+    table, labels = with_categories()
+    rows, fit = table.head(2), {"cat_features": CATEGORIES}
+    model = Classifier(max_ctr_complexity=3).fit(table, table.Seniority % 3, **fit)
+
+    def chance(rows):
+        return model.predict_proba(rows)[:, 1]
+
+    assert_true_values(
+        lab, model, chance, table, rows, "exact_shap", units="probability", outputs=["1"]
+    )
+    model = Regressor(max_ctr_complexity=3).fit(table, table.Job.str.len(), **fit)
+    assert_true_values(lab, model, model.predict, table, rows, "tree_shap")
+    booster = Classifier(max_ctr_complexity=3).fit(table, labels, **fit)
+    model = CalibratedClassifierCV(FrozenEstimator(booster)).fit(table, labels)
+    assert_true_values(lab, model, chance, table, rows, "exact_shap")
+    margin = partial(booster.predict, prediction_type="RawFormulaVal")
+    assert_true_values(lab, model, margin, table, rows, "tree_shap", units="uncalibrated")
 
 
 def test_several_classes_keep_their_names(lab):

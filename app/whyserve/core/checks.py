@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Protocol
 
@@ -46,18 +47,19 @@ def unlock_capabilities(model: Model, sample: Floats) -> dict[Capability, Offer]
     An encoding that mixes columns goes to `model.mixed`, with all that rests on it, so that no
     method takes it for a column-wise one.
     """
-    plain, checker = model.view("unstructured"), _Checker(model, sample)
+    plain, checker = model.view("unstructured"), Checker(model, sample)
+    plain.why_not_parsed = "its structure doesn't hold for this row"
     offers = _unlock_each(model, checker)
     if encoding := checker.mixing:
         mixed = model.view("mixed")
-        mixed_offers = _unlock_each(mixed, _Checker(mixed, sample, encoding))
+        mixed_offers = _unlock_each(mixed, Checker(mixed, sample, encoding))
         if mixed.is_encoded:
             model.mixed, model.mixed_profile = mixed, describe_mixed(mixed, mixed_offers)
     model.probes, model.unstructured = (model.mixed or model).encoding.probes, plain
     return offers
 
 
-def _unlock_each(model: Model, checker: "_Checker") -> dict[Capability, Offer]:
+def _unlock_each(model: Model, checker: "Checker") -> dict[Capability, Offer]:
     unlocks: dict[Capability, Callable[[], tuple[Units, ...]]] = {
         "encoding": checker.unlock_encoding,
         "trees": partial(checker.unlock, "trees", model.parse_trees),
@@ -66,7 +68,7 @@ def _unlock_each(model: Model, checker: "_Checker") -> dict[Capability, Offer]:
         "gates": checker.unlock_gates,
     }
     offers = {}
-    with knowing({unseen_code(_UNSEEN_TEXT): _UNSEEN_TEXT}), warnings.catch_warnings():
+    with probing(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # libraries complain about the probe rows
         for capability, unlock in unlocks.items():
             try:
@@ -78,6 +80,11 @@ def _unlock_each(model: Model, checker: "_Checker") -> dict[Capability, Offer]:
             except Exception as error:
                 offers[capability] = Offer(reason=f"it can't be read: {describe_exception(error)}")
     return offers
+
+
+def probing() -> AbstractContextManager[None]:
+    """The block in which a `Checker`'s probe rows can be read."""
+    return knowing({unseen_code(_UNSEEN_TEXT): _UNSEEN_TEXT})
 
 
 def is_column_wise(transform: Predict, source: Ints, rows: Floats, others: Floats) -> bool:
@@ -97,7 +104,7 @@ def mismatch(ours: Floats, expected: Floats, tolerance: float) -> float | None:
     return None if error <= tolerance * np.abs(expected[finite]).max() else error
 
 
-class _Checker:
+class Checker:
     def __init__(self, model: Model, sample: Floats, mixing: Encoding | None = None) -> None:
         self._model, self._sample, self.mixing = model, sample, mixing
 
@@ -106,7 +113,7 @@ class _Checker:
         if encoding.mixing and not self.mixing:
             self.mixing = encoding
             raise Unsupported("an encoded column depends on more than one raw column")
-        for kind, rows in self._probes.items():
+        for kind, rows in self.probes.items():
             encoded = encoding.transform(rows)
             for units in model.units if kind == _DATA else model.units[:1]:
                 ours = encoding.predict(encoded, units)
@@ -120,11 +127,16 @@ class _Checker:
         return model.units
 
     def unlock(self, capability: Capability, parse: Callable[[], Rewrite]) -> tuple[Units, ...]:
+        units = self.check(rewrite := parse())
+        setattr(self._model, capability, rewrite)
+        return units
+
+    def check(self, rewrite: Rewrite) -> tuple[Units, ...]:
         """The first units must pass. Later ones are left out if they don't."""
-        rewrite, encoding = parse(), self._model.encoding
-        probes = {kind: encoding.transform(rows) for kind, rows in self._probes.items()}
+        encoding = self._model.encoding
+        probes = {kind: encoding.transform(rows) for kind, rows in self.probes.items()}
         boundary = rewrite.probes(probes[_DATA], np.random.default_rng(0))
-        if _accepts(lambda rows: encoding.predict(rows, rewrite.units[0]), boundary):
+        if accepts(lambda rows: encoding.predict(rows, rewrite.units[0]), boundary):
             probes["boundary values"] = boundary
         passed: list[Units] = []
         for units in rewrite.units:
@@ -136,7 +148,6 @@ class _Checker:
             except (Unsupported, WhyserveError):
                 if not passed:
                     raise
-        setattr(self._model, capability, rewrite)
         return tuple(passed)
 
     def unlock_gates(self) -> tuple[Units, ...]:
@@ -144,23 +155,23 @@ class _Checker:
         return self._model.units
 
     @cached_property
-    def _probes(self) -> dict[str, Floats]:
+    def probes(self) -> dict[str, Floats]:
         """The data, and each kind of unusual row that the model doesn't refuse."""
         model, rng = self._model, np.random.default_rng(0)
-        accepts = partial(_accepts, lambda rows: model.predict(rows, model.units[0]))
+        takes = partial(accepts, lambda rows: model.predict(rows, model.units[0]))
         rows = self._sample[rng.integers(len(self._sample), size=PROBE_ROWS)]
         probes = {_DATA: self._sample[:CHECKED_ROWS]}
-        if accepts(mixed := rng.permuted(rows, axis=0)):
+        if takes(mixed := rng.permuted(rows, axis=0)):
             probes["mixed rows"] = mixed
         for kind, columns, fill in _fills(model.schema):
             cells = columns & (rng.random(rows.shape) < 0.3)
-            if not accepts(np.where(cells, fill, rows)):
+            if not takes(np.where(cells, fill, rows)):
                 # One column that refuses the value must not spare the others from it.
                 place = np.arange(len(columns))
                 tried = place[columns][:_COLUMNS_TRIED_ALONE]
-                taking = [at for at in tried if accepts(np.where(place == at, fill, rows[:1]))]
+                taking = [at for at in tried if takes(np.where(place == at, fill, rows[:1]))]
                 cells &= np.isin(place, taking)
-                if not taking or not accepts(np.where(cells, fill, rows)):
+                if not taking or not takes(np.where(cells, fill, rows)):
                     continue
             probes[kind] = np.where(cells, fill, rows)
         return probes
@@ -182,7 +193,7 @@ def _fills(schema: Schema) -> Iterator[tuple[str, Bools, float]]:
     yield from (fill for fill in fills if fill[1].any())
 
 
-def _accepts(predict: Predict, rows: Floats) -> bool:
+def accepts(predict: Predict, rows: Floats) -> bool:
     """A model may refuse a probe, such as a gap that it can't take. That is no mismatch."""
     try:
         predict(rows)

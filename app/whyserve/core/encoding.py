@@ -76,6 +76,11 @@ class Encoding:
         return self.mixing or (Mixing(self.transform, tuple((at,) for at in self.source.tolist())),)
 
     @property
+    def is_parsed(self) -> bool:
+        """Whether `predict` is our own work, so that it can't check an answer."""
+        return any(part.combinations for part in self.mixing)
+
+    @property
     def reads(self) -> Reads:
         return tuple(reads for part in self.parts for reads in part.all_reads)
 

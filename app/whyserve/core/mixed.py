@@ -6,6 +6,9 @@ from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.encoding import MAX_MIXED_PLAYERS, Encoding, Reads
 from whyserve.core.errors import Unsupported
 from whyserve.core.model import Capability, MixedProfile, Model, Offer
+from whyserve.core.trees import Trees
+
+TOO_MANY_MIXES = "its columns have too many mixes of raw columns to hold in memory"
 
 # What one row needs at once stays under 128 MB: for a mix, a kilobyte a column and 16 B a split.
 _MOST_COLUMN_MIXES = 2**15
@@ -14,15 +17,21 @@ _TRIAL_MIXES = 14
 
 
 def describe_mixed(mixed: Model, offers: dict[Capability, Offer]) -> MixedProfile:
-    reads, trees = mixed.encoding.reads, mixed.trees
-    mixes = 2 ** np.array([min(len(each), MAX_MIXED_PLAYERS) for each in reads])
+    if not fits_in_memory(mixed.encoding, mixed.trees):
+        too_many = Offer(reason=TOO_MANY_MIXES)
+        offers = {name: offer if offer.reason else too_many for name, offer in offers.items()}
+    return MixedProfile(offers, several(mixed.encoding.reads), mixed.trees and mixed.trees.size())
+
+
+def several(reads: Reads) -> Reads:
+    return tuple(dict.fromkeys(each for each in reads if len(each) > 1))
+
+
+def fits_in_memory(encoding: Encoding, trees: Trees | None) -> bool:
+    mixes = 2 ** np.array([min(len(each), MAX_MIXED_PLAYERS) for each in encoding.reads])
     splits = trees.splits_by_depth(trees.roots) if trees else []
     of_splits = sum(mixes[trees.feature[level]].sum() for level in splits) if trees else 0
-    if mixes.sum() > _MOST_COLUMN_MIXES or of_splits > _MOST_SPLIT_MIXES:
-        too_many = Offer(reason="its columns have too many mixes of raw columns to hold in memory")
-        offers = {name: offer if offer.reason else too_many for name, offer in offers.items()}
-    several = tuple(dict.fromkeys(each for each in reads if len(each) > 1))
-    return MixedProfile(offers, several, trees.size() if trees else None)
+    return bool(mixes.sum() <= _MOST_COLUMN_MIXES and of_splits <= _MOST_SPLIT_MIXES)
 
 
 def check_reads(encoding: Encoding, rows: Floats) -> None:

@@ -15,12 +15,14 @@ from cachetools import LRUCache
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, batches
+from whyserve.core.bent import Bent
 from whyserve.core.encoding import Encoding as Encoding
 from whyserve.core.encoding import Probe, Reads
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.linear import Linear
 from whyserve.core.network import Gates, Network
 from whyserve.core.pacing import Slicer
+from whyserve.core.reach import Reach
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Task
 from whyserve.core.trees import Trees, TreeSize
@@ -50,6 +52,21 @@ class MixedProfile:
 
 
 @dataclass(frozen=True)
+class BentProfile:
+    """Enough of a model's `Bent` to plan requests, or the reason that it has none."""
+
+    units: tuple[Units, ...] = ()
+    straight: tuple[Units, ...] = ()  # those whose bend is affine
+    margins: int = 0
+    tree_size: TreeSize | None = None
+    has_weights: bool = False
+    reads: Reads = ()  # as in `MixedProfile`
+    probed: bool = False  # whether a model inside it has steps that each answer must check
+    reach: Reach | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
 class Profile:
     """What is known of a model without loading it. Requests are planned from this."""
 
@@ -63,6 +80,14 @@ class Profile:
     tree_size: TreeSize | None = None
     classes: tuple[str, ...] = ()  # the model's own labels, which `outputs` may have renamed
     mixed: Annotated[MixedProfile | None, Field(exclude_if=lambda mixed: mixed is None)] = None
+    bent: BentProfile | None = None  # None in a version from release 0.1
+    # Apart from `units`, so that release 0.1 still reads the version.
+    more_units: tuple[Units, ...] = ()
+    probed: bool = False  # whether each answer checks the structure of a step
+
+    @property
+    def all_units(self) -> tuple[Units, ...]:
+        return self.units + self.more_units
 
 
 class Model(ABC):
@@ -96,6 +121,12 @@ class Model(ABC):
         self.unstructured: Model | None = None  # with none, for the rows that fail `probes`
         self.probes: tuple[Probe, ...] = ()  # what each answer must check, for any of the views
         self.mixed_profile: MixedProfile | None = None
+        self.more_units: tuple[Units, ...] = ()  # `predict` takes these too
+        # The view with margins and bends, and its own views; see `core.parsed`.
+        self.parsed: Model | None = None
+        self.why_not_parsed: str | None = None
+        self.bent: Bent | None = None
+        self.straightened: dict[Units, Model] = {}
         self._view = ""
         self._scored: Counter[int] = Counter()  # by thread
         self._slicer = Slicer()
@@ -119,6 +150,9 @@ class Model(ABC):
     def parse_linear(self) -> Linear:
         raise Unsupported("the model is not linear")
 
+    def parse_bent(self) -> tuple[Encoding, Bent]:
+        raise Unsupported("the model is made of neither trees nor weights")
+
     def parse_network(self) -> Network:
         raise Unsupported("the model is not a neural network")
 
@@ -137,12 +171,7 @@ class Model(ABC):
             for part in self._slicer.cut(batch) if self.trees else (batch,):
                 scores[part] = blaming_input(self.encoding.predict, encoded[part], units)
         self._scored[get_ident()] += len(encoded)
-        if not np.isfinite(scores).all():
-            raise InvalidInput(
-                "The model predicts NaN or infinity for these rows, or for a mix of them with "
-                "the background. Check for missing or extreme values.",
-                code="non_finite_prediction",
-            )
+        require_finite(scores)
         return scores
 
     def score_rows(self, rows: Floats, units: Units) -> Floats:
@@ -169,6 +198,15 @@ class Model(ABC):
         if _bytes_of(built) <= self.prepared_bytes:
             self._prepared[key] = built
         return built
+
+
+def require_finite(scores: Floats) -> None:
+    if not np.isfinite(scores).all():
+        raise InvalidInput(
+            "The model predicts NaN or infinity for these rows, or for a mix of them with "
+            "the background. Check for missing or extreme values.",
+            code="non_finite_prediction",
+        )
 
 
 def _bytes_of(prepared: Any) -> int:

@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-Units = Literal["log_odds", "margin", "log_value", "probability", "value"]
+Units = Literal["log_odds", "margin", "log_value", "probability", "value", "uncalibrated"]

@@ -4,17 +4,26 @@ from typing import Any
 
 from whyserve.core.method import Method, Scope
 from whyserve.methods import METHODS
+from whyserve.methods.coalitions import enumeration_rows
+from whyserve.methods.games.costs import ParsedCosts
 
 AUTO = "auto"
 AFFORDABLE_EXACT_EVALUATIONS = 2**17
+MOST_ENUMERATED_PLAYERS = 16
+_AFFORDABLE_NANOSECONDS = 5e8
 
 
 def choose_method(scope: Scope) -> Method[Any]:
     for name in ("linear_shap", "tree_shap", "exact_shap", "deep_shap"):
         method = METHODS[name]
-        options = method.options()
-        if method.refusal(scope, options) is None and (
-            name != "exact_shap" or method.cost(scope, options) <= AFFORDABLE_EXACT_EVALUATIONS
-        ):
+        usable = method.refusal(scope, method.options()) is None
+        if usable and (name != "exact_shap" or _can_enumerate(scope)):
             return method
     return METHODS["kernel_shap"]
+
+
+def _can_enumerate(scope: Scope) -> bool:
+    if enumeration_rows(scope) <= AFFORDABLE_EXACT_EVALUATIONS:
+        return True
+    costs = ParsedCosts.of(scope) if len(scope.players) <= MOST_ENUMERATED_PLAYERS else None
+    return costs is not None and costs.enumerating <= _AFFORDABLE_NANOSECONDS

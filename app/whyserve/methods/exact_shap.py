@@ -5,7 +5,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
-from whyserve.methods.games import game_of
+from whyserve.methods.games import cost_of, game_of, prepare_games
 
 
 class ExactShap(RowMethod[Options]):
@@ -14,10 +14,13 @@ class ExactShap(RowMethod[Options]):
     options = Options
 
     def cost(self, scope: Scope, options: Options) -> float:
-        return enumeration_rows(scope)
+        return cost_of(scope, enumeration_rows(scope), enumerated=True)
+
+    def prepare(self, context: Context) -> None:
+        prepare_games(context)
 
     def refusal(self, scope: Scope, options: Options) -> str | None:
-        if self.cost(scope, options) <= MAX_EVALUATIONS:
+        if enumeration_rows(scope) <= MAX_EVALUATIONS:
             return None
         return (
             f"it would score 2^{len(scope.players)} coalitions on each of "
@@ -32,7 +35,7 @@ class ExactShap(RowMethod[Options]):
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         diagnostics = []
         for at, row in enumerate(rows):
-            game = game_of(context, row, outputs[at])
+            game = game_of(context, row, outputs[at], None)
             values[at] = exact_values(game)
             prediction[at], base_value[at] = game.prediction, game.base_value
             diagnostics.append([{"evaluations": game.model_rows} for _ in outputs[at]])

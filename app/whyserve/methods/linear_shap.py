@@ -5,6 +5,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.game import background_mean, encoded_background
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
+from whyserve.core.straight import straight_context, straight_scope, why_bent
 from whyserve.methods.mixing.explain import explain_mixed
 from whyserve.methods.mixing.linear import linear_solver
 from whyserve.methods.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
@@ -17,39 +18,46 @@ class LinearShap(RowMethod[Options]):
     needs = "linear"
 
     def refusal(self, scope: Scope, options: Options) -> str | None:
+        scope = straight_scope(scope, "linear") or scope
         if mixed := mixed_scope(scope, "linear"):
-            return too_wide(scope) or super().refusal(mixed, options)
-        return super().refusal(scope, options)
+            return why_bent(scope, "linear") or too_wide(scope) or super().refusal(mixed, options)
+        return why_bent(scope, "linear") or super().refusal(scope, options)
 
     def cost(self, scope: Scope, options: Options) -> float:
+        scope = straight_scope(scope, "linear") or scope
         return steps_cost(scope) if scope.profile.mixed else 2.0
 
     def prepare(self, context: Context) -> None:
+        context = straight_context(context, "linear")
         _mean_row(context)
         background_mean(context)
 
     def explain(
         self, context: Context, options: Options, rows: Floats, outputs: Ints
     ) -> Attribution:
+        context = straight_context(context, "linear")
         if mixed := mixed_context(context):
             return explain_mixed(context, mixed, linear_solver(mixed), rows, outputs)
         model = context.model
-        assert model.linear is not None
-        source = model.encoding.source
         values = np.empty((*outputs.shape, len(context.players)))
         predictions = np.empty((len(rows), len(model.outputs)))
-        for batch in batches(len(rows), outputs.shape[1] * len(source)):
+        for batch in batches(len(rows), outputs.shape[1] * len(model.encoding.source)):
             encoded = model.encode(rows[batch])
             predictions[batch] = model.score(encoded, context.units)
-            change = encoded - _mean_row(context)
-            weights = model.linear.weights.T[outputs[batch]]
-            values[batch] = context.players.total(change[:, None] * weights, source)
+            values[batch] = linear_values(context, encoded, outputs[batch])
         return Attribution(
             values=values,
             prediction=of_outputs(predictions, outputs),
             base_value=background_mean(context)[outputs],
             exact=np.ones(len(rows), dtype=bool),
         )
+
+
+def linear_values(context: Context, encoded: Floats, outputs: Ints) -> Floats:
+    model, change = context.model, encoded - _mean_row(context)
+    assert model.linear is not None
+    weights = model.linear.weights.T[outputs]
+    return context.players.total(change[:, None] * weights, model.encoding.source)
 
 
 def _mean_row(context: Context) -> Floats:

@@ -59,13 +59,13 @@ def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
     """The context for some work. A remote model must be unchanged before and after it."""
     loaded = _loaded(work.model_id, work.version, work.folder, work.fingerprint)
     version, method = loaded.version, METHODS[work.method]
-    loaded.require(method)
     background = work.background
     if isinstance(background, str):
         background = Rows(version.rows.backgrounds[background])
     if (players := _PLAYERS.get(work)) is None:
         players = _PLAYERS[work] = players_for(version.profile.schema, work.groups, method)
     scope = Scope(version.profile, work.units, players, background.values, work.seed)
+    loaded.require(method, scope)
     if version.profile.remote:
         loaded.check_unchanged()
     with knowing(version.manifest.unseen | background.unseen | unseen):
@@ -97,7 +97,7 @@ def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
     with knowing(loaded.version.manifest.unseen):
         for method in reversed(METHODS.values()):  # the exact ones last, as the last to be evicted
             if method.refusal(context, method.options()) is None:
-                loaded.require(method)
+                loaded.require(method, context)
                 method.prepare(context)
 
 

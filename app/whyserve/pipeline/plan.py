@@ -144,8 +144,8 @@ class Plan:
 def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
     profile = version.profile
     units = request.units or profile.units[0]
-    if units not in profile.units:
-        raise InvalidInput.at(["units"], f"this model has {', '.join(profile.units)}")
+    if units not in profile.all_units:
+        raise InvalidInput.at(["units"], f"this model has {', '.join(profile.all_units)}")
     if request.method != AUTO and request.method not in METHODS:
         raise InvalidInput.at(["method"], f"the methods are {AUTO}, {', '.join(METHODS)}")
     groups = profile.schema.groups if request.groups is None else request.groups

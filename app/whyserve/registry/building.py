@@ -17,6 +17,7 @@ from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Model, Profile
+from whyserve.core.parsed import bent_profile
 from whyserve.core.rows import parse_rows
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
@@ -113,6 +114,9 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             tree_size=model.trees.size() if model.trees else None,
             classes=model.classes,
             mixed=model.mixed_profile,
+            bent=(bent := bent_profile(model, sample.values)),
+            probed=bent.probed or bool(model.probes),
+            more_units=model.more_units,
         )
         if len(set(profile.outputs)) < len(profile.outputs):
             raise InvalidInput.at(["outputs"], "two outputs have the same name")

@@ -14,6 +14,7 @@ from whyserve.core.errors import WhyserveError
 from whyserve.core.model import Units
 from whyserve.core.spec import ReasonSpec, Task
 from whyserve.methods import METHODS
+from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.registry import Registry
 from whyserve.registry.loading import default_scope
@@ -84,6 +85,7 @@ class ModelInfo(ModelSummary):
     reasons: dict[str, ReasonSpec]
     methods: dict[str, Usability] = Field(description="With default options and units.")
     auto: str = Field(description="The method that `auto` picks by default.")
+    advice: list[str] = Field([], description="What would make it quicker, or exact.")
     sample_rows: int
     has_labels: bool
     origin: dict[str, Any]
@@ -151,7 +153,7 @@ def describe_model(
     fields = _summary(registry, found, errors or {}) | {
         "schema": {"columns": columns, "groups": schema.groups},
         "outputs": profile.outputs,
-        "units": profile.units,
+        "units": profile.all_units,
         "backgrounds": manifest.backgrounds,
         "reasons": manifest.spec.reasons,
         "methods": {
@@ -159,6 +161,7 @@ def describe_model(
             for name, reason in ({AUTO: None} | reasons).items()
         },
         "auto": choose_method(scope).name,
+        "advice": advice_for(scope),
         "sample_rows": manifest.sample_rows,
         "has_labels": manifest.has_labels,
         "origin": manifest.origin,

@@ -23,6 +23,7 @@ from whyserve.core.imports import importing
 from whyserve.core.method import Context, Method, RowMethod, Scope
 from whyserve.core.model import Capability, Model, Offer
 from whyserve.core.pacing import uninterrupted
+from whyserve.core.straight import straight_scope
 from whyserve.formats import FORMATS
 from whyserve.formats.pickling import holds_bytecode
 from whyserve.registry.data import DEFAULT_BACKGROUND
@@ -47,8 +48,10 @@ class LoadedModel:
             **vars(scope), model=self.model, sample=sample, population=population, key=key
         )
 
-    def require(self, method: Method[Any]) -> None:
+    def require(self, method: Method[Any], scope: Scope) -> None:
         reads_mixed = isinstance(method, RowMethod) and method.needs in ("trees", "linear")
+        if reads_mixed and straight_scope(scope, method.needs):
+            return  # that form is checked when it is first used
         mixed = self.model.mixed_profile if reads_mixed else None
         offers = mixed.capabilities if mixed else self.offers
         if method.needs and (reason := offers[method.needs].reason):

@@ -37,10 +37,12 @@ def deletion_curves(work: Work, rows: Rows, values: Values) -> Floats:
     with computing(work, rows.unseen) as context:
         context = without_probed(context)
         outputs = outputs_of(work, context, rows.values)
+        orders = 2 * RANDOM_PAIRS + len(values.signed)
+        masks = orders * len(masked_counts(len(context.players))) * len(context.background)
         return np.array(
             [
                 _curves_of_row(
-                    game_of(context, row, wanted), found, values.signed, context.rng(row)
+                    game_of(context, row, wanted, masks), found, values.signed, context.rng(row)
                 )
                 for row, wanted, found in zip(rows.values, outputs, values.array, strict=True)
             ]

@@ -6,6 +6,7 @@ from typing import Any
 from whyserve.core.errors import InvalidInput
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
+from whyserve.formats.catboost.categorical import CategoricalCatBoostHead
 from whyserve.formats.catboost.head import CatBoostHead, read_catboost
 from whyserve.formats.tabular.format import TabularFormat
 from whyserve.formats.tabular.head import Head
@@ -39,4 +40,8 @@ class CatBoostFormat(TabularFormat):
         return last.predict(inputs, prediction_type="RawFormulaVal", thread_count=1), True
 
     def load_head(self, folder: Path, settings: FormatState) -> Head:
-        return CatBoostHead(read_catboost(folder / _FILE))
+        model = read_catboost(folder / _FILE)
+        has_others = model.get_text_feature_indices() or model.get_embedding_feature_indices()
+        if model.get_cat_feature_indices() and not has_others:
+            return CategoricalCatBoostHead(model)
+        return CatBoostHead(model)

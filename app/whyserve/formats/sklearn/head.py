@@ -64,7 +64,10 @@ class EstimatorHead(Head):
         return to_floats(inputs)
 
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
-        return self.scores(self._restore(encoded.astype(self.dtype)), raw=raw)
+        return self.scores(self.restored(encoded), raw=raw)
+
+    def restored(self, encoded: Floats) -> Any:
+        return self._restore(encoded.astype(self.dtype))
 
 
 def _raw_method(estimator: Any) -> str | None:

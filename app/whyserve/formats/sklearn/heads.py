@@ -7,6 +7,7 @@ from whyserve.formats.sklearn.histogram import HistogramHead
 from whyserve.formats.sklearn.linear import LinearHead
 from whyserve.formats.sklearn.perceptron import PerceptronHead
 from whyserve.formats.sklearn.trees import AveragingHead, BaggingHead, BoostingHead
+from whyserve.formats.sklearn.wrapping import CalibratedHead, WrappingHead
 from whyserve.formats.tabular.pipeline import is_stock
 
 _HEADS: dict[str, type[EstimatorHead]] = {
@@ -15,6 +16,10 @@ _HEADS: dict[str, type[EstimatorHead]] = {
     "BaseGradientBoosting": BoostingHead,
     "BaseHistGradientBoosting": HistogramHead,
     "BaseMultilayerPerceptron": PerceptronHead,
+    "CalibratedClassifierCV": CalibratedHead,
+    "_BaseVoting": WrappingHead,
+    "_BaseStacking": WrappingHead,
+    "TransformedTargetRegressor": WrappingHead,
 }
 
 

@@ -57,7 +57,7 @@ class AveragingHead(CategoricalHead):
 
     def forest(self) -> NodeArrays:
         value = self._by_output(np.concatenate([tree.value for tree in self._trees]))
-        return _forest(self._trees, value / len(self._trees), np.zeros(value.shape[1]))
+        return forest_of(self._trees, value / len(self._trees), np.zeros(value.shape[1]))
 
     def _by_output(self, values: Floats) -> Floats:
         """Values come as (rows, targets, most classes of any target)."""
@@ -79,7 +79,7 @@ class BaggingHead(EstimatorHead):
         for each, value in zip(bagged, values, strict=True):
             places = each.classes_.astype(np.intp) if self.classes else slice(None)
             value[:, places] = each.tree_.value.reshape(len(value), -1) / len(bagged)
-        forest = _forest([each.tree_ for each in bagged], np.concatenate(values), np.zeros(width))
+        forest = forest_of([each.tree_ for each in bagged], np.concatenate(values), np.zeros(width))
         chosen = zip(bagged, self.estimator.estimators_features_, strict=True)
         forest.feature[:] = np.concatenate(
             [own[each.tree_.feature.clip(0)] for each, own in chosen]
@@ -111,10 +111,10 @@ class BoostingHead(EstimatorHead):
             raise Unsupported("its trees start from another model's predictions")
         trees = [each.tree_ for each in self.estimator.estimators_.ravel()]
         value = np.concatenate([tree.value[:, 0] for tree in trees])
-        return _forest(trees, value * self.estimator.learning_rate, self._base)
+        return forest_of(trees, value * self.estimator.learning_rate, self._base)
 
 
-def _forest(trees: Sequence[Any], value: Floats, base: Floats) -> NodeArrays:
+def forest_of(trees: Sequence[Any], value: Floats, base: Floats) -> NodeArrays:
     nodes = np.concatenate([tree.__getstate__()["nodes"] for tree in trees])
     sizes = np.array([tree.node_count for tree in trees])
     root = (np.cumsum(sizes) - sizes).repeat(sizes)

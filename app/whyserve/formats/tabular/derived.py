@@ -17,11 +17,13 @@ _NAMES_SHOWN = 30
 class Declarations:
     """Matches the declared names with the columns that steps make."""
 
-    def __init__(self, derived: Mapping[str, Sequence[str]], schema: Schema) -> None:
+    def __init__(
+        self, derived: Mapping[str, Sequence[str]], schema: Schema, sees_all_steps: bool
+    ) -> None:
         self._names = schema.names
         self._reads: dict[str, set[int]] = {}
         self._made: dict[str, None] = {}
-        self._all_are_named = True
+        self._all_are_named = sees_all_steps
         for name, columns in derived.items():
             if not columns:
                 raise _wrong(name, "name the raw columns that it reads")

@@ -1,6 +1,5 @@
 """Turn canonical rows into the numbers that the head sees, without the steps' overhead."""
 
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
@@ -31,14 +30,9 @@ class Encoder:
     """
 
     def __init__(
-        self,
-        steps: Steps,
-        head: Head,
-        example: Floats,
-        derived: Mapping[str, Sequence[str]] | None = None,
+        self, steps: Steps, head: Head, example: Floats, declarations: Declarations
     ) -> None:
         self._steps, self._head, self._example = steps, head, example
-        declarations = Declarations(derived or {}, steps.schema)
         tracer = StepTracer(declarations)
         traces, self._probe = _trace(tracer, steps, head, example)
         if self._probe:  # only the user's own code is worth a harder try

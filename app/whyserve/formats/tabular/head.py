@@ -10,6 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.encoding import Combinations
 from whyserve.core.errors import Unsupported
 from whyserve.core.spec import Task
+from whyserve.core.units import Units
 from whyserve.formats.tabular.forest import NodeArrays
 
 Labels = dict[int, list[Any]]
@@ -29,6 +30,8 @@ class Head(ABC):
     has_response = True
     gives_probabilities = False  # also true of multi-label models, which have no `classes`
     output_names: list[str] | None = None
+    wraps_models = False  # which may have steps of their own
+    more_units: tuple[Units, ...] = ()
 
     def __init__(self) -> None:
         self.labels: Labels = {}  # by input column, the categories that the head codes itself
@@ -43,6 +46,10 @@ class Head(ABC):
     @abstractmethod
     def coded(self, inputs: Any) -> Floats:
         """The inputs as numbers, column for column, with `labels` replaced by their codes."""
+
+    def more_scores(self, inputs: Any, units: Units, *, encoded: bool) -> Floats:
+        """The outputs in one of `more_units`, from inputs or from the result of `with_gaps`."""
+        raise NotImplementedError
 
     def is_category(self, column: int) -> bool:
         """Whether `coded` replaces this input's values."""

@@ -1,11 +1,13 @@
 """A model made of steps and a head."""
 
 from whyserve.core.arrays import Floats
+from whyserve.core.bent import Bent
 from whyserve.core.errors import Unsupported
 from whyserve.core.linear import Linear
 from whyserve.core.model import Encoding, Model, Units
 from whyserve.core.network import Network
 from whyserve.core.trees import Trees
+from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.encoder import Encoder
 from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.outputs import HeadOutputs
@@ -14,52 +16,65 @@ from whyserve.formats.tabular.pipeline import Steps
 
 class TabularModel(Model):
     def __init__(self, steps: Steps, head: Head, scales: HeadOutputs, example: Floats) -> None:
-        self._steps, self._head, self._scales, self._example = steps, head, scales, example
+        self.steps, self.head, self.scales, self.example = steps, head, scales, example
         self.derived: dict[str, list[str]] = {}  # as in the spec
-        self._why_not_encoded = "the encoding of its columns failed its check against the model"
+        self.why_not_encoded = "the encoding of its columns failed its check against the model"
         super().__init__(steps.schema, scales.task, scales.outputs, scales.units, scales.classes)
+        self.more_units = head.more_units
+        # Whether these are all the steps, so that a name in `derived` must come from one.
+        self.has_all_steps = not head.wraps_models
 
     def predict(self, rows: Floats, units: Units) -> Floats:
-        scores = self._head.scores(self._steps.run(rows), raw=self._scales.is_raw(units))
-        return self._scales.to_outputs(scores, units)
+        if units in self.more_units:
+            return self.head.more_scores(self.steps.run(rows), units, encoded=False)
+        scores = self.head.scores(self.steps.run(rows), raw=self.scales.is_raw(units))
+        return self.scales.to_outputs(scores, units)
 
     def parse_encoding(self) -> Encoding:
         try:
-            if self.schema.tensor_shape or not self._head.can_be_encoded(self._steps.transformers):
+            if self.schema.tensor_shape or not self.head.can_be_encoded(self.steps.transformers):
                 return super().parse_encoding()
-            encoder = Encoder(self._steps, self._head, self._example, self.derived)
+            declared = Declarations(self.derived, self.schema, self.has_all_steps)
+            encoder = Encoder(self.steps, self.head, self.example, declared)
         except Unsupported as refusal:
-            self._why_not_encoded = str(refusal)
+            self.why_not_encoded = str(refusal)
             raise
         encoding = encoder.encoding(self._predict_encoded)
         if encoding.mixing:
             mixer = encoder.mixer or "coding of categories"
-            self._why_not_encoded = f"its {mixer} mixes several raw columns into one"
+            self.why_not_encoded = f"its {mixer} mixes several raw columns into one"
         return encoding
 
     def parse_trees(self) -> Trees:
-        forest = self._head.forest()
+        forest = self.head.forest()
         self._require_encoding()
-        return forest.to_trees(self._scales.spread(len(forest.base)), self.units[0])
+        return forest.to_trees(self.scales.spread(len(forest.base)), self.units[0])
 
     def parse_linear(self) -> Linear:
-        weights, intercept, tolerance = self._head.weights()
+        weights, intercept, tolerance = self.head.weights()
         self._require_encoding()
-        spread = self._scales.spread(len(intercept))
+        spread = self.scales.spread(len(intercept))
         return Linear(weights @ spread, intercept @ spread, self.units[:1], tolerance)
 
+    def parse_bent(self) -> tuple[Encoding, Bent]:
+        from whyserve.formats.bends import take_apart
+
+        return take_apart(self)
+
     def parse_network(self) -> Network:
-        estimator = self._head.perceptron()
+        estimator = self.head.perceptron()
         self._require_encoding()
         from whyserve.formats.graph.mlp import network_of_mlp
 
         return network_of_mlp(estimator, self)
 
     def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
-        scores = self._head.scores_encoded(encoded, raw=self._scales.is_raw(units))
-        return self._scales.to_outputs(scores, units)
+        if units in self.more_units:
+            return self.head.more_scores(encoded, units, encoded=True)
+        scores = self.head.scores_encoded(encoded, raw=self.scales.is_raw(units))
+        return self.scales.to_outputs(scores, units)
 
     def _require_encoding(self) -> None:
         """The head's structure is over encoded columns, which must each have one raw column."""
         if not self.is_encoded:
-            raise Unsupported(self._why_not_encoded)
+            raise Unsupported(self.why_not_encoded)

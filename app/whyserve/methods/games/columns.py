@@ -8,6 +8,20 @@ from whyserve.core.method import Context
 from whyserve.methods.games.game import Game
 
 
+def differing(context: Context, row: Floats) -> Bools:
+    """By background row, the players in which this row is another to the model."""
+    return _differing(context, context.model.encode(row[None])[0])
+
+
+def _differing(context: Context, encoded: Floats) -> Bools:
+    changed = unequal(encoded_background(context), encoded)
+    return context.players.total(1.0 * changed, context.model.encoding.source) > 0
+
+
+def unequal(first: Floats, second: Floats) -> Bools:
+    return (first != second) & ~(np.isnan(first) & np.isnan(second))
+
+
 class ColumnGame(Game):
     """Rows are mixed after encoding, so a Pipeline's transform runs once and not per mask."""
 
@@ -20,8 +34,7 @@ class ColumnGame(Game):
         self._row = np.array(model.encode(row[None])[0], dtype=np.float64)
         background = encoded_background(context)
         self._differing_bits = background.view(np.uint64) ^ self._row.view(np.uint64)
-        same = (background == self._row) | np.isnan(background) & np.isnan(self._row)
-        differs = players.total(1.0 - same, model.encoding.source) > 0
+        differs = _differing(context, self._row)
         super().__init__(differs, len(outputs), max(len(self._row), len(model.outputs)))
         self.prediction = model.score(self._row[None], context.units)[0, outputs]
         self.reference_predictions = background_predictions(context)[:, outputs]

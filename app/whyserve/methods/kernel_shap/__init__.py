@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
-from whyserve.methods.games import Game, game_of
+from whyserve.methods.games import Game, cost_of, game_of, prepare_games
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate
@@ -88,12 +88,15 @@ class KernelShap(RowMethod[KernelShapOptions]):
         return options.model_copy(update={"max_evaluations": max(options.max_evaluations, ample)})
 
     def cost(self, scope: Scope, options: KernelShapOptions) -> float:
-        return min(options.max_evaluations, enumeration_rows(scope))
+        rows = enumeration_rows(scope)
+        most = options.max_evaluations
+        return cost_of(scope, min(most, rows), enumerated=rows <= most)
 
     def prepare(self, context: Context) -> None:
         import scipy.special  # noqa: F401
 
         stored_designs()
+        prepare_games(context)
 
     def explain(
         self, context: Context, options: KernelShapOptions, rows: Floats, outputs: Ints
@@ -101,7 +104,7 @@ class KernelShap(RowMethod[KernelShapOptions]):
         answers, diagnostics = [], []
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         for at, row in enumerate(rows):
-            game = game_of(context, row, outputs[at])
+            game = game_of(context, row, outputs[at], options.max_evaluations)
             answer = _solve(game, options, context.rng(row))
             prediction[at], base_value[at] = game.prediction, game.base_value
             answers.append(answer)

@@ -18,7 +18,6 @@ def explain_mixed(
 ) -> Attribution:
     mixes, encoding = Mixes.of(mixed), mixed.model.encoding
     # Predictions come from the library, so that the residual checks all that was parsed.
-    is_parsed = any(part.combinations for part in encoding.parts)
     values = np.zeros((*outputs.shape, len(context.players)))
     predictions = np.empty((len(rows), len(context.model.outputs)))
     for batch in batches(len(rows), len(encoding.source)):
@@ -28,7 +27,7 @@ def explain_mixed(
             encoded[table.row] = mixes.encoded_row(table)
         predictions[batch] = (
             context.model.score_rows(rows[batch], context.units)
-            if is_parsed
+            if encoding.is_parsed
             else mixed.model.score(encoded, context.units)
         )
     return Attribution(

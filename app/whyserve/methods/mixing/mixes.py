@@ -52,20 +52,23 @@ class Mixes:
 
     def tables(self, context: Context, rows: Floats) -> Iterator[Table]:
         for first in range(0, len(context.background), BACKGROUND_ROWS):
-            references = slice(first, min(first + BACKGROUND_ROWS, len(context.background)))
-            background = context.background[references]
-            encoded = [
-                part.background(context, (at, first), background)
-                for at, part in enumerate(self._parts)
+            yield from self.block(context, rows, first)
+
+    def block(self, context: Context, rows: Floats, first: int) -> Iterator[Table]:
+        """Each row's table against the background rows from `first` on."""
+        references = slice(first, min(first + BACKGROUND_ROWS, len(context.background)))
+        background = context.background[references]
+        encoded = [
+            part.background(context, (at, first), background) for at, part in enumerate(self._parts)
+        ]
+        width = max(part.width for part in self._parts) * len(background)
+        for batch in batches(len(rows), width):
+            each = [
+                part.cells(rows[batch], background, own)
+                for part, own in zip(self._parts, encoded, strict=True)
             ]
-            width = max(part.width for part in self._parts) * len(background)
-            for batch in batches(len(rows), width):
-                each = [
-                    part.cells(rows[batch], background, own)
-                    for part, own in zip(self._parts, encoded, strict=True)
-                ]
-                for row, cells in enumerate(zip(*each, strict=True), start=batch.start):
-                    yield Table(row, references, np.concatenate(cells))
+            for row, cells in enumerate(zip(*each, strict=True), start=batch.start):
+                yield Table(row, references, np.concatenate(cells))
 
 
 class _Part:

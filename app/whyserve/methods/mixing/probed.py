@@ -16,6 +16,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Method, Options, RowMethod
 from whyserve.core.mixed import agree, first_alike
 from whyserve.core.model import blaming_input
+from whyserve.core.parsed import probes_of
 from whyserve.core.schema import Players
 from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions
 
@@ -37,7 +38,7 @@ def checking_probes(
     outputs: Ints,
 ) -> list[bytes]:
     """Rows for which the structure holds use it. The others are explained without."""
-    checks = [_holds(context, probe, rows) for probe in context.model.probes]
+    checks = [_holds(context, probe, rows) for probe in probes_of(context)]
     if not checks or (holds := np.all(checks, axis=0)).all():
         return records(context, method, options, rows, outputs)
     stand_in = _stand_in(method, options)
@@ -61,7 +62,7 @@ def _stand_in(method: Method[Any], options: Options) -> tuple[Method[Any], Optio
 def without_probed(context: Context) -> Context:
     """For work that has no single row to check the structure on."""
     plain = context.model.unstructured
-    return replace(context, model=plain) if plain and context.model.probes else context
+    return replace(context, model=plain) if plain and probes_of(context) else context
 
 
 class _StandIn(KernelShap):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from whyserve.core.encoding import MAX_MIXED_PLAYERS
+from whyserve.core.encoding import MAX_MIXED_PLAYERS, Reads
 from whyserve.core.method import Context, Scope
 from whyserve.core.model import Capability
 
@@ -21,8 +21,11 @@ def mixed_context(context: Context) -> Context | None:
 
 
 def widest_mix(scope: Scope) -> list[str]:
+    return widest_of(scope, scope.profile.mixed.reads if scope.profile.mixed else ())
+
+
+def widest_of(scope: Scope, reads: Reads) -> list[str]:
     """The players of the encoded column that has most."""
-    reads = scope.profile.mixed.reads if scope.profile.mixed else ()
     owner, names = scope.players.of_position.tolist(), scope.players.names
     sets = (dict.fromkeys(names[owner[at]] for at in positions) for positions in reads)
     return list(max(sets, key=len, default={}))

@@ -7,8 +7,12 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.errors import InvalidInput
+from whyserve.core.game import background_mean
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
+from whyserve.core.straight import straight_context, straight_scope, why_bent
+from whyserve.methods.linear_shap import linear_values
 from whyserve.methods.mixing.explain import Solver, explain_mixed
+from whyserve.methods.mixing.linear import linear_solver
 from whyserve.methods.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
 from whyserve.methods.tree_shap.costs import mixed_predictions_per_row, predictions_per_row
 
@@ -36,11 +40,17 @@ class TreeShap(RowMethod[TreeShapOptions]):
     needs = "trees"
 
     def refusal(self, scope: Scope, options: TreeShapOptions) -> str | None:
+        scope, bent = straight_scope(scope, "trees") or scope, scope.profile.bent
+        if reason := why_bent(scope, "trees"):
+            return reason
+        if options.variant == "path_dependent" and bent and bent.tree_size and bent.has_weights:
+            return "path_dependent is for trees alone, and a part of this model is linear"
         if options.variant == "interventional" and (mixed := mixed_scope(scope, "trees")):
             return too_wide(scope) or super().refusal(mixed, options)
         return super().refusal(scope, options)
 
     def cost(self, scope: Scope, options: TreeShapOptions) -> float:
+        scope = straight_scope(scope, "trees") or scope
         if (mixed := mixed_scope(scope, "trees")) and (size := mixed.profile.tree_size):
             return steps_cost(scope) + mixed_predictions_per_row(size, len(scope.background))
         assert scope.profile.tree_size is not None
@@ -48,7 +58,7 @@ class TreeShap(RowMethod[TreeShapOptions]):
         return predictions_per_row(scope.profile.tree_size, len(scope.players), background_rows)
 
     def prepare(self, context: Context) -> None:
-        if context.model.mixed:
+        if context.model.mixed or straight_scope(context, "trees"):
             self.explain(context, self.options(), context.background[:1], np.zeros((1, 1), np.intp))
         else:
             _explainer(context, interventional=True).prepare()
@@ -56,6 +66,7 @@ class TreeShap(RowMethod[TreeShapOptions]):
     def explain(
         self, context: Context, options: TreeShapOptions, rows: Floats, outputs: Ints
     ) -> Attribution:
+        context = straight_context(context, "trees")
         model, interventional = context.model, options.variant == "interventional"
         if mixed := mixed_context(context):
             if not interventional:  # stored before its step was known to mix columns
@@ -69,10 +80,13 @@ class TreeShap(RowMethod[TreeShapOptions]):
             encoded = model.encode(rows[batch])
             predictions[batch] = model.score(encoded, context.units)
             values[batch] = explainer.explain(encoded, outputs[batch])
+            if model.linear:
+                values[batch] += linear_values(context, encoded, outputs[batch])
+        base_values = background_mean(context) if model.linear else explainer.base_values()
         return Attribution(
             values=values,
             prediction=of_outputs(predictions, outputs),
-            base_value=explainer.base_values()[outputs],
+            base_value=base_values[outputs],
             exact=np.ones(len(rows), dtype=bool),
             details={} if interventional else {"note": _COVER_NOTE},
         )
@@ -89,4 +103,8 @@ def _mixed_solver(mixed: Context) -> Solver:
     from whyserve.methods.tree_shap.mixed import MixedTrees
 
     assert mixed.model.trees is not None
-    return MixedTrees.of(mixed, mixed.model.trees).solve
+    of_trees = MixedTrees.of(mixed, mixed.model.trees).solve
+    if mixed.model.linear is None:
+        return of_trees
+    of_weights = linear_solver(mixed)
+    return lambda cells, outputs: of_trees(cells, outputs) + of_weights(cells, outputs)
