@@ -8,6 +8,7 @@ from benchmarks.harness import TABLE_HEAD
 
 ALL = (
     "trees",
+    "shipped",
     "serving",
     "mixed_load",
     "kernel_shap",

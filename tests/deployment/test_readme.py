@@ -71,6 +71,49 @@ def test_the_python_registers_and_explains(server):
     assert server.http.get("/models/wine").json()["auto"] == "tree_shap"
 
 
+FEATURES = """
+from functools import lru_cache
+
+import util
+
+
+@lru_cache
+def floor():
+    return 0.5
+
+
+def add_ratio(table):
+    import numpy as np
+
+    return table.assign(ratio=util.over(table.proline, np.maximum(table.alcohol, floor())))
+"""
+TRAINING = """
+import os, shutil
+from features import add_ratio
+from sklearn.datasets import load_wine
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from whyserve import Client, Registry
+
+rows, labels = load_wine(return_X_y=True, as_frame=True)
+model = make_pipeline(FunctionTransformer(add_ratio), Ridge()).fit(rows, labels)
+Registry("../models").register("team", model, rows)
+shutil.rmtree(os.getcwd())
+[entry] = Client("http://localhost:8000").explain("team", rows[:1]).explanations
+print(entry["exact"], abs(entry["prediction"] - model.predict(rows[:1])[0]) < 1e-9)
+"""
+
+
+def test_a_teams_pipeline_is_served_once_its_modules_are_gone(server):
+    (project := server.cwd / "project").mkdir()
+    (project / "features.py").write_text(FEATURES)
+    (project / "util.py").write_text("def over(a, b):\n    return a / b\n")
+    (project / "train.py").write_text(TRAINING.replace("http://localhost:8000", server.url))
+    printed = subprocess.check_output([sys.executable, "train.py"], cwd=project, env=server.env)
+    assert printed.split() == [b"True", b"True"]
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )

@@ -16,14 +16,14 @@ from numba.core import event
 from tests.trees.made_trees import *
 
 rng = np.random.default_rng(0)
-METHOD.prepare(MadeModel([1.0], 5).setting(random_rows(rng, 1, 5)))
+METHOD.prepare(MadeModel([1.0], 5).context(random_rows(rng, 1, 5)))
 with event.install_recorder("numba:compiler_lock") as compilations:
     model = MadeModel([random_tree(rng, 5, 5, stop=0)], 5)
     for variant in VARIANTS:
         for count in (1, 3000, 1):
             rows = np.asfortranarray(random_rows(rng, count, 5))
             rows.flags.writeable = False
-            explain(model.setting(rows[:1]), variant, rows)
+            explain(model.context(rows[:1]), variant, rows)
 print(len(compilations.buffer))
 """
 LOAD = """

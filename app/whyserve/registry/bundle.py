@@ -37,6 +37,7 @@ from whyserve.registry.loading import (
     predict_sample,
     same_predictions,
 )
+from whyserve.registry.reference import REFERENCE
 from whyserve.registry.version import (
     MANIFEST,
     MODEL_FOLDER,
@@ -113,7 +114,7 @@ def _make_loadable(folder: Path, trust: bool) -> Manifest:
         read_as_data(folder / MODEL_FOLDER, manifest.format)
         manifest = manifest.model_copy(update={"python": platform.python_version()})
     for path in list(folder.iterdir()):
-        if path.name not in (ROWS, MODEL_FOLDER):
+        if path.name not in (ROWS, REFERENCE, MODEL_FOLDER):
             path.unlink()
     files = {path.relative_to(folder).as_posix(): hash_file(path) for path in _files(folder)}
     now = datetime.now(UTC).isoformat(timespec="seconds")

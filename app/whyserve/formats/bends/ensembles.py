@@ -10,6 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.bends import Affine, Bend, chain
 from whyserve.core.errors import Unsupported
 from whyserve.core.trees import LEAF
+from whyserve.formats.sklearn.isolation import relative_depths
 from whyserve.formats.sklearn.trees import forest_of
 from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.formats.tabular.pipeline import is_stock
@@ -56,22 +57,13 @@ def _weighted_median(values: Floats, weights: Floats) -> Floats:
 
 
 def _isolation(estimator: Any, trees: list[Any]) -> tuple[NodeArrays, Bend]:
-    """The margin is a row's mean depth, over that of a typical row (Liu, Ting and Zhou, 2008)."""
-    depths = [tree.compute_node_depths() - 1 + _depth_to_go(tree.n_node_samples) for tree in trees]
-    typical = len(trees) * _depth_to_go(np.array(estimator.max_samples_))
-    forest = forest_of(trees, np.concatenate(depths)[:, None] / typical, np.zeros(1))
+    forest = forest_of(trees, np.concatenate(relative_depths(estimator))[:, None], np.zeros(1))
     if len(estimator.estimators_features_[0]) < estimator.n_features_in_:
         chosen = zip(trees, estimator.estimators_features_, strict=True)
         feature = np.concatenate([own[tree.feature.clip(0)] for tree, own in chosen])
         forest = replace(forest, feature=np.where(forest.left == LEAF, 0, feature))
     minus = Affine.of(-np.eye(1))
     return forest, chain(minus, np.exp2, Affine.of(-np.eye(1), -estimator.offset_))
-
-
-def _depth_to_go(rows: np.ndarray) -> Floats:
-    """The mean depth of a failed search in a random binary tree of this many rows."""
-    many = 2 * (np.log(np.maximum(rows, 2) - 1.0) + np.euler_gamma) - 2 * (rows - 1.0) / rows
-    return np.where(rows > 2, many, rows - 1.0)
 
 
 _PARSERS = {

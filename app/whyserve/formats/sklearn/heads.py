@@ -4,6 +4,7 @@ from typing import Any
 
 from whyserve.formats.sklearn.head import EstimatorHead
 from whyserve.formats.sklearn.histogram import HistogramHead
+from whyserve.formats.sklearn.isolation import IsolationHead
 from whyserve.formats.sklearn.linear import LinearHead
 from whyserve.formats.sklearn.perceptron import PerceptronHead
 from whyserve.formats.sklearn.trees import AveragingHead, BaggingHead, BoostingHead
@@ -16,6 +17,7 @@ _HEADS: dict[str, type[EstimatorHead]] = {
     "BaseGradientBoosting": BoostingHead,
     "BaseHistGradientBoosting": HistogramHead,
     "BaseMultilayerPerceptron": PerceptronHead,
+    "IsolationForest": IsolationHead,
     "CalibratedClassifierCV": CalibratedHead,
     "_BaseVoting": WrappingHead,
     "_BaseStacking": WrappingHead,

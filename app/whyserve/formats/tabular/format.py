@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -100,8 +101,12 @@ class TabularFormat(Format):
         if reference:
             with warnings.catch_warnings(action="ignore"):
                 best = best_form(plain, reference, schema, len(transformers), opened.scores)
-            # If none is faithful, the check that follows says where the first of these is not.
-            forms = [best] if best else [*plain, reference.layout]
+                # If none is faithful, the check that follows says where the data's own is not.
+                forms = [best] if best else [reference.layout, *plain]
+                with suppress(Exception):
+                    steps, head = opened[plain[0]]
+                    if not best and _takes_labels_for_codes(head, steps.run(sample[:1])):
+                        forms = [*plain]
         failures = []
         for form in forms:
             try:

@@ -53,7 +53,7 @@ class XGBoostHead(Head):
             self.labels = label_tables(document_of(self._booster) if "c" in kinds else None, inputs)
 
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
-        table = inputs.tocsr() if self._sparse else _to_float32(self.coded(inputs))
+        table = _csr(inputs) if self._sparse else _to_float32(self.coded(inputs))
         return self._linked(self._predict, table, raw)
 
     def coded(self, inputs: Any) -> Floats:
@@ -106,6 +106,13 @@ class XGBoostHead(Head):
         stored = np.reshape(model_part(document)["weights"], (-1, len(base)))
         # The linear booster adds the first class's base score to every class.
         return stored[:-1], stored[-1] + base[0], FLOAT32_TOLERANCE
+
+
+def _csr(inputs: Any) -> Any:
+    """XGBoost predicts in place from a matrix, and not from a sparse array."""
+    from scipy.sparse import csr_matrix
+
+    return csr_matrix(inputs)
 
 
 def _to_float32(values: Floats) -> np.ndarray:

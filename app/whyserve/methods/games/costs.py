@@ -12,7 +12,7 @@ from whyserve.core.method import Scope
 from whyserve.methods.mixing.scope import widest_of
 
 _PER_GAME = 25_000.0
-_PER_NODE = 5.0
+_PER_NODE = 15.0
 _PER_TERM = 0.25  # for each coalition
 _PER_MARGIN = 8.0  # to bend it, for each coalition
 _PER_SPLIT = 4.0  # in the model's own library
