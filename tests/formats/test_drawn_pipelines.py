@@ -130,7 +130,7 @@ def drawn(rng):
             HistGradientBoostingRegressor(max_iter=4, min_samples_leaf=2),
             VotingRegressor([("tree", tree), ("line", Ridge())]),
             TransformedTargetRegressor(tree, func=np.log, inverse_func=np.exp),
-            KNeighborsRegressor(ROWS, weights=lambda distances: 1 / (1 + distances)),
+            KNeighborsRegressor(ROWS, weights=lambda distances: 1 / (1 + distances**2)),
         ],
     )
     return table, make_pipeline(*steps, head)
@@ -165,8 +165,9 @@ def test_a_drawn_pipeline_is_refused_or_right(lab, seed):
     own = model.predict(table)
     close = {"rtol": 0, "atol": 1e-5 * np.abs(own).max()}
     np.testing.assert_allclose([entry["prediction"] for entry in result], own, **close)
+    names = list(table) if named else [f"x{at}" for at in range(table.shape[1])]
     for at in range(4):
         values = {each["feature"]: each["attribution"] for each in result[at]["attributions"]}
         truth = brute_force_shapley(model.predict, table.iloc[[at]], table[-5:])
-        np.testing.assert_allclose([values[str(name)] for name in table], truth, **close)
+        np.testing.assert_allclose([values[name] for name in names], truth, **close)
         assert result[at]["exact"]

@@ -77,6 +77,20 @@ def test_two_markers_that_the_model_tells_apart_are_refused_by_row_and_column(la
     assert lab.registry.model_ids() == []
 
 
+@pytest.mark.parametrize("container", ["pandas", "array", "polars"])
+def test_two_markers_that_differ_only_in_a_mix_of_rows_are_refused(lab, container):
+    def score(rows):
+        cells = rows.rows() if container == "polars" else np.array(rows, dtype=object)
+        return np.array([float(cell is None and size > 5) + size for cell, size in cells])
+
+    columns = {"c": [np.nan, None, 1.0, 2.0, np.nan, 3.0], "size": [1.0, 2.0, 8.0, 9.0, 3.0, 7.0]}
+    table = pd.DataFrame(columns, dtype=object)
+    data = {"pandas": table, "array": table.to_numpy(), "polars": pl.DataFrame(columns)}
+    with pytest.raises(InvalidInput, match="tells this cell's") as refusal:
+        lab.register(score, data[container])
+    assert refusal.value.code == "unfaithful_model"
+
+
 def test_a_rare_marker_is_checked_though_it_is_outside_the_sample(lab, monkeypatch):
     monkeypatch.setattr("whyserve.registry.building.SAMPLE_ROWS", 5)
     table, target = with_homes(None)

@@ -35,7 +35,13 @@ from whyserve.registry.data import (
 )
 from whyserve.registry.handed import as_handed
 from whyserve.registry.loading import LoadedModel, default_context
-from whyserve.registry.reference import check_served, checked_rows, score_first, write_reference
+from whyserve.registry.reference import (
+    check_markers,
+    check_served,
+    checked_rows,
+    score_first,
+    write_reference,
+)
 from whyserve.registry.steadiness import RESCORED_ROWS, check_filling, steady_predictions
 from whyserve.registry.version import (
     MANIFEST,
@@ -100,6 +106,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
         offers = unlock_capabilities(model, sample.values)
         if scored and reference:
             check_served(scored, model)
+            check_markers(format_, source.model, spec, schema, scored)
             write_reference(folder, predictions)
         for background in backgrounds.values():
             model.score_rows(background.values, model.units[0])

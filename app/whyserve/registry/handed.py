@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,8 @@ class Handed:
 
     take: Callable[[Ints], Any]  # a copy of some rows
     layout: Layout
+    # For each column with several missing markers, the first row that holds each.
+    mixed_markers: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def as_handed(data: Any, table: Table, targets: list[str], on_none: set[str]) -> Iterator[Handed]:
@@ -96,8 +98,8 @@ def _with_markers(frame: pd.DataFrame, on_none: set[str]) -> pd.DataFrame:
 
 
 def _series(series: pd.Series[Any], names: list[str]) -> Handed:
-    layout = _frame(series.to_frame(), names, "series").layout
-    return Handed(lambda rows: series.iloc[rows].copy(), layout)
+    handed = _frame(series.to_frame(), names, "series")
+    return replace(handed, take=lambda rows: series.iloc[rows].copy())
 
 
 def _frame(frame: pd.DataFrame, names: list[str], container: str = "frame") -> Handed:
@@ -110,7 +112,7 @@ def _frame(frame: pd.DataFrame, names: list[str], container: str = "frame") -> H
         if isinstance(dtype, pd.SparseDtype)
     }
     layout = Layout(container, labels if renamed else None, _markers(named), fills)
-    return Handed(lambda rows: frame.iloc[rows].copy(), layout)
+    return Handed(lambda rows: frame.iloc[rows].copy(), layout, _mixed_markers(named))
 
 
 def _markers(frame: pd.DataFrame) -> dict[str, str]:
@@ -129,13 +131,27 @@ def _markers(frame: pd.DataFrame) -> dict[str, str]:
     return markers
 
 
+def _mixed_markers(frame: pd.DataFrame) -> dict[str, dict[str, int]]:
+    spellings = {type(marker): spelling for spelling, marker in MARKERS.items()}
+    mixed = {}
+    for name, column in frame.items():
+        if column.dtype == object:
+            rows = np.flatnonzero(column.isna())[::-1].tolist()
+            first = dict(zip(map(type, column.iloc[rows]), rows, strict=True))
+            held = {spellings[kind]: row for kind, row in first.items() if kind in spellings}
+            if len(held) > 1:
+                mixed[str(name)] = held
+    return mixed
+
+
 def _array(array: np.ndarray, names: list[str]) -> Handed:
-    markers = {}
+    markers, mixed = {}, {}
     if array.dtype == object:
-        markers = _markers(pd.DataFrame(array.reshape(len(array), -1), columns=names, dtype=object))
+        frame = pd.DataFrame(array.reshape(len(array), -1), columns=names, dtype=object)
+        markers, mixed = _markers(frame), _mixed_markers(frame)
     dtype = "str" if array.dtype.kind == "U" else array.dtype.name  # a new text may be longer
     layout = Layout("vector" if array.ndim == 1 else "array", markers=markers, dtype=dtype)
-    return Handed(lambda rows: array[rows], layout)
+    return Handed(lambda rows: array[rows], layout, mixed)
 
 
 def _sparse(matrix: Any) -> Handed:
@@ -150,21 +166,25 @@ def _list(data: list[Any], names: list[str]) -> Handed:
         container = "records"
     objects = pd.DataFrame(data, dtype=object)
     objects = objects.iloc[:, _positions(list(objects.columns), names, [])]
-    layout = _frame(objects, names, container).layout
-    return Handed(lambda rows: copy.deepcopy([data[at] for at in rows]), layout)
+    handed = _frame(objects, names, container)
+    return replace(handed, take=lambda rows: copy.deepcopy([data[at] for at in rows]))
 
 
 def _arrow(frame: nw.DataFrame[Any]) -> Handed:
     import narwhals.stable.v2 as nw
 
-    table, markers = frame.to_arrow(), {}
+    table, markers, mixed = frame.to_arrow(), {}, {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_floating(column.type):
-            if (pc.sum(pc.is_nan(column)).as_py() or 0) > column.null_count:
+            nans = pc.sum(pc.is_nan(column)).as_py() or 0
+            if nans > column.null_count:
                 markers[name] = "NaN"
+            if nans and column.null_count:
+                holds = {"NaN": pc.is_nan(column), "None": pc.is_null(column)}
+                mixed[name] = {k: pc.index(cells, True).as_py() for k, cells in holds.items()}
         elif frame.schema[name] == nw.String or (column.null_count and column.type == pa.bool_()):
             markers[name] = "None"
     layout = Layout(
         frame.implementation.value, markers=markers, arrow_schema=encode_arrow_schema(table.schema)
     )
-    return Handed(lambda rows: frame[rows.tolist()].to_native(), layout)
+    return Handed(lambda rows: frame[rows.tolist()].to_native(), layout, mixed)

@@ -98,6 +98,29 @@ def check_served(scored: Scored, model: Model) -> None:
             raise _refusal(scored, model.schema, at, served[first], own[at])
 
 
+def check_markers(format_: Format, model: Any, spec: Spec, schema: Schema, scored: Scored) -> None:
+    """An explanation mixes rows, so two markers must mean the same in any row, not only theirs."""
+    layout = scored.reference.layout
+    for name, first_rows in scored.handed.mixed_markers.items():
+        rows = np.tile(scored.reference.rows[:_MOST_RARE_ROWS], (2, 1))
+        rows[: len(rows) // 2, schema.names.index(name)] = np.nan  # the others keep its type
+        answers = {}
+        for marker in first_rows:
+            table = replace(layout, markers=layout.markers | {name: marker}).table(schema, rows)
+            with warnings.catch_warnings(action="ignore"), under(layout.settings):
+                answers[marker] = next(iter(format_.own_answers(model, table, spec).values()))
+        usual = next(iter(answers))
+        for marker, scores in answers.items():
+            if rows_apart(scores, answers[usual]).any():
+                raise InvalidInput.at(
+                    ["data", first_rows[marker], name],
+                    f"the model tells this cell's {marker} from the {usual} in row "
+                    f"{first_rows[usual]}, and a request has only null for both. Keep to one "
+                    "missing marker in the column, in training and in `data`",
+                    code="unfaithful_model",
+                )
+
+
 def _through_json(schema: Schema, rows: Floats) -> Floats:
     """The first rows as a request would bring them."""
     if not (count := _CELLS_THROUGH_JSON // schema.width):
