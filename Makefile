@@ -28,7 +28,7 @@ test: $(VENV)/.dev system-packages
 # Compiles bytecode and tree kernels once, where each test process would otherwise do it.
 warm: $(VENV)/.dev
 	$(BIN)/pytest --collect-only -qq >/dev/null
-	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker, whyserve.methods.tree_shap.explainer'
+	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker, whyserve.methods.tree_shap.explainer, whyserve.methods.games.parsed'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -16,7 +17,7 @@ import joblib
 import numpy as np
 import xgboost
 
-from benchmarks.harness import Measurement
+from benchmarks.harness import Measurement, in_turns
 from benchmarks.traffic import drive, request
 from tests.support import data
 from tests.support.lab import as_json, attributions
@@ -115,6 +116,26 @@ def _cached(name, ours, peer, subject, allowed):
     return Measurement(work, "ms", mine, {"empty FastAPI route": floor}, 1 / allowed, note)
 
 
+def _through_httpx(ours, peer, subject):
+    """As most callers see it, with a real client's own time on both sides."""
+    with httpx.Client(trust_env=False) as http:
+        rows = iter(subject.rows[NEW_ROWS // 2 :])
+
+        def median_ms(url):
+            seen = []
+            for body in map(subject.body, itertools.islice(rows, 300)):
+                start = time.perf_counter()
+                http.post(url, json=body).raise_for_status()
+                seen.append(time.perf_counter() - start)
+            return 1e3 * median(seen)
+
+        urls = {"ours": f"{ours.url}/explain", "empty": f"{peer.url}/empty"}
+        mine, floor = in_turns({k: partial(median_ms, url) for k, url in urls.items()}).values()
+    note = f"{mine / floor:.2f} times the empty route; 2.5 are allowed"
+    work = f"{subject.model_id}, uncached, through httpx, p50"
+    return Measurement(work, "ms", mine, {"empty FastAPI route": floor}, 1 / 2.5, note)
+
+
 def hotel_trees(folder, trees=300, depth=6):
     features, price = data.hotel_rates()
     table = data.as_numbers(features)
@@ -126,6 +147,7 @@ def run():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         trees = hotel_trees(folder)
+        shapes = [hotel_trees(folder, 100, 4), trees, hotel_trees(folder, 100, 10)]
         pipeline, applicants = data.credit_pipeline(), data.credit()[0]
         credit = Subject(folder, "credit", pipeline, applicants.astype({"Price": float}), "Price")
         with Peer(folder) as peer:
@@ -138,6 +160,7 @@ def run():
                 for subject in (trees, credit):
                     _check_agreement(ours, peer, subject)
                 yield from _against_shap(ours, peer, trees, credit)
+                yield from (_through_httpx(ours, peer, subject) for subject in shapes)
                 yield _cached("memory", ours, peer, trees, 3)
             with (
                 Redis(folder) as redis,

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from whyserve import InvalidInput, TooLarge
-from whyserve.core.rows import parse_rows
 from whyserve.core.spec import Spec
+from whyserve.inputs import parse_rows
 from whyserve.registry.column_kinds import infer_schema
 from whyserve.tables import counting, read_chunks, read_table
 from whyserve.tables.meaning import Meaning

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.support.data import credit
 from whyserve import InvalidInput, TooLarge
-from whyserve.core.rows import parse_rows
 from whyserve.core.spec import Spec
+from whyserve.inputs import parse_rows
 from whyserve.registry.column_kinds import infer_schema
 from whyserve.tables import Dialect, read_chunks, read_table
 

@@ -20,6 +20,7 @@ from tests.support.lab import Lab, as_json
 from whyserve import reports
 from whyserve.analyses.verify import verify
 from whyserve.demo.networks import senet
+from whyserve.inputs import INPUTS, input_of
 from whyserve.methods import METHODS
 from whyserve.results import KINDS, kind_of
 from whyserve.results.kind import RowKind
@@ -32,8 +33,10 @@ USABLE = {
     "multiclass": [*ANY_MODEL, "linear_shap", "single_feature_auc"],
     "multi-output": [*ANY_MODEL, "tree_shap", "tree_importance"],
     "network": [*ANY_MODEL, "deep_shap", "deeplift", "integrated_gradients", "senet_gates"],
+    "tensor": ["exact_shap", "kernel_shap", "lime", "permutation"],
 }
 CASES = [(kind, method) for kind, methods in USABLE.items() for method in methods]
+TABLES = [case for case in CASES if case[0] != "tensor"]
 ROW_CASES = [case for case in CASES if isinstance(KINDS[METHODS[case[1]].fills], RowKind)]
 ATTRIBUTING = [case for case in CASES if METHODS[case[1]].fills == "explanations"]
 # Too few to enumerate, so that it has to sample.
@@ -46,6 +49,9 @@ def registration(kind):
     data, species = table.drop(columns=["species", "year"]), table["species"]
     if kind == "network":
         return senet()
+    if kind == "tensor":
+        squares = as_numbers(data).fillna(0).to_numpy(float)[:, 1:5].reshape(-1, 2, 2)
+        return {"model": lambda rows: np.log1p(rows).prod(axis=1).sum(axis=1), "data": squares}
     if kind == "multiclass":
         model = make_pipeline(impute_and_one_hot(), StandardScaler(), LogisticRegression())
         return {"model": model.fit(data, species), "data": data, "labels": species}
@@ -67,7 +73,7 @@ def lab(tmp_path_factory):
 
 
 def rows_of(kind):
-    return as_json(registration(kind)["data"].iloc[[0, 8, 160, 300, 47]])
+    return as_json(registration(kind)["data"].take([0, 8, 160, 300, 47], axis=0))
 
 
 def explain(lab, kind, method, rows, **fields):
@@ -83,7 +89,8 @@ def values(explanations):
     )
 
 
-def test_every_method_is_covered():
+def test_every_method_and_kind_is_covered(lab):
+    assert {type(input_of(lab.registry.get(kind).profile.schema)) for kind in USABLE} == set(INPUTS)
     assert {method for _, method in CASES} == set(METHODS)
     assert {method.fills for method in METHODS.values()} == set(KINDS)
 
@@ -166,7 +173,7 @@ def test_the_residual_and_the_rest_are_what_they_say(lab, kind, method):
     assert top["importance"] == pytest.approx(np.mean(sizes))
 
 
-@pytest.mark.parametrize(("kind", "method"), [c for c in CASES if c[1] in [*SHAPLEY, "deep_shap"]])
+@pytest.mark.parametrize(("kind", "method"), [c for c in TABLES if c[1] in [*SHAPLEY, "deep_shap"]])
 def test_a_feature_equal_to_the_background_gets_nothing(lab, kind, method):
     row, *others = rows_of(kind)
     background = [other | {"bill_length_mm": row["bill_length_mm"]} for other in others]

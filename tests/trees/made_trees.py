@@ -8,6 +8,7 @@ from whyserve.core.method import Context
 from whyserve.core.model import Model, Profile
 from whyserve.core.schema import Schema
 from whyserve.core.trees import LEAF, Trees
+from whyserve.inputs import input_of
 from whyserve.methods import METHODS
 
 METHOD = METHODS["tree_shap"]
@@ -55,7 +56,7 @@ class MadeModel(Model):
 
     def context(self, background, groups=None):
         profile = Profile(self.schema, self.task, self.outputs, self.units, {}, 1e-6)
-        players = self.schema.players(groups)
+        players = input_of(self.schema).players(groups or {})
         key = players.of_position.tobytes() + background.tobytes()
         return Context(profile, "value", players, background, 0, self, background, background, key)
 

@@ -89,7 +89,7 @@ def _check_structure(text: bytes) -> None:
 
 
 def _place_of_non_finite(text: bytes) -> list[str | int] | None:
-    """Python's json writes NaN for a gap, so say in which row and column."""
+    """Python's json writes NaN for a missing value, so say in which row and column."""
 
     def search(value: Any) -> list[str | int] | None:
         if isinstance(value, dict | list):

@@ -26,7 +26,7 @@ from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import JOB_EXAMPLES
 from whyserve.jobs.folder import JobFolder
-from whyserve.jobs.inputs import Table
+from whyserve.jobs.inputs import DataFile
 from whyserve.jobs.intake import JobSubmission, request_for_table
 from whyserve.jobs.results import MAX_PAGE_ROWS, JobResult, Results
 from whyserve.pipeline.request import ExplainRequest, parse_body
@@ -72,7 +72,7 @@ async def start_job(
     """Any /explain body, or a file. A repeat with the same `Idempotency-Key` gives the same job."""
     jobs, owner = runtime_of(request).jobs, caller_of(request).owner
 
-    async def accept(body: ExplainRequest, table: Table | None) -> JobFolder:
+    async def accept(body: ExplainRequest, table: DataFile | None) -> JobFolder:
         submission = JobSubmission(body, table, owner, idempotency_key, wants_fresh(request))
         return await while_connected(request, jobs.accept(submission))
 
@@ -131,7 +131,7 @@ def _own_job(request: Request, job_id: str) -> JobFolder:
     return runtime_of(request).jobs.find(job_id, None if caller.is_admin else caller.owner)
 
 
-async def _upload(form: Form) -> tuple[ExplainRequest, Table]:
+async def _upload(form: Form) -> tuple[ExplainRequest, DataFile]:
     """The request is the `request` field, with any of its own fields that the form has."""
     if (path := await form.file("file")) is None:
         raise InvalidInput.at(["file"], "send the rows as a file; in curl, -F file=@rows.csv")
@@ -139,5 +139,5 @@ async def _upload(form: Form) -> tuple[ExplainRequest, Table]:
     fields |= {name: given for name in _JSON_FIELDS if (given := await form.json(name))}
     body = parse_body(ExplainRequest, fields | form.texts(*ExplainRequest.model_fields))
     target = form.texts("target").get("target")
-    table = Table(path, form.dialect(), target)
+    table = DataFile(path, form.dialect(), target)
     return request_for_table(body, table), table

@@ -49,5 +49,9 @@ def _store(registry: Registry, upload: Upload) -> ModelVersion:
         with storing("The model"), registry.staging() as staging:
             bundle.unpack(upload.model, built := staging / "version", trust=upload.trust)
             return registry.publish(upload.model_id, built, if_changed=upload.if_changed)
-    options = {"trust": upload.trust, "dialect": upload.dialect, "if_changed": upload.if_changed}
+    options: dict[str, Any] = {
+        "trust": upload.trust,
+        "dialect": upload.dialect,
+        "if_changed": upload.if_changed,
+    }
     return registry.register(upload.model_id, upload.model, upload.data, **options, **upload.spec)

@@ -85,7 +85,7 @@ class Spread:
             "beeswarm",
             f"Row by row, for {quoted(self._output)}",
             self._note,
-            "Grey dots are categories, groups or gaps." * any(d["rank"] is None for d in dots),
+            "Grey dots are categories, groups or missing." * any(d["rank"] is None for d in dots),
             f"The largest {len(shown)} features." * (len(shown) < len(self._entries)),
         )
 
@@ -116,8 +116,8 @@ class Spread:
                 },
             ],
         }
-        gaps = len(entries) - len(dots)
-        return spec, f"Not drawn: {counted(gaps, 'row')} where it is missing." * bool(gaps)
+        missing = len(entries) - len(dots)
+        return spec, f"Not drawn: {counted(missing, 'row')} where it is missing." * bool(missing)
 
     def _by_category(self, entries: Sequence[Json]) -> tuple[Spec, str]:
         commonest = Counter(entry["value"] for entry in entries).most_common(_CATEGORIES_SHOWN)

@@ -8,7 +8,7 @@ from typing import Any
 from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.progress import OnProgress
 from whyserve.core.errors import InvalidInput
-from whyserve.core.rows import parse_rows
+from whyserve.inputs import parse_rows
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.finder import renumbered
 from whyserve.pipeline.inputs import Inputs

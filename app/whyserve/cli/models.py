@@ -53,7 +53,9 @@ def register(
     text: flags.Text = None,
 ) -> None:
     """Store a model as the next version of MODEL_ID."""
-    fields = (read_spec(spec) if spec else {}) | ({"target": target} if target else {})
+    fields: dict[str, Any] = (read_spec(spec) if spec else {}) | (
+        {"target": target} if target else {}
+    )
     if tag:
         fields["tags"] = fields.get("tags", {}) | dict(map(_parse_tag, tag))
     if code:

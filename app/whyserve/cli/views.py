@@ -46,6 +46,8 @@ def show_model(model: Json) -> None:
     _print(_table(["Column", "Kind", "Values"], columns), "")
     notes = {name: m["reason"] or "yes" for name, m in model["methods"].items()}
     _print(_table(["Method", "Usable"], (notes | {"auto": f"yes, as {model['auto']}"}).items()))
+    if advice := model.get("advice"):
+        _print("", *map(_text, advice))
 
 
 class Preview:

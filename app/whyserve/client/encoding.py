@@ -9,7 +9,7 @@ from typing import Any
 from whyserve.core.errors import InvalidInput
 
 _TENSOR_NAME = "input"
-_GAP_TYPES = ("NAType", "NaTType")
+_MISSING_TYPES = ("NAType", "NaTType")
 
 
 def as_instances(data: Any, field: str = "instances") -> list[Any]:
@@ -29,7 +29,7 @@ def as_instances(data: Any, field: str = "instances") -> list[Any]:
 
 
 def plain(value: Any, *loc: str | int) -> Any:
-    """Gaps become None. JSON would make an infinity a gap too, so that is refused."""
+    """Missing values become None. JSON would do that to an infinity too, so that is refused."""
     if value is None or type(value) in (str, int, bool):
         return value
     if isinstance(value, float | Decimal):
@@ -40,7 +40,7 @@ def plain(value: Any, *loc: str | int) -> Any:
         return {str(key): plain(member, *loc, str(key)) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return [plain(member, *loc, at) for at, member in enumerate(value)]
-    if type(value).__name__ in _GAP_TYPES:
+    if type(value).__name__ in _MISSING_TYPES:
         return None
     if isinstance(value, date):
         return value.isoformat()

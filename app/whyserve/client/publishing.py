@@ -91,11 +91,11 @@ def _data_file(
         return scratch / "data.npy", None
     columns = pd.DataFrame(labels).add_prefix(_LABELS)
     try:
-        labelled = table.assign(**{name: column.array for name, column in columns.items()})
+        labelled = table.assign(**{str(name): column.array for name, column in columns.items()})
         labelled.to_parquet(scratch / "data.parquet", index=False)
     except (ValueError, TypeError, NotImplementedError) as error:
         raise InvalidInput.at(["data"], f"it can't be sent. {describe_exception(error)}") from error
-    return scratch / "data.parquet", list(columns) or None
+    return scratch / "data.parquet", list(columns.columns) or None
 
 
 def _as_text(spec: Json, dialect: Json) -> str:

@@ -40,7 +40,7 @@ def to_durations(seconds: Floats, dtype: str) -> pd.Series[Any]:
 def interval_of(text: str, dtype: str) -> pd.Interval[Any]:
     """Read an interval as pandas prints it."""
     kind = _interval_dtype(dtype)
-    opening, closing = _BRACKETS[kind.closed]
+    opening, closing = list(_BRACKETS[kind.closed])
     found = _INTERVAL.fullmatch(text[:_LONGEST_INTERVAL])
     if not found or (found[1], found[4]) != (opening, closing):
         raise ValueError(f"expected an interval such as {opening}1, 2{closing}, or null")
@@ -55,7 +55,8 @@ def to_intervals(texts: pd.Series[Any], dtype: str) -> pd.Series[Any]:
     """`texts` has the category type."""
     kind = _interval_dtype(dtype)
     intervals = [interval_of(text, dtype) for text in texts.cat.categories]
-    labelled = texts.cat.rename_categories(pd.IntervalIndex(intervals, dtype=kind))
+    categories: Any = pd.IntervalIndex(intervals, dtype=kind)
+    labelled = texts.cat.rename_categories(categories)
     if dtype.startswith("category"):
         return labelled
     return pd.Series(labelled.cat.categories.array.take(texts.cat.codes, allow_fill=True))

@@ -194,7 +194,7 @@ def _fills(schema: Schema) -> Iterator[tuple[str, Bools, float]]:
 
 
 def accepts(predict: Predict, rows: Floats) -> bool:
-    """A model may refuse a probe, such as a gap that it can't take. That is no mismatch."""
+    """A model may refuse a probe, such as a missing value. That is no mismatch."""
     try:
         predict(rows)
     except Exception:

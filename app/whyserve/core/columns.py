@@ -110,6 +110,12 @@ class Column:
             raise ValueError(f"expected true, false or null, got {_shown(value)}")
         return self._parse_number(value)
 
+    def canonical(self, numbers: Floats) -> Floats:
+        """Equal rows must have equal bytes: one NaN, one zero, and the column's precision."""
+        if self.is_float32:
+            numbers = numbers.astype(np.float32).astype(np.float64)
+        return np.where(np.isnan(numbers), np.nan, numbers + 0.0)
+
     def _parse_number(self, value: Any) -> float:
         if isinstance(value, float):
             if not math.isfinite(value):

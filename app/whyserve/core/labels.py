@@ -25,8 +25,8 @@ def parse_labels(profile: Profile, labels: Any, row_count: int) -> Floats:
         count = len(given) if given.ndim else 1
         raise InvalidInput.at(["labels"], f"there are {count} labels for {row_count} rows")
     given = given.reshape(row_count, -1)
-    if (gaps := pd.isna(given).any(axis=1)).any():
-        raise InvalidInput.at(["labels", int(gaps.argmax())], "a label can't be missing")
+    if (missing := pd.isna(given).any(axis=1)).any():
+        raise InvalidInput.at(["labels", int(missing.argmax())], "a label can't be missing")
     width = 1 if profile.task == "classification" else len(profile.outputs)
     if given.shape[1] != width:
         raise InvalidInput.at(["labels"], f"each row takes {width}, not {given.shape[1]}")

@@ -20,7 +20,8 @@ def describe_mixed(mixed: Model, offers: dict[Capability, Offer]) -> MixedProfil
     if not fits_in_memory(mixed.encoding, mixed.trees):
         too_many = Offer(reason=TOO_MANY_MIXES)
         offers = {name: offer if offer.reason else too_many for name, offer in offers.items()}
-    return MixedProfile(offers, several(mixed.encoding.reads), mixed.trees and mixed.trees.size())
+    size = mixed.trees.size() if mixed.trees else None
+    return MixedProfile(offers, several(mixed.encoding.reads), size)
 
 
 def several(reads: Reads) -> Reads:

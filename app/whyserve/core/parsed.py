@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.bends import Affine
+from whyserve.core.bends import Affine, Bend
 from whyserve.core.checks import PROBE_ROWS, Checker, accepts, mismatch, probing
 from whyserve.core.encoding import WRONG_DERIVED, Probe
 from whyserve.core.errors import Conflict, Unsupported, WhyserveError, describe_exception
@@ -15,6 +15,7 @@ from whyserve.core.mixed import TOO_MANY_MIXES, fits_in_memory, several
 from whyserve.core.model import BentProfile, Model
 from whyserve.core.pacing import uninterrupted
 from whyserve.core.reach import reach_of
+from whyserve.core.units import Units
 
 _TOLERANCE = 1e-5
 # A steep calibration magnifies float32 rounding in a few rows. Each tree was checked before.
@@ -66,11 +67,13 @@ def bent_profile(model: Model, sample: Floats) -> BentProfile:
         units=tuple(bent.bends),
         straight=tuple(units for units, bend in bent.bends.items() if isinstance(bend, Affine)),
         margins=len(bent.base),
-        tree_size=bent.trees and bent.trees.size(),
+        tree_size=bent.trees.size() if bent.trees else None,
         has_weights=bent.linear is not None,
         reads=several(parsed.encoding.reads),
         probed=not set(parsed.encoding.probes) <= set(model.probes),
-        reach=bent.trees and reach_of(bent.trees, parsed.encode(sample[:16]), parsed.encoding),
+        reach=reach_of(bent.trees, parsed.encode(sample[:16]), parsed.encoding)
+        if bent.trees
+        else None,
     )
 
 
@@ -84,7 +87,8 @@ def _checked(model: Model, sample: Floats) -> Model:
         [sample[:1], *(each for each in probes if accepts(encoding.transform, each))]
     )
     encoded = encoding.transform(rows)
-    margins, passed = bent.margins(encoded[:PROBE_ROWS]), {}
+    margins = bent.margins(encoded[:PROBE_ROWS])
+    passed: dict[Units, Bend] = {}
     for units, bend in bent.bends.items():
         expected = model.predict(rows, units)
         if mismatch(encoding.predict(encoded, units), expected, _TOLERANCE) is None:

@@ -11,8 +11,8 @@ from whyserve.core.errors import Forbidden
 
 TOKEN_PREFIX = "WHYSERVE_REMOTE_TOKEN_"
 
-Layout = Literal["columns", "arrays", "lists"]
-Gaps = Literal["null", "nan"]
+RowShape = Literal["columns", "arrays", "lists"]
+MissingAs = Literal["null", "nan"]
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # So narrow that the allow-list and the HTTP client can't read different hosts from one URL.
@@ -37,8 +37,8 @@ class RemoteSpec(BaseModel):
     concurrency: int = Field(4, ge=1, le=32, description="Calls at once, from each worker.")
     timeout_s: float = Field(30, gt=0, le=600, description="The time that one call may take.")
     retries: int = Field(3, ge=0, le=10, description="Further tries after a passing failure.")
-    layout: Layout | None = Field(None, description="How rows are written in a call.")
-    gaps: Gaps | None = Field(None, description="How a missing value is written in a call.")
+    layout: RowShape | None = Field(None, description="How rows are written in a call.")
+    gaps: MissingAs | None = Field(None, description="How a missing value is written in a call.")
     input_name: str | None = Field(None, description="The input tensor, for v2 arrays.")
     output_name: str | None = Field(None, description="The output that holds the scores.")
     parameters: dict[str, JsonValue] = Field({}, description="Sent with every call.")

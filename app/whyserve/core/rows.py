@@ -1,20 +1,14 @@
-"""Parse what users send, once, into canonical rows."""
+"""Rows in canonical form, with the texts that their codes stand for."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
-from whyserve.core.columns import LARGEST_EXACT_INTEGER, Column, Unseen
-from whyserve.core.errors import MAX_FAULTS, Fault, InvalidInput
-from whyserve.core.schema import TENSOR_NAME, Schema
-
-Loc = Sequence[str | int]
+from whyserve.core.columns import Unseen
 
 
 @dataclass(frozen=True)
@@ -40,160 +34,3 @@ class Rows:
 
 def _rebuilt(cells: bytearray, shape: tuple[int, ...], *rest: Any) -> Rows:
     return Rows(np.frombuffer(cells).reshape(shape), *rest)
-
-
-def parse_rows(schema: Schema, data: Any, loc: Loc = ("instances",)) -> Rows:
-    """Parse a DataFrame, an array, or a list of JSON instances."""
-    if isinstance(data, pd.DataFrame):
-        rows = _parse_frame(schema, data, loc)
-    elif schema.tensor_shape:
-        rows = _parse_tensors(schema, data, loc)
-    elif isinstance(data, np.ndarray):
-        rows = _parse_frame(schema, pd.DataFrame(np.atleast_2d(data)), loc)
-    else:
-        rows = _parse_instances(schema, data, loc)
-    if not len(rows):
-        raise InvalidInput.at(loc, "give at least one row")
-    return rows
-
-
-def _parse_instances(schema: Schema, instances: Sequence[Any], loc: Loc) -> Rows:
-    unseen: Unseen = {}
-    extra: set[str] = set()
-    faults: list[Fault] = []
-    values = np.empty((len(instances), schema.width))
-    for index, instance in enumerate(instances):
-        cells = _cells(schema, instance, extra, faults, [*loc, index])
-        for position, (column, cell) in enumerate(zip(schema.columns, cells, strict=False)):
-            try:
-                values[index, position] = column.parse(cell, unseen)
-            except (ValueError, OverflowError) as error:
-                faults.append(Fault(loc=[*loc, index, column.name], message=str(error)))
-        if len(faults) >= MAX_FAULTS:
-            break
-    if faults:
-        raise InvalidInput.of(faults)
-    return Rows(values, unseen, _warnings(schema, values, unseen, extra))
-
-
-def _cells(
-    schema: Schema, instance: Any, extra: set[str], faults: list[Fault], loc: list[str | int]
-) -> Sequence[Any]:
-    """An instance's values in schema order; none, with a fault, if it has the wrong form."""
-    if isinstance(instance, dict):
-        try:
-            cells = [instance[name] for name in schema.names]
-        except KeyError:
-            faults += _absent(schema, instance, loc)
-            return ()
-        if len(instance) > schema.width:
-            extra.update(instance.keys() - schema.names)
-        return cells
-    if not isinstance(instance, list | tuple):
-        faults.append(Fault(loc=loc, message="a row is an object or an array; wrap it in [ ]"))
-    elif len(instance) != schema.width:
-        faults.append(Fault(loc=loc, message=_wrong_width(schema, len(instance))))
-    else:
-        return instance
-    return ()
-
-
-def _absent(schema: Schema, given: Any, loc: Loc) -> list[Fault]:
-    lookalikes = {str(name).strip().casefold(): name for name in given}
-    faults = []
-    for name in schema.names:
-        if name not in given:
-            near = lookalikes.get(name.casefold())
-            way_out = f"rename {near!r}" if near else "send null if the value is missing"
-            faults.append(Fault(loc=[*loc, name], message=f"this column is absent; {way_out}"))
-    return faults
-
-
-def _wrong_width(schema: Schema, count: int) -> str:
-    return f"the model has {schema.width} columns, but the row has {count} values"
-
-
-def _parse_frame(schema: Schema, frame: pd.DataFrame, loc: Loc) -> Rows:
-    if schema.tensor_shape:
-        if TENSOR_NAME not in frame:
-            return _parse_tensors(schema, frame.to_numpy(), loc)
-        return _parse_tensors(schema, frame[TENSOR_NAME].tolist(), loc)
-    if not any(isinstance(name, str) for name in frame.columns):
-        if set(schema.names) <= set(map(str, frame.columns)):  # the model's names are numbers
-            return _parse_frame(schema, frame.rename(columns=str), loc)
-        if frame.shape[1] != schema.width:
-            raise InvalidInput.at(loc, _wrong_width(schema, frame.shape[1]))
-        frame = frame.set_axis(list(schema.names), axis=1)
-    if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()][0]
-        raise InvalidInput.at([*loc, str(twice)], "two columns have this name")
-    if absent := _absent(schema, frame.columns, loc):
-        raise InvalidInput.of(absent)
-    unseen: Unseen = {}
-    values = np.empty((len(frame), schema.width))
-    for position, column in enumerate(schema.columns):
-        values[:, position] = _parse_series(column, frame[column.name], unseen, loc)
-    extra = set(map(str, frame.columns)) - set(schema.names)
-    return Rows(values, unseen, _warnings(schema, values, unseen, extra))
-
-
-def _parse_series(column: Column, series: pd.Series[Any], unseen: Unseen, loc: Loc) -> Floats:
-    if column.kind in ("number", "integer") and series.dtype.kind in "iuf":
-        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
-        if not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
-            return _canonical(numbers, column)
-    try:
-        positions, distinct = series.factorize()
-    except TypeError:
-        raise InvalidInput.at([*loc, column.name], "cells must be single values") from None
-    parsed = np.full(len(distinct) + 1, np.nan)  # a missing value's position is -1
-    for at, cell in enumerate(distinct.tolist()):
-        try:
-            parsed[at] = column.parse(cell.item() if isinstance(cell, np.generic) else cell, unseen)
-        except (ValueError, OverflowError) as error:
-            row = int(np.argmax(positions == at))
-            raise InvalidInput.at([*loc, row, column.name], str(error)) from None
-    return parsed[positions]
-
-
-def _canonical(numbers: Floats, column: Column) -> Floats:
-    """Equal rows must have equal bytes: one NaN, one zero, and the column's precision."""
-    if column.is_float32:
-        numbers = numbers.astype(np.float32).astype(np.float64)
-    return np.where(np.isnan(numbers), np.nan, numbers + 0.0)
-
-
-def _parse_tensors(schema: Schema, instances: Any, loc: Loc) -> Rows:
-    shape = schema.tensor_shape
-    values = np.empty((len(instances), schema.width))
-    for index, instance in enumerate(instances):
-        tensor = instance.get(TENSOR_NAME) if isinstance(instance, dict) else instance
-        expected = f"expected finite numbers in shape {list(shape or ())}"
-        try:
-            array = np.asarray(tensor)
-        except ValueError:
-            raise InvalidInput.at([*loc, index], f"{expected}, got uneven lists") from None
-        if array.shape not in (shape, (schema.width,)):
-            raise InvalidInput.at([*loc, index], f"{expected}, got shape {list(array.shape)}")
-        if array.dtype.kind in "biuf":
-            with np.errstate(over="ignore"):
-                values[index] = _canonical(array.ravel().astype(np.float64), schema.columns[0])
-        if array.dtype.kind not in "biuf" or not np.isfinite(values[index]).all():
-            raise InvalidInput.at([*loc, index], expected)
-    return Rows(values)
-
-
-def _warnings(schema: Schema, values: Floats, unseen: Unseen, extra: set[str]) -> tuple[str, ...]:
-    warnings = []
-    if extra:
-        listed = ", ".join(repr(name[:80]) for name in sorted(extra)[:MAX_FAULTS])
-        warnings.append(f"Ignored columns that the model doesn't have: {listed}.")
-    for position, column in enumerate(schema.columns if unseen else ()):
-        if column.kind == "text" and not column.open_ended:
-            codes = values[:, position]
-            if new := np.unique(codes[codes < 0])[:3].tolist():
-                listed = ", ".join(repr(unseen[code][:80]) for code in new)
-                warnings.append(
-                    f"Column {column.name!r} has values not seen at registration: {listed}."
-                )
-    return tuple(warnings)

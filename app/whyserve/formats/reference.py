@@ -31,4 +31,5 @@ def rows_apart(served: Floats, own: Floats) -> Bools:
     served, own = served[:, -width:], own[:, -width:]
     finite = np.ma.masked_invalid(own)
     allowed = _OF_SPREAD * finite.ptp(axis=0).filled(0).max() + 1e-12
-    return ~np.isclose(served, own, rtol=_OF_SIZE, atol=allowed, equal_nan=True).all(axis=1)
+    close = np.isclose(served, own, rtol=_OF_SIZE, atol=allowed, equal_nan=True)
+    return np.asarray(~close.all(axis=1))

@@ -19,7 +19,7 @@ _TCP_ONLY = ("host", "port", "socket_keepalive", "socket_keepalive_options")
 class RedisCelery(Celery):
     def __init__(self, redis_url: str) -> None:
         self._options = parse_url(redis_url)
-        own = {"broker_transport": f"{__name__}:Transport"}
+        own = {"broker_transport": f"{__name__}:RedisTransport"}
         super().__init__("whyserve", backend="disabled", config_source=own, set_as_current=False)
 
     def connection_for_write(self, url: str | None = None, **given: Any) -> Any:
@@ -44,5 +44,5 @@ class _Channel(kombu_redis.Channel):
         return {name: value for name, value in merged.items() if name not in unused}
 
 
-class Transport(kombu_redis.Transport):
+class RedisTransport(kombu_redis.Transport):
     Channel = _Channel

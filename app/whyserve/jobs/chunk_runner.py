@@ -98,6 +98,7 @@ class ChunkRunner:
             if request.instances is not None and inputs.has_labels(folder.inputs):
                 request.labels = []  # planning must know that there are some
             plan, base = self._pipeline.plan(request), self._scheduler.settings.job_chunk_timeout_s
+            _check_revision(job, plan)
             async with _within(base + _LOADING_SECONDS, "load"):
                 await self._load(plan)
             seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
@@ -144,6 +145,16 @@ async def _within(seconds: float, task: str) -> AsyncIterator[None]:
             f"The model didn't {task} in {seconds:.0f} s. "
             "If it is only slow, raise WHYSERVE_JOB_CHUNK_TIMEOUT_S."
         ) from None
+
+
+def _check_revision(job: JobRecord, plan: Plan) -> None:
+    """Or a job that spans an upgrade would hold the numbers of two releases."""
+    if job.revision != plan.method.revision:
+        raise InvalidInput(
+            f"{plan.method.name} gives other numbers in this worker's release than in the one "
+            "that accepted the job. Post it again once the upgrade is done.",
+            code="method_changed",
+        )
 
 
 def most_dataset_rows(plan: Plan) -> int:

@@ -46,6 +46,7 @@ class JobRecord(BaseModel):
     values_per_row: int
     chunk_rows: int
     chunk_seconds: float  # an estimate
+    revision: int = 1  # of its method
 
     @property
     def chunks(self) -> int:

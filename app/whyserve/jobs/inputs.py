@@ -14,7 +14,8 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput, TooLarge, Unavailable
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Profile
-from whyserve.core.rows import Rows, parse_rows
+from whyserve.core.rows import Rows
+from whyserve.inputs import parse_rows
 from whyserve.pipeline.finder import renumbered
 from whyserve.storage.files import flush_to_disk, storing
 from whyserve.tables import Dialect, read_chunks
@@ -28,7 +29,7 @@ Piece = tuple[Rows, Floats | None]
 
 
 @dataclass(frozen=True)
-class Table:
+class DataFile:
     """An uploaded file of rows."""
 
     path: Path
@@ -42,7 +43,7 @@ class Stored:
     warnings: list[str]
 
 
-def store_table(folder: Path, profile: Profile, table: Table) -> Stored:
+def store_table(folder: Path, profile: Profile, table: DataFile) -> Stored:
     return store(folder, _pieces(profile, table))
 
 
@@ -79,7 +80,7 @@ def has_labels(folder: Path) -> bool:
     return (folder / _LABELS).exists()
 
 
-def _pieces(profile: Profile, table: Table) -> Iterator[Piece]:
+def _pieces(profile: Profile, table: DataFile) -> Iterator[Piece]:
     start, targets = 0, [table.target] if table.target else []
     for part in read_chunks(
         table.path,

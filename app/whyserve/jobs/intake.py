@@ -17,7 +17,7 @@ from whyserve.jobs import inputs
 from whyserve.jobs.chunk_runner import most_dataset_rows
 from whyserve.jobs.folder import INPUTS, RECORD, JobRecord
 from whyserve.jobs.idempotency import stable_fields
-from whyserve.jobs.inputs import Stored, Table
+from whyserve.jobs.inputs import DataFile, Stored
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.finder import rows_per_chunk, seconds_per_row
 from whyserve.pipeline.inputs import check_fields_suit_method, parse_inputs
@@ -35,7 +35,7 @@ class JobSubmission:
     """A job as it was posted."""
 
     request: ExplainRequest
-    table: Table | None
+    table: DataFile | None
     owner: str
     idempotency_key: str | None
     fresh: bool
@@ -79,11 +79,12 @@ async def write_job(
         values_per_row=plan.values_per_row,
         chunk_rows=chunk_rows,
         chunk_seconds=at_once * seconds_per_row(plan),
+        revision=plan.method.revision,
     )
     await asyncio.to_thread(write_whole, folder / RECORD, orjson.dumps(vars(job)))
 
 
-def request_for_table(request: ExplainRequest, table: Table) -> ExplainRequest:
+def request_for_table(request: ExplainRequest, table: DataFile) -> ExplainRequest:
     """The request as planning must see it: with rows, and with labels if the file has them."""
     for field in ("instances", "labels"):
         if getattr(request, field):

@@ -8,7 +8,7 @@ FEW_VALUES = 10
 
 
 def distinct_values(column: Floats) -> Floats:
-    """In ascending order, without the gap."""
+    """In ascending order, without the missing value."""
     return np.unique(column[~np.isnan(column)])
 
 

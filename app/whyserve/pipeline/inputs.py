@@ -8,7 +8,8 @@ from typing import Any
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.labels import parse_labels
-from whyserve.core.rows import Rows, parse_rows
+from whyserve.core.rows import Rows
+from whyserve.inputs import parse_rows
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.request import ExplainRequest
 

@@ -7,16 +7,15 @@ from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any
 
-import numpy as np
 import orjson
 
 from whyserve.core.arrays import digest
-from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import DatasetMethod, Method, Options, Scope
+from whyserve.core.method import Method, Options, Scope
 from whyserve.core.model import Profile, Units
-from whyserve.core.rows import Rows, parse_rows
-from whyserve.core.schema import TENSOR_NAME, Players, Schema
+from whyserve.core.rows import Rows
+from whyserve.core.schema import Players, Schema
+from whyserve.inputs import input_of, parse_rows
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.pipeline.request import ExplainRequest, parse_body
@@ -137,8 +136,7 @@ class Plan:
         }
 
     def show(self, rows: Rows) -> list[dict[str, Any]]:
-        with knowing(rows.unseen):
-            return [self.version.profile.schema.display(row) for row in rows.values]
+        return input_of(self.version.profile.schema).show_all(rows)
 
 
 def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
@@ -187,10 +185,9 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
 def players_for(
     schema: Schema, groups: dict[str, list[str]], method: Method[Any] | None
 ) -> Players:
-    players = schema.players(groups)
-    if schema.tensor_shape and isinstance(method, DatasetMethod):
-        return Players((TENSOR_NAME,), np.zeros(schema.width, dtype=np.intp))
-    return players
+    kind = input_of(schema)
+    over_rows = method is not None and isinstance(KINDS[method.fills], DatasetKind)
+    return kind.features(groups) if over_rows else kind.players(groups)
 
 
 def _background(version: ModelVersion, request: ExplainRequest) -> str | Rows:

@@ -18,11 +18,11 @@ from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Model, Profile
 from whyserve.core.parsed import bent_profile
-from whyserve.core.rows import parse_rows
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Source
 from whyserve.formats.tabular.library_settings import under
+from whyserve.inputs import parse_rows
 from whyserve.methods.auto import choose_method
 from whyserve.registry.column_kinds import infer_schema
 from whyserve.registry.data import (
@@ -91,7 +91,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
     (folder / MODEL_FOLDER).mkdir(parents=True)
     with knowing(unseen | rows.take(checked).unseen), under({}):
         settings, reference = format_.save_like(
-            scored and scored.reference,
+            scored.reference if scored else None,
             source.model,
             folder / MODEL_FOLDER,
             schema,

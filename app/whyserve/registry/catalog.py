@@ -9,10 +9,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from whyserve.core.arrays import Floats
-from whyserve.core.columns import Column, Kind, knowing
+from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import WhyserveError
 from whyserve.core.model import Units
+from whyserve.core.rows import Rows
 from whyserve.core.spec import ReasonSpec, Task
+from whyserve.inputs import input_of
 from whyserve.methods import METHODS
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
@@ -173,8 +175,8 @@ def describe_model(
 
 def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
     profile, stored = version.profile, version.rows
-    with knowing(version.manifest.unseen):
-        instances = [profile.schema.display(row) for row in stored.sample[:limit]]
+    rows = Rows(stored.sample[:limit], version.manifest.unseen)
+    instances = input_of(profile.schema).show_all(rows)
     labels: list[Any] | None = None
     if stored.labels is not None and profile.task == "classification":
         labels = [profile.outputs[int(at)] for at in stored.labels[:limit]]

@@ -12,6 +12,7 @@ from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import TENSOR_NAME, Schema
 from whyserve.core.spec import Spec
+from whyserve.inputs import input_of
 
 MAX_CATEGORIES = 10_000
 
@@ -38,7 +39,7 @@ def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
     _check_names("reasons", list(spec.reasons), [*data.columns, *spec.groups])
     columns = (_column(name, data[name], name in spec.categorical) for name in data.columns)
     schema = Schema(tuple(columns), spec.groups)
-    schema.players()  # checks the groups
+    input_of(schema).players(schema.groups)  # checks the groups
     return schema
 
 
@@ -51,7 +52,7 @@ def _check_names(field: str, names: Sequence[str], known: Sequence[str]) -> None
 def _column(name: str, series: pd.Series[Any], categorical: bool) -> Column:
     dtype = series.dtype
     if isinstance(dtype, pd.SparseDtype):
-        return _column(name, series.sparse.to_dense(), categorical)
+        return _column(name, series.astype(dtype.subtype), categorical)
     if isinstance(dtype, pd.IntervalDtype):
         texts = map(str, sorted(series.value_counts().index.dropna()[:MAX_CATEGORIES]))
         return Column(name, "text", str(dtype), tuple(texts))

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.core.rows import Rows, parse_rows
+from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.tabular.layout import as_pandas
+from whyserve.inputs import parse_rows
 from whyserve.tables import read_table
 
 DEFAULT_BACKGROUND = "default"

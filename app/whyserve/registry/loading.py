@@ -26,6 +26,7 @@ from whyserve.core.pacing import uninterrupted
 from whyserve.core.straight import straight_scope
 from whyserve.formats import FORMATS
 from whyserve.formats.pickling import holds_bytecode
+from whyserve.inputs import input_of
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
 
@@ -171,7 +172,8 @@ def same_predictions(first: Floats, second: Floats) -> bool:
 def default_scope(version: ModelVersion) -> Scope:
     profile = version.profile
     background = version.rows.backgrounds[DEFAULT_BACKGROUND]
-    return Scope(profile, profile.units[0], profile.schema.players(), background, seed=0)
+    players = input_of(profile.schema).players(profile.schema.groups)
+    return Scope(profile, profile.units[0], players, background, seed=0)
 
 
 def scope_key(scope: Scope, default_background: bool) -> bytes:

@@ -16,12 +16,13 @@ import pandas as pd
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.model import Model
-from whyserve.core.rows import Rows, parse_rows
+from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format
 from whyserve.formats.reference import Reference, rows_apart, units_of
 from whyserve.formats.tabular.library_settings import changed_settings, under
+from whyserve.inputs import input_of, parse_rows
 from whyserve.registry.data import Table
 from whyserve.registry.handed import Handed, cells_of
 from whyserve.registry.version import ModelVersion
@@ -125,7 +126,7 @@ def _through_json(schema: Schema, rows: Floats) -> Floats:
     """The first rows as a request would bring them."""
     if not (count := _CELLS_THROUGH_JSON // schema.width):
         return rows
-    sent = orjson.loads(orjson.dumps([schema.display(row) for row in rows[:count]]))
+    sent = orjson.loads(orjson.dumps([*map(input_of(schema).show, rows[:count])]))
     return np.concatenate([parse_rows(schema, sent, ["data"]).values, rows[count:]])
 
 

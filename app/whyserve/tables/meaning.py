@@ -18,7 +18,7 @@ _QUESTIONS = {
 class Meaning:
     """Surveys all the chunks of a file, and then converts any of them.
 
-    `typed` says that the format has numbers and gaps of its own, so that its texts are texts.
+    `typed` says that the format has numbers and missing values of its own: its texts are texts.
     """
 
     def __init__(self, request: Request, chunks: Iterable[pd.DataFrame], *, typed: bool) -> None:

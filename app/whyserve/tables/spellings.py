@@ -1,4 +1,4 @@
-"""The ways to write numbers, booleans and dates. Each parser leaves a gap where it fails."""
+"""The ways to write numbers, booleans and dates. What a parser can't read is missing."""
 
 from __future__ import annotations
 

@@ -45,11 +45,11 @@ class Survey:
 
     def __init__(self, name: Any, column: Column | None, dialect: Dialect, typed: bool) -> None:
         self.name, self.column, self.typed = name, column, typed
-        self.gaps = {"", *dialect.na}
+        self.missing = {"", *dialect.na}
         self.parsers = _parsers(column, dialect, typed)
         self.chosen: str | None = None
         self.has_values = False
-        self.markers: set[str] = set()  # the words for a gap that occur here
+        self.markers: set[str] = set()  # the words for a missing value that occur here
         self.known: set[str] = set()
         self.ambiguous: Cell | None = None  # a text that two spellings read differently
         self.misfit: tuple[float, Cell] | None = None  # where the likeliest spelling failed
@@ -57,10 +57,10 @@ class Survey:
     def observe(self, cells: pd.Series[Any]) -> None:
         verbatim = _texts(cells).drop_duplicates()
         texts = verbatim.str.strip()
-        self.markers |= set(texts[texts.isin(MARKERS - self.gaps)])
+        self.markers |= set(texts[texts.isin(MARKERS - self.missing)])
         if self.column is None:
             self.known.update(verbatim.iloc[: MAX_KNOWN_TEXTS - len(self.known)])
-        texts = texts[~texts.isin(MARKERS | self.gaps)]
+        texts = texts[~texts.isin(MARKERS | self.missing)]
         if texts.empty:
             return
         self.has_values = True
@@ -84,13 +84,13 @@ class Survey:
             self.ambiguous = Cell.first(texts[differs])
 
     def convert(self, cells: pd.Series[Any], markers: set[str]) -> pd.Series[Any]:
-        """`markers` are the words that the file shows to mean a gap."""
+        """`markers` are the words that the file shows to mean a missing value."""
         texts = _texts(cells)
         if self.chosen is None:
             values = self._as_text(texts, markers)
         else:
             texts = texts.str.strip()
-            values = self.parsers[self.chosen](texts[~texts.isin(MARKERS | self.gaps)])
+            values = self.parsers[self.chosen](texts[~texts.isin(MARKERS | self.missing)])
         if cells.dtype != object or len(texts) == cells.count():
             return values.reindex(cells.index)
         merged = cells.where(cells.notna(), np.nan)
@@ -103,11 +103,11 @@ class Survey:
         """A text stands for a known one that differs only in spaces or in how accents are coded."""
         if self.column:
             known = set(self.column.categories or ())
-            gaps = self.gaps if self.typed else self.gaps | MARKERS
+            missing = self.missing if self.typed else self.missing | MARKERS
             lookalikes = {_tidy(text): text for text in self.column.categories or ()}
             lookalikes |= {text: text for text in known}
         else:
-            known, gaps = set(), self.gaps | markers
+            known, missing = set(), self.missing | markers
             lookalikes = {text: text for text in self.known}
         if not self.typed:
             known.discard("")
@@ -116,7 +116,7 @@ class Survey:
             if text in known:
                 return text
             tidy = _tidy(text)
-            if tidy in gaps and lookalikes.get(tidy) not in known:
+            if tidy in missing and lookalikes.get(tidy) not in known:
                 return text if self.typed and not tidy else np.nan
             return lookalikes.get(tidy, text)
 

@@ -27,7 +27,8 @@ from whyserve.analyses.compare.schema import (
 )
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, TimedOut, TooLarge
-from whyserve.core.rows import Rows, parse_rows
+from whyserve.core.rows import Rows
+from whyserve.inputs import parse_rows
 from whyserve.methods.auto import AUTO
 from whyserve.pipeline.finder import CHUNK_SECONDS
 from whyserve.pipeline.inputs import MAX_ATTRIBUTIONS, MAX_EVALUATIONS

@@ -101,7 +101,7 @@ def _line(calibrator: Any) -> Affine:
 def _curve(calibrator: Any, method: str) -> Bend:
     if method == "sigmoid":
         return chain(_line(calibrator), sigmoid)
-    return partial(np.interp, xp=calibrator.X_thresholds_, fp=calibrator.y_thresholds_)
+    return lambda scores: np.interp(scores, calibrator.X_thresholds_, calibrator.y_thresholds_)
 
 
 def _voting(estimator: Any, example: Any) -> Wrapper:

@@ -13,7 +13,7 @@ from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState, comes_from
-from whyserve.formats.onnx.feeds import Feed, plan_feeds
+from whyserve.formats.onnx.feeds import GraphInput, plan_feeds
 from whyserve.formats.onnx.graph import check_self_contained, class_lists, without_zipmap
 from whyserve.formats.scores import (
     ScoreMeaning,
@@ -39,7 +39,7 @@ def read_trusted_onnx(path: Path) -> Any:
 
 
 class Session:
-    def __init__(self, path: Path, schema: Schema, feeds: list[Feed]) -> None:
+    def __init__(self, path: Path, schema: Schema, feeds: list[GraphInput]) -> None:
         runtime = require("onnxruntime", "onnx")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # each worker has a core
@@ -73,7 +73,7 @@ class OnnxModel(Model):
         self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
-        self._session = Session(folder / FILE, schema, [Feed(**f) for f in settings["feeds"]])
+        self._session = Session(folder / FILE, schema, [GraphInput(**f) for f in settings["feeds"]])
         self._names: list[str] = settings["names"]
 
     def predict(self, rows: Floats, units: Units) -> Floats:
@@ -106,7 +106,9 @@ class OnnxFormat(Format):
         return OnnxModel(folder, schema, settings)
 
 
-def _try_out(model: Any, path: Path, schema: Schema, feeds: list[Feed], rows: Floats) -> Outputs:
+def _try_out(
+    model: Any, path: Path, schema: Schema, feeds: list[GraphInput], rows: Floats
+) -> Outputs:
     path.write_bytes(without_zipmap(model).SerializeToString())
     try:
         session = Session(path, schema, feeds)

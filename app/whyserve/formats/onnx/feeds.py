@@ -17,13 +17,13 @@ from whyserve.formats.scores import listed
 
 
 @dataclass(frozen=True)
-class Feed:
+class GraphInput:
     name: str
     positions: list[int]
     dtype: str
     shape: list[int]  # of one row
     batch: int | None  # the number of rows, if the graph fixes it
-    gap: str  # stands for a missing text
+    missing: str  # stands for a missing text
 
     def tensor(self, schema: Schema, rows: Floats) -> np.ndarray:
         values = rows[:, self.positions]
@@ -36,8 +36,8 @@ class Feed:
             if cells.dtype.kind != "f" and (changed := (cells != values).any(axis=0)).any():
                 column = schema.column_at(self.positions[changed.argmax()])
                 raise InvalidInput(
-                    f"The ONNX model takes {column.name!r} as {self.dtype}, which holds no gaps, "
-                    "fractions or numbers past its range.",
+                    f"The ONNX model takes {column.name!r} as {self.dtype}, which holds no "
+                    "missing values, fractions or numbers past its range.",
                     code="model_refused_input",
                 )
         return cells.reshape(len(rows), *self.shape)
@@ -45,10 +45,12 @@ class Feed:
     def _texts(self, column: Column, values: Floats) -> np.ndarray:
         distinct, places = np.unique(values, return_inverse=True)
         shown = [column.display(value) for value in distinct.tolist()]
-        return np.array([self.gap if cell is None else str(cell) for cell in shown], object)[places]
+        return np.array([self.missing if cell is None else str(cell) for cell in shown], object)[
+            places
+        ]
 
 
-def plan_feeds(model: Any, schema: Schema, spec: Spec) -> list[Feed]:
+def plan_feeds(model: Any, schema: Schema, spec: Spec) -> list[GraphInput]:
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = [info for info in model.graph.input if info.name not in constants]
     positions = _positions([info.name for info in inputs], schema, spec)
@@ -83,7 +85,7 @@ def _as_skl2onnx_names_it(name: str) -> str:
     return re.sub(r"^(?=[0-9])|[^\w+]", "_", name)
 
 
-def _feed(model: Any, info: Any, positions: list[int], schema: Schema) -> Feed:
+def _feed(model: Any, info: Any, positions: list[int], schema: Schema) -> GraphInput:
     tensor_type = info.type.tensor_type
     if not tensor_type.elem_type:
         raise InvalidInput(f"The ONNX input {info.name!r} is no tensor.", code="unsupported_model")
@@ -102,11 +104,11 @@ def _feed(model: Any, info: Any, positions: list[int], schema: Schema) -> Feed:
     columns = [schema.column_at(position) for position in positions]
     if dtype != "object" and (odd := [c.name for c in columns if c.kind in ("text", "datetime")]):
         raise InvalidInput.at(["data", odd[0]], f"the ONNX input {info.name!r} takes numbers")
-    gap = _gap_text(known_texts(model, info.name), columns) if dtype == "object" else ""
-    return Feed(info.name, positions, dtype, shape, batch, gap)
+    missing = _missing_text(known_texts(model, info.name), columns) if dtype == "object" else ""
+    return GraphInput(info.name, positions, dtype, shape, batch, missing)
 
 
-def _gap_text(known: set[str], columns: list[Column]) -> str:
-    """ONNX has no missing text. skl2onnx writes a category of gaps as Python prints it."""
+def _missing_text(known: set[str], columns: list[Column]) -> str:
+    """ONNX has no missing text. skl2onnx writes the missing category as Python prints it."""
     real = {text for column in columns for text in column.categories or ()}
     return next((text for text in ("nan", "None", "<NA>") if text in known - real), "")

@@ -47,9 +47,11 @@ def discover(transport: Transport, schema: Schema, sample: Floats, spec: Spec) -
 
 def _trial_rows(sample: Floats) -> Floats:
     """Some rows, with a missing and a present value in every column that has them."""
-    gaps = np.isnan(sample)
+    missing = np.isnan(sample)
     first = np.arange(min(len(sample), TRIAL_ROWS))
-    return sample[np.unique(np.concatenate([first, gaps.argmax(axis=0), gaps.argmin(axis=0)]))]
+    return sample[
+        np.unique(np.concatenate([first, missing.argmax(axis=0), missing.argmin(axis=0)]))
+    ]
 
 
 def _ready_for_missing_values(endpoint: Endpoint, rows: Floats) -> Endpoint:

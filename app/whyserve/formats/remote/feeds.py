@@ -4,7 +4,7 @@ import math
 from typing import TypedDict
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.remote import Layout, RemoteSpec
+from whyserve.core.remote import RemoteSpec, RowShape
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.remote.declared import ANY, Input
@@ -106,7 +106,7 @@ def _shape_of(declared: tuple[int, ...], ours: tuple[int, ...]) -> list[int] | N
     return shape if math.prod(shape) == size and keeps_order else None
 
 
-def plain_layout(feeds: list[Feed], remote: RemoteSpec, schema: Schema) -> Layout | None:
+def plain_layout(feeds: list[Feed], remote: RemoteSpec, schema: Schema) -> RowShape | None:
     """The layout that writes these very tensors, if one does."""
     if feeds[0]["rows"] not in (ANY, 1):
         return None

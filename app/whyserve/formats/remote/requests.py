@@ -9,22 +9,22 @@ import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column
-from whyserve.core.remote import Gaps, Layout, RemoteSpec
+from whyserve.core.remote import MissingAs, RemoteSpec, RowShape
 from whyserve.core.schema import Schema
 from whyserve.formats.remote.datatypes import typed
 from whyserve.formats.remote.feeds import Feed
 
 Body = dict[str, Any]
 
-_GAP_CELLS = {"null": None, "nan": orjson.Fragment(b"NaN")}
+_MISSING_CELLS = {"null": None, "nan": orjson.Fragment(b"NaN")}
 
 
 @dataclass(frozen=True)
 class CallStyle:
     """The choices that a protocol leaves to each server."""
 
-    layout: Layout
-    gaps: Gaps
+    layout: RowShape
+    gaps: MissingAs
     input_name: str
     output_name: str | None  # the v2 output to ask for
     datatypes: dict[str, str]  # of inputs, by name
@@ -50,7 +50,7 @@ def write_body(spec: RemoteSpec, dialect: CallStyle, schema: Schema, rows: Float
     return orjson.dumps(_WRITERS[spec.protocol](spec, dialect, schema, cells))
 
 
-def _cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
+def _cells(schema: Schema, rows: Floats, gaps: MissingAs) -> np.ndarray:
     """Rows as an array of JSON values."""
     # Floats go in full: the short form of a float32 is another number to a float64 server.
     cells = rows.astype(object)
@@ -59,7 +59,7 @@ def _cells(schema: Schema, rows: Floats, gaps: Gaps) -> np.ndarray:
             distinct, places = np.unique(rows[:, position], return_inverse=True)
             shown = np.array([column.display(value) for value in distinct.tolist()], dtype=object)
             cells[:, position] = shown[places]
-    cells[np.isnan(rows)] = _GAP_CELLS[gaps]
+    cells[np.isnan(rows)] = _MISSING_CELLS[gaps]
     return cells
 
 

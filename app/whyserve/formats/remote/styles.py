@@ -7,7 +7,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.core.remote import Gaps, Layout, RemoteSpec
+from whyserve.core.remote import MissingAs, RemoteSpec, RowShape
 from whyserve.core.schema import Schema
 from whyserve.formats.remote.declared import ANY, Declared
 from whyserve.formats.remote.feeds import Feed, Named, by_position, plain_layout, plan_feeds
@@ -54,12 +54,12 @@ def has_names(schema: Schema) -> bool:
     return not schema.tensor_shape and schema.names != tuple(f"x{n}" for n in range(schema.width))
 
 
-def _layouts(remote: RemoteSpec, schema: Schema, declared: Declared) -> list[Layout]:
+def _layouts(remote: RemoteSpec, schema: Schema, declared: Declared) -> list[RowShape]:
     """Names go first where there are any, since a server can't notice arrays in a wrong order."""
     one_tensor = len(declared.inputs) == 1 and declared.inputs.keys() != set(schema.names)
     if schema.tensor_shape or remote.input_name or one_tensor:
         return ["arrays"]
-    named: list[Layout] = ["columns", "lists"] if remote.protocol == "v1" else ["columns"]
+    named: list[RowShape] = ["columns", "lists"] if remote.protocol == "v1" else ["columns"]
     by_name = has_names(schema) or len(declared.inputs) > 1
     return [*named, "arrays"] if by_name else ["arrays", *named]
 
@@ -90,7 +90,7 @@ def _guessed_types(plain: CallStyle, schema: Schema, rows: Floats) -> dict[str, 
     return {plain.input_name: "INT64" if whole.all() else "FP64"} | types
 
 
-def _spellings_of_missing(remote: RemoteSpec, declared: Declared, rows: Floats) -> list[Gaps]:
+def _spellings_of_missing(remote: RemoteSpec, declared: Declared, rows: Floats) -> list[MissingAs]:
     if remote.gaps or declared.strict:
         return [remote.gaps or "nan"]
     return ["null", "nan"] if np.isnan(rows).any() else ["null"]

@@ -40,7 +40,7 @@ class Declarations:
                 own = step.get_feature_names_out()
         if own is None or len(own) != width:
             own, self._all_are_named = [f"x{at}" for at in range(width)], False
-        names = [
+        names: list[tuple[str, ...]] = [
             (f"{branch}__{name}", str(name), branch) if branch else (str(name),) for name in own
         ]
         self._made |= dict.fromkeys(name for each in names for name in each)

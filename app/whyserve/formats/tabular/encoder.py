@@ -42,7 +42,7 @@ class Encoder:
         self.source = np.array([traced.source for traced in traces], dtype=np.intp)
         self._reads = tuple(traced.reads for traced in traces)
         self.mixer = tracer.mixer if any(traced.others for traced in traces) else None
-        self._takes_missing = np.zeros(len(traces), dtype=bool)
+        self._takes_missing: Any = np.zeros(len(traces), dtype=bool)
         self._takes_missing = np.isnan(self._by_steps(example)).any(axis=0)
         self.is_compiled = not (self._probe or self.mixer) and self._compile(tracer, traces)
 
@@ -63,7 +63,7 @@ class Encoder:
 
     def _compile(self, tracer: StepTracer, traces: list[TracedColumn]) -> bool:
         rows, encoded = self._record(tracer.looked_up)
-        self._refuses_gap = ~np.isnan(rows).any(axis=0)
+        self._refuses_missing = ~np.isnan(rows).any(axis=0)
         self._arithmetic = Arithmetic(traces)
         self._lookup = None
         if tracer.looked_up:
@@ -75,22 +75,22 @@ class Encoder:
 
     def transform(self, rows: Floats) -> Floats:
         if not self.is_compiled:
-            return self._head.with_gaps(self._by_steps(rows))
+            return self._head.with_missing(self._by_steps(rows))
         encoded, unsure = self._quickly(rows)
         if unsure is not None:
             encoded[unsure] = self._by_steps(rows[unsure])
-        return self._head.with_gaps(encoded)
+        return self._head.with_missing(encoded)
 
     def _quickly(self, rows: Floats) -> tuple[Floats, Bools | None]:
         encoded = np.empty((len(rows), len(self.source)))
         with np.errstate(all="ignore"):
             self._arithmetic.write(rows, encoded)
-        gaps = np.isnan(rows)
-        doubts = [gaps & self._refuses_gap]
+        missing = np.isnan(rows)
+        doubts = [missing & self._refuses_missing]
         if self._lookup:
             doubts.append(self._lookup.write(rows, encoded))
         if (odd := _odd(encoded)).any():
-            doubts.append(odd & ~gaps.take(self.source, axis=1))
+            doubts.append(odd & ~missing.take(self.source, axis=1))
         if not any(map(np.count_nonzero, doubts)):
             return encoded, None
         return encoded, np.count_nonzero(np.hstack(doubts), axis=1) > 0
@@ -106,7 +106,7 @@ class Encoder:
         return encoded
 
     def _record(self, looked_up: dict[int, list[Any]]) -> tuple[Floats, Floats]:
-        """Rows with every known category and with gaps, where accepted, and their encoding."""
+        """Rows with each known category and accepted missing value, and their encoding."""
         example, schema = self._example, self._steps.schema
         trials = [np.full((1, schema.width), np.nan)]
         values = {at: _values(schema.columns[at], known) for at, known in looked_up.items()}
@@ -166,5 +166,5 @@ def _values(column: Column, known: list[Any]) -> list[float]:
 
 
 def _odd(encoded: Floats) -> Bools:
-    """Gaps, and values too large for the float32 of most tree libraries."""
+    """Missing values, and values too large for the float32 of most tree libraries."""
     return ~(np.abs(encoded) <= LARGEST_FLOAT32)

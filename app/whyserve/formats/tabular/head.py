@@ -48,7 +48,7 @@ class Head(ABC):
         """The inputs as numbers, column for column, with `labels` replaced by their codes."""
 
     def more_scores(self, inputs: Any, units: Units, *, encoded: bool) -> Floats:
-        """The outputs in one of `more_units`, from inputs or from the result of `with_gaps`."""
+        """The outputs in one of `more_units`, from inputs or from the result of `with_missing`."""
         raise NotImplementedError
 
     def is_category(self, column: int) -> bool:
@@ -59,13 +59,13 @@ class Head(ABC):
         """Columns that the head makes from its inputs. In an encoded row they follow those."""
         return None
 
-    def with_gaps(self, coded: Floats) -> Floats:
+    def with_missing(self, coded: Floats) -> Floats:
         """Coded inputs with the library's idea of a missing value spelled out."""
         return coded
 
     @abstractmethod
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
-        """`scores` for the result of `with_gaps`, with as little overhead as possible."""
+        """`scores` for the result of `with_missing`, with as little overhead as possible."""
 
     def can_be_encoded(self, steps: list[Any]) -> bool:
         """Whether `scores_encoded` can stand in for `scores` after these steps."""

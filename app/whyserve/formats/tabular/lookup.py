@@ -40,5 +40,5 @@ class Lookup:
         """Complex numbers sort by column and then by value, so one search serves all columns."""
         keys = np.empty((len(rows), len(self._columns)), dtype=np.complex128)
         keys.real = self._columns
-        keys.imag = np.fmin(rows.take(self._columns, axis=1), np.inf)  # a gap becomes infinity
+        keys.imag = np.fmin(rows.take(self._columns, axis=1), np.inf)  # NaN becomes infinity
         return keys

@@ -24,7 +24,7 @@ def trial_rows(steps: Steps, example: Floats) -> Floats:
     rng, rare = np.random.default_rng(0), np.empty((_RARE_ROWS, example.shape[1]))
     for at, column in enumerate(example.T):
         values = np.unique(column)  # a missing value comes last
-        ends = values[[0, max(np.count_nonzero(~np.isnan(values)) - 1, 0), -1]]
+        ends = values[[0, max(int(np.count_nonzero(~np.isnan(values))) - 1, 0), -1]]
         is_end = rng.random(_RARE_ROWS) < 0.75
         rare[:, at] = np.where(is_end, rng.choice(ends, _RARE_ROWS), rng.choice(values, _RARE_ROWS))
     try:
@@ -53,7 +53,9 @@ def inputs_of_outputs(
             found[at].append(traced)
     # A column that never changed can only be known by its name or its place.
     if isinstance(table, pd.DataFrame) and isinstance(result, pd.DataFrame):
-        named = {name: [traced] for name, traced in zip(table.columns, traces, strict=True)}
+        named: dict[Any, list[TracedColumn]] = {
+            name: [traced] for name, traced in zip(table.columns, traces, strict=True)
+        }
         return [seen or named.get(name, []) for seen, name in zip(found, result, strict=True)]
     in_place = [[traced] for traced in traces]
     if len(found) == len(traces) and all(found[at] in ([], own) for at, own in enumerate(in_place)):

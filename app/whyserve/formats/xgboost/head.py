@@ -59,7 +59,7 @@ class XGBoostHead(Head):
     def coded(self, inputs: Any) -> Floats:
         return code_labels(inputs, self.labels, refuse_unknown=True)
 
-    def with_gaps(self, coded: Floats) -> Floats:
+    def with_missing(self, coded: Floats) -> Floats:
         if self._sparse:  # what a sparse matrix leaves out is missing, not zero
             coded = np.where(coded == 0, np.nan, coded)
         if self._missing is not None:

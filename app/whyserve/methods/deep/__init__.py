@@ -14,6 +14,7 @@ from whyserve.core.columns import knowing
 from whyserve.core.game import background_mean
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.core.network import Graph, Trace
+from whyserve.inputs import input_of
 from whyserve.methods.deep import references
 from whyserve.methods.deep.contrast import contributions, graph_of, over_background
 from whyserve.methods.deep.paths import integrate
@@ -119,7 +120,7 @@ class AgainstReference(RowMethod[OptionsT]):
                     by_column = contrast(graph, now, then, output)
                     values[part, k] = context.players.total(by_column, model.encoding.source)
             shown = fixed is not None and not schema.tensor_shape
-            details = {"reference": schema.display(reference[0])} if shown else {}
+            details = {"reference": input_of(schema).show(reference[0])} if shown else {}
         return Attribution(
             values=values,
             prediction=of_outputs(predictions, outputs),

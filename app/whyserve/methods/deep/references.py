@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Context, Scope
-from whyserve.core.rows import Rows, parse_rows
+from whyserve.core.rows import Rows
+from whyserve.inputs import parse_rows
 
 _NAMES = ("zeros", "mean", "blur")
 _LOC = ("options", "reference")

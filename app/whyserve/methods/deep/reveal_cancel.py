@@ -9,7 +9,7 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.network import INPUT, Array, Curve, End, Graph, LinearStep, Trace
-from whyserve.methods.deep.sweep import Totals, pairs_of, seeded
+from whyserve.methods.deep.sweep import Multipliers, pairs_of, seeded
 
 
 class RevealCancel:
@@ -20,7 +20,10 @@ class RevealCancel:
     def __call__(self, graph: Graph, now: Trace, then: Trace, outputs: Ints) -> Array | None:
         changes = {node: value - then.values[node] for node, value in now.values.items()}
         masses = self._masses(graph, changes)
-        of_change, of_mass = seeded(graph, now, then, outputs), Totals(now, pairs_of(now, then))
+        of_change, of_mass = (
+            seeded(graph, now, then, outputs),
+            Multipliers(now, pairs_of(now, then)),
+        )
 
         def settle(node: int) -> None:
             if (multipliers := of_mass.pop(node)) is not None:

@@ -8,7 +8,7 @@ from whyserve.core.arrays import Ints
 from whyserve.core.network import INPUT, Array, Graph, LinearStep, Step, Trace
 
 
-class Totals:
+class Multipliers:
     """Multipliers by node, summed over the steps that read each one."""
 
     def __init__(self, trace: Trace, pairs: tuple[int, ...]) -> None:
@@ -43,12 +43,12 @@ class Totals:
         return self._sums[node]
 
 
-def seeded(graph: Graph, now: Trace, then: Trace, outputs: Ints) -> Totals:
-    """Totals that start from 1 at each row's own output."""
+def seeded(graph: Graph, now: Trace, then: Trace, outputs: Ints) -> Multipliers:
+    """Multipliers that start from 1 at each row's own output."""
     scores = now.values[graph.output]
     seed = np.zeros((len(outputs), 1, scores.shape[2]), scores.dtype)
     seed[np.arange(len(outputs)), 0, outputs] = 1
-    totals = Totals(now, pairs_of(now, then))
+    totals = Multipliers(now, pairs_of(now, then))
     totals.add(graph.output, seed)
     return totals
 
@@ -77,6 +77,6 @@ def credit(multipliers: Array | None, change: Array) -> Array:
         return np.zeros((len(change), change.shape[2]))
     parts = multipliers * change
     total = parts.sum(axis=1, dtype=np.float64)
-    if np.isnan(total).any():  # a gap in a column that the model doesn't read is no fault
+    if np.isnan(total).any():  # NaN in a column that the model doesn't read is no fault
         return np.where(multipliers == 0, 0, parts).sum(axis=1, dtype=np.float64)
     return total

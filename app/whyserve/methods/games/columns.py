@@ -15,7 +15,7 @@ def differing(context: Context, row: Floats) -> Bools:
 
 def _differing(context: Context, encoded: Floats) -> Bools:
     changed = unequal(encoded_background(context), encoded)
-    return context.players.total(1.0 * changed, context.model.encoding.source) > 0
+    return context.players.total(changed.astype(float), context.model.encoding.source) > 0
 
 
 def unequal(first: Floats, second: Floats) -> Bools:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -116,7 +117,7 @@ class ParsedGame(Game):
         terms = self._finder.find(self._background[reference], *seating)
         if keep and (count := terms.starts[-1]) <= self._room:
             self._room -= count
-            copies = (part[:count].copy() for part in terms[1:])
+            copies: Any = (part[:count].copy() for part in terms[1:])
             self._kept[reference] = Terms(terms.starts.copy(), *copies)
         return terms
 

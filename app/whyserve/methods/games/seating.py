@@ -18,7 +18,7 @@ class Columns:
             context.model.encoding.source,
             unequal(encoded_background(context), encoded),
         )
-        self.seated: Bools = context.players.total(1.0 * (changed & is_read), source) > 0
+        self.seated: Bools = context.players.total((changed & is_read).astype(float), source) > 0
         self._player = context.players.of_position[source]
         nothing = np.zeros((0, 0), np.intp), np.zeros(0)
         self._unmixed = MixedCells(np.zeros(len(source) + 1, np.intp), *nothing)

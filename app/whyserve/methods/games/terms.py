@@ -7,7 +7,7 @@ must be `inside` the coalition, and those that must be `outside`. A seat is one 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Sums:
 def sums_of(bent: Bent, columns: int) -> Sums:
     base, trees = bent.base, bent.trees
     weights = np.zeros((len(base), 0)) if bent.linear is None else bent.linear.weights.T.copy()
-    is_read = weights.any(axis=0) if weights.size else np.zeros(columns, np.bool_)
+    is_read = np.asarray(weights.any(axis=0)) if weights.size else np.zeros(columns, np.bool_)
     if trees is None:
         nothing = np.zeros(0), np.zeros(0, np.intp), np.zeros((0, 2)), np.zeros((0, 1))
         roots, starts = np.zeros((0, 2), np.intp), np.zeros(len(base) + 1, np.intp)
@@ -116,7 +116,8 @@ class TermFinder:
         """`seats` has each column's seats. The terms hold until the next call."""
         while True:
             terms, scratch = self._terms, (self._cells, self._slots, self._queue)
-            find_terms(*self._model, self._row, reference, seats, *mixed, *scratch, *terms)
+            arguments: Any = (*self._model, self._row, reference, seats, *mixed, *scratch, *terms)
+            find_terms(*arguments)
             count = terms.starts[-1]
             if count >= 0:
                 return terms

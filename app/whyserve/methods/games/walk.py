@@ -143,7 +143,7 @@ def find_terms(  # noqa: C901 (one loop nest, so that its state stays in registe
                 node = item & 0xFFFFFFFF
                 right, left = np.int64(nodes[_at(node), 0]), np.int64(nodes[_at(node), 1])
                 cell, limit = np.int64(nodes[_at(node), 2]), threshold[_at(node)]
-                is_split, column = int(left != right), cell >> 1
+                is_split, column = int(left != right), int(cell >> 1)
                 _push(queue, leaves, item, inside, outside)
                 leaves += 1 - is_split
                 x_left, b_left = cells[_at(cell), 0] <= limit, cells[_at(cell), 1] <= limit

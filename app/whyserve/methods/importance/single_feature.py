@@ -82,10 +82,10 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
 
 
 def _by_value(column: Floats, positive: Bools) -> tuple[float, Floats]:
-    """A quantity, in its better direction. Gaps rank low, in the middle or high, as suits best."""
-    gaps = np.isnan(column)
-    places = [-np.inf, np.median(column[~gaps]), np.inf] if 0 < gaps.mean() < 1 else [0.0]
-    filled = [np.where(gaps, place, column) for place in places]
+    """A quantity, in its better direction. Missing ones rank low, mid or high, as suits best."""
+    missing = np.isnan(column)
+    places = [-np.inf, np.median(column[~missing]), np.inf] if 0 < missing.mean() < 1 else [0.0]
+    filled = [np.where(missing, place, column) for place in places]
     best = max(filled, key=lambda scores: abs(auc(scores, positive) - 0.5))
     area, influence = _auc_and_influence(best, positive)
     return (area, influence) if area >= 0.5 else (1 - area, -influence)
@@ -110,7 +110,7 @@ def _by_rate(levels: list[Ints], positive: Bools, folds: Ints) -> tuple[float, F
 
 
 def _levels(column: Floats, discrete: bool) -> Ints:
-    """Categories; or, for a quantity in a group, its deciles. A gap is a level of its own."""
+    """Categories; or, for a quantity in a group, its deciles. Missing is a level of its own."""
     if not discrete and len(distinct_values(column)) > FEW_VALUES:
         deciles = np.nanquantile(column, np.linspace(0.1, 0.9, 9))
         column = np.where(np.isnan(column), np.nan, np.searchsorted(deciles, column))

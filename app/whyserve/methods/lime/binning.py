@@ -9,7 +9,7 @@ from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.methods.lime.conditions import Wording, all_of
 from whyserve.methods.marginals import FEW_VALUES, distinct_values, is_whole, nearest, row_ids
 
-MISSING = np.inf  # the label of a gap; canonical values are finite
+MISSING = np.inf  # the label of a missing value; canonical values are finite
 
 
 class ColumnBins:
@@ -107,7 +107,7 @@ class PlayerBins:
         if len(self._columns) == 1 and self._columns[0].edges is not None:
             for at, (start, stop) in enumerate(pairwise(self._ends)):
                 seen = ordered[start:stop, 0]
-                if seen[0] < seen[-1]:  # neither the gaps nor a single value
+                if seen[0] < seen[-1]:  # neither the missing values nor a single value
                     inside = np.flatnonzero(bins == at)
                     quantiles = (places[inside] - start) / (stop - start)
                     values[inside, 0] = self._columns[0].spread(seen, quantiles)

@@ -12,7 +12,7 @@ from whyserve.methods.lime.options import LimeOptions
 
 
 class GaussianSampler:
-    """A group's members take the same step. Categories and gaps can't step, and stay put."""
+    """A group's members take the same step. Categories and missing values stay put."""
 
     def __init__(self, context: Context, options: LimeOptions, samples: int, width: float) -> None:
         self._context, self._scale, self._width = context, options.scale, width
@@ -29,7 +29,7 @@ class GaussianSampler:
 
     def around(self, row: Floats, outputs: Ints) -> Neighborhood:
         context, players = self._context, self._context.players
-        steps_show = self._scale * self._units > self._precision * np.abs(row)  # false for a gap
+        steps_show = self._scale * self._units > self._precision * np.abs(row)  # false for NaN
         stuck = players.total(np.where(context.profile.schema.discrete | ~steps_show, 1.0, 0)) > 0
         offsets = self._noise * np.where(stuck, 0, self._scale).astype(np.float32)[:, None]
         scores = np.empty((offsets.shape[1], len(outputs)))

@@ -21,7 +21,7 @@ BACKGROUND_ROWS = 128  # in one table
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class MixTable:
     """One row against some neighbouring background rows."""
 
     row: int
@@ -47,14 +47,14 @@ class Mixes:
         key = ("mixes", players.of_position.tobytes())
         return model.prepared(key, lambda: cls(model.encoding.parts, players))
 
-    def encoded_row(self, table: Table) -> Floats:
+    def encoded_row(self, table: MixTable) -> Floats:
         return table.cells[self.starts[1:] - 1, 0]
 
-    def tables(self, context: Context, rows: Floats) -> Iterator[Table]:
+    def tables(self, context: Context, rows: Floats) -> Iterator[MixTable]:
         for first in range(0, len(context.background), BACKGROUND_ROWS):
             yield from self.block(context, rows, first)
 
-    def block(self, context: Context, rows: Floats, first: int) -> Iterator[Table]:
+    def block(self, context: Context, rows: Floats, first: int) -> Iterator[MixTable]:
         """Each row's table against the background rows from `first` on."""
         references = slice(first, min(first + BACKGROUND_ROWS, len(context.background)))
         background = context.background[references]
@@ -68,7 +68,7 @@ class Mixes:
                 for part, own in zip(self._parts, encoded, strict=True)
             ]
             for row, cells in enumerate(zip(*each, strict=True), start=batch.start):
-                yield Table(row, references, np.concatenate(cells))
+                yield MixTable(row, references, np.concatenate(cells))
 
 
 class _Part:

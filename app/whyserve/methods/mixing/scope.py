@@ -17,7 +17,7 @@ def mixed_scope(scope: Scope, capability: Capability) -> Scope | None:
 
 
 def mixed_context(context: Context) -> Context | None:
-    return context.model.mixed and replace(context, model=context.model.mixed)
+    return replace(context, model=context.model.mixed) if context.model.mixed else None
 
 
 def widest_mix(scope: Scope) -> list[str]:
@@ -27,8 +27,8 @@ def widest_mix(scope: Scope) -> list[str]:
 def widest_of(scope: Scope, reads: Reads) -> list[str]:
     """The players of the encoded column that has most."""
     owner, names = scope.players.of_position.tolist(), scope.players.names
-    sets = (dict.fromkeys(names[owner[at]] for at in positions) for positions in reads)
-    return list(max(sets, key=len, default={}))
+    sets = [list(dict.fromkeys(names[owner[at]] for at in positions)) for positions in reads]
+    return max(sets, key=len, default=[])
 
 
 def too_wide(scope: Scope) -> str | None:

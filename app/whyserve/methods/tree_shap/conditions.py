@@ -91,11 +91,11 @@ def _find_failures(
         first = word * LANES
         lanes = min(LANES, columns.shape[1] - first)
         for split in range(len(feature)):
-            column, limit, gap_left = feature[split], threshold[split], missing_left[split]
+            column, limit, nan_left = feature[split], threshold[split], missing_left[split]
             left = 0
             for lane in range(lanes):
                 x = columns[column, np.uint64(first + lane)]
-                left |= int((x <= limit) | (gap_left & (x != x))) << lane
+                left |= int((x <= limit) | (nan_left & (x != x))) << lane
             for at in range(exception_range[split, 0], exception_range[split, 1]):
                 low, high = exceptions[at, 0], exceptions[at, 1]
                 for lane in range(lanes):

@@ -16,7 +16,7 @@ from whyserve.methods.tree_shap.costs import BUDGET_SHARE
 from whyserve.methods.tree_shap.forest import Forest, forest_of
 from whyserve.methods.tree_shap.interventional import BACKGROUND_ROWS, walk_interventional
 from whyserve.methods.tree_shap.jit import LANES, Failures
-from whyserve.methods.tree_shap.layout import Layout, lay_out
+from whyserve.methods.tree_shap.layout import TreeLayout, lay_out
 from whyserve.methods.tree_shap.look_up import Tables
 from whyserve.methods.tree_shap.path_dependent import walk_path_dependent
 from whyserve.methods.tree_shap.paths import Paths, trace_paths
@@ -32,7 +32,7 @@ class _Structure:
     outside the prepared data, from which tables could push it.
     """
 
-    def __init__(self, layout: Layout, source: Ints) -> None:
+    def __init__(self, layout: TreeLayout, source: Ints) -> None:
         @lru_cache(_GROUPINGS_KEPT)
         def grouped(
             of_position: bytes, players: int

@@ -11,7 +11,7 @@ from whyserve.methods.tree_shap.jit import Indices1
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class TreeLayout:
     """A node's subtree is the nodes from itself up to `end`, so a leaf ends at the next node."""
 
     conditions: Conditions
@@ -24,7 +24,7 @@ class Layout:
     expectation: Floats  # (outputs,): the mean over the training data, by cover
 
 
-def lay_out(trees: Trees) -> Layout:
+def lay_out(trees: Trees) -> TreeLayout:
     levels = trees.splits_by_depth(trees.roots)
     size = np.ones(len(trees.left), dtype=np.intp)
     for splits in reversed(levels):
@@ -55,7 +55,9 @@ def lay_out(trees: Trees) -> Layout:
     for column, leaves in enumerate(value):
         np.add.at(expectation, trees.first_score + column, np.add.reduceat(leaves * reach, roots))
     expectation = expectation @ trees.to_outputs
-    return Layout(conditions, roots, end.astype(np.uint32), depth, edge, share, value, expectation)
+    return TreeLayout(
+        conditions, roots, end.astype(np.uint32), depth, edge, share, value, expectation
+    )
 
 
 def _share(cover: Floats, sibling_cover: Floats) -> Floats:

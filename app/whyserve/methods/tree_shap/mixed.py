@@ -11,11 +11,11 @@ from whyserve.core.method import Context
 from whyserve.core.trees import Trees
 from whyserve.methods.mixing.mixes import BACKGROUND_ROWS, Mixes
 from whyserve.methods.tree_shap.forest import shapley_weights
-from whyserve.methods.tree_shap.layout import Layout, lay_out
+from whyserve.methods.tree_shap.layout import TreeLayout, lay_out
 from whyserve.methods.tree_shap.mixed_walk import BRANCH_FIELDS, find_branches, walk
 
 _NODES_AT_ONCE = 2**16  # between checkpoints
-_LAYOUTS: WeakKeyDictionary[Trees, Layout] = WeakKeyDictionary()
+_LAYOUTS: WeakKeyDictionary[Trees, TreeLayout] = WeakKeyDictionary()
 
 
 class MixedTrees:

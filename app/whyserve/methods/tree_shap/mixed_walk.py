@@ -165,7 +165,7 @@ def walk(
             for seat in range(splits[split, 1]):
                 state = side[np.uint64(splits[split, np.uint64(2 + seat)])]
                 fixed += np.int64(state == _FROM_ROW) << seat
-                free |= np.int64(state == _OPEN) << seat
+                free |= int(state == _OPEN) << seat
             while free:
                 bit = free & -free
                 free ^= bit

@@ -10,12 +10,12 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.methods.tree_shap.jit import Indices1, kernel
-from whyserve.methods.tree_shap.layout import Layout
+from whyserve.methods.tree_shap.layout import TreeLayout
 
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    layout: Layout
+    layout: TreeLayout
     players: int
     player: Indices1  # (edges,)
     previous: Indices1  # (nodes,): the depth of the same player's last edge above; 0 if none
@@ -25,7 +25,7 @@ class Paths:
     tree_distinct: Ints  # (trees,): the most players on any one path
 
 
-def trace_paths(layout: Layout, player_of_column: Ints, players: int) -> Paths:
+def trace_paths(layout: TreeLayout, player_of_column: Ints, players: int) -> Paths:
     player = player_of_column[layout.conditions.feature].astype(np.uint32).repeat(2)
     previous, distinct, slot = np.zeros((3, len(layout.depth)), dtype=np.uint32)
     path = np.empty(layout.depth.max(initial=0) + 1, dtype=np.uint32)

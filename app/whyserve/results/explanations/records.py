@@ -10,7 +10,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, RowMethod
-from whyserve.core.schema import TENSOR_NAME
+from whyserve.inputs import input_of
 from whyserve.results.kind import as_record
 
 # Past this share of the numbers involved, a residual is more than float32 rounding.
@@ -26,22 +26,14 @@ def row_records(
 ) -> list[bytes]:
     """One record a row: its instance, an explanation for each output, and its warnings."""
     require_finite(found.values)
-    schema = context.profile.schema
-    names = found.features or context.players.names
-    members = _members(context)
+    kind = input_of(context.profile.schema)
     records = []
     for at, row in enumerate(rows):
-        instance = schema.display(row)
-        shown = instance | {
-            group: {name: instance[name] for name in columns} for group, columns in members.items()
-        }
+        instance = kind.show(row)
         warnings = list(found.warnings[at]) if found.warnings else []
         explanations = []
         for k, output in enumerate(outputs[at].tolist()):
-            if schema.tensor_shape and not found.features:
-                attributions = _tensor_attributions(found, at, k, schema.tensor_shape, shown)
-            else:
-                attributions = _attributions(found, at, k, names, shown)
+            attributions = kind.attributions(context.players, instance, found, at, k)
             residual, visible = _residual(found, at, k)
             if visible and method.adds_up and _RESIDUAL_WARNING not in warnings:
                 warnings.append(_RESIDUAL_WARNING)
@@ -62,51 +54,6 @@ def row_records(
         record = {"instance": instance, "explanations": explanations, "warnings": warnings}
         records.append(as_record(record | {"details": found.details}))
     return records
-
-
-def _members(context: Context) -> dict[str, list[str]]:
-    """The columns of each player that is a group."""
-    schema, players = context.profile.schema, context.players
-    if schema.tensor_shape or players.names == schema.names:
-        return {}
-    members = {
-        name: [schema.names[position] for position in players.positions(player)]
-        for player, name in enumerate(players.names)
-    }
-    return {name: columns for name, columns in members.items() if columns != [name]}
-
-
-def _attributions(
-    found: Attribution, at: int, k: int, names: tuple[str, ...], shown: dict[str, Any]
-) -> list[dict[str, Any]]:
-    values = found.values[at, k].tolist()
-    errors = [None] * len(values) if found.stderr is None else found.stderr[at, k].tolist()
-    entries = [
-        {"feature": name, "value": shown.get(name), "attribution": value + 0.0, "stderr": error}
-        for name, value, error in zip(names, values, errors, strict=True)
-    ]
-    for field, notes in (found.annotations[at][k] if found.annotations else {}).items():
-        for entry, note in zip(entries, notes, strict=True):
-            entry[field] = note
-    order = np.argsort(-np.abs(found.values[at, k]), kind="stable")
-    return [entries[player] for player in order.tolist()]
-
-
-def _tensor_attributions(
-    found: Attribution, at: int, k: int, shape: tuple[int, ...], shown: dict[str, Any]
-) -> list[dict[str, Any]]:
-    values = found.values[at, k]
-    entry = {
-        "feature": TENSOR_NAME,
-        "value": shown[TENSOR_NAME],
-        "attribution": values.sum(),
-        "stderr": None,
-        "elements": values.reshape(shape).tolist(),
-    }
-    if found.stderr is not None and not np.isnan(errors := found.stderr[at, k]).all():
-        entry["stderr"] = np.linalg.norm(errors)
-        entry["elements_stderr"] = errors.reshape(shape).tolist()
-    return [entry]
 
 
 def _residual(found: Attribution, at: int, k: int) -> tuple[float | None, bool]:

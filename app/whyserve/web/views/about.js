@@ -30,6 +30,7 @@ export function aboutView({ model, rowMethods, datasetMethods }) {
   const shown = rows.length < columns.length ? `The first ${rows.length} of ` : "";
   const cards = [
     card(h("h2", {}, `${model.id}, version ${model.version}`), summary),
+    model.advice.length > 0 && card(h("h2", {}, "To make it quicker"), model.advice.map((text) => h("p", {}, plain(text)))),
     card(h("h2", {}, "Methods"), table("Methods", ["Method", "Usable", "What it gives, or why not"], methods)),
     card(h("h2", {}, shown + counted(columns.length, "column")), table("Columns", ["Name", "Kind", "Values"], rows)),
   ];

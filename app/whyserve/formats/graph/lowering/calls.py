@@ -13,7 +13,7 @@ class NoRule(Exception):
     """The rule doesn't cover this use of its operation."""
 
 
-class Call:
+class Operation:
     """Runs the operation. `call[name]` is an argument, with symbols or arrays for tensors."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Call:
         return function
 
 
-Rule = Callable[[Call], Any]
+Rule = Callable[[Operation], Any]
 RULES: dict[str, Rule] = {}  # by name, without the underscores at its ends
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from whyserve.formats.graph.lowering.calls import Call, NoRule, Rule, names, rule
+from whyserve.formats.graph.lowering.calls import NoRule, Operation, Rule, names, rule
 from whyserve.formats.graph.steps.native import Convolution, Resampling
 from whyserve.formats.graph.symbols import Symbol
 
@@ -21,11 +21,11 @@ _MOVED = ("self", "tensors", "values", "source", "src")
 _SUM, _MEAN, _MAX = range(3)  # the modes of an embedding bag
 
 
-def moving_rule(call: Call) -> Rule | None:
+def moving_rule(call: Operation) -> Rule | None:
     return _move if call.name in _MOVING else None
 
 
-def _move(call: Call) -> Symbol:
+def _move(call: Operation) -> Symbol:
     """Run the operation on the elements' numbers, plus one, which leaves 0 for any padding."""
     if call.name in ("index", "index_select") and "self" not in call.varying:
         return _index_table(call)
@@ -46,7 +46,7 @@ def _move(call: Call) -> Symbol:
     return Symbol(like.builder, np.asarray(moved))
 
 
-def _index_table(call: Call) -> Symbol:
+def _index_table(call: Operation) -> Symbol:
     """`table[ids]`, which is an embedding by another name."""
     ids = pytree.tree_leaves(call.get("indices") or call["index"])
     given = pytree.tree_leaves(call.tensors.get("indices") or call.tensors["index"])
@@ -56,14 +56,14 @@ def _index_table(call: Call) -> Symbol:
 
 
 @rule("embedding")
-def _embedding(call: Call) -> Symbol:
+def _embedding(call: Operation) -> Symbol:
     if call.varying == ["weight"]:
         return call["weight"][call["indices"].astype(np.intp)]
     return call.only("indices").look_up(call["weight"])
 
 
 @rule("embedding_bag embedding_bag_forward_only")
-def _embedding_bag(call: Call) -> Symbol:
+def _embedding_bag(call: Operation) -> Symbol:
     if not set(call.varying) <= {"indices", "per_sample_weights"}:
         raise NoRule
     like, table = call[call.varying[0]], call["weight"]
@@ -92,7 +92,7 @@ def _pool_bag(vectors: Symbol, present: Any, mode: int) -> Symbol:
 
 
 @rule("mm bmm addmm baddbmm mv addmv dot")
-def _matrix_product(call: Call) -> Symbol:
+def _matrix_product(call: Operation) -> Symbol:
     *base, left, right = (call[n] for n, x in call.tensors.items() if isinstance(x, torch.Tensor))
     left = left.reshape((1, -1)) if len(left.shape) == 1 else left
     right = right.reshape((-1, 1)) if len(right.shape) == 1 else right
@@ -101,7 +101,7 @@ def _matrix_product(call: Call) -> Symbol:
 
 
 @rule("trilinear")
-def _bilinear(call: Call) -> Symbol:
+def _bilinear(call: Operation) -> Symbol:
     """`nn.Bilinear`, as a dense layer on the outer product."""
     if call["expand1"] != [1, 3] or call["expand3"] != [1, 2] or "i2" in call.varying:
         raise NoRule
@@ -110,7 +110,7 @@ def _bilinear(call: Call) -> Symbol:
 
 
 @rule("convolution")
-def _convolution(call: Call) -> Symbol:
+def _convolution(call: Operation) -> Symbol:
     x, shape = call.only("input"), tuple(call.result.shape)
     settings = ("stride", "padding", "dilation", "transposed", "output_padding", "groups")
     weight = torch.from_numpy(call["weight"])
@@ -125,13 +125,13 @@ def _convolution(call: Call) -> Symbol:
     "upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d "
     "upsample_bicubic2d upsample_trilinear3d upsample_nearest_exact1d upsample_nearest_exact2d"
 )
-def _resample(call: Call) -> Symbol:
+def _resample(call: Operation) -> Symbol:
     x, shape = call["self"], tuple(call.result.shape)
     return x.step(Resampling(call.function_of("self"), x.shape, shape), shape)
 
 
 @rule("max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d")
-def _max_pool(call: Call) -> Symbol:
+def _max_pool(call: Operation) -> Symbol:
     x, shape = call["self"], call.result[0].shape
     rank = 2 if "2d" in call.name else 3
     index = []
@@ -148,7 +148,7 @@ def _max_pool(call: Call) -> Symbol:
     return Symbol(x.builder, elements).max(range(-rank, 0))
 
 
-def _windows(call: Call, axis: int, length: int, count: int) -> np.ndarray:
+def _windows(call: Operation, axis: int, length: int, count: int) -> np.ndarray:
     """The positions in each window along one axis, with −1 for those outside."""
     at = np.arange(count)[:, None]
     if call.name.startswith("adaptive"):

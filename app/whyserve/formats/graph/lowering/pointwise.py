@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from whyserve.formats.graph.lowering.calls import Call, NoRule, names, rule
+from whyserve.formats.graph.lowering.calls import NoRule, Operation, names, rule
 from whyserve.formats.graph.steps import curves, joint
 from whyserve.formats.graph.steps.native import Pointwise, stored_dtype
 from whyserve.formats.graph.symbols import Symbol
@@ -19,14 +19,14 @@ _ACTIVATIONS = names(
     "softplus softshrink tanh threshold"
 )
 _UNTAGGED = names("floor_divide")
-# A gap is at no distance from a number, so there is no change to share out.
-_ON_GAPS = names("isnan isinf isfinite isposinf isneginf nan_to_num fmax fmin")
+# A missing value is at no distance from a number, so there is no change to share out.
+_ON_MISSING = names("isnan isinf isfinite isposinf isneginf nan_to_num fmax fmin")
 
 
-def apply(call: Call) -> Symbol:
+def apply(call: Operation) -> Symbol:
     """The Rescale rule, for any element-wise operation with one varying argument."""
     elementwise = torch.Tag.pointwise in call.tags or call.name in _ACTIVATIONS | _UNTAGGED
-    if not elementwise or call.name in _ON_GAPS or len(call.varying) != 1:
+    if not elementwise or call.name in _ON_MISSING or len(call.varying) != 1:
         raise NoRule
     (name,) = call.varying
     function = call.function_of(name)
@@ -38,7 +38,7 @@ def _first(result: Any) -> torch.Tensor:
     return pytree.tree_leaves(result)[0]
 
 
-def _curve(call: Call, x: Symbol, takes: torch.dtype, function: Callable[..., Any]) -> Symbol:
+def _curve(call: Operation, x: Symbol, takes: torch.dtype, function: Callable[..., Any]) -> Symbol:
     result = _first(call.result)
     shape = tuple(result.shape)
     curve = Pointwise(function, shape, takes, result.dtype)
@@ -46,19 +46,19 @@ def _curve(call: Call, x: Symbol, takes: torch.dtype, function: Callable[..., An
     return x.moved(np.broadcast_to, shape).through(curve, stored_dtype(result.dtype))
 
 
-def _operands(call: Call, *wanted: str) -> list[Any]:
+def _operands(call: Operation, *wanted: str) -> list[Any]:
     """Arguments in the type of the result, as torch promotes them before it computes."""
     dtype = stored_dtype(call.result.dtype)
     return [x.cast(dtype) if isinstance(x, Symbol) else x for x in map(call.get, wanted)]
 
 
 @rule("relu")
-def _relu(call: Call) -> Symbol:
+def _relu(call: Operation) -> Symbol:
     return call["self"].through(curves.Relu())
 
 
 @rule("rrelu_with_noise")
-def _randomized_relu(call: Call) -> Symbol:
+def _randomized_relu(call: Operation) -> Symbol:
     if call["training"]:
         raise NoRule
     leaky = partial(
@@ -68,12 +68,12 @@ def _randomized_relu(call: Call) -> Symbol:
 
 
 @rule("sigmoid")
-def _sigmoid(call: Call) -> Symbol:
+def _sigmoid(call: Operation) -> Symbol:
     return _operands(call, "self")[0].through(curves.sigmoid())
 
 
 @rule("to_copy copy")
-def _convert(call: Call) -> Any:
+def _convert(call: Operation) -> Any:
     name = "src" if call.name == "copy" else "self"
     x, before, after = call[name], call.tensors[name].dtype, call.result.dtype
     exact = after.is_floating_point or before in (after, torch.bool)
@@ -87,12 +87,12 @@ def _convert(call: Call) -> Any:
 
 
 @rule("neg")
-def _negate(call: Call) -> Symbol:
+def _negate(call: Operation) -> Symbol:
     return -call["self"]
 
 
 @rule("add sub rsub")
-def _add(call: Call) -> Symbol:
+def _add(call: Operation) -> Symbol:
     if call.result.dtype == torch.bool:
         return _logic(call)
     left, right = _operands(call, "self", "other")[:: -1 if call.name == "rsub" else 1]
@@ -100,13 +100,13 @@ def _add(call: Call) -> Symbol:
 
 
 @rule("mul")
-def _multiply(call: Call) -> Symbol:
+def _multiply(call: Operation) -> Symbol:
     left, right = _operands(call, "self", "other")
     return left * right
 
 
 @rule("div")
-def _divide(call: Call) -> Symbol:
+def _divide(call: Operation) -> Symbol:
     if call.get("rounding_mode"):
         return apply(call)
     left, right = _operands(call, "self", "other")
@@ -114,19 +114,19 @@ def _divide(call: Call) -> Symbol:
 
 
 @rule("addcmul addcdiv")
-def _add_product(call: Call) -> Symbol:
+def _add_product(call: Operation) -> Symbol:
     base, left, right = _operands(call, "self", "tensor1", "tensor2")
     return base + (left * right if call.name == "addcmul" else left / right) * call["value"]
 
 
 @rule("lerp")
-def _interpolate(call: Call) -> Symbol:
+def _interpolate(call: Operation) -> Symbol:
     start, end, weight = _operands(call, "self", "end", "weight")
     return start + (end - start) * weight
 
 
 @rule("where masked_fill")
-def _choose(call: Call) -> Symbol:
+def _choose(call: Operation) -> Symbol:
     fills = call.name == "masked_fill"
     mask = call["mask" if fills else "condition"]
     branches = _operands(call, *(("value", "self") if fills else ("self", "other")))
@@ -139,7 +139,7 @@ def _choose(call: Call) -> Symbol:
 
 
 @rule("maximum minimum")
-def _extreme(call: Call) -> Symbol:
+def _extreme(call: Operation) -> Symbol:
     if len(call.varying) == 1:
         return apply(call)
     sign = 1 if call.name == "maximum" else -1
@@ -151,15 +151,15 @@ def _extreme(call: Call) -> Symbol:
 
 
 @rule("eq ne gt ge lt le")
-def _compare(call: Call) -> Symbol:
+def _compare(call: Operation) -> Symbol:
     if len(call.varying) == 1:
         return apply(call)
     test = getattr(torch, call.name)
-    return _curve(call, call["self"] - call["other"], torch.float64, lambda gap: test(gap, 0))
+    return _curve(call, call["self"] - call["other"], torch.float64, lambda d: test(d, 0))
 
 
 @rule("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor")
-def _logic(call: Call) -> Symbol:
+def _logic(call: Operation) -> Symbol:
     if len(call.varying) == 1:
         return apply(call)
     if any(call.tensors[name].dtype != torch.bool for name in call.varying):
@@ -171,22 +171,22 @@ def _logic(call: Call) -> Symbol:
 
 
 @rule("bitwise_not")
-def _invert(call: Call) -> Symbol:
+def _invert(call: Operation) -> Symbol:
     return 1 - call["self"] if call.result.dtype == torch.bool else apply(call)
 
 
 @rule("bucketize")
-def _bucketize(call: Call) -> Symbol:
+def _bucketize(call: Operation) -> Symbol:
     return _curve(call, call.only("self"), call.tensors["self"].dtype, call.function_of("self"))
 
 
 @rule("glu")
-def _gated_unit(call: Call) -> Symbol:
+def _gated_unit(call: Operation) -> Symbol:
     x = call["self"]
     value, gate = (Symbol(x.builder, half) for half in np.split(x.elements, 2, call["dim"]))
     return value * gate.through(curves.sigmoid())
 
 
 @rule("fill zero")
-def _fill(call: Call) -> Any:
+def _fill(call: Operation) -> Any:
     return call.get("value", 0)

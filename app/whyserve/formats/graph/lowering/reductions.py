@@ -5,34 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.formats.graph.lowering.calls import Call, NoRule, rule
+from whyserve.formats.graph.lowering.calls import NoRule, Operation, rule
 from whyserve.formats.graph.steps import curves
 from whyserve.formats.graph.symbols import Symbol
 
 
-def _axes(call: Call) -> Sequence[int]:
+def _axes(call: Operation) -> Sequence[int]:
     given = call.get("dim", [])
     return [given] if isinstance(given, int) else given or range(len(call["self"].shape))
 
 
 @rule("sum")
-def _sum(call: Call) -> Symbol:
+def _sum(call: Operation) -> Symbol:
     return call["self"].sum(_axes(call))
 
 
 @rule("mean")
-def _mean(call: Call) -> Symbol:
+def _mean(call: Operation) -> Symbol:
     return call["self"].mean(_axes(call))
 
 
 @rule("cumsum")
-def _running_sum(call: Call) -> Symbol:
+def _running_sum(call: Operation) -> Symbol:
     x = call["self"].moved(np.moveaxis, call["dim"], -1)
     return (x @ np.tri(x.shape[-1]).T).moved(np.moveaxis, -1, call["dim"])
 
 
 @rule("prod")
-def _product(call: Call) -> Symbol:
+def _product(call: Operation) -> Symbol:
     """Pairs of neighbours are multiplied until one value is left."""
     axes = _axes(call)
     x = call["self"].moved(np.moveaxis, axes, range(len(axes)))
@@ -43,36 +43,36 @@ def _product(call: Call) -> Symbol:
 
 
 @rule("amax max any")
-def _largest(call: Call) -> Symbol:
+def _largest(call: Operation) -> Symbol:
     if call.name == "any" and call.tensors["self"].dtype != call.result.dtype:
         raise NoRule
     return call["self"].max(_axes(call))
 
 
 @rule("amin min all")
-def _smallest(call: Call) -> Symbol:
+def _smallest(call: Operation) -> Symbol:
     if call.name == "all" and call.tensors["self"].dtype != call.result.dtype:
         raise NoRule
     return -(-call["self"]).max(_axes(call))
 
 
 @rule("logsumexp")
-def _logsumexp(call: Call) -> Symbol:
+def _logsumexp(call: Operation) -> Symbol:
     return call["self"].logsumexp(_axes(call))
 
 
 @rule("softmax safe_softmax")
-def _softmax(call: Call) -> Symbol:
+def _softmax(call: Operation) -> Symbol:
     return call["self"].softmax(call["dim"])
 
 
 @rule("log_softmax")
-def _log_softmax(call: Call) -> Symbol:
+def _log_softmax(call: Operation) -> Symbol:
     return call["self"] - call["self"].logsumexp([call["dim"]])
 
 
 @rule("var std var_mean std_mean")
-def _variance(call: Call) -> Any:
+def _variance(call: Operation) -> Any:
     x, axes = call["self"], _axes(call)
     mean = x.mean(axes)
     spread = ((x - mean) ** 2).sum(axes) / (x.count(axes) - call.get("correction", 1))
@@ -80,7 +80,7 @@ def _variance(call: Call) -> Any:
 
 
 @rule("linalg_vector_norm norm")
-def _norm(call: Call) -> Symbol:
+def _norm(call: Operation) -> Symbol:
     x, order = call["self"], call.get("ord", call.get("p", 2))
     if order == 2:
         return (x**2).sum(_axes(call)) ** 0.5
@@ -97,7 +97,7 @@ def _standardized(x: Symbol, axes: Sequence[int], eps: float) -> Symbol:
     return centred * ((centred**2).mean(axes) + eps) ** -0.5
 
 
-def _affine(call: Call, x: Symbol, shape: Sequence[int]) -> Symbol:
+def _affine(call: Operation, x: Symbol, shape: Sequence[int]) -> Symbol:
     if call["weight"] is not None:
         x = x * call["weight"].reshape(shape)
     return x if call["bias"] is None else x + call["bias"].reshape(shape)
@@ -108,7 +108,7 @@ def _per_channel(x: Symbol) -> tuple[int, ...]:
 
 
 @rule("native_layer_norm")
-def _layer_norm(call: Call) -> Symbol:
+def _layer_norm(call: Operation) -> Symbol:
     shape = call["normalized_shape"]
     x = call["input"]
     if not isinstance(x, Symbol):
@@ -117,14 +117,14 @@ def _layer_norm(call: Call) -> Symbol:
 
 
 @rule("native_group_norm")
-def _group_norm(call: Call) -> Symbol:
+def _group_norm(call: Operation) -> Symbol:
     x = call.only("input")
     groups = _standardized(x.reshape((call["N"], call["group"], -1)), [2], call["eps"])
     return _affine(call, groups.reshape(x.shape), _per_channel(x))
 
 
 @rule("native_batch_norm native_batch_norm_legit native_batch_norm_legit_no_training")
-def _batch_norm(call: Call) -> Symbol:
+def _batch_norm(call: Operation) -> Symbol:
     x = call.only("input")
     shape = _per_channel(x)
     if call.get("training"):  # instance norm comes this way

@@ -19,7 +19,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from whyserve.core.errors import Unsupported
 from whyserve.formats.graph.builder import Builder, Unknown
 from whyserve.formats.graph.lowering import layers, pointwise
-from whyserve.formats.graph.lowering.calls import RULES, Call, NoRule, names
+from whyserve.formats.graph.lowering.calls import RULES, NoRule, Operation, names
 from whyserve.formats.graph.steps.native import stored_dtype
 from whyserve.formats.graph.symbols import Symbol
 from whyserve.formats.graph.watching import Watcher
@@ -92,7 +92,7 @@ class Tracer(Watcher):
         passive = func.is_view or name in _SHAPE_ONLY or torch.Tag.inplace_view in func.tags
         if passive or not any(map(self._varies, tensors)):
             return func(*args, **kwargs)
-        call = Call(func, args, kwargs, self.read)
+        call = Operation(func, args, kwargs, self.read)
         results = [x for x in pytree.tree_leaves(call.result) if x is not None]
         if not all(isinstance(x, torch.Tensor) for x in results):
             raise Unsupported(
@@ -105,7 +105,7 @@ class Tracer(Watcher):
                 self.write(tensor, made[at] if at < len(made) else self._unknown(tensor, name))
         return call.result
 
-    def _lower(self, call: Call) -> Sequence[Any]:
+    def _lower(self, call: Operation) -> Sequence[Any]:
         """Symbols for as many of the call's results as there are rules for."""
         rule = RULES.get(call.name) or layers.moving_rule(call) or pointwise.apply
         try:

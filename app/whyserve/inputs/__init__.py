@@ -1,0 +1,26 @@
+"""The table of the kinds of input. The first that claims a schema reads its rows."""
+
+from typing import Any
+
+from whyserve.core.errors import InvalidInput
+from whyserve.core.rows import Rows
+from whyserve.core.schema import Schema
+from whyserve.inputs.kind import InputKind, Loc
+from whyserve.inputs.table import TableInput
+from whyserve.inputs.tensor import TensorInput
+
+INPUTS: tuple[type[InputKind], ...] = (
+    TensorInput,
+    TableInput,
+)
+
+
+def input_of(schema: Schema) -> InputKind:
+    return next(kind(schema) for kind in INPUTS if kind.claims(schema))
+
+
+def parse_rows(schema: Schema, data: Any, loc: Loc = ("instances",)) -> Rows:
+    """Parse a DataFrame, an array, or a list of JSON instances."""
+    if not len(rows := input_of(schema).parse(data, loc)):
+        raise InvalidInput.at(loc, "give at least one row")
+    return rows

@@ -1,0 +1,46 @@
+"""One chunk, run by hand after something has happened to its job."""
+
+import pytest
+
+from tests.support.data import credit, credit_pipeline
+from tests.support.lab import as_json
+from whyserve.backends.cache import open_cache
+from whyserve.jobs.chunk_runner import ChunkRunner
+from whyserve.jobs.intake import JobSubmission
+from whyserve.jobs.service import JobService
+from whyserve.methods import METHODS
+from whyserve.pipeline.request import ExplainRequest
+from whyserve.settings import Settings
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+async def accepted(lab):
+    """A job's folder, and a call that runs its chunk until the job ends and gives its error."""
+    table, cache = credit()[0], open_cache(None, 1, 60)
+    rows = as_json(table[:1].assign(Home="houseboat"))
+    request = ExplainRequest(model_id=lab.register(credit_pipeline(), table[:300]), instances=rows)
+    jobs = JobService(Settings(registry=lab.registry.path), lab.pipeline, cache)
+    folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
+    runner = ChunkRunner(jobs._scheduler, lab.registry, cache)
+
+    async def error():
+        while not folder.ending():
+            await runner.run(folder.id, 0)
+        return jobs.status(folder)["error"]
+
+    jobs._scheduler.engine.send = lambda job_id, chunk: None
+    yield folder, error
+    await runner.pool.close()
+
+
+async def test_a_job_never_mixes_two_revisions_of_its_method(accepted, monkeypatch):
+    monkeypatch.setattr(type(METHODS["tree_shap"]), "revision", 99)
+    assert (await accepted[1]())["code"] == "method_changed"
+
+
+async def test_a_damaged_file_of_texts_is_called_damage(accepted):
+    folder, error = accepted
+    (folder.inputs / "texts.sqlite").write_bytes(b"not a database" * 100)
+    assert (await error())["code"] == "damaged_job"
