@@ -11,6 +11,7 @@ ALL = (
     "shipped",
     "serving",
     "mixed_load",
+    "recording",
     "kernel_shap",
     "lime",
     "permutation",

@@ -1,5 +1,6 @@
 """Everything that an operator can set, each also as a WHYSERVE_* environment variable."""
 
+import math
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -49,6 +50,10 @@ class Settings(WorkerSettings):
     redis_url: RedisUrl | None = Field(None, repr=False)
     demo: bool = False
 
+    record: bool = False
+    database_url: str | None = Field(None, pattern=r"^(postgres(ql)?://|sqlite:///.)", repr=False)
+    decision_retention_s: float | None = Field(None, gt=0)
+
     no_auth: bool = False
     api_keys: CommaSeparated = Field([], repr=False)
     admin_keys: CommaSeparated = Field([], repr=False)
@@ -68,3 +73,8 @@ class Settings(WorkerSettings):
     job_retention_s: float = Field(7 * 86_400, gt=0)
     job_lease_s: float = Field(10, gt=0)
     job_chunk_timeout_s: float = Field(20, gt=0)
+
+    @property
+    def cached_seconds(self) -> int:
+        """A cached row must not outlast its record."""
+        return min(self.cache_ttl_s, math.ceil(self.decision_retention_s or self.cache_ttl_s))

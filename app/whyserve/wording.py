@@ -101,6 +101,20 @@ def rows_drawn(result: Json, drawn: int, given: int) -> str:
     return text
 
 
+def row_name(entry: Json) -> str:
+    named = entry.get("id") is not None
+    return f"Row {entry['instance']}" + (f" ({drawable(str(entry['id']), 60)})" if named else "")
+
+
+def rule(decision: Json) -> str:
+    units = (_UNITS | {"value": "prediction"}).get(decision["units"], decision["units"])
+    score = f"the {units} for {decision['output']}"
+    return (
+        f"{decision['above']} if {score} is {number(decision['threshold'])} or more, "
+        f"else {decision['below']}"
+    )
+
+
 def provenance(result: Json) -> str:
     model = result["model"]
     return f"{model['id']}, version {model['version']} · {result['method']}"

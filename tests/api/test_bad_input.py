@@ -95,7 +95,7 @@ def test_size_and_work_are_limited(demo_server):
     assert "values" in problem(post("/explain", content=many % (b"[]," * 10**7)), 413)["detail"]
     assert "/jobs" in problem(post("/explain", content=many % (b"[]," * 10**5)), 413)["detail"]
     costly = {"method": "kernel_shap", "options": {"max_evaluations": 10**7}}
-    body = {"model_id": "cancer", "instances": [[0] * 30] * 1000} | costly
+    body = {"model_id": "cancer", "instances": [[0] * 30] * 20_000} | costly
     problem(post("/explain", json=body), 413, "too_much_work")
     bomb = gzip.compress(b" " * 2**26)
     problem(post("/explain", content=bomb, headers={"Content-Encoding": "gzip"}), 422)

@@ -320,7 +320,7 @@ def test_a_poisson_histogram_model_adds_up_on_the_log_scale(lab):
     [
         (LGBMRegressor(linear_tree=True, **QUIET), "linear models"),
         (ensemble.GradientBoostingRegressor(init=REGRESSORS["forest"](), **FEW), "another model"),
-        (ensemble.AdaBoostRegressor(**FEW), "not a tree ensemble"),
+        (ensemble.AdaBoostRegressor(**FEW), "don't add up"),
     ],
 )
 def test_auto_answers_for_trees_that_do_not_add_up(lab, model, reason):

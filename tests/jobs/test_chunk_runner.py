@@ -23,7 +23,7 @@ async def accepted(lab):
     request = ExplainRequest(model_id=lab.register(credit_pipeline(), table[:300]), instances=rows)
     jobs = JobService(Settings(registry=lab.registry.path), lab.pipeline, cache)
     folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
-    runner = ChunkRunner(jobs._scheduler, lab.registry, cache)
+    runner = ChunkRunner(jobs._scheduler, lab.registry, cache, lab.pipeline.log)
 
     async def error():
         while not folder.ending():

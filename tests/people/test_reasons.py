@@ -1,3 +1,5 @@
+from whyserve.core.model import Profile
+from whyserve.core.schema import Schema
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,13 @@ from sklearn.linear_model import LinearRegression
 from tests.support.data import credit
 from whyserve import InvalidInput
 from whyserve.core.spec import ReasonSpec
-from whyserve.results.reasons import ReasonsRequest, reasons_for
+from whyserve.results.reasons import Reasoner, ReasonsRequest
+
+
+def reasons_for(entry, asked, wording):
+    profile = Profile(Schema(()), "regression", ("bad",), ("value",), {}, 0)
+    return Reasoner(asked, profile, wording).reasons(entry)[0]
+
 
 WEIGHTS = {"a": 1.0, "b": 2.0, "c": -3.0, "d": 0.5, "unused": 0.0}
 ONES = [dict.fromkeys(WEIGHTS, 1)]

@@ -27,7 +27,7 @@ from whyserve.results.kind import RowKind
 from whyserve.results.schema import ExplainResult
 
 SHAPLEY = ["linear_shap", "tree_shap", "exact_shap", "kernel_shap"]
-ANY_MODEL = ["exact_shap", "kernel_shap", "lime", "permutation", "feature_selection"]
+ANY_MODEL = ["exact_shap", "kernel_shap", "lime", "permutation", "feature_selection", "drift"]
 USABLE = {
     "binary": [*ANY_MODEL, "tree_shap", "tree_importance", "single_feature_auc"],
     "multiclass": [*ANY_MODEL, "linear_shap", "single_feature_auc"],
@@ -103,7 +103,8 @@ def test_a_result_has_the_one_shape_and_replays(lab, kind, method):
     assert lab.describe(kind)["methods"][method]["usable"]
     assert result["units"] == lab.describe(kind)["units"][0]
     assert [section for section in KINDS if result.get(section)] == [METHODS[method].fills]
-    importances = [entry["importance"] for entry in result["importances"]]
+    size = abs if method == "drift" else float
+    importances = [size(entry["importance"]) for entry in result["importances"]]
     assert importances == sorted(importances, reverse=True)
     assert lab.local.explain(result["request"]) == result
 

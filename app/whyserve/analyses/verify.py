@@ -10,7 +10,7 @@ Json = Mapping[str, Any]
 
 _HEADER = ("model", "method", "options", "units", "seed", "background")
 # The request is what is replayed. The others tell how a result came about, or draw it.
-_INCIDENTAL = ("request", "page", "cached", "warnings", "charts", "listings")
+_INCIDENTAL = ("request", "page", "cached", "warnings", "charts", "listings", "recorded")
 _OF_WHOLE_JOB = ("importances", "details")
 
 
@@ -45,11 +45,17 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
         raise _not_replayable(
             "This result of a job doesn't hold its rows. Explain the same rows again to compare."
         )
-    replayed = explain(dict(saved["request"]))
+    replayed = explain(replay_request(saved))
     if "predictions" in saved:
         replayed = {**replayed, "predictions": predictions_of(replayed["explanations"])}
     skipped = _INCIDENTAL + _OF_WHOLE_JOB * is_part
     return Verdict(list(_differences(saved, replayed, skipped, page.get("offset", 0))))
+
+
+def replay_request(saved: Json) -> dict[str, Any]:
+    from whyserve.results.reasons import as_released
+
+    return as_released(saved["request"]) | {"record": False}
 
 
 def _not_replayable(detail: str) -> InvalidInput:
@@ -70,6 +76,11 @@ def _differences(
     )
     for key in dict.fromkeys([*_HEADER, *KINDS, *saved]):
         if key in skipped:
+            continue
+        if key == "skipped":  # their values aren't kept, so a replay skips them for that
+            then = [entry["instance"] for entry in saved[key] or ()]
+            now = [entry["instance"] + offset for entry in replayed.get(key) or ()]
+            yield from differences(key, then, now, 0)
             continue
         if key not in KINDS:
             allowed = 0 if key in _HEADER else tolerance

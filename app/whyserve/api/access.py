@@ -26,6 +26,11 @@ class Caller:
     is_admin: bool
     private_cache: bool = False
 
+    @property
+    def sees(self) -> str | None:
+        """Whose jobs and records it may read; None for everyone's."""
+        return None if self.is_admin else self.owner
+
 
 class Access:
     def __init__(self, settings: Settings) -> None:

@@ -3,29 +3,40 @@
 from fastapi import APIRouter, Request, Response
 
 from whyserve.analyses.compare.methods import CompareRequest, Comparison, compare
+from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.openapi import RESULT_PARAMETERS, json_body, result_in_any_format
 from whyserve.api.replies import asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
+from whyserve.pipeline.recording import Origin
 from whyserve.pipeline.request import ExplainRequest
 from whyserve.results.schema import ExplainResult
 
 router = APIRouter(tags=["explain"])
+
+_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "A recorded request that is sent again with the same key is recorded once.",
+    "schema": {"type": "string"},
+}
 
 
 @router.post(
     "/explain",
     summary="Explain rows, and wait for the answer",
     responses=result_in_any_format(ExplainResult),
-    openapi_extra=json_body(ExplainRequest, EXPLAIN_EXAMPLES) | {"parameters": RESULT_PARAMETERS},
+    openapi_extra=json_body(ExplainRequest, EXPLAIN_EXAMPLES)
+    | {"parameters": [*RESULT_PARAMETERS, _KEY]},
 )
 async def explain(request: Request) -> Response:
     """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
     format = asked_format(request)
     body = await read_body(request, ExplainRequest)
     pipeline = runtime_of(request).pipeline
-    result = await while_connected(request, pipeline.answer(body, fresh=wants_fresh(request)))
+    answering = pipeline.answer(body, fresh=wants_fresh(request), origin=origin_of(request))
+    result = await while_connected(request, answering)
     return await result_response(result, format, pipeline.workers)
 
 
@@ -40,6 +51,10 @@ async def compare_methods(request: Request) -> Response:
     return json_response(
         await while_connected(request, compare(runtime_of(request).pipeline, body))
     )
+
+
+def origin_of(request: Request) -> Origin:
+    return Origin(caller_of(request).owner, request.headers.get("idempotency-key"))
 
 
 def wants_fresh(request: Request) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -21,14 +22,16 @@ from whyserve.api.openapi import (
     json_body,
     result_in_any_format,
 )
+from whyserve.api.paging import Before, Limit, NextPage, next_page
 from whyserve.api.replies import Problem, asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
-from whyserve.core.errors import InvalidInput
+from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.demo.requests import JOB_EXAMPLES
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.inputs import DataFile
 from whyserve.jobs.intake import JobSubmission, request_for_table
 from whyserve.jobs.results import MAX_PAGE_ROWS, JobResult, Results
+from whyserve.jobs.service import place
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.results.schema import ModelReference
 
@@ -63,6 +66,24 @@ class JobStatus(BaseModel):
     finished_at: str | None
     expires_at: str | None
     error: Problem | None
+
+
+class JobList(BaseModel):
+    jobs: list[JobStatus]
+    page: NextPage
+
+
+@router.get("/jobs", responses={200: {"model": JobList}})
+def list_jobs(request: Request, limit: Limit = 50, before: Before = None) -> Response:
+    """This key's jobs, newest first. An admin sees all."""
+    jobs = runtime_of(request).jobs
+    folders = jobs.newest(caller_of(request).sees, before, limit + 1)
+    listed = []
+    for folder in folders[:limit]:
+        with suppress(WhyserveError):  # it has just expired, or says itself that it is damaged
+            listed.append(jobs.status(folder))
+    following = place(folders[limit - 1]) if len(folders) > limit else None
+    return json_response({"jobs": listed, "page": next_page(request, following)})
 
 
 @router.post("/jobs", status_code=202, responses={202: {"model": JobStatus}}, openapi_extra=_BODY)
@@ -127,8 +148,7 @@ def cancel_job(request: Request, id: str) -> Response:
 
 
 def _own_job(request: Request, job_id: str) -> JobFolder:
-    caller = caller_of(request)
-    return runtime_of(request).jobs.find(job_id, None if caller.is_admin else caller.owner)
+    return runtime_of(request).jobs.find(job_id, caller_of(request).sees)
 
 
 async def _upload(form: Form) -> tuple[ExplainRequest, DataFile]:

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, StrictStr
 
 from whyserve.api.bodies import read_body, while_connected
-from whyserve.api.explain import wants_fresh
+from whyserve.api.explain import origin_of, wants_fresh
 from whyserve.api.openapi import json_body
 from whyserve.api.probes import readiness
 from whyserve.api.replies import JSON
@@ -63,7 +63,8 @@ async def explain_for_kserve(request: Request, name: Name) -> Response:
     if body.instances and not schema.tensor_shape and _holds_lists(body.instances[0]):
         body.instances = await asyncio.to_thread(_as_rows, body.instances)
     result = await while_connected(
-        request, runtime.pipeline.answer(body, fresh=wants_fresh(request))
+        request,
+        runtime.pipeline.answer(body, fresh=wants_fresh(request), origin=origin_of(request)),
     )
     if isinstance(result, SpooledResult):
         explanations = (entry for page in result.pages() for entry in page["explanations"])

@@ -15,9 +15,10 @@ from whyserve.api.openapi import FILE, form_content, json_body, json_text
 from whyserve.api.replies import json_response
 from whyserve.api.runtime import runtime_of
 from whyserve.api.uploads import Upload, register_upload
-from whyserve.core.errors import Forbidden, InvalidInput
+from whyserve.core.errors import Conflict, Forbidden, InvalidInput
 from whyserve.core.remote import check_allowed
 from whyserve.core.spec import Spec
+from whyserve.decisions.records import Selection
 from whyserve.formats.sources import check_source
 from whyserve.pipeline.request import parse_body
 from whyserve.registry import catalog
@@ -142,8 +143,17 @@ async def register_version(request: Request, id: str) -> Response:
 def retire_version(request: Request, id: str, version: int) -> None:
     """Needs an admin key. The version's number is never used again."""
     require_admin(request)
-    runtime_of(request).jobs.check_unused(id, version)
-    runtime_of(request).registry.retire(id, version)
+    runtime = runtime_of(request)
+    runtime.jobs.check_unused(id, version)
+    if (
+        version in runtime.registry.versions(id)
+        and runtime.log.page(Selection(model_id=id, version=version), None, 1)[0]
+    ):
+        raise Conflict(
+            "The decision log has records of this version, and a replay needs it.",
+            code="version_in_use",
+        )
+    runtime.registry.retire(id, version, unrecorded=True)
 
 
 @router.put(

@@ -6,13 +6,15 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.responses import PlainTextResponse
 
-from whyserve.api.runtime import runtime_of
-from whyserve.core.errors import Unavailable
+from whyserve.api.runtime import Runtime, runtime_of
+from whyserve.core.errors import Unavailable, WhyserveError
 
 router = APIRouter(tags=["operations"])
+
+_LOG_SECONDS = 2
 
 
 class Health(BaseModel):
@@ -24,6 +26,7 @@ class Readiness(BaseModel):
     workers: int
     cache: Literal["up", "down"]
     job_workers: int
+    log: Literal["up", "down"] | None = Field(None, description="If there is a decision log.")
 
 
 @router.get("/healthz")
@@ -32,7 +35,7 @@ async def health() -> Health:
     return Health()
 
 
-@router.get("/readyz")
+@router.get("/readyz", response_model_exclude_none=True)
 async def readiness(request: Request) -> Readiness:
     """503 unless /explain can answer. `degraded` means that it can, but something else is down."""
     runtime = runtime_of(request)
@@ -42,12 +45,24 @@ async def readiness(request: Request) -> Readiness:
         raise Unavailable("No worker process is running.", code="not_ready")
     cache_up = await runtime.cache.is_up()
     job_workers = await asyncio.to_thread(runtime.jobs.capacity) if cache_up else 0
+    log_up = await _log_is_up(runtime) if runtime.log.is_in_use else None
+    if log_up is False and runtime.settings.record:
+        raise Unavailable("The decision log is down, and every answer needs it.", code="not_ready")
     return Readiness(
-        status="ready" if cache_up and job_workers else "degraded",
+        status="ready" if cache_up and job_workers and log_up is not False else "degraded",
+        log=None if log_up is None else "up" if log_up else "down",
         workers=runtime.pool.live,
         cache="up" if cache_up else "down",
         job_workers=job_workers,
     )
+
+
+async def _log_is_up(runtime: Runtime) -> bool:
+    try:
+        await asyncio.wait_for(runtime.log.append([]), _LOG_SECONDS)
+    except (WhyserveError, TimeoutError):
+        return False
+    return True
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

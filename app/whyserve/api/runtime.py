@@ -15,7 +15,9 @@ from starlette.requests import Request
 from whyserve.api.load_errors import LoadErrors
 from whyserve.backends.cache import open_cache
 from whyserve.backends.pool import ProcessPool
-from whyserve.core.errors import WhyserveError
+from whyserve.core.errors import Unavailable, WhyserveError
+from whyserve.decisions.log import DecisionLog
+from whyserve.decisions.records import Selection
 from whyserve.jobs.service import JobService
 from whyserve.pipeline.execute import warm_up
 from whyserve.pipeline.pipeline import Pipeline
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.5
 _RESCAN_SECONDS = 60  # finds versions that were copied into the registry
+_EXPIRY_SECONDS = 600
 _FIRST_WARM_UP_SECONDS = 30
 _REGISTRATIONS_AT_ONCE = 2
 
@@ -38,8 +41,10 @@ class Runtime:
         self.pool = ProcessPool(settings.workers)
         self.load_errors = LoadErrors()
         self.pool.on_error = self.load_errors.note
-        self.cache = open_cache(settings.redis_url, settings.cache_mb, settings.cache_ttl_s)
-        self.pipeline = Pipeline(self.registry, self.cache, self.pool, settings.max_queue)
+        self.cache = open_cache(settings.redis_url, settings.cache_mb, settings.cached_seconds)
+        self.log = DecisionLog(settings.database_url, self.registry.path)
+        self.pipeline = Pipeline(self.registry, self.cache, self.pool, settings.max_queue, self.log)
+        self.pipeline.records_by_default = settings.record
         self.jobs = JobService(settings, self.pipeline, self.cache)
         self.registrations = asyncio.Semaphore(_REGISTRATIONS_AT_ONCE)
         metrics.QUEUE_DEPTH.set_function(lambda: self.pool.waiting)
@@ -51,17 +56,41 @@ class Runtime:
             self.registry.path.mkdir(parents=True, exist_ok=True)
         self.pool.keep_warm(self._warm_ups())
         self.pool.start()
+        if self.settings.record or self.settings.database_url:
+            with suppress(Unavailable):  # it is tried again at each use
+                await asyncio.to_thread(self.log.identity)
         with suppress(TimeoutError):
             await asyncio.wait_for(self.pool.warmed(), _FIRST_WARM_UP_SECONDS)
         gc.freeze()  # so that a collection during a request doesn't walk every module
-        watcher = asyncio.create_task(self._watch())
+        chores = [asyncio.create_task(chore) for chore in (self._watch(), self._expire_records())]
         try:
             async with self.jobs.running():
                 yield
         finally:
-            watcher.cancel()
+            for chore in chores:
+                chore.cancel()
             await self.pool.close()
             await self.cache.close()
+            self.log.close()
+
+    async def erase(self, selection: Selection) -> int:
+        """The records go last, since they say where the other copies are."""
+        deleted = 0
+        while traces := await asyncio.to_thread(self.log.traces, selection):
+            await asyncio.to_thread(self.jobs.erase, traces)
+            await self.cache.erase({trace.row_tag for trace in traces})
+            deleted += await asyncio.to_thread(self.log.delete, traces)
+        if deleted or selection.subject:  # an earlier try may have got only this far
+            await asyncio.to_thread(self.log.scrub)
+        return deleted
+
+    async def _expire_records(self) -> None:
+        while seconds := self.settings.decision_retention_s:
+            try:
+                await self.erase(Selection(until=max(0, int((time.time() - seconds) * 1e6))))
+            except WhyserveError as error:
+                log.warning("Old decisions could not be erased: %s", error.code)
+            await asyncio.sleep(min(seconds / 2, _EXPIRY_SECONDS))
 
     async def _watch(self) -> None:
         seen, rescan_at = b"", 0.0

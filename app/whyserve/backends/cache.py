@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Protocol
 
@@ -14,12 +14,17 @@ from cachetools import TTLCache
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
+from whyserve.core.errors import Unavailable
+
 log = logging.getLogger(__name__)
+
+TAG_BYTES = 12  # a row's keys all start with the same tag
 
 _PREFIX = b"whyserve:cache:"
 _KEYS_PER_CALL = 500
 _CALL_SECONDS = 0.5
 _PROBE_SECONDS = 0.5
+_SCAN_SECONDS = 10
 _ENTRY_OVERHEAD = 300
 
 
@@ -27,6 +32,9 @@ class Cache(Protocol):
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
     async def put(self, entries: Mapping[bytes, bytes]) -> None: ...
+
+    async def erase(self, tags: Set[bytes]) -> None:
+        """Remove every entry whose key starts with one of these. This alone may raise."""
 
     async def is_up(self) -> bool: ...
 
@@ -50,6 +58,11 @@ class MemoryCache:
         for key, value in entries.items():
             if _size(value) <= self._entries.maxsize:
                 self._entries[key] = value
+
+    async def erase(self, tags: Set[bytes]) -> None:
+        self._entries.expire()
+        for key in [key for key in self._entries if key[:TAG_BYTES] in tags]:
+            self._entries.pop(key, None)
 
     async def is_up(self) -> bool:
         return True
@@ -99,6 +112,20 @@ class RedisCache:
                     await pipeline.execute(raise_on_error=False)  # a full Redis still serves reads
             except (redis.RedisError, OSError) as error:
                 self._note_outage(error)
+
+    async def erase(self, tags: Set[bytes]) -> None:
+        starts, cursor = set(map(_name, tags)), None
+        length = len(_name(bytes(TAG_BYTES)))
+        try:
+            while cursor != 0:
+                async with asyncio.timeout(_SCAN_SECONDS):
+                    cursor, names = await self._redis.scan(cursor or 0, _PREFIX + b"*", 5_000)
+                    if doomed := [name for name in names if name[:length] in starts]:
+                        await self._redis.delete(*doomed)
+        except (redis.RedisError, OSError) as error:
+            raise Unavailable(
+                "The Redis cache is down, so nothing was erased.", code="cache_unavailable"
+            ) from error
 
     async def is_up(self) -> bool:
         await self.get([b""])

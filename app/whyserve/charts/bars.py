@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from whyserve.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
-from whyserve.wording import GATES, Json, counted, entry_label, quantity, quoted, with_error
+from whyserve.wording import GATES, Json, counted, entry_label, number, quantity, quoted, with_error
 
 _FEATURES_SHOWN = 20
 
@@ -25,6 +25,8 @@ def row_bars(result: Json, explanation: Json, subject: str) -> Spec:
 
 
 def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -> Spec:
+    if "drifted" in result["details"]:
+        return _drift_bars(result, str(output), entries)
     dropped = set(result["details"].get("dropped", ()))
     bars = []
     for place, entry in enumerate(entries[:_FEATURES_SHOWN]):
@@ -37,6 +39,24 @@ def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -
         _rows_averaged(result, output),
         *_notes(entries),
         "Grey features are not selected." * bool(dropped),
+    )
+
+
+def _drift_bars(result: Json, output: str, entries: Sequence[Json]) -> Spec:
+    details, bars = result["details"], []
+    for place, entry in enumerate(entries[:_FEATURES_SHOWN]):
+        record = _bar(place, entry["feature"], entry["importance"], entry["stderr"], signed=True)
+        bars.append(
+            record if entry["feature"] in details["drifted"] else record | {"color": NEUTRAL}
+        )
+    shift = details["prediction_shift"]
+    shift = shift[output] if isinstance(shift, dict) else shift
+    return bar_layers(bars, f"Shift in the mean {quantity(result)}") | heading(
+        "drift",
+        f"The mean score for {quoted(output)} has moved by {number(shift, 3, '+')}",
+        f"{counted(details['rows'], 'row')} against {details['reference_rows']:,} stored ones.",
+        "A grey shift is within chance.",
+        *_notes(entries),
     )
 
 

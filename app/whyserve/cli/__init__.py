@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from whyserve.cli import kserve
+from whyserve.cli import decisions, kserve
 from whyserve.cli.explain import explain, verify
 from whyserve.cli.messages import reporting_errors
 from whyserve.cli.models import models, register
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (serve, worker, register, models, explain, verify):
     app.command()(reporting_errors(command))
+app.add_typer(decisions.app, name="decisions")
 app.command("kserve", context_settings=kserve.PASS_ON)(reporting_errors(kserve.explainer))
 
 

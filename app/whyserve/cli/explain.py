@@ -41,6 +41,13 @@ def explain(
     top_k: Annotated[int | None, _flag("Keep the K largest attributions.", "K")] = None,
     reasons: Annotated[int | None, _flag("Give up to N reason codes.", "N")] = None,
     direction: Annotated[str | None, _flag("Of reasons: increase or decrease.", "WAY")] = None,
+    exclude: Annotated[list[str] | None, _flag("Never a reason. Repeatable.", "FEATURE")] = None,
+    id_column: Annotated[str | None, _flag("Names each row. Default: the spec's.", "COL")] = None,
+    on_error: Annotated[str, _flag("For a bad row: fail or skip.", "WHAT")] = "fail",
+    record: Annotated[
+        bool | None,
+        typer.Option(help="Keep each decision in the log. Default: as the server does."),
+    ] = None,
     summarize: Annotated[
         bool, typer.Option("--summarize", help="Also rank the features over all rows.")
     ] = False,
@@ -65,7 +72,7 @@ def explain(
     from whyserve.results.pages import write_json
 
     _check_files(rows_file, out, as_json, target)
-    asked = {"count": reasons, "direction": direction}
+    asked = {"count": reasons, "direction": direction, "exclude": exclude or None}
     fields = {
         "model_id": model_id,
         "model_version": model_version,
@@ -78,6 +85,9 @@ def explain(
         "reasons": {name: flag for name, flag in asked.items() if flag is not None} or None,
         "summarize": summarize or rows_file is None,
         "seed": seed,
+        "id_column": id_column,
+        "on_error": on_error,
+        "record": record,
     }
     place, preview = flags.open_registry(registry, url), Preview()
     with progress_bar(shown=not as_json or not sys.stdout.isatty()) as on_progress:
@@ -102,10 +112,13 @@ def verify(
     url: flags.Url = None,
 ) -> None:
     """Compute a saved result again. Exits with 0 if it holds, and with 1 if it doesn't."""
+    saved = flags.read_json_object(result)
+    report_verdict(saved, flags.open_registry(registry, url).verify(saved).differences)
+
+
+def report_verdict(saved: dict[str, Any], differences: list[str]) -> None:
     from whyserve.wording import counted, provenance
 
-    saved = flags.read_json_object(result)
-    differences = flags.open_registry(registry, url).verify(saved).differences
     if not differences:
         say(f"The result holds: {provenance(saved)} gives the same numbers now.")
         say(f"Fingerprint: {saved['model']['fingerprint']}")

@@ -1,19 +1,24 @@
 """What the commands do with a registry folder and no server."""
 
+import asyncio
+import json
+import os
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from whyserve.analyses.drift import drift_over_log
 from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.progress import OnProgress
 from whyserve.core.errors import InvalidInput
-from whyserve.inputs import parse_rows
+from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.pipeline.assemble import result_head
-from whyserve.pipeline.finder import renumbered
-from whyserve.pipeline.inputs import Inputs
+from whyserve.pipeline.inputs import check_fields_suit_method
 from whyserve.pipeline.local import Local
 from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.reading import Reading
+from whyserve.pipeline.recording import settle_record
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry import Registry
 from whyserve.registry.data import DataWarning
@@ -30,7 +35,7 @@ class LocalRegistry:
     def __init__(self, folder: Path) -> None:
         self.name = str(folder)
         self._registry = Registry(folder)
-        self._local = Local(self._registry)
+        self._local = Local(self._registry, os.environ.get("WHYSERVE_DATABASE_URL") or None)
 
     def models(self) -> list[Json]:
         return self._local.models()["models"]
@@ -40,6 +45,34 @@ class LocalRegistry:
 
     def verify(self, result: Json) -> Verdict:
         return verify(result, self._local.explain)
+
+    def decisions(
+        self,
+        model_id: str | None,
+        *,
+        id: str | None,
+        decision: str | None,
+        since: str | None,
+        until: str | None,
+        limit: int,
+    ) -> list[Json]:
+        period = microseconds_of(since, "since"), microseconds_of(until, "until")
+        selection = Selection(None, model_id, None, id, decision, *period)
+        return self._local.pipeline.log.page(selection, None, limit)[0]
+
+    def decision(self, record_id: str) -> Json:
+        return dict(json.loads(self._local.pipeline.log.result(record_id, None)))
+
+    def erase(self, id: str) -> int:
+        raise InvalidInput("Erase through a server, with --url, so that its cache is erased too.")
+
+    def drift(
+        self, model_id: str, version: str | None, *, since: str | None, until: str | None
+    ) -> Json:
+        period = microseconds_of(since, "since"), microseconds_of(until, "until")
+        number = self._registry.get(model_id, version).version
+        selection = Selection(None, model_id, number, None, None, *period)
+        return asyncio.run(drift_over_log(self._local.pipeline, selection))
 
     def register(
         self,
@@ -72,8 +105,9 @@ class LocalRegistry:
         given: Json = {"instances": [], "labels": [] if target else None}
         request = parse_body(ExplainRequest, fields | given)
         plan = self._local.pipeline.plan(request)
-        reading: Json = {
-            "schema": plan.version.profile.schema,
+        settle_record(plan, request, by_default=False)
+        check_fields_suit_method(plan, request)
+        reading: Json = Reading.of(plan, request).of_file | {
             "columns": [target] if target else [],
             "dialect": parse_body(Dialect, dialect),
         }
@@ -88,16 +122,13 @@ class LocalRegistry:
     def _pages(
         self, plan: Plan, request: ExplainRequest, chunks: Iterable[Any], on_progress: OnProgress
     ) -> Iterator[Json]:
-        totals, warned = Totals(), dict[str, None]()
+        totals, warned, reading = Totals(), dict[str, None](), Reading.of(plan, request)
         for chunk in chunks:
-            try:
-                rows = parse_rows(plan.version.profile.schema, chunk)
-            except InvalidInput as error:
-                raise renumbered(error, totals.rows) from None
+            inputs = reading.parse(chunk, totals.rows)
             if len(warned) < _MAX_WARNINGS:
-                warned |= dict.fromkeys([*_notes(chunk, "warnings", ()), *rows.warnings])
-            head = result_head(plan, request, list(warned), stored=False)
-            for part in self._local.run(plan, request, Inputs(rows, first_instance=totals.rows)):
+                warned |= dict.fromkeys([*_notes(chunk, "warnings", ()), *inputs.rows.warnings])
+            head = result_head(plan, request, list(warned), stored=False, has_ids=bool(inputs.ids))
+            for part in self._local.run(plan, request, inputs):
                 assert isinstance(part, RowsPart)
                 totals.merge(part.totals)
                 on_progress(totals.rows, _notes(chunk, "total_rows", None))

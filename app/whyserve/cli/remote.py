@@ -20,6 +20,8 @@ class RemoteRegistry:
         self._connection = client._connection
         self.name = self._connection.url
         self.models, self.model, self.verify = client.models, client.model, client.verify
+        self.decisions, self.decision = client.decisions, client.decision
+        self.erase, self.drift = client.erase, client.drift
 
     def register(
         self,

@@ -34,6 +34,14 @@ def _limit(name: str, text: str, default: object = False) -> Any:
 Folder = Annotated[Path | None, _flag("registry", "The registry folder.", "models")]
 Workers = Annotated[int | None, _flag("workers", "Processes that compute.", "cores, at most 4")]
 RedisUrl = Annotated[str | None, _flag("redis_url", "Cache in Redis, and run jobs on Celery.")]
+DatabaseUrl = Annotated[
+    str | None,
+    _flag(
+        "database_url",
+        "The decision log: postgresql://… or sqlite:///FILE.",
+        "a file in the registry",
+    ),
+]
 MaxModels = Annotated[int | None, _limit("max_models", "Models that a process keeps loaded.", 8)]
 TableMb = Annotated[int | None, _limit("table_mb", "Prepared tables for each model.", 256)]
 
@@ -46,6 +54,8 @@ def serve(
     port: Annotated[int | None, _flag("port", "The port; 0 takes a free one.", 8000)] = None,
     workers: Workers = None,
     redis_url: RedisUrl = None,
+    record: Annotated[bool, _flag("record", "Record decisions unless a request says not.")] = False,
+    database_url: DatabaseUrl = None,
     no_auth: Annotated[bool, _access("no_auth", "Listen beyond loopback without keys.")] = False,
     allowed_hosts: Annotated[
         str | None, _access("allowed_hosts", "More Host names to answer without keys.")
@@ -93,6 +103,7 @@ def worker(
     context: typer.Context,
     registry: Folder = None,
     redis_url: RedisUrl = None,
+    database_url: DatabaseUrl = None,
     workers: Workers = None,
     max_models: MaxModels = None,
     table_mb: TableMb = None,

@@ -37,6 +37,8 @@ def show_model(model: Json) -> None:
         "Aliases": said(model["aliases"]),
         "Outputs": said(model["outputs"]),
         "Units": said(model["units"]),
+        "Decision": model.get("decision") and wording.rule(model["decision"]),
+        "Id column": model.get("id_column"),
         "Backgrounds": said([f"{name} ({n} rows)" for name, n in model["backgrounds"].items()]),
         "Groups": said([f"{name} ({said(c)})" for name, c in model["schema"]["groups"].items()]),
     }
@@ -50,17 +52,35 @@ def show_model(model: Json) -> None:
         _print("", *map(_text, advice))
 
 
+def show_decisions(records: Sequence[Json]) -> None:
+    rows = [
+        (
+            record["record_id"],
+            record["created_at"][:19].replace("T", " "),
+            "{id} v{version}".format(**record["model"]),
+            "" if record["id"] is None else str(record["id"]),
+            record["decision"],
+        )
+        for record in records
+    ]
+    table = _table(["Record", "When (UTC)", "Model", "Id", "Decision"], rows)
+    table.columns[0].no_wrap = True  # so that it can be copied
+    _print(table)
+
+
 class Preview:
     """Keeps the little that a terminal shows of a result, as its pages go by."""
 
     def __init__(self) -> None:
         self.first: list[Json] = []
+        self.skipped: list[Json] = []
         self.count = 0
         self.last: Json = {}
 
     def add(self, page: Json) -> Json:
         entries = page[kind_of(page).section]
         self.first += entries[: _ENTRIES_SHOWN - len(self.first)]
+        self.skipped += page.get("skipped", [])[: _ENTRIES_SHOWN - len(self.skipped)]
         self.count += len(entries)
         self.last = page
         return page
@@ -81,8 +101,12 @@ class Preview:
                 _show_listing(listing)
         if ((rows and explained) or not result["importances"]) and self.count > len(self.first):
             _print("", f"Showing {len(self.first)} of {self.contents()}. -o FILE saves them all.")
-        if result["importances"]:
+        if "drifted" in result["details"]:
+            _show_listing(next(kind.listings(result)))
+        elif result["importances"]:
             _show_importances(result, "Mean size" if explained else "Importance")
+        for entry in self.skipped:
+            _print(_text(f"{wording.row_name(entry)} was skipped. {entry['message']}"))
 
 
 def _show_listing(listing: Listing) -> None:
@@ -110,7 +134,15 @@ def _show_explanation(explanation: Json) -> None:
         facts.append(f"base value {number(explanation['base_value'])}")
     facts += ["exact"] * explanation["exact"]
     _print("")
-    _heading(f"Row {explanation['instance']}, output {explanation['output']}: {', '.join(facts)}")
+    _heading(f"{wording.row_name(explanation)}, output {explanation['output']}: {', '.join(facts)}")
+    if "decision" in explanation:
+        _print(
+            _text(
+                f"Decision: {explanation['decision']}, at {number(explanation['decision_score'])}"
+            )
+        )
+    if "record_id" in explanation:
+        _print(f"Record {explanation['record_id']}, of {explanation['created_at']}")
     entries = explanation["attributions"]
     shown, others = entries[:_FEATURES_SHOWN], entries[_FEATURES_SHOWN:]
     lines = [(e["feature"], _value(e), e["attribution"], e["stderr"]) for e in shown]

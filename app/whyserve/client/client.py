@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import uuid
 import warnings
 from collections.abc import Mapping
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.connection import Connection
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from whyserve.registry.version import ModelVersion
 
 _MOST_ROWS_IN_ONE_CALL = 1_000
+_PAGE = 1_000
 _SERVER_SECONDS = 60  # the default of timeout_s
 _GRACE_SECONDS = 30  # so that the server's own timeout, which says more, comes first
 
@@ -110,17 +113,21 @@ class Client:
         if job is False or (job is None and len(body["instances"] or ()) <= _MOST_ROWS_IN_ONE_CALL):
             seconds = _seconds(body)
             try:
-                headers = cache_headers(fresh)
+                # With the key, a recorded request whose answer was lost is recorded once.
+                headers = cache_headers(fresh) | {"Idempotency-Key": uuid.uuid4().hex}
                 call = self._connection.call
                 return Result(call("POST", "/explain", body=body, headers=headers, seconds=seconds))
             except (TooLarge, TimedOut) as error:
-                if job is False or (isinstance(error, TimedOut) and body.get("timeout_s")):
+                limited = body.get("timeout_s") or body.get("record")  # it may have recorded some
+                if job is False or (isinstance(error, TimedOut) and limited):
                     raise
         from whyserve.results.pages import joined
 
         with progress_bar(progress) as on_progress:
             result = Result(joined(Job.of_body(self._connection, body, fresh).pages(on_progress)))
-        if not result.explanations and body["instances"]:  # a dataset job doesn't send them back
+        if (
+            result["request"]["instances"] == [] and body["instances"]
+        ):  # a dataset job doesn't send them back
             result["request"] |= {"instances": body["instances"], "labels": body.get("labels")}
         return result
 
@@ -133,6 +140,70 @@ class Client:
         """Compute a saved result again. The verdict is true if it still holds."""
         explain = partial(self.explain, fresh=True)
         return verify(result, lambda request: explain(**request))
+
+    def decisions(
+        self,
+        model_id: str | None = None,
+        *,
+        id: str | int | None = None,
+        decision: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
+        limit: int | None = 100,
+    ) -> list[dict[str, Any]]:
+        """The newest records of the decision log. With `limit=None`, all of them."""
+        query = {
+            "model_id": model_id,
+            "id": id,
+            "decision": decision,
+            "since": since,
+            "until": until,
+        }
+        return self._listed("decisions", query, limit)
+
+    def decision(self, record_id: str) -> Result:
+        """One record, as a result that `verify` accepts."""
+        return Result(self._connection.call("GET", f"/decisions/{quote(record_id, safe='')}"))
+
+    def erase(self, id: str | int) -> int:
+        """Erase one subject's records, and return how many there were. It needs an admin key."""
+        reply = self._connection.call(
+            "DELETE", "/decisions", params=_query({"id": id}), seconds=None
+        )
+        return int(reply["deleted"])
+
+    def drift(
+        self,
+        model_id: str,
+        version: int | str | None = None,
+        *,
+        since: date | str | None = None,
+        until: date | str | None = None,
+    ) -> Result:
+        """The method `drift` on a version's recorded rows."""
+        query = _query({"version": version, "since": since, "until": until})
+        path = f"{model_path(model_id)}/drift"
+        return Result(self._connection.call("GET", path, params=query, seconds=_seconds({})))
+
+    def jobs(self, limit: int | None = 50) -> list[dict[str, Any]]:
+        """The status of this key's newest jobs."""
+        return self._listed("jobs", {}, limit)
+
+    def _listed(
+        self, name: str, filters: dict[str, Any], limit: int | None
+    ) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        query = _query(filters | {"limit": min(limit or _PAGE, _PAGE)})
+        while True:
+            page = self._connection.call("GET", f"/{name}", params=query)
+            found += page[name]
+            if not page["page"]["next"] or (limit is not None and len(found) >= limit):
+                return found[:limit]
+            query = dict(parse_qsl(urlsplit(page["page"]["next"]).query))
+
+
+def _query(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in plain(fields).items() if value is not None}
 
 
 def model_path(model_id: str) -> str:

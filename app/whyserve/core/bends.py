@@ -39,7 +39,7 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class _Chain:
+class Chain:
     steps: tuple[Bend, ...]
 
     def __call__(self, values: Floats) -> Floats:
@@ -48,16 +48,35 @@ class _Chain:
         return values
 
 
+@dataclass(frozen=True, eq=False)
+class SideBySide:
+    bends: tuple[Bend, ...]
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return np.vstack([bend(inputs).T for bend in self.bends]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Straight between its points, and level past the ends."""
+
+    inputs: Floats
+    outputs: Floats
+
+    def __call__(self, scores: Floats) -> Floats:
+        return np.interp(scores, self.inputs, self.outputs)
+
+
 def chain(*bends: Bend) -> Bend:
     """One after another. It is `Affine` if they all are."""
     steps: list[Bend] = []
     for bend in bends:
-        for step in bend.steps if isinstance(bend, _Chain) else [bend]:
+        for step in bend.steps if isinstance(bend, Chain) else [bend]:
             if steps and isinstance(last := steps[-1], Affine) and isinstance(step, Affine):
                 steps[-1] = Affine(last.matrix @ step.matrix, step(last.offset[None])[0])
             else:
                 steps.append(step)
-    return steps[0] if len(steps) == 1 else _Chain(tuple(steps))
+    return steps[0] if len(steps) == 1 else Chain(tuple(steps))
 
 
 def side_by_side(bends: Sequence[Bend]) -> Bend:
@@ -68,7 +87,7 @@ def side_by_side(bends: Sequence[Bend]) -> Bend:
         return Affine(np.hstack(matrices), np.concatenate(offsets))
     if len(bends) == 1:
         return bends[0]
-    return lambda inputs: np.vstack([bend(inputs).T for bend in bends]).T
+    return SideBySide(tuple(bends))
 
 
 def weighted_mean(weights: Sequence[float] | Floats, width: int) -> Affine:

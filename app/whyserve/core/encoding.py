@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -58,6 +58,14 @@ class Probe:
 
 
 @dataclass(frozen=True, eq=False)
+class Recipe:
+    """How one encoded column is made from its raw one, for a copy that has no steps."""
+
+    operations: tuple[tuple[Any, ...], ...] | None  # a function and its numbers; None: by look-up
+    known: tuple[Any, ...] = ()  # the categories that the steps were fitted on
+
+
+@dataclass(frozen=True, eq=False)
 class Encoding:
     """A model split into a transform and the rest.
 
@@ -70,6 +78,7 @@ class Encoding:
     predict: Predict
     mixing: tuple[Mixing, ...] = ()  # all the columns, part by part
     probes: tuple[Probe, ...] = ()
+    recipes: tuple[Recipe, ...] = ()  # for every column, where they are all known
 
     @property
     def parts(self) -> tuple[Mixing, ...]:
@@ -94,4 +103,5 @@ def join_encodings(encodings: Sequence[Encoding], predict: Predict) -> Encoding:
         predict,
         tuple(part for each in encodings for part in each.parts) if mixes else (),
         tuple(probe for each in encodings for probe in each.probes),
+        tuple(r for each in encodings for r in each.recipes) * all(e.recipes for e in encodings),
     )

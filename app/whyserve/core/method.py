@@ -78,6 +78,7 @@ class Importance:
     stderr: Floats | None = None
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    signed: bool = False  # whether a negative value matters as much, and so ranks by its size
 
 
 class Method(ABC, Generic[OptionsT]):
@@ -89,6 +90,7 @@ class Method(ABC, Generic[OptionsT]):
     options: type[OptionsT]
     revision: ClassVar[int] = 1  # raise it when the numbers change: it is in the cache key
     needs: ClassVar[Capability | None] = None
+    checks_probes: ClassVar[bool] = False  # for a dataset method: row by row, by itself
     needs_additive_units: ClassVar[bool] = True  # whether `needs` must hold in the asked units
 
     def refusal(self, scope: Scope, options: OptionsT) -> str | None:

@@ -24,7 +24,8 @@ from whyserve.core.network import Gates, Network
 from whyserve.core.pacing import Slicer
 from whyserve.core.reach import Reach
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Task
+from whyserve.core.seen import Seen
+from whyserve.core.spec import DecisionSpec, Task
 from whyserve.core.trees import Trees, TreeSize
 from whyserve.core.units import Units as Units
 
@@ -84,6 +85,8 @@ class Profile:
     # Apart from `units`, so that release 0.1 still reads the version.
     more_units: tuple[Units, ...] = ()
     probed: bool = False  # whether each answer checks the structure of a step
+    decision: DecisionSpec | None = None  # with every field filled in
+    seen: Seen | None = None  # in all the data; None in a version from release 0.1
 
     @property
     def all_units(self) -> tuple[Units, ...]:
@@ -127,6 +130,7 @@ class Model(ABC):
         self.why_not_parsed: str | None = None
         self.bent: Bent | None = None
         self.straightened: dict[Units, Model] = {}
+        self.notices: tuple[str, ...] = ()  # warnings for every answer
         self._view = ""
         self._scored: Counter[int] = Counter()  # by thread
         self._slicer = Slicer()
@@ -136,6 +140,9 @@ class Model(ABC):
     def evaluations(self) -> int:
         """Rows scored so far, without those of other work that ran at a checkpoint."""
         return self._scored[get_ident()]
+
+    def count(self, evaluations: int) -> None:
+        self._scored[get_ident()] += evaluations
 
     @abstractmethod
     def predict(self, rows: Floats, units: Units) -> Floats:
@@ -170,7 +177,7 @@ class Model(ABC):
             # Trees score each row alone. Matrix products round by the size of their batch.
             for part in self._slicer.cut(batch) if self.trees else (batch,):
                 scores[part] = blaming_input(self.encoding.predict, encoded[part], units)
-        self._scored[get_ident()] += len(encoded)
+        self.count(len(encoded))
         require_finite(scores)
         return scores
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from whyserve.core.remote import RemoteSpec
+from whyserve.core.units import Units
 
 Task = Literal["regression", "classification"]
 
@@ -14,6 +15,9 @@ Tags = dict[
     Annotated[str, StringConstraints(min_length=1, max_length=100)],
     Annotated[str, StringConstraints(max_length=1_000)],
 ]
+
+
+_Outcome = Annotated[str, StringConstraints(min_length=1, max_length=100, pattern=r"^[^\x00]*$")]
 
 
 def _code_entries(given: Any) -> Any:
@@ -38,6 +42,18 @@ class ReasonSpec(BaseModel):
     if_missing: str | None = Field(None, description="The text when the value is missing.")
 
 
+class DecisionSpec(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    output: str | None = Field(None, description="Default: the positive class, or the only output.")
+    threshold: float = Field(description="A score equal to it is above.")
+    above: _Outcome = "above"
+    below: _Outcome = "below"
+    units: Units | None = Field(None, description="Default: probability for a classifier.")
+
+
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -57,6 +73,8 @@ class Spec(BaseModel):
     gates: GatesSpec | None = None
     reasons: dict[str, ReasonSpec] = Field({}, description="Wording by feature or group.")
     remote: RemoteSpec | None = None
+    id_column: str | None = Field(None, description="A column that names the row, and no feature.")
+    decision: DecisionSpec | None = Field(None, description="What is done with the score.")
     # These two are no part of the stored spec, and so of the fingerprint.
     tags: Tags = Field({}, max_length=100, exclude=True, description="Shown with the version.")
     code: Annotated[list[str], BeforeValidator(_code_entries)] = Field(

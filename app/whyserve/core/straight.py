@@ -14,8 +14,12 @@ def straight_scope(scope: Scope, capability: Capability | None) -> Scope | None:
         return None
     if capability != ("trees" if bent.tree_size else "linear"):
         return None
-    own = (profile.mixed or profile).capabilities[capability]
-    return None if scope.units in own.units else replace(scope, profile=_plain(profile, capability))
+    own = (profile.mixed or profile).capabilities.get(capability)
+    return (
+        None
+        if own is None or scope.units in own.units
+        else replace(scope, profile=_plain(profile, capability))
+    )
 
 
 def _plain(profile: Profile, capability: Capability) -> Profile:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.units import Units
 
 LEAF = -1
@@ -86,13 +86,19 @@ class Trees:
     def predict(self, encoded: Floats, units: Units) -> Floats:
         """A plain walk, independent of the kernels, for the check against the model."""
         scores = np.tile(self.base, (len(encoded), 1))
-        for root, first in zip(self.roots, self.first_score, strict=True):
-            nodes = np.full(len(encoded), root)
-            while len(rows := np.flatnonzero(self.left[nodes] != LEAF)):
-                at = nodes[rows]
-                left = self.goes_left(at, encoded[rows, self.feature[at]])
-                nodes[rows] = np.where(left, self.left[at], self.right[at])
-            scores[:, first : first + self.value.shape[1]] += self.value[nodes]
+        for batch in batches(len(encoded), len(self.roots) * self.value.shape[1]):
+            table = encoded[batch]
+            nodes = np.tile(self.roots, len(table))
+            walking = np.flatnonzero(self.left[nodes] != LEAF)
+            while len(walking):
+                at = nodes[walking]
+                left = self.goes_left(at, table[walking // len(self.roots), self.feature[at]])
+                nodes[walking] = at = np.where(left, self.left[at], self.right[at])
+                walking = walking[self.left[at] != LEAF]
+            leaves = self.value[nodes.reshape(len(table), -1)]
+            for first in np.unique(self.first_score):
+                own = leaves[:, self.first_score == first]
+                scores[batch, first : first + self.value.shape[1]] += own.sum(axis=1)
         return scores @ self.to_outputs
 
     def probes(self, encoded: Floats, rng: np.random.Generator) -> Floats:

@@ -70,6 +70,8 @@ def _cancer() -> dict[str, Any]:
         "data": data,
         "labels": 1 - benign,
         "outputs": ["benign", "malignant"],
+        "id_column": "sample",
+        "decision": {"output": "malignant", "threshold": 0.3, "above": "refer", "below": "clear"},
     }
 
 

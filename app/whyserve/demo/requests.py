@@ -14,6 +14,7 @@ FIRST_REQUEST = {"model_id": "penguins", "instances": [PENGUIN], "top_k": 3}
 
 _PATIENT = {"age": 59, "sex": 2, "bmi": 32.1, "bp": 101, "s1": 157, "s2": 93.2}
 _PATIENT |= {"s3": 38, "s4": 4, "s5": 4.86, "s6": 87}
+_HEAVIER = [_PATIENT | {"bmi": bmi, "age": 2 * bmi} for bmi in range(30, 36)]
 _PENGUINS = {"model_id": "penguins", "instances": [PENGUIN]}
 _DIABETES = {"model_id": "diabetes", "instances": [_PATIENT]}
 _CODED = {name: value for name, value in PENGUIN.items() if name not in ("island", "sex")}
@@ -37,6 +38,14 @@ EXPLAIN_EXAMPLES = {
         background="adelie",
         reasons={"count": 2},
     ),
+    "record": _example(
+        "ids and the log: keep this answer, and skip a bad row",
+        _PENGUINS,
+        instances=[PENGUIN, PENGUIN | {"body_mass_g": "heavy"}],
+        ids=["N61A2", "N62A1"],
+        on_error="skip",
+        record=True,
+    ),
     **_by("tree_shap", "exact for tree ensembles", _PENGUINS),
     **_by("linear_shap", "exact for linear models", _DIABETES),
     **_by("exact_shap", "exact for any model with few features", _PENGUINS, units="probability"),
@@ -50,6 +59,7 @@ EXPLAIN_EXAMPLES = {
     **_by("single_feature_auc", "each feature alone", {"model_id": "cancer"}),
     **_by("tree_importance", "gain, from the trees themselves", {"model_id": "cancer"}),
     **_by("feature_selection", "the fewest features that will do", {"model_id": "cancer"}),
+    **_by("drift", "what has moved the score", _DIABETES, instances=_HEAVIER),
 }
 COMPARE_EXAMPLES = {
     "penguin": _example("Three methods", _PENGUINS, methods=["tree_shap", "kernel_shap", "lime"])

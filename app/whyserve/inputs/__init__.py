@@ -5,7 +5,8 @@ from typing import Any
 from whyserve.core.errors import InvalidInput
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
-from whyserve.inputs.kind import InputKind, Loc
+from whyserve.inputs.faults import Loc, RowFaults
+from whyserve.inputs.kind import InputKind
 from whyserve.inputs.table import TableInput
 from whyserve.inputs.tensor import TensorInput
 
@@ -21,6 +22,12 @@ def input_of(schema: Schema) -> InputKind:
 
 def parse_rows(schema: Schema, data: Any, loc: Loc = ("instances",)) -> Rows:
     """Parse a DataFrame, an array, or a list of JSON instances."""
-    if not len(rows := input_of(schema).parse(data, loc)):
-        raise InvalidInput.at(loc, "give at least one row")
+    return parse_noting(schema, data, RowFaults(loc))
+
+
+def parse_noting(schema: Schema, data: Any, faults: RowFaults) -> Rows:
+    rows = input_of(schema).parse(data, faults)
+    faults.check()
+    if not len(rows):
+        raise InvalidInput.at(faults.loc, "give at least one row")
     return rows

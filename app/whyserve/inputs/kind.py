@@ -9,8 +9,8 @@ from whyserve.core.columns import knowing
 from whyserve.core.method import Attribution
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players, Schema
+from whyserve.inputs.faults import RowFaults
 
-Loc = Sequence[str | int]
 Groups = Mapping[str, Sequence[str]]
 Instance = dict[str, Any]
 
@@ -28,8 +28,8 @@ class InputKind(ABC):
     def claims(cls, schema: Schema) -> bool: ...
 
     @abstractmethod
-    def parse(self, data: Any, loc: Loc) -> Rows:
-        """Equal instances give equal bytes, however they were sent."""
+    def parse(self, data: Any, faults: RowFaults) -> Rows:
+        """Equal instances give equal bytes, however they were sent. A bad row holds anything."""
 
     @abstractmethod
     def show(self, row: Floats) -> Instance:

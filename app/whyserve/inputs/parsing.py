@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,101 +14,105 @@ from whyserve.core.columns import LARGEST_EXACT_INTEGER, Column, Unseen
 from whyserve.core.errors import MAX_FAULTS, Fault, InvalidInput
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
-from whyserve.inputs.kind import Loc
+from whyserve.inputs.faults import RowFaults
 
 
-def parse_instances(schema: Schema, instances: Sequence[Any], loc: Loc) -> Rows:
+def parse_instances(schema: Schema, instances: Sequence[Any], faults: RowFaults) -> Rows:
     unseen: Unseen = {}
     extra: set[str] = set()
-    faults: list[Fault] = []
-    values = np.empty((len(instances), schema.width))
+    values = np.zeros((len(instances), schema.width))
     for index, instance in enumerate(instances):
-        cells = _cells(schema, instance, extra, faults, [*loc, index])
+        cells = _cells(schema, instance, extra, partial(faults.add, index))
         for position, (column, cell) in enumerate(zip(schema.columns, cells, strict=False)):
             try:
                 values[index, position] = column.parse(cell, unseen)
             except (ValueError, OverflowError) as error:
-                faults.append(Fault(loc=[*loc, index, column.name], message=str(error)))
-        if len(faults) >= MAX_FAULTS:
-            break
-    if faults:
-        raise InvalidInput.of(faults)
+                faults.add(index, str(error), column.name)
     return Rows(values, unseen, _warnings(schema, values, unseen, extra))
 
 
 def _cells(
-    schema: Schema, instance: Any, extra: set[str], faults: list[Fault], loc: list[str | int]
+    schema: Schema, instance: Any, extra: set[str], fault: Callable[..., None]
 ) -> Sequence[Any]:
     """An instance's values in schema order; none, with a fault, if it has the wrong form."""
     if isinstance(instance, dict):
         try:
             cells = [instance[name] for name in schema.names]
         except KeyError:
-            faults += _absent(schema, instance, loc)
+            for name, message in _absent(schema, instance).items():
+                fault(message, name)
             return ()
         if len(instance) > schema.width:
             extra.update(instance.keys() - schema.names)
         return cells
     if not isinstance(instance, list | tuple):
-        faults.append(Fault(loc=loc, message="a row is an object or an array; wrap it in [ ]"))
+        fault("a row is an object or an array; wrap it in [ ]")
     elif len(instance) != schema.width:
-        faults.append(Fault(loc=loc, message=_wrong_width(schema, len(instance))))
+        fault(_wrong_width(schema, len(instance)))
     else:
         return instance
     return ()
 
 
-def _absent(schema: Schema, given: Any, loc: Loc) -> list[Fault]:
+def _absent(schema: Schema, given: Any) -> dict[str, str]:
     lookalikes = {str(name).strip().casefold(): name for name in given}
-    faults = []
+    messages = {}
     for name in schema.names:
         if name not in given:
             near = lookalikes.get(name.casefold())
             way_out = f"rename {near!r}" if near else "send null if the value is missing"
-            faults.append(Fault(loc=[*loc, name], message=f"this column is absent; {way_out}"))
-    return faults
+            messages[name] = f"this column is absent; {way_out}"
+    return messages
 
 
 def _wrong_width(schema: Schema, count: int) -> str:
     return f"the model has {schema.width} columns, but the row has {count} values"
 
 
-def parse_frame(schema: Schema, frame: pd.DataFrame, loc: Loc) -> Rows:
+def parse_frame(schema: Schema, frame: pd.DataFrame, faults: RowFaults) -> Rows:
+    loc = faults.loc
     if not any(isinstance(name, str) for name in frame.columns):
         if set(schema.names) <= set(map(str, frame.columns)):  # the model's names are numbers
-            return parse_frame(schema, frame.rename(columns=str), loc)
+            return parse_frame(schema, frame.rename(columns=str), faults)
         if frame.shape[1] != schema.width:
             raise InvalidInput.at(loc, _wrong_width(schema, frame.shape[1]))
         frame = frame.set_axis(list(schema.names), axis=1)
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise InvalidInput.at([*loc, str(twice)], "two columns have this name")
-    if absent := _absent(schema, frame.columns, loc):
-        raise InvalidInput.of(absent)
+    if absent := _absent(schema, frame.columns):
+        found = [Fault(loc=[*loc, name], message=message) for name, message in absent.items()]
+        raise InvalidInput.of(found)
     unseen: Unseen = {}
     values = np.empty((len(frame), schema.width))
     for position, column in enumerate(schema.columns):
-        values[:, position] = _parse_series(column, frame[column.name], unseen, loc)
+        values[:, position] = _parse_series(column, frame[column.name], unseen, faults)
     extra = set(map(str, frame.columns)) - set(schema.names)
     return Rows(values, unseen, _warnings(schema, values, unseen, extra))
 
 
-def _parse_series(column: Column, series: pd.Series[Any], unseen: Unseen, loc: Loc) -> Floats:
+def _parse_series(
+    column: Column, series: pd.Series[Any], unseen: Unseen, faults: RowFaults
+) -> Floats:
     if column.kind in ("number", "integer") and series.dtype.kind in "iuf":
         numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
         if not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
             return column.canonical(numbers)
     try:
+        distinct: Any
         positions, distinct = series.factorize()
-    except TypeError:
-        raise InvalidInput.at([*loc, column.name], "cells must be single values") from None
+    except TypeError:  # a cell holds a list or an object, which `parse` then refuses
+        positions, distinct = np.where(series.isna(), -1, np.arange(len(series))), series
+        distinct = distinct.astype(object).where(distinct.notna(), None)
+    wrong = {}
     parsed = np.full(len(distinct) + 1, np.nan)  # a missing value's position is -1
     for at, cell in enumerate(distinct.tolist()):
         try:
             parsed[at] = column.parse(cell.item() if isinstance(cell, np.generic) else cell, unseen)
         except (ValueError, OverflowError) as error:
-            row = int(np.argmax(positions == at))
-            raise InvalidInput.at([*loc, row, column.name], str(error)) from None
+            wrong[at] = str(error)
+    for row in np.flatnonzero(np.isin(positions, list(wrong))).tolist() if wrong else ():
+        faults.add(row, wrong[positions[row]], column.name)
     return parsed[positions]
 
 

@@ -13,7 +13,8 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players, Schema
-from whyserve.inputs.kind import Groups, InputKind, Instance, Loc
+from whyserve.inputs.faults import RowFaults
+from whyserve.inputs.kind import Groups, InputKind, Instance
 from whyserve.inputs.parsing import parse_frame, parse_instances
 
 
@@ -24,11 +25,11 @@ class TableInput(InputKind):
     def claims(cls, schema: Schema) -> bool:
         return True
 
-    def parse(self, data: Any, loc: Loc) -> Rows:
+    def parse(self, data: Any, faults: RowFaults) -> Rows:
         if isinstance(data, np.ndarray):
             data = pd.DataFrame(np.atleast_2d(data))
         parse = parse_frame if isinstance(data, pd.DataFrame) else parse_instances
-        return parse(self.schema, data, loc)
+        return parse(self.schema, data, faults)
 
     def show(self, row: Floats) -> Instance:
         columns = self.schema.columns

@@ -10,7 +10,8 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution
 from whyserve.core.rows import Rows
 from whyserve.core.schema import TENSOR_NAME, Players, Schema
-from whyserve.inputs.kind import Groups, InputKind, Instance, Loc
+from whyserve.inputs.faults import RowFaults
+from whyserve.inputs.kind import Groups, InputKind, Instance
 from whyserve.inputs.table import attribution_entries
 
 
@@ -25,15 +26,15 @@ class TensorInput(InputKind):
     def claims(cls, schema: Schema) -> bool:
         return schema.tensor_shape is not None
 
-    def parse(self, data: Any, loc: Loc) -> Rows:
+    def parse(self, data: Any, faults: RowFaults) -> Rows:
         if isinstance(data, pd.DataFrame):
             data = data[TENSOR_NAME].tolist() if TENSOR_NAME in data else data.to_numpy()
-        values = np.empty((len(data), self.schema.width))
+        values = np.zeros((len(data), self.schema.width))
         for index, instance in enumerate(data):
             try:
                 values[index] = self._elements(instance)
             except ValueError as error:
-                raise InvalidInput.at([*loc, index], str(error)) from None
+                faults.add(index, str(error))
         return Rows(values)
 
     def _elements(self, instance: Any) -> Floats:

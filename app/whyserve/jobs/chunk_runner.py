@@ -14,17 +14,20 @@ import numpy as np
 from whyserve.backends.cache import Cache
 from whyserve.backends.pool import ProcessPool
 from whyserve.core.errors import InvalidInput, TimedOut, Unavailable, WhyserveError
+from whyserve.decisions.log import LOG_DOWN, DecisionLog
 from whyserve.jobs import inputs
 from whyserve.jobs.folder import JobFolder, JobRecord
 from whyserve.jobs.schedule import Lease, Schedule
 from whyserve.jobs.scheduler import Scheduler
+from whyserve.pipeline.assemble import dataset_skips
 from whyserve.pipeline.execute import prepare
-from whyserve.pipeline.inputs import Inputs
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.recording import Origin
 from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry import Registry
 from whyserve.results.parts import whole
+from whyserve.results.reasons import as_released
 from whyserve.storage.files import storing
 
 log = logging.getLogger(__name__)
@@ -40,10 +43,12 @@ _LOADING_SECONDS = 60  # more than a chunk's own limit
 
 
 class ChunkRunner:
-    def __init__(self, scheduler: Scheduler, registry: Registry, cache: Cache) -> None:
+    def __init__(
+        self, scheduler: Scheduler, registry: Registry, cache: Cache, log: DecisionLog
+    ) -> None:
         self._scheduler = scheduler
         self.pool = ProcessPool(1, _NICENESS)
-        self._pipeline = Pipeline(registry, cache, self.pool)
+        self._pipeline = Pipeline(registry, cache, self.pool, log=log)
         self._loaded: tuple[int, bytes] | None = None
 
     async def run(self, job_id: str, chunk: int) -> None:
@@ -79,6 +84,8 @@ class ChunkRunner:
             work.cancel()
         if (error := work.result()) is None:
             await update(lambda schedule, _: schedule.complete(chunk))
+        elif error.code == LOG_DOWN:  # no fault of the chunk, so it waits for the log
+            await update(lambda schedule, now: schedule.give_back(chunk, holder, now + 1))
         elif isinstance(error, InvalidInput):
             await update(lambda schedule, _: schedule.abort(error))
         else:
@@ -94,11 +101,13 @@ class ChunkRunner:
             with storing("The job's result"):
                 folder.mark_started()
             job, span = folder.job, folder.job.span(chunk)
-            request = ExplainRequest.model_validate(job.head["request"])
+            request = ExplainRequest.model_validate(as_released(job.head["request"]))
+            request.record = job.log_id is not None
             if request.instances is not None and inputs.has_labels(folder.inputs):
                 request.labels = []  # planning must know that there are some
             plan, base = self._pipeline.plan(request), self._scheduler.settings.job_chunk_timeout_s
             _check_revision(job, plan)
+            await self._check_log(job)
             async with _within(base + _LOADING_SECONDS, "load"):
                 await self._load(plan)
             seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
@@ -125,14 +134,26 @@ class ChunkRunner:
     async def _compute(
         self, folder: JobFolder, chunk: int, plan: Plan, request: ExplainRequest
     ) -> list[bytes]:
-        job = folder.job
+        job, which = folder.job, _which(folder.job, plan, chunk)
         with folder.reading():
-            rows, labels = await asyncio.to_thread(
-                inputs.load, folder.inputs, plan.version.profile, job.rows, _which(job, plan, chunk)
+            given = await asyncio.to_thread(
+                inputs.load, folder.inputs, plan.version.profile, job.rows, which
             )
-        given = Inputs(rows, labels, first_instance=job.span(chunk)[0])
-        parts = self._pipeline.run(plan, request, given, fresh=job.fresh)
-        return whole([part async for part in parts]).lines(job.head)
+        origin, head = Origin(job.owner, job_id=folder.id), job.head
+        parts = self._pipeline.run(plan, request, given, fresh=job.fresh, origin=origin)
+        if job.is_dataset:
+            skips = [(int(which[at]), at, why) for at, why in sorted(given.skipped.items())]
+            entries = [given.skip_entry(at, why) | {"instance": row} for row, at, why in skips]
+            head = head | dataset_skips(head, entries)
+        return whole([part async for part in parts]).lines(head)
+
+    async def _check_log(self, job: JobRecord) -> None:
+        if job.log_id and job.log_id != await asyncio.to_thread(self._pipeline.log.identity):
+            raise InvalidInput(
+                "This worker writes to another decision log than the server that accepted the "
+                "job. Give them the same --database-url.",
+                code="other_log",
+            )
 
 
 @asynccontextmanager

@@ -12,9 +12,10 @@ import gzip
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,9 +23,10 @@ import orjson
 from pydantic import BaseModel, Field
 
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
+from whyserve.results.parts import PresentedRows
 from whyserve.storage import Storage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that this release reads
 RECORD = "job.json"
 INPUTS = "inputs"
 _RESULTS = "results"
@@ -34,7 +36,7 @@ _DAMAGE = (OSError, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, T
 
 
 class JobRecord(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     owner: str
     digest: str  # of what was posted, to tell a repeat from another use of its idempotency key
     created_at: float
@@ -47,6 +49,7 @@ class JobRecord(BaseModel):
     chunk_rows: int
     chunk_seconds: float  # an estimate
     revision: int = 1  # of its method
+    log_id: str | None = None  # the decision log that its rows go to
 
     @property
     def chunks(self) -> int:
@@ -130,6 +133,19 @@ class JobFolder:
     def read_chunk(self, chunk: int) -> list[bytes]:
         with self.reading():
             return self._unpacked(chunk).split(b"\n")
+
+    def erase(self, instances: Iterable[int]) -> None:
+        """Turn some rows of the result into skipped ones."""
+        job = self.job
+        for chunk, some in groupby(sorted(instances), lambda at: at // job.chunk_rows):
+            if not self.has_chunk(chunk):
+                continue
+            lines = self.read_chunk(chunk)
+            for at in some:
+                entry = {"instance": at, "id": None, "message": "It was erased."}
+                erased = PresentedRows.skipping(entry, "ids" in job.head["request"])
+                lines[1 + at % job.chunk_rows] = erased.line()
+            self.write_chunk(chunk, lines)
 
     def check_chunks(self) -> None:
         """For a download, which has no way to report damage once it has begun."""

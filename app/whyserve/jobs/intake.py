@@ -16,18 +16,26 @@ from whyserve.core.errors import InvalidInput
 from whyserve.jobs import inputs
 from whyserve.jobs.chunk_runner import most_dataset_rows
 from whyserve.jobs.folder import INPUTS, RECORD, JobRecord
-from whyserve.jobs.idempotency import stable_fields
+from whyserve.jobs.idempotency import RELEASED_FIELDS, stable_fields
 from whyserve.jobs.inputs import DataFile, Stored
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.finder import rows_per_chunk, seconds_per_row
-from whyserve.pipeline.inputs import check_fields_suit_method, parse_inputs
+from whyserve.pipeline.inputs import check_fields_suit_method, check_id_count, parse_inputs
 from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.reading import Reading
 from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry.version import hash_file
+from whyserve.results.parts import Head
+from whyserve.results.reasons import ReasonsRequest
 from whyserve.storage.files import write_whole
 
 _CHUNK_SECONDS = 0.5
 _MAX_CHUNKS = 20_000  # each is a file
+_RELEASED_METHODS = {
+    *("linear_shap", "tree_shap", "exact_shap", "kernel_shap", "deep_shap", "deeplift", "lime"),
+    *("integrated_gradients", "senet_gates", "permutation", "single_feature_auc"),
+    *("tree_importance", "feature_selection"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,16 @@ class JobSubmission:
 
 
 async def write_job(
-    folder: Path, plan: Plan, submission: JobSubmission, submission_digest: str
+    folder: Path, plan: Plan, submission: JobSubmission, submission_digest: str, log_id: str | None
 ) -> None:
     request = submission.request
     if submission.table is None:
         stored = await asyncio.to_thread(_store_instances, folder / INPUTS, plan, request)
     else:
         check_fields_suit_method(plan, request)
-        profile = plan.version.profile
-        stored = await run_apart(inputs.store_table, folder / INPUTS, profile, submission.table)
+        reading = plan.version.profile, Reading.of(plan, request), submission.table
+        stored = await run_apart(inputs.store_table, folder / INPUTS, *reading)
+        check_id_count(request, stored.rows)
     warnings, at_once = stored.warnings, stored.rows
     if plan.is_dataset:
         chunk_rows = stored.rows
@@ -67,11 +76,16 @@ async def write_job(
     else:
         short = rows_per_chunk(plan, _CHUNK_SECONDS)
         chunk_rows = at_once = min(stored.rows, max(short, math.ceil(stored.rows / _MAX_CHUNKS)))
+    head = result_head(
+        plan, request, warnings, stored=request.instances is None, has_ids=stored.has_ids
+    )
     job = JobRecord(
+        format_version=_oldest_format(head),
+        log_id=log_id,
         owner=submission.owner,
         digest=submission_digest,
         created_at=time.time(),
-        head=result_head(plan, request, warnings, stored=request.instances is None),
+        head=head,
         is_dataset=plan.is_dataset,
         fresh=submission.fresh,
         timeout_s=request.timeout_s,
@@ -93,5 +107,17 @@ def request_for_table(request: ExplainRequest, table: DataFile) -> ExplainReques
 
 
 def _store_instances(folder: Path, plan: Plan, request: ExplainRequest) -> Stored:
-    given = parse_inputs(plan, request, request.instances)
-    return inputs.store(folder, [(given.rows, given.labels)])
+    return inputs.store(folder, [parse_inputs(plan, request, request.instances)])
+
+
+def _oldest_format(head: Head) -> int:
+    """1 if a worker of release 0.1 can run the job, so that a fleet can upgrade in turns."""
+    request = head["request"]
+    is_new = (
+        request.keys() - {"model_id", *RELEASED_FIELDS[ExplainRequest]}
+        or (request["reasons"] or {}).keys() - RELEASED_FIELDS[ReasonsRequest].keys()
+        or request["units"] == "uncalibrated"
+        or request["method"] not in _RELEASED_METHODS
+        or "decision" in head
+    )
+    return 2 if is_new else 1

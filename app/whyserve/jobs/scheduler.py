@@ -87,12 +87,12 @@ class Scheduler:
         return len(job_ids)
 
     def unfinished(self) -> list[JobFolder]:
-        folders = (self.folder(name) for name in self._present() if name not in self._ended_at)
+        folders = (self.folder(name) for name in self.present() if name not in self._ended_at)
         return [folder for folder in folders if not (folder.ended_at() or _reason_to_stop(folder))]
 
     def sweep(self) -> None:
         """Delete jobs past their retention, and give a schedule to any that has lost its own."""
-        present = self._present()
+        present = self.present()
         scheduled = set(self.store.ids()) if present else set()
         known, self._ended_at = self._ended_at, {}
         oldest_kept = time.time() - self.settings.job_retention_s
@@ -108,7 +108,7 @@ class Scheduler:
                 with suppress(WhyserveError):  # a damaged job says so when it is asked for
                     self.store.add(folder.id, Schedule(chunks=folder.job.chunks))
 
-    def _present(self) -> list[str]:
+    def present(self) -> list[str]:
         return [name for name in self._storage.list() if JOB_ID.fullmatch(name)]
 
     def _end(self, folder: JobFolder, schedule: Schedule) -> None:

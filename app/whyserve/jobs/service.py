@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import logging
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 from whyserve.backends.cache import Cache
 from whyserve.core.arrays import digest
 from whyserve.core.errors import Conflict, NotFound, Unavailable, WhyserveError
+from whyserve.decisions.log import Trace
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.folder import Ending, JobFolder
 from whyserve.jobs.intake import JobSubmission, write_job
@@ -23,6 +24,7 @@ from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
 from whyserve.jobs.stores import RedisStore, SqliteStore
 from whyserve.pipeline.pipeline import Pipeline
+from whyserve.pipeline.recording import settle_record
 from whyserve.settings import Settings
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
@@ -40,6 +42,7 @@ class JobService:
         self._pipeline = pipeline
         self._cache = cache
         self._scheduler = _scheduler_for(settings)
+        self._owners: dict[str, tuple[str, str]] = {}  # by job: its place, and its owner
         self._intakes = asyncio.Semaphore(_INTAKES_AT_ONCE)
 
     @asynccontextmanager
@@ -49,7 +52,9 @@ class JobService:
             if isinstance(engine := scheduler.engine, LocalEngine):
                 await stack.enter_async_context(
                     engine.running(
-                        lambda: ChunkRunner(scheduler, self._pipeline.registry, self._cache)
+                        lambda: ChunkRunner(
+                            scheduler, self._pipeline.registry, self._cache, self._pipeline.log
+                        )
                     )
                 )
             stack.callback(asyncio.create_task(self._keep_moving()).cancel)
@@ -61,11 +66,15 @@ class JobService:
         folder = self._scheduler.folder(named or uuid.uuid4().hex)
         submission_digest = await asyncio.to_thread(submission.digest) if key else ""
         if not folder.exists():
-            plan = self._pipeline.plan(submission.request)
+            plan = self._pipeline.plan(request := submission.request)
+            settle_record(plan, request, self._settings.record)
+            log_id = (
+                await asyncio.to_thread(self._pipeline.log.identity) if request.record else None
+            )
             await asyncio.to_thread(self._check_room)
             async with self._intakes:
                 with storing("The job"), self._pipeline.registry.staging() as staging:
-                    await write_job(staging / "job", plan, submission, submission_digest)
+                    await write_job(staging / "job", plan, submission, submission_digest, log_id)
                     await asyncio.to_thread(self._record, staging / "job", folder)
         if folder.job.digest != submission_digest:
             raise Conflict(
@@ -85,6 +94,32 @@ class JobService:
             f"This key has no such job. A job is kept for {days:.3g} days after it ends.",
             code="job_not_found",
         )
+
+    def newest(self, owner: str | None, before: str | None, limit: int) -> list[JobFolder]:
+        """`before` is a `place` from an earlier page. A damaged job is left out."""
+        known, self._owners = self._owners, {}
+        for job_id in self._scheduler.present():
+            with suppress(WhyserveError):
+                folder = self._scheduler.folder(job_id)
+                self._owners[job_id] = known.get(job_id) or (place(folder), folder.job.owner)
+        places = sorted(at for at, own in self._owners.values() if owner in (None, own))
+        older = [at for at in reversed(places) if before is None or at < before]
+        return [self._scheduler.folder(at.partition("-")[2]) for at in older[:limit]]
+
+    def erase(self, traces: Iterable[Trace]) -> None:
+        """Take the rows of some records out of their jobs' results."""
+        by_job: dict[str, list[int]] = {}
+        for trace in traces:
+            if trace.job_id:
+                by_job.setdefault(trace.job_id, []).append(trace.instance)
+        for folder in filter(JobFolder.exists, map(self._scheduler.folder, by_job)):
+            if not folder.ended_at():
+                raise Conflict(
+                    f"Job {folder.id} is still using these rows. Wait for it, or cancel it.",
+                    code="job_not_finished",
+                )
+            with storing("The erasure"):
+                folder.erase(by_job[folder.id])
 
     def status(self, folder: JobFolder) -> dict[str, Any]:
         job, done = folder.job, folder.rows_done()
@@ -167,6 +202,11 @@ class JobService:
                     log.warning("Jobs are held up: %s", error, exc_info=not expected)
                 trouble = type(error)
             await asyncio.sleep(_TICK_SECONDS)
+
+
+def place(folder: JobFolder) -> str:
+    """Sorts as the jobs were accepted."""
+    return f"{int(folder.job.created_at * 1e6):018}-{folder.id}"
 
 
 def _scheduler_for(settings: Settings) -> Scheduler:

@@ -15,6 +15,7 @@ from celery.exceptions import SecurityWarning
 
 from whyserve.backends.cache import RedisCache
 from whyserve.core.errors import InvalidInput
+from whyserve.decisions.log import DecisionLog
 from whyserve.jobs.celery_engine import TASK, CeleryEngine
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
@@ -36,8 +37,10 @@ def run_worker(settings: Settings) -> None:
 
     @cache  # made after the fork, in each process
     def attendant() -> _Attendant:
-        cache = RedisCache(url, settings.cache_ttl_s)
-        runner = ChunkRunner(Scheduler(settings, store, engine), Registry(settings.registry), cache)
+        cache = RedisCache(url, settings.cached_seconds)
+        registry = Registry(settings.registry)
+        decisions = DecisionLog(settings.database_url, registry.path)
+        runner = ChunkRunner(Scheduler(settings, store, engine), registry, cache, decisions)
         return _Attendant(runner, pulses)
 
     @engine.app.task(name=TASK)

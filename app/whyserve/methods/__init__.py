@@ -4,6 +4,7 @@ from typing import Any
 
 from whyserve.core.method import Method
 from whyserve.methods.deep import DeepLift, DeepShap, IntegratedGradients
+from whyserve.methods.drift import Drift
 from whyserve.methods.exact_shap import ExactShap
 from whyserve.methods.importance import FeatureSelection, Permutation, SingleFeatureAuc
 from whyserve.methods.kernel_shap import KernelShap
@@ -27,6 +28,7 @@ _ALL: list[Method[Any]] = [
     SingleFeatureAuc(),
     TreeImportance(),
     FeatureSelection(),
+    Drift(),
 ]
 
 METHODS: dict[str, Method[Any]] = {method.name: method for method in _ALL}

@@ -49,7 +49,7 @@ def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
         else:
             assert isinstance(kind, DatasetKind)
             named = None if work.outputs is None else np.array(work.outputs)
-            context = context if method.needs else without_probed(context)
+            context = context if method.needs or method.checks_probes else without_probed(context)
             records = [kind.record(context, method, options, rows.values, labels, named)]
         return Computed(records, context.model.evaluations - before)
 

@@ -8,13 +8,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from whyserve.backends.cache import Cache
+from whyserve.backends.cache import TAG_BYTES, Cache
 from whyserve.backends.calls import QUICK_SECONDS
 from whyserve.backends.pool import Workers
 from whyserve.backends.tickets import current_ticket, expected_seconds, expecting
 from whyserve.core.arrays import Floats, digest
 from whyserve.core.errors import InvalidInput, Unavailable
 from whyserve.core.rows import Rows
+from whyserve.inputs.faults import renumbered
 from whyserve.pipeline.execute import check_unchanged, execute
 from whyserve.pipeline.plan import Plan
 from whyserve.telemetry import metrics
@@ -32,6 +33,7 @@ Entries = dict[bytes, bytes]
 class Found(NamedTuple):
     record: bytes
     cached: bool
+    fault: str | None = None  # in place of the record, if the model refused the row
 
 
 class _Flight(NamedTuple):
@@ -50,19 +52,15 @@ def rows_per_chunk(plan: Plan, seconds: float = CHUNK_SECONDS) -> int:
     return max(1, min(int(seconds / seconds_per_row(plan)), _CHUNK_VALUES // plan.values_per_row))
 
 
+def row_tag(row: Floats) -> bytes:
+    """Each cache key of a row starts with this, so that they can all be found and erased."""
+    return hashlib.sha256(row.tobytes()).digest()[:TAG_BYTES]
+
+
 def _cache_prefix(plan: Plan) -> bytes:
     """Work under way is found by the same keys, so a private cache keeps that apart too."""
     ticket = current_ticket()
     return digest(plan.key, ticket.owner.encode()) if ticket.private_cache else plan.key
-
-
-def renumbered(error: InvalidInput, first_instance: int) -> InvalidInput:
-    """An error about one part of a table, with its rows counted from the table's start."""
-    for fault in error.errors:
-        match fault["loc"]:
-            case ["instances" | "labels", int(row), *_]:
-                fault["loc"][1] = row + first_instance
-    return InvalidInput.of(error.errors, error.code) if error.errors else error
 
 
 class RecordFinder:
@@ -73,14 +71,21 @@ class RecordFinder:
         self._in_flight: dict[bytes, _Flight] = {}
 
     async def for_rows(
-        self, plan: Plan, rows: Rows, fresh: bool = False, first_instance: int = 0
+        self,
+        plan: Plan,
+        rows: Rows,
+        fresh: bool = False,
+        first_instance: int = 0,
+        skip: bool = False,
     ) -> list[Found]:
         """`first_instance` is the number by which an error names the first of these rows.
 
         Past 0 they continue a request that was let in, so a full queue doesn't refuse them.
         """
         prefix = _cache_prefix(plan)
-        keys = [hashlib.sha256(prefix + row.tobytes()).digest() for row in rows.values]
+        keys = [
+            row_tag(row) + hashlib.sha256(prefix + row.tobytes()).digest() for row in rows.values
+        ]
 
         def chunks(missing: list[int]) -> Iterator[tuple[list[int], Rows, None]]:
             size = rows_per_chunk(plan)
@@ -92,7 +97,7 @@ class RecordFinder:
 
         try:
             return await self._find(
-                plan, keys, chunks, fresh, seconds_per_row(plan), first_instance > 0
+                plan, keys, chunks, fresh, seconds_per_row(plan), first_instance > 0, skip
             )
         except InvalidInput as error:
             raise renumbered(error, first_instance) from None
@@ -118,14 +123,18 @@ class RecordFinder:
         fresh: bool,
         seconds_each: float,
         admitted: bool = False,
+        skip: bool = False,
     ) -> list[Found]:
         first_at = {key: at for at, key in reversed(list(enumerate(keys)))}
         reused: Entries = {}
         computed: Entries = {}
+        refused: dict[bytes, str] = {}
         if not fresh:
             stored = await self._cache.get(list(first_at))
             reused = {key: value for key, value in zip(first_at, stored, strict=True) if value}
-        while missing := [key for key in first_at if key not in reused and key not in computed]:
+        while missing := [
+            k for k in first_at if not (k in reused or k in computed or k in refused)
+        ]:
             theirs = {} if fresh else self._worth_joining(missing, len(missing) * seconds_each)
             if mine := [key for key in missing if key not in theirs]:
                 places = sorted(map(first_at.__getitem__, mine))
@@ -133,7 +142,9 @@ class RecordFinder:
                     if not admitted:
                         self.admit()
                     admitted = True
-                    computed |= await self._compute(plan, keys, places, chunks)
+                    computed |= await self._compute(
+                        plan, keys, places, chunks, refused if skip else None
+                    )
             for flight in set(theirs.values()):
                 # It lacks what its request gave up on; the loop then takes those rows over.
                 reused |= await asyncio.shield(flight.entries)
@@ -143,9 +154,12 @@ class RecordFinder:
                     self.admit()
                 await self._workers.run(check_unchanged, plan.work)
         metrics.CACHE_MISSES.inc(len(computed))
-        metrics.CACHE_HITS.inc(len(first_at) - len(computed))
+        metrics.CACHE_HITS.inc(len(reused.keys() & first_at.keys() - computed.keys()))
         return [
-            Found(computed[k], False) if k in computed else Found(reused[k], True) for k in keys
+            Found(computed[k], False)
+            if k in computed
+            else Found(reused.get(k, b""), True, refused.get(k))
+            for k in keys
         ]
 
     def _worth_joining(self, keys: list[bytes], seconds_alone: float) -> dict[bytes, _Flight]:
@@ -155,8 +169,14 @@ class RecordFinder:
         return {key: flight for key, flight in flights if flight and flight.seconds <= longest}
 
     async def _compute(
-        self, plan: Plan, keys: Sequence[bytes], missing: list[int], chunks: _Chunks
+        self,
+        plan: Plan,
+        keys: Sequence[bytes],
+        missing: list[int],
+        chunks: _Chunks,
+        refused: dict[bytes, str] | None,
     ) -> Entries:
+        """A row that the model refuses goes to `refused`, or else fails them all."""
         flight = _Flight(asyncio.get_running_loop().create_future(), expected_seconds())
         claimed = [keys[at] for at in missing if keys[at] not in self._in_flight]
         self._in_flight.update(dict.fromkeys(claimed, flight))
@@ -165,8 +185,13 @@ class RecordFinder:
 
         async def work_through() -> None:
             for part, rows, labels in pending:
-                records = await self._execute(plan, part, rows, labels)
-                entries = {keys[at]: record for at, record in zip(part, records, strict=True)}
+                records = await self._execute(plan, part, rows, labels, refused is not None)
+                entries = {}
+                for at, record in zip(part, records, strict=True):
+                    if isinstance(record, bytes):
+                        entries[keys[at]] = record
+                    elif refused is not None:
+                        refused[keys[at]] = record
                 computed.update(entries)
                 await self._cache.put(entries)
 
@@ -186,23 +211,26 @@ class RecordFinder:
         return computed
 
     async def _execute(
-        self, plan: Plan, part: list[int], rows: Rows, labels: Floats | None
-    ) -> list[bytes]:
+        self, plan: Plan, part: list[int], rows: Rows, labels: Floats | None, skip: bool
+    ) -> list[bytes | str]:
+        """Each row's record or, with `skip`, the reason that it has none."""
         try:
             computed = await self._workers.run(execute, plan.work, rows, labels)
         except InvalidInput as error:
             if error.code not in _FAULTS_OF_A_ROW or len(part) != len(rows):
                 raise
+            if len(part) == 1 and skip:
+                return [error.detail]
             if len(part) == 1:
                 raise InvalidInput.at(["instances", part[0]], error.detail, error.code) from error
             # Halve the chunk until the row at fault is found.
             half = len(part) // 2
-            first = await self._execute(plan, part[:half], rows.take(slice(half)), None)
+            first = await self._execute(plan, part[:half], rows.take(slice(half)), None, skip)
             return first + await self._execute(
-                plan, part[half:], rows.take(slice(half, None)), None
+                plan, part[half:], rows.take(slice(half, None)), None, skip
             )
         metrics.labelled(metrics.MODEL_CALLS, plan.work.method).inc(computed.evaluations)
-        return computed.records
+        return [*computed.records]
 
 
 _Chunks = Callable[[list[int]], Iterator[tuple[list[int], Rows, Floats | None]]]

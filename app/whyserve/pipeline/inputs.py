@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.labels import parse_labels
 from whyserve.core.rows import Rows
-from whyserve.inputs import parse_rows
+from whyserve.inputs import input_of
 from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.reading import Inputs, Reading
 from whyserve.pipeline.request import ExplainRequest
 
 MAX_ROWS = 100_000
@@ -21,37 +21,47 @@ _SUMMARY_EVALUATIONS = 10**7
 _FEWEST_SUMMARY_ROWS = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    rows: Rows
-    labels: Floats | None = None
-    stored: bool = False  # whether these are the model's stored sample
-    first_instance: int = 0  # where they start, when they are a piece of a file
-
-
 def parse_inputs(plan: Plan, request: ExplainRequest, instances: Any) -> Inputs:
     """`instances` are the request's own, or a table that stands in for them."""
     check_fields_suit_method(plan, request)
-    if instances is not None:
-        rows = parse_rows(plan.version.profile.schema, instances)
-    elif plan.is_dataset or (request.summarize and plan.kind.ranks_features):
-        rows = _stored_rows(plan)
-    else:
-        raise InvalidInput.at(
-            ["instances"], "give rows to explain, or set summarize to use the stored sample"
-        )
-    labels = plan.version.rows.labels if instances is None else None
-    if request.labels is not None:
-        if instances is None:
-            raise InvalidInput.at(["labels"], "give the instances that these labels belong to")
-        labels = parse_labels(plan.version.profile, request.labels, len(rows))
-    return Inputs(rows, labels, stored=instances is None)
+    if instances is None:
+        return _stored_inputs(plan, request)
+    inputs = Reading.of(plan, request).parse(instances)
+    check_id_count(request, len(inputs.rows))
+    if request.labels is None:
+        return inputs
+    labels = parse_labels(plan.version.profile, request.labels, len(inputs.rows))
+    return replace(inputs, labels=labels)
+
+
+def check_id_count(request: ExplainRequest, row_count: int) -> None:
+    if request.ids is not None and len(request.ids) != row_count:
+        message = f"there are {len(request.ids):,} ids for {row_count:,} rows"
+        raise InvalidInput.at(["ids"], message)
 
 
 def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
     if request.reasons and not plan.kind.ranks_features:
         message = f"{plan.method.name} gives {plan.kind.section}, and no row's reasons"
         raise InvalidInput.at(["reasons"], message)
+    for at, name in enumerate(request.reasons.exclude if request.reasons else ()):
+        if name not in input_of(plan.scope.profile.schema).features(plan.work.groups).names:
+            groups = [group for group, members in plan.work.groups.items() if name in members]
+            message = "the model has no such feature or group"
+            if groups:
+                message = f"it is explained as a part of {groups[0]!r}; exclude that, or regroup"
+            raise InvalidInput.at(["reasons", "exclude", at], message)
+
+
+def _stored_inputs(plan: Plan, request: ExplainRequest) -> Inputs:
+    if not (plan.is_dataset or (request.summarize and plan.kind.ranks_features)):
+        raise InvalidInput.at(
+            ["instances"], "give rows to explain, or set summarize to use the stored sample"
+        )
+    for name in ("labels", "ids"):
+        if getattr(request, name) is not None:
+            raise InvalidInput.at([name], f"give the instances that these {name} belong to")
+    return Inputs(_stored_rows(plan), plan.version.rows.labels, stored=True)
 
 
 def check_size(plan: Plan, row_count: int) -> None:

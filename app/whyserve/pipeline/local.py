@@ -8,11 +8,14 @@ from typing import Any
 
 from whyserve.backends.cache import MemoryCache
 from whyserve.backends.pool import InlineWorkers
+from whyserve.decisions.log import DecisionLog
 from whyserve.pipeline.assemble import head_for
 from whyserve.pipeline.finder import rows_per_chunk
-from whyserve.pipeline.inputs import Inputs, parse_inputs
+from whyserve.pipeline.inputs import parse_inputs
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.reading import Inputs
+from whyserve.pipeline.recording import settle_record
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry import Registry
 from whyserve.registry.catalog import describe_model, list_models
@@ -20,8 +23,9 @@ from whyserve.results.parts import Part, RowsPart, as_data, whole
 
 
 class Local:
-    def __init__(self, registry: Registry) -> None:
-        self.pipeline = Pipeline(registry, MemoryCache(0, 1), InlineWorkers())
+    def __init__(self, registry: Registry, database_url: str | None = None) -> None:
+        log = DecisionLog(database_url, registry.path)
+        self.pipeline = Pipeline(registry, MemoryCache(0, 1), InlineWorkers(), log=log)
 
     def models(self) -> dict[str, Any]:
         return list_models(self.pipeline.registry)
@@ -44,6 +48,7 @@ class Local:
         request = parse_body(ExplainRequest, fields)
         instances = request.instances if table is None else table
         plan = self.pipeline.plan(request)
+        settle_record(plan, request, by_default=False)
         inputs = parse_inputs(plan, request, instances)
         parts, done = [], 0
         for part in self.run(plan, request, inputs):

@@ -8,20 +8,27 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import orjson
 from cachetools import LRUCache
 
 from whyserve.backends.cache import Cache
 from whyserve.backends.pool import Workers
-from whyserve.core.errors import TimedOut
-from whyserve.pipeline.assemble import assemble_rows, head_for
+from whyserve.core.errors import InvalidInput, TimedOut
+from whyserve.decisions.log import DecisionLog
+from whyserve.decisions.records import Record
+from whyserve.pipeline.assemble import OnRow, assemble_rows, head_for
 from whyserve.pipeline.finder import RecordFinder
-from whyserve.pipeline.inputs import Inputs, check_size, parse_inputs
+from whyserve.pipeline.inputs import check_size, parse_inputs
 from whyserve.pipeline.plan import Plan, make_plan
+from whyserve.pipeline.reading import Inputs
+from whyserve.pipeline.recording import Origin, RecordedBefore, Recorder, settle_record
 from whyserve.pipeline.request import DEFAULT_TIMEOUT_SECONDS, ExplainRequest
 from whyserve.registry import Registry
+from whyserve.registry.version import ModelVersion
 from whyserve.results.kind import DatasetKind
 from whyserve.results.parts import DatasetPart, Head, Part, RowsPart
 from whyserve.results.spool import SpooledResult
@@ -34,15 +41,24 @@ T = TypeVar("T")
 _QUICK_VALUES = 5_000
 # Only one part of a result is in memory at a time.
 _PART_VALUES = 100_000
+_ANYONE = Origin()
 
 
 class Pipeline:
     def __init__(
-        self, registry: Registry, cache: Cache, workers: Workers, max_queue: float = math.inf
+        self,
+        registry: Registry,
+        cache: Cache,
+        workers: Workers,
+        max_queue: float = math.inf,
+        log: DecisionLog | None = None,
     ) -> None:
         self.registry = registry
         self.workers = workers
         self.records = RecordFinder(cache, workers, max_queue)
+        self.log = log or DecisionLog(None, registry.path)
+        self.records_by_default = False
+        self._marked: WeakSet[ModelVersion] = WeakSet()
         self._plans: LRUCache[Any, Plan] = LRUCache(128)
         self._plans_lock = threading.Lock()  # even a look-up reorders the cache
 
@@ -71,47 +87,85 @@ class Pipeline:
         *,
         fresh: bool = False,
         step: int | None = None,
+        origin: Origin = _ANYONE,
     ) -> AsyncIterator[Part]:
         """A result's parts in order, each of `step` rows at most, from the cache or the workers.
 
         `fresh` computes them again even if they are cached.
         """
-        rows = inputs.rows
         if isinstance(plan.kind, DatasetKind):
-            found = await self.records.for_dataset(plan, rows, inputs.labels, fresh)
-            yield DatasetPart(plan.kind, *found)
+            rows, labels = inputs.good()
+            if not len(rows):
+                at, message = min(inputs.skipped.items())
+                raise InvalidInput.at(["instances", at], f"{message}; and no row is left")
+            whole = await self.records.for_dataset(plan, rows, labels, fresh)
+            yield DatasetPart(plan.kind, whole.record, whole.cached)
             return
+        recorder = None
+        if request.record:
+            recorder = await _call(len(inputs.rows) > 100, Recorder, plan, request, origin)
         step = step or rows_per_part(plan)
-        for start in range(0, len(rows), step):
-            some = rows if len(rows) <= step else rows.take(slice(start, start + step))
-            first = inputs.first_instance + start
-            records = await self.records.for_rows(plan, some, fresh, first)
-            large = _is_large(plan, len(some))
-            yield await _call(large, assemble_rows, plan, request, records, first)
+        for start in range(0, len(inputs.rows), step):
+            some = inputs.piece(start, start + step)
+            skip = request.on_error == "skip"
+            found = await self.records.for_rows(
+                plan, some.good()[0], fresh, some.first_instance, skip
+            )
+            assemble = partial(assemble_rows, plan, request, some, found)
+            large = _is_large(plan, len(some.rows))
+            yield await (
+                self._recorded(plan, some, assemble, recorder)
+                if recorder
+                else _call(large, assemble)
+            )
+
+    async def _recorded(
+        self, plan: Plan, inputs: Inputs, assemble: Callable[[OnRow], RowsPart], recorder: Recorder
+    ) -> RowsPart:
+        large, records = _is_large(plan, len(inputs.rows)), list[Record]()
+        part = await _call(large, assemble, recorder.stamping(inputs, records, {}))
+        if plan.version not in self._marked:
+            await asyncio.to_thread(self.registry.mark_recorded, plan.version)
+            self._marked.add(plan.version)
+        if not records or not (earlier := await self.log.append(records)):
+            return part
+        recorder.check_repeat(earlier)
+        return await _call(large, assemble, recorder.stamping(inputs, [], earlier))
 
     async def explain(self, request: ExplainRequest, *, fresh: bool = False) -> dict[str, Any]:
         answer = await self.answer(request, fresh=fresh)
         return orjson.loads(answer if isinstance(answer, bytes) else b"".join(answer.json()))
 
     async def answer(
-        self, request: ExplainRequest, *, fresh: bool = False
+        self, request: ExplainRequest, *, fresh: bool = False, origin: Origin = _ANYONE
     ) -> bytes | SpooledResult:
         """The serialised result, within the limits of one reply."""
+        try:
+            return await self._answer(request, fresh, origin)
+        except RecordedBefore as first_try:
+            request.model_version = first_try.version
+            return await self._answer(request, fresh, origin)
+
+    async def _answer(
+        self, request: ExplainRequest, fresh: bool, origin: Origin
+    ) -> bytes | SpooledResult:
         start = time.perf_counter()
         plan = self.plan(request)
+        settle_record(plan, request, self.records_by_default)
         row_count = len(request.instances or ())
         check_size(plan, row_count)
         large = not row_count or _is_large(plan, row_count)
         inputs = await _call(large, parse_inputs, plan, request, request.instances)
         head = await _call(large, head_for, plan, request, inputs)
-        parts = self.run(plan, request, inputs, fresh=fresh)
+        parts = self.run(plan, request, inputs, fresh=fresh, origin=origin)
         answer: bytes | SpooledResult
         async with time_limit(request.timeout_s):
             if plan.is_dataset or len(inputs.rows) <= rows_per_part(plan):
                 (part,) = [part async for part in parts]
                 answer = orjson.dumps(part.result(head))
             else:
-                request.instances = []  # parsed, they take a tenth of the memory
+                if not (request.record and origin.key):  # which may have to begin again
+                    request.instances = []  # parsed, they take a tenth of the memory
                 answer = await _spooled(head, parts)
         metrics.labelled(metrics.LATENCY, plan.work.method).observe(time.perf_counter() - start)
         return answer

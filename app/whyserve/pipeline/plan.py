@@ -26,7 +26,7 @@ from whyserve.results import KINDS
 from whyserve.results.kind import DatasetKind, ResultKind
 
 # Raise this when the records in the cache change their form.
-RECORD_REVISION = 1
+RECORD_REVISION = 2
 
 _SMALL_WORK_BYTES = 10_000
 
@@ -226,4 +226,6 @@ def _outputs(
         return None
     if profile.task == "regression":
         return tuple(range(len(profile.outputs)))
+    if profile.decision:
+        return (profile.outputs.index(str(profile.decision.output)),)
     return (1,) if len(profile.outputs) == 2 else None

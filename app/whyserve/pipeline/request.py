@@ -1,10 +1,20 @@
 """The body of POST /explain and POST /jobs."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from whyserve.core.errors import InvalidInput
+from whyserve.core.ids import checked_id
 from whyserve.core.model import Units
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
@@ -15,6 +25,7 @@ MAX_TIMEOUT_SECONDS = 86_400
 
 Body = TypeVar("Body", bound=BaseModel)
 Label = bool | int | float | str | None
+RowId = Annotated[Any, AfterValidator(checked_id), WithJsonSchema({"type": ["string", "integer"]})]
 Instances = Annotated[
     list[Any],
     Field(json_schema_extra={"items": {"anyOf": [{"type": "object"}, {"type": "array"}]}}),
@@ -35,6 +46,18 @@ class ExplainRequest(BaseModel):
     )
     labels: list[Label | list[Label]] | None = Field(
         None, fail_fast=True, description="One per instance, for dataset methods."
+    )
+    ids: list[RowId] | None = Field(
+        None, fail_fast=True, description="One per instance. Each entry of the result gets its own."
+    )
+    id_column: str | None = Field(
+        None, description="Read the ids from this column. Default: the registered one."
+    )
+    on_error: Literal["fail", "skip"] = Field(
+        "fail", description="`skip` lists bad rows in `skipped`, and explains the others."
+    )
+    record: bool | None = Field(
+        None, description="Keep each decision in the log. Default: the server's `--record`."
     )
     method: str = Field(AUTO, json_schema_extra={"enum": [AUTO, *METHODS]})
     options: dict[str, Any] = Field({}, description="The method's options; see GET /methods.")

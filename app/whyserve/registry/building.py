@@ -18,6 +18,7 @@ from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Model, Profile
 from whyserve.core.parsed import bent_profile
+from whyserve.core.seen import Seen
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Source
@@ -33,8 +34,9 @@ from whyserve.registry.data import (
     target_names,
     thinned,
 )
+from whyserve.registry.deciding import decision_for
 from whyserve.registry.handed import as_handed
-from whyserve.registry.loading import LoadedModel, default_context
+from whyserve.registry.loading import LoadedModel, default_context, keep_lasting
 from whyserve.registry.reference import (
     check_markers,
     check_served,
@@ -73,6 +75,7 @@ def build_version(
 def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any) -> None:
     format_ = format_of(source.model)
     columns = format_.column_names(source.model) or source.columns
+    columns = columns and [name for name in columns if name != spec.id_column]
     data, labels = thinned(source.example if data is None else data, labels)
     table, labels = load_data(data, labels, spec, columns, dialect)
     schema = infer_schema(table, spec)
@@ -85,7 +88,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
 
     checked = checked_rows(table, rows, kept)
     on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
-    handed = as_handed(data, table, target_names(spec), on_none)
+    handed = as_handed(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
     scored = score_first(format_, source.model, spec, handed, on_none, rows, [checked, kept])
 
     (folder / MODEL_FOLDER).mkdir(parents=True)
@@ -110,6 +113,8 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             write_reference(folder, predictions)
         for background in backgrounds.values():
             model.score_rows(background.values, model.units[0])
+        decision = decision_for(spec.decision, source.model, model)
+        spec = spec.model_copy(update={"decision": decision})
         profile = Profile(
             schema,
             model.task,
@@ -124,6 +129,8 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             bent=(bent := bent_profile(model, sample.values)),
             probed=bent.probed or bool(model.probes),
             more_units=model.more_units,
+            decision=decision,
+            seen=Seen.of(schema, rows.values),
         )
         if len(set(profile.outputs)) < len(profile.outputs):
             raise InvalidInput.at(["outputs"], "two outputs have the same name")
@@ -133,6 +140,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             {name: background.values for name, background in backgrounds.items()},
             predictions[:RESCORED_ROWS],
         ).write(folder / ROWS)
+        keep_lasting(folder, model, sample.values)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         manifest = Manifest(
             format_version=2 if any(column.needs_format_2 for column in schema.columns) else 1,

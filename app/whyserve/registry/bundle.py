@@ -18,6 +18,7 @@ import numpy as np
 import orjson
 
 from whyserve.core.arrays import Floats
+from whyserve.core.columns import knowing
 from whyserve.core.errors import (
     Forbidden,
     InvalidInput,
@@ -31,6 +32,7 @@ from whyserve.methods.auto import choose_method
 from whyserve.registry.data import check_background_size
 from whyserve.registry.loading import (
     default_context,
+    keep_lasting,
     libraries_note,
     load_unchecked,
     open_model,
@@ -116,7 +118,7 @@ def _make_loadable(folder: Path, trust: bool) -> Manifest:
     for path in list(folder.iterdir()):
         if path.name not in (ROWS, REFERENCE, MODEL_FOLDER):
             path.unlink()
-    files = {path.relative_to(folder).as_posix(): hash_file(path) for path in _files(folder)}
+    files = {name: hash_file(folder / name) for name in _names(folder)}
     now = datetime.now(UTC).isoformat(timespec="seconds")
     return manifest.model_copy(update={"files": files, "created_at": now})
 
@@ -144,13 +146,20 @@ def _check_and_prepare(folder: Path, expected: Floats) -> None:
     if (model.task, model.outputs, model.units) != (profile.task, profile.outputs, profile.units):
         raise ValueError("its outputs are not those that it lists")
     profile = replace(profile, capabilities=loaded.offers)
-    _seal(folder, version.manifest.model_copy(update={"profile": profile}))
+    with knowing(version.manifest.unseen):  # made here, since an upload's can't be trusted
+        keep_lasting(folder, model, rows.sample)
+    files = {name: hash_file(folder / name) for name in _names(folder) if name != MANIFEST}
+    _seal(folder, version.manifest.model_copy(update={"profile": profile, "files": files}))
     context = default_context(replace(loaded, version=ModelVersion.read("upload", 0, folder)))
     choose_method(context).prepare(context)
 
 
 def _seal(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_bytes(manifest.sealed())
+
+
+def _names(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in _files(folder)]
 
 
 def _files(folder: Path) -> list[Path]:

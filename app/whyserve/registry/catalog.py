@@ -13,7 +13,7 @@ from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import WhyserveError
 from whyserve.core.model import Units
 from whyserve.core.rows import Rows
-from whyserve.core.spec import ReasonSpec, Task
+from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.inputs import input_of
 from whyserve.methods import METHODS
 from whyserve.methods.advice import advice_for
@@ -85,6 +85,8 @@ class ModelInfo(ModelSummary):
     units: list[Units]
     backgrounds: dict[str, int] = Field(description="The rows in each.")
     reasons: dict[str, ReasonSpec]
+    decision: DecisionSpec | None = None
+    id_column: str | None = None
     methods: dict[str, Usability] = Field(description="With default options and units.")
     auto: str = Field(description="The method that `auto` picks by default.")
     advice: list[str] = Field([], description="What would make it quicker, or exact.")
@@ -158,6 +160,8 @@ def describe_model(
         "units": profile.all_units,
         "backgrounds": manifest.backgrounds,
         "reasons": manifest.spec.reasons,
+        "decision": profile.decision,
+        "id_column": manifest.spec.id_column,
         "methods": {
             name: {"usable": reason is None, "reason": reason}
             for name, reason in ({AUTO: None} | reasons).items()

@@ -41,6 +41,8 @@ def load_data(
     table = _as_table(data)
     if isinstance(table, np.ndarray):
         return table, labels
+    if spec.id_column:
+        table = table.loc[:, table.columns.map(str) != spec.id_column]
     if targets:
         if labels is not None:
             raise InvalidInput("Give labels or target, not both.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,11 @@ from whyserve.core.method import Context, Method, RowMethod, Scope
 from whyserve.core.model import Capability, Model, Offer
 from whyserve.core.pacing import uninterrupted
 from whyserve.core.straight import straight_scope
-from whyserve.formats import FORMATS
+from whyserve.formats import FORMATS, lasting
 from whyserve.formats.pickling import holds_bytecode
 from whyserve.inputs import input_of
 from whyserve.registry.data import DEFAULT_BACKGROUND
+from whyserve.registry.reference import read_reference
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
 
 # Float32 libraries round differently from one batch size or processor to the next.
@@ -97,6 +99,8 @@ def _load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
         if not version.profile.remote:  # a remote one is checked at every request
             loaded.check_unchanged()
     except Exception as error:
+        if stand_in := _lasting(version, prepared_bytes):
+            return stand_in
         # A model that refuses its own stored rows is no fault of the request.
         if isinstance(error, WhyserveError) and error.code not in _BLAMES_ROWS:
             raise
@@ -108,9 +112,27 @@ def _load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
     return loaded
 
 
-def load_unchecked(version: ModelVersion, prepared_bytes: int | None = None) -> LoadedModel:
+def keep_lasting(folder: Path, model: Model, sample: Floats) -> None:
+    """A library's own file opens in its later releases. A pickle may not."""
+    if any((folder / MODEL_FOLDER).glob("*.pkl")):
+        lasting.write_lasting(folder / lasting.FILE, model, sample)
+
+
+def _lasting(version: ModelVersion, prepared_bytes: int) -> LoadedModel | None:
+    if lasting.FILE not in version.manifest.files:
+        return None
+    model = lasting.LastingModel(version.folder / lasting.FILE, version.profile)
+    stored = read_reference(version)
+    if not same_predictions(predict_sample(version, model, len(stored)), stored):
+        return None
+    return load_unchecked(version, prepared_bytes, model)
+
+
+def load_unchecked(
+    version: ModelVersion, prepared_bytes: int | None = None, model: Model | None = None
+) -> LoadedModel:
     with knowing(version.manifest.unseen), uninterrupted():
-        model = open_model(version)
+        model = model or open_model(version)
         if prepared_bytes is not None:
             model.limit_prepared(prepared_bytes)
         return LoadedModel(version, model, unlock_capabilities(model, version.rows.sample))

@@ -3,6 +3,7 @@
 <model id>/versions/<number>/   manifest.json, rows.npz, model/
 <model id>/aliases/<alias>      a version number
 <model id>/retired/<number>     keeps a retired number from being used again
+<model id>/recorded/<number>    the decision log may hold records of this version
 .changed                        differs after each change, so that servers need watch only this
 """
 
@@ -134,8 +135,11 @@ class Registry:
         with storing("The change"), self._changing():
             self.storage.delete(_key(model_id, "aliases", alias))
 
-    def retire(self, model_id: str, version: int) -> None:
-        """Delete a version. Its number is never used again."""
+    def retire(self, model_id: str, version: int, *, unrecorded: bool = False) -> None:
+        """Delete a version. Its number is never used again.
+
+        `unrecorded` is for a server that has found no record of it in the decision log.
+        """
         self._number(model_id, version)
         with storing("The change"), self._changing():
             number = self._number(model_id, version)
@@ -144,8 +148,18 @@ class Registry:
                     f"The alias {used[0]!r} points to version {number}. Move or delete it first.",
                     code="version_in_use",
                 )
+            if not unrecorded and self.storage.modified(_key(model_id, "recorded", number)):
+                raise Conflict(
+                    f"Decisions of version {number} were recorded, and a replay needs it. Retire "
+                    "it through a server, which can see whether any are left.",
+                    code="version_in_use",
+                )
             self.storage.put(_key(model_id, "retired", number), b"")
             self.storage.delete(_key(model_id, "versions", number))
+
+    def mark_recorded(self, version: ModelVersion) -> None:
+        with suppress(OSError):  # no one retires from a registry that can't be written
+            self.storage.put_if_absent(_key(version.model_id, "recorded", version.version), b"")
 
     def forget(self) -> None:
         """See at once what another process has just changed."""

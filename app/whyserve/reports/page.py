@@ -71,6 +71,15 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    names = ("number", "said", "counted", "with_error", "provenance", "units_name", "quantity")
+    names: tuple[str, ...] = (
+        "number",
+        "said",
+        "counted",
+        "with_error",
+        "provenance",
+        "units_name",
+        "quantity",
+    )
+    names += ("row_name", "rule")
     environment.filters |= {name: getattr(wording, name) for name in names}
     return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))

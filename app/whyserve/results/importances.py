@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from whyserve.results.differences import ByName, differences, rounding_of
 from whyserve.results.kind import DatasetKind, Listing, as_record
-from whyserve.wording import Json, with_error
+from whyserve.wording import Json, number, said, with_error
 
 if TYPE_CHECKING:
     from whyserve.charts.style import Spec
@@ -58,7 +58,7 @@ class Importances(DatasetKind):
             for k, output in enumerate(found.outputs)
             for player, name in enumerate(context.players.names)
         ]
-        entries.sort(key=lambda entry: -entry["importance"])
+        entries.sort(key=lambda entry: -(abs if found.signed else float)(entry["importance"]))
         return as_record(
             {self.section: entries, "details": found.details, "warnings": found.warnings}
         )
@@ -75,6 +75,14 @@ class Importances(DatasetKind):
         from whyserve.results.columns import columns_of
 
         entries = result[self.section]
+        if "drifted" in (details := result["details"]):
+            notes = [
+                {"psi": details["psi"][e["feature"]], "drifted": e["feature"] in details["drifted"]}
+                for e in entries
+            ]
+            return columns_of(entries, _COLUMNS) | columns_of(
+                notes, {"psi": float, "drifted": bool}
+            )
         if "selected" not in result["details"]:
             return columns_of(entries, _COLUMNS)
         selected = set(result["details"]["selected"])
@@ -87,6 +95,9 @@ class Importances(DatasetKind):
         return charts_of(result)
 
     def listings(self, result: Json) -> Iterator[Listing]:
+        if "drifted" in result["details"]:
+            yield _drift_listing(result)
+            return
         rows = [
             (e["feature"], e["output"] or "all", with_error(e["importance"], e["stderr"], ""))
             for e in result[self.section]
@@ -103,3 +114,22 @@ class Importances(DatasetKind):
 
         tolerance = rounding_of([entry["importance"] for entry in now])
         return differences(self.section, named(saved), named(now), tolerance)
+
+
+def _drift_listing(result: Json) -> Listing:
+    details = result["details"]
+    rows = [
+        (
+            entry["feature"],
+            entry["output"],
+            with_error(entry["importance"], entry["stderr"]),
+            number(details["psi"][entry["feature"]], 2),
+            said(entry["feature"] in details["drifted"]),
+        )
+        for entry in result["importances"]
+    ]
+    facts = {
+        "Shift in the mean score": said(details["prediction_shift"]),
+        "Rows": f"{details['rows']:,}",
+    }
+    return Listing("Drift", ("Feature", "Output", "#Shift", "#PSI", "Past chance"), rows, facts)

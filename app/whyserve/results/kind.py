@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from whyserve.results.differences import differences, rounding_of
 from whyserve.wording import Json
@@ -17,10 +17,19 @@ if TYPE_CHECKING:
     from whyserve.charts.style import Spec
     from whyserve.core.arrays import Floats, Ints
     from whyserve.core.method import Context, Method, Options
-    from whyserve.core.spec import Spec as ModelSpec
     from whyserve.results.columns import Columns
-    from whyserve.results.reasons import ReasonsRequest
+    from whyserve.results.reasons import Reasoner
     from whyserve.results.totals import Totals
+
+
+# How an entry came about, which may differ while it holds.
+_INCIDENTAL = ("cached", "diagnostics", "record_id", "created_at")
+
+
+class RowEntry(BaseModel):
+    instance: int
+    id: int | str | None = Field(None, description="The row's, if the request gave ids.")
+    output: str
 
 
 @dataclass(frozen=True)
@@ -28,10 +37,9 @@ class Presentation:
     """What a request asks of the entries once they are found. None of it is in a cache key."""
 
     method: Method[Any]
-    spec: ModelSpec
     top_k: int | None
     summarize: bool
-    reasons: ReasonsRequest | None
+    reasoner: Reasoner | None
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class ResultKind(ABC):
     noun: ClassVar[str]  # for one entry
     entry: ClassVar[type[BaseModel]]
     in_every_result: ClassVar[bool] = False  # if only as an empty list
+    decides: ClassVar[bool] = False  # whether its entries hold decisions, and can be recorded
     ranks_features: ClassVar[bool] = False  # whether it has `reasons` and `summarize`
 
     @abstractmethod
@@ -79,8 +88,7 @@ class ResultKind(ABC):
         return f"{self.section}, {at}"
 
     def comparable(self, entry: Json) -> Json:
-        """Without the fields that tell how it came about, which may differ while it holds."""
-        return {key: value for key, value in entry.items() if key not in ("cached", "diagnostics")}
+        return {key: value for key, value in entry.items() if key not in _INCIDENTAL}
 
     def rounding(self, entry: Json) -> float:
         return rounding_of(entry.get("prediction"))

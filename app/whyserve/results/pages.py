@@ -18,27 +18,34 @@ MAX_DRAWN_ATTRIBUTIONS = 200_000
 
 
 def joined(pages: Iterable[Json]) -> dict[str, Any]:
-    section = None
+    section, notes = None, _RowNotes()
     entries: list[Any] = []
     instances: list[Any] = []
     for page in pages:
         section = section or _paged_section(page)
         entries += page[section]
         instances += page["request"]["instances"] or ()
-    request = page["request"] | ({"instances": instances} if instances else {})
-    return {**page, str(section): entries, "request": request}
+        notes.add(page)
+    last = notes.added_to(page)
+    request = last["request"] | ({"instances": instances} if instances else {})
+    return {**last, str(section): entries, "request": request}
 
 
 def write_json(pages: Iterable[Json], file: IO[bytes]) -> None:
     """The text of `joined(pages)`, holding one page at a time."""
+    notes, has_entries = _RowNotes(), False
     with tempfile.TemporaryFile() as instances:
         for at, page in enumerate(pages):
             if not at:
                 section = _paged_section(page)
                 file.write(b"{%b:[" % orjson.dumps(section))
-            file.write(b"," * (at > 0) + members(page[section]))
+            if page[section]:
+                file.write(b"," * has_entries + members(page[section]))
+                has_entries = True
             if rows := page["request"]["instances"]:
                 instances.write(b"," * (at > 0) + members(rows))
+            notes.add(page)
+        page = notes.added_to(page)
         header = {key: page[key] for key in page if key not in (section, "request")}
         request = dict(page["request"])
         file.write(b'],%b,"request":{' % members(header))
@@ -49,6 +56,22 @@ def write_json(pages: Iterable[Json], file: IO[bytes]) -> None:
             shutil.copyfileobj(instances, file)
             file.write(b"],")
         file.write(b"%b}}\n" % members(request))
+
+
+class _RowNotes:
+    """The ids and the skipped rows of all the pages."""
+
+    def __init__(self) -> None:
+        self._ids: list[Any] = []
+        self._skipped: list[Any] = []
+
+    def add(self, page: Json) -> None:
+        self._ids += page["request"].get("ids") or ()
+        self._skipped += page.get("skipped") or ()
+
+    def added_to(self, page: Json) -> dict[str, Any]:
+        request = page["request"] | ({"ids": self._ids} if self._ids else {})
+        return {**page, "request": request} | ({"skipped": self._skipped} if self._skipped else {})
 
 
 def drawable(pages: Iterable[Json]) -> dict[str, Any]:
@@ -75,7 +98,7 @@ def _first_rows(pages: Iterable[Json]) -> Iterator[Json]:
             yield page
         else:
             warning = f"This shows the first {drawn:,} rows. A .csv or .parquet file holds all."
-            request = page["request"] | {"instances": None}
+            request = page["request"] | {"instances": None, "ids": None}
             warnings = [warning, *page["warnings"]]
             yield {**page, section: [], "request": request, "warnings": warnings}
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from whyserve.results import kind_of
-from whyserve.results.kind import DatasetKind, as_record
+from whyserve.results.kind import DatasetKind
 from whyserve.results.totals import Totals
 
 Head = dict[str, Any]
@@ -19,7 +19,21 @@ class PresentedRows(NamedTuple):
     """What a result holds for one instance or several, serialised and separated by commas."""
 
     entries: bytes
-    instances: bytes
+    instances: bytes  # null for a skipped row
+    ids: bytes = b""
+    skipped: bytes = b""
+
+    @classmethod
+    def skipping(cls, entry: dict[str, Any], has_ids: bool) -> PresentedRows:
+        row_id = entry["instance"] if entry["id"] is None else entry["id"]  # a replay needs one
+        return cls(b"", b"null", orjson.dumps(row_id) * has_ids, orjson.dumps(entry))
+
+    @classmethod
+    def joining(cls, rows: Sequence[PresentedRows]) -> PresentedRows:
+        return cls(*(b",".join(filter(None, pieces)) for pieces in zip(*rows, strict=True)))
+
+    def line(self) -> bytes:
+        return b"\t".join(self).rstrip(b"\t")
 
 
 @dataclass
@@ -35,20 +49,25 @@ class RowsPart:
 
     def result(self, head: Head) -> dict[str, Any]:
         replay, totals = head["request"], self.totals
-        if replay["instances"] is not None:
-            replay = replay | {"instances": [orjson.Fragment(row.instances) for row in self.rows]}
+        held = [name for name in ("instances", "ids") if replay.get(name) is not None]
         summary = {"summary": totals.summary()} if replay["summarize"] else {}
-        return head | {
-            kind_of(head).section: [orjson.Fragment(row.entries) for row in self.rows],
+        result = head | {
+            kind_of(head).section: self._listed("entries"),
             "importances": totals.importances(),
             "details": totals.details | summary,
             "warnings": [*head["warnings"], *totals.warnings()],
-            "request": replay,
+            "request": replay | {name: self._listed(name) for name in held},
         }
+        if (skipped := self._listed("skipped")) or "skipped" in head:
+            result["skipped"] = skipped
+        return result
 
     def lines(self, head: Head) -> list[bytes]:
         """As a job stores it: the totals, and then a line for each row."""
-        return [as_record(vars(self.totals)), *map(b"\t".join, self.rows)]
+        return [self.totals.stored(), *map(PresentedRows.line, self.rows)]
+
+    def _listed(self, field: str) -> list[orjson.Fragment]:
+        return [orjson.Fragment(piece) for row in self.rows if (piece := getattr(row, field))]
 
 
 @dataclass

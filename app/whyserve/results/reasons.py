@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,8 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from whyserve.core.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from whyserve.core.model import Profile
     from whyserve.core.spec import ReasonSpec
 
+Json = dict[str, Any]
+Direction = Literal["increase", "decrease"]
+
+_SIGNS = {"increase": 1, "decrease": -1}
+_CARRIED = ("value", "attribution", "stderr", "features")
 _Z_95 = 1.96
 _ROUNDING = 1e-9  # an attribution this small beside the largest is a zero
 # Not str.format, which reads attributes and fails on a stray brace. Examples: {value}, {Rate:.1%}.
@@ -23,36 +30,112 @@ class ReasonsRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     count: int = Field(4, ge=1, le=1000, description="The most reasons to give.")
-    direction: Literal["increase", "decrease"] = Field(
-        "increase", description="Which way a feature must have pushed the output."
+    direction: Direction = Field(
+        "increase",
+        description="Which way a feature must have pushed the output. If this is left out and "
+        "the model has a decision, towards that.",
     )
+    exclude: list[str] = Field([], description="Features or groups that are never a reason.")
+    one_per_code: bool = Field(True, description="Features that share a code give one reason.")
 
 
-def reasons_for(
-    explanation: dict[str, Any], asked: ReasonsRequest, wording: Mapping[str, ReasonSpec]
-) -> list[dict[str, Any]]:
-    if explanation["base_value"] is None:
-        raise InvalidInput.at(
-            ["reasons"], "this method's values are not contributions, so they give no reasons"
-        )
-    sign = 1 if asked.direction == "increase" else -1
-    ranked = sorted(explanation["attributions"], key=lambda entry: -sign * entry["attribution"])
-    floor = _ROUNDING * max(abs(entry["attribution"]) for entry in ranked)
-    return [
-        {
-            "feature": entry["feature"],
-            **_worded(entry, asked, explanation["output"], wording.get(entry["feature"])),
-            "value": entry["value"],
-            "attribution": entry["attribution"],
-            "stderr": entry["stderr"],
-            "uncertain": _is_uncertain(entry, ranked),
+class Reasoner:
+    """The reasons that one request asks of one version."""
+
+    def __init__(
+        self, asked: ReasonsRequest, profile: Profile, wording: Mapping[str, ReasonSpec]
+    ) -> None:
+        self._asked, self._profile, self._wording = asked, profile, wording
+        self._decision = None if "direction" in asked.model_fields_set else profile.decision
+        codes = [name if spec.code is None else spec.code for name, spec in wording.items()]
+        unworded = set(profile.schema.names) - wording.keys()
+        self._shares_codes = len(set(codes) | unworded) < len(codes) + len(unworded)
+
+    def resolved(self) -> dict[str, Any]:
+        """As a result echoes it: a field that release 0.1 lacks is there only if it matters."""
+        fields = self._asked.model_dump()
+        idle = {
+            "direction": self._decision,
+            "exclude": not fields["exclude"],
+            "one_per_code": not self._shares_codes,
         }
-        for entry in ranked[: asked.count]
-        if sign * entry["attribution"] > floor
-    ]
+        return {name: value for name, value in fields.items() if not idle.get(name)}
+
+    def reasons(self, explanation: Json) -> tuple[list[Json], list[str]]:
+        """The reasons, and the excluded features that would have been among them."""
+        if explanation["base_value"] is None:
+            raise InvalidInput.at(
+                ["reasons"], "this method's values are not contributions, so they give no reasons"
+            )
+        entries, excluded = explanation["attributions"], self._asked.exclude
+        direction = self._direction(explanation)
+        floor = _ROUNDING * max(abs(entry["attribution"]) for entry in entries)
+
+        def strongest(some: list[Json]) -> tuple[list[Json], list[Json]]:
+            ranked = self._ranked(some, _SIGNS[direction])
+            pushing = [e for e in ranked if _SIGNS[direction] * e["attribution"] > floor]
+            return pushing[: self._asked.count], ranked
+
+        chosen, ranked = strongest([e for e in entries if e["feature"] not in excluded])
+        withheld = [e["feature"] for e in strongest(entries)[0]] if excluded else []
+        reasons = [
+            {
+                "feature": entry["feature"],
+                **_worded(
+                    entry, direction, explanation["output"], self._wording.get(entry["feature"])
+                ),
+                **{name: entry[name] for name in _CARRIED if name in entry},
+                "uncertain": _is_uncertain(entry, ranked),
+            }
+            for entry in chosen
+        ]
+        return reasons, [name for name in withheld if name in excluded]
+
+    def _direction(self, explanation: Json) -> Direction:
+        decision, profile = self._decision, self._profile
+        is_binary = profile.task == "classification" and len(profile.outputs) == 2
+        if decision is None or not (is_binary or explanation["output"] == decision.output):
+            return self._asked.direction
+        is_above = explanation["decision"] == decision.above
+        return "increase" if is_above == (explanation["output"] == decision.output) else "decrease"
+
+    def _ranked(self, entries: list[Json], sign: int) -> list[Json]:
+        def order(entry: Json) -> float:
+            return float(-sign * entry["attribution"])
+
+        ranked = sorted(entries, key=order)
+        if not (self._shares_codes and self._asked.one_per_code):
+            return ranked
+        by_code: dict[str, list[Json]] = {}
+        for entry in ranked:
+            spec = self._wording.get(entry["feature"])
+            by_code.setdefault(_code(entry["feature"], spec), []).append(entry)
+        return sorted(map(_joined, by_code.values()), key=order)
 
 
-def _is_uncertain(entry: dict[str, Any], ranked: list[dict[str, Any]]) -> bool:
+def as_released(request: Json) -> Json:
+    """A stored request. Without `one_per_code`, it is from release 0.1 or shares no code."""
+    if not isinstance(reasons := request.get("reasons"), dict):
+        return request
+    return request | {"reasons": {"one_per_code": False} | reasons}
+
+
+def _joined(members: list[Json]) -> Json:
+    if len(members) == 1:
+        return members[0]
+    errors = [member["stderr"] for member in members if member["stderr"] is not None]
+    return members[0] | {
+        "attribution": math.fsum(member["attribution"] for member in members),
+        "stderr": sum(errors) if errors else None,
+        "features": [{key: m[key] for key in ("feature", "attribution")} for m in members],
+    }
+
+
+def _code(feature: str, spec: ReasonSpec | None) -> str:
+    return feature if spec is None or spec.code is None else spec.code
+
+
+def _is_uncertain(entry: Json, ranked: list[Json]) -> bool:
     """Whether its error bar reaches zero, or that of any other feature, listed or not.
 
     Sampled values add up to a fixed total, so their errors may be opposed: they are added
@@ -67,14 +150,14 @@ def _is_uncertain(entry: dict[str, Any], ranked: list[dict[str, Any]]) -> bool:
 
 
 def _worded(
-    entry: dict[str, Any], asked: ReasonsRequest, output: str, spec: ReasonSpec | None
+    entry: Json, direction: Direction, output: str, spec: ReasonSpec | None
 ) -> dict[str, str]:
     feature, value = entry["feature"], entry["value"]
-    code = feature if spec is None or spec.code is None else spec.code
+    code = _code(feature, spec)
     # A text such as "Income is too low" would be untrue of a missing value.
     template = None if spec is None else spec.if_missing if value is None else spec.text
     if template is None:
-        verb = "raised" if asked.direction == "increase" else "lowered"
+        verb = "raised" if direction == "increase" else "lowered"
         return {"code": code, "text": f"{feature} ({_said(value)}) {verb} the score for {output}"}
     fields = (value if isinstance(value, dict) else {}) | {"feature": feature, "value": value}
 

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field, create_model
 
 from whyserve.core.model import Units
+from whyserve.core.spec import DecisionSpec
 from whyserve.results import KINDS
 from whyserve.results.kind import ResultKind
 
@@ -40,7 +41,16 @@ _Sections: Any = create_model(
 )
 
 
+class Skipped(BaseModel):
+    instance: int
+    id: int | str | None
+    message: str
+
+
 class ExplainResult(_Sections):
+    decision: DecisionSpec | None = Field(None, description="The rule behind each `decision`.")
+    recorded: bool | None = Field(None, description="Whether its rows are in the decision log.")
+    skipped: list[Skipped] | None = Field(None, description="With `on_error: skip`.")
     details: dict[str, Any]
     warnings: list[str]
     cached: bool | None = Field(None, description="For dataset methods.")

@@ -27,7 +27,7 @@ class SpooledResult:
         weakref.finalize(self, self._file.close)
 
     def add(self, part: RowsPart) -> None:
-        pickle.dump([b",".join(pieces) for pieces in zip(*part.rows, strict=True)], self._file)
+        pickle.dump(tuple(PresentedRows.joining(part.rows)), self._file)
         self._file.flush()
         self._totals.merge(part.totals)
         self._count += 1
@@ -39,16 +39,19 @@ class SpooledResult:
     def json(self) -> Iterator[bytes]:
         fields = RowsPart([], self._totals).result(self.head)
         section, request = kind_of(self.head).section, dict(fields.pop("request"))
-        del fields[section]
-        yield b"{%b,%b:[" % (members(fields), orjson.dumps(section))
-        yield from _separated(block.entries for block in self._blocks())
-        yield b'],"request":{'
-        if request["instances"] is not None:
-            del request["instances"]
-            yield b'"instances":['
-            yield from _separated(block.instances for block in self._blocks())
-            yield b"],"
-        yield b"%b}}" % members(request)
+        lists = {section: "entries"} | ({"skipped": "skipped"} if "skipped" in fields else {})
+        yield b"{%b" % members({key: fields[key] for key in fields if key not in lists})
+        yield from self._lists(lists)
+        lists = {name: name for name in ("instances", "ids") if request.get(name) is not None}
+        yield b',"request":{%b' % members({k: request[k] for k in request if k not in lists})
+        yield from self._lists(lists)
+        yield b"}}"
+
+    def _lists(self, fields: dict[str, str]) -> Iterator[bytes]:
+        for name, field in fields.items():
+            yield b",%b:[" % orjson.dumps(name)
+            yield from _separated(filter(None, (getattr(b, field) for b in self._blocks())))
+            yield b"]"
 
     def _blocks(self) -> Iterator[PresentedRows]:
         self._file.seek(0)

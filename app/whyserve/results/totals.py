@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.method import Method
+from whyserve.results.kind import as_record
+
+SKIPPED = "Skipped, and not explained; `skipped` says why."
 
 _ROWS_NAMED = 5
 _MAX_WARNINGS = 50
@@ -31,6 +34,13 @@ class Totals:
         for text in record["warnings"]:
             self._warn(text, 1, [instance])
 
+    def add_skipped(self, instance: int) -> None:
+        self.rows += 1
+        self._warn(SKIPPED, 1, [instance])
+
+    def stored(self) -> bytes:
+        return as_record(vars(self))
+
     def add_values(self, explanation: dict[str, Any], method: Method[Any]) -> None:
         entries = explanation["attributions"]
         shares = method.shares(np.array([entry["attribution"] for entry in entries]))
@@ -46,7 +56,7 @@ class Totals:
 
     def merge(self, other: Totals) -> None:
         self.rows += other.rows
-        self.details = other.details
+        self.details = other.details or self.details
         for text, count in other.warned_counts.items():
             self._warn(text, count, other.warned_rows[text])
         for output, features in other.sums.items():
@@ -95,7 +105,7 @@ class Totals:
             sums[name] = sums.get(name, 0) + (np.asarray(term) if name == "elements" else term)
 
     def _warn(self, text: str, count: int, rows: list[int]) -> None:
-        if text in self.warned_counts or len(self.warned_counts) < _MAX_WARNINGS:
+        if text in self.warned_counts or text == SKIPPED or len(self.warned_counts) < _MAX_WARNINGS:
             self.warned_counts[text] = self.warned_counts.get(text, 0) + count
             self.warned_rows[text] = (self.warned_rows.get(text, []) + rows)[:_ROWS_NAMED]
 

@@ -44,6 +44,8 @@ def read_table(
     columns: Sequence[str] = (),
     dialect: Dialect | None = None,
     only_columns: bool = False,
+    id_column: str | None = None,
+    lenient: bool = False,
 ) -> Any:
     """A whole file as a DataFrame, or as an array if it is a .npy file.
 
@@ -52,7 +54,7 @@ def read_table(
     file's other columns are skipped.
     """
     request = Request(Path(path), schema, columns, dialect or Dialect(), rows=None)
-    request.only_wanted = only_columns
+    request.only_wanted, request.id_column, request.lenient = only_columns, id_column, lenient
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
             return np.array(_map_array(request.path))
@@ -73,13 +75,17 @@ def read_chunks(
     dialect: Dialect | None = None,
     rows: int = 10_000,
     max_rows: int | None = None,
+    id_column: str | None = None,
+    lenient: bool = False,
 ) -> Iterator[Any]:
     """The rows of `read_table`, at most `rows` at a time.
 
     The file is read twice, since its last line can decide what the first one means. So a
     fault anywhere in it is raised before the first chunk.
     """
-    request = Request(Path(path), schema, columns, dialect or Dialect(), rows, max_rows)
+    request = Request(
+        Path(path), schema, columns, dialect or Dialect(), rows, max_rows, id_column, lenient
+    )
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
             array = _map_array(request.path)

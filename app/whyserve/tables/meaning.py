@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from whyserve.tables.request import Request, fold, unreadable
-from whyserve.tables.survey import DATE_ORDERS, DECIMALS, Survey
+from whyserve.tables.survey import DATE_ORDERS, DECIMALS, LenientSurvey, Survey
 
 _DATES = (*DATE_ORDERS, "ymd", "zoned")
 _QUESTIONS = {
@@ -68,11 +68,13 @@ class Meaning:
     def _start_survey(self, name: Any) -> None:
         """Columns that the model doesn't have stay as they are, and can't cause an error."""
         schema, column = self.request.schema, self.expected.get(name)
-        if schema and schema.tensor_shape and name not in self.request.columns:
+        id_column = self.request.id_column
+        if schema and schema.tensor_shape and name not in (*self.request.columns, id_column):
             column = schema.columns[0]
         asked = schema is None or name in self.request.wanted
-        if column or (asked and fold(name) not in self.verbatim):
-            self.surveys[name] = Survey(name, column, self.request.dialect, self.typed)
+        if column or (asked and fold(name) not in self.verbatim and name != id_column):
+            kind = LenientSurvey if column and self.request.lenient else Survey
+            self.surveys[name] = kind(name, column, self.request.dialect, self.typed)
 
     def _settle(self, family: tuple[str, str]) -> None:
         """A column that two spellings fit follows the columns that only one of them fits."""

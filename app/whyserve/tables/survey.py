@@ -125,6 +125,41 @@ class Survey:
         return pd.Series(meanings[positions], index=texts.index)
 
 
+class LenientSurvey(Survey):
+    """Takes the spellings that read most cells. The cells that they can't read stay texts."""
+
+    def __init__(self, name: Any, column: Column | None, dialect: Dialect, typed: bool) -> None:
+        super().__init__(name, column, dialect, typed)
+        self._candidates = self.parsers
+        self._misfits = dict.fromkeys(self.parsers, 0)
+
+    def observe(self, cells: pd.Series[Any]) -> None:
+        self._counts = _texts(cells).str.strip().value_counts()
+        super().observe(cells)
+
+    def _rule_out(self, texts: pd.Series[str]) -> None:
+        texts = texts.drop_duplicates()
+        readings = {name: parse(texts) for name, parse in self._candidates.items()}
+        for name, values in readings.items():
+            self._misfits[name] += int(self._counts[texts[values.isna()].tolist()].sum())
+        fewest = min(self._misfits.values())
+        self.parsers = {k: v for k, v in self._candidates.items() if self._misfits[k] == fewest}
+        for family in (DECIMALS, DATE_ORDERS):
+            if self.ambiguous is None and readings.keys() >= set(family):
+                first, second = (readings[name] for name in family)
+                if (differs := first.notna() & second.notna() & (first != second)).any():
+                    self.ambiguous = Cell.first(texts[differs])
+
+    def convert(self, cells: pd.Series[Any], markers: set[str]) -> pd.Series[Any]:
+        values, texts = super().convert(cells, markers), _texts(cells).str.strip()
+        unread = texts[values[texts.index].isna() & ~texts.isin(MARKERS | self.missing)]
+        if self.chosen is None or unread.empty:
+            return values
+        values = values.astype(object)
+        values[unread.index] = unread.astype(object)
+        return values
+
+
 _NUMBER = (
     "a number like the others. Leave a missing value empty, or name its marker with --na; "
     "--decimal sets the decimal mark"

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels come from fixed sets, never from a request's own text."""
+"""Prometheus metrics. Labels come from fixed sets or the registry, never from a request."""
 
 from functools import cache
 from typing import Any
@@ -18,6 +18,9 @@ QUEUE_WAIT = Histogram(
 )
 WORKERS = Gauge("whyserve_workers", "Live processes that serve requests.")
 ACTIVE_JOBS = Gauge("whyserve_active_jobs", "Jobs that are queued or running.")
+DECISIONS = Counter("whyserve_decisions", "Rows decided.", ["model", "decision"])
+ROWS = Counter("whyserve_rows", "Rows explained.", ["model"])
+ROWS_OUTSIDE = Counter("whyserve_rows_outside", "Rows outside what registration saw.", ["model"])
 RESIDUALS = Histogram(
     "whyserve_residual",
     "Absolute residuals of computed explanations.",
@@ -30,6 +33,14 @@ RESIDUALS = Histogram(
 def labelled(metric: Any, *labels: str) -> Any:
     """A metric's child, without the lock and checks that `labels` takes on every request."""
     return metric.labels(*labels)
+
+
+def count_row(model_id: str, explanation: dict[str, Any]) -> None:
+    labelled(ROWS, model_id).inc()
+    if "decision" in explanation:
+        labelled(DECISIONS, model_id, explanation["decision"]).inc()
+    if explanation["diagnostics"]["outside"]:
+        labelled(ROWS_OUTSIDE, model_id).inc()
 
 
 def observe_residual(method: str, explanation: dict[str, Any]) -> None:

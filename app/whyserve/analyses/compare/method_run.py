@@ -17,9 +17,9 @@ from whyserve.core.rows import Rows
 from whyserve.methods import METHODS
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.execute import Computed, computing
-from whyserve.pipeline.inputs import Inputs
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.plan import Plan, Work
+from whyserve.pipeline.reading import Inputs
 from whyserve.pipeline.request import ExplainRequest
 from whyserve.results.explanations import keep_top
 from whyserve.results.parts import Part, as_data, whole

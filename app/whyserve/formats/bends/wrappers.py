@@ -12,6 +12,7 @@ from whyserve.core.bends import (
     BOTH_PROBABILITIES,
     Affine,
     Bend,
+    Curve,
     chain,
     shares,
     side_by_side,
@@ -101,7 +102,7 @@ def _line(calibrator: Any) -> Affine:
 def _curve(calibrator: Any, method: str) -> Bend:
     if method == "sigmoid":
         return chain(_line(calibrator), sigmoid)
-    return lambda scores: np.interp(scores, calibrator.X_thresholds_, calibrator.y_thresholds_)
+    return Curve(calibrator.X_thresholds_, calibrator.y_thresholds_)
 
 
 def _voting(estimator: Any, example: Any) -> Wrapper:

@@ -23,7 +23,7 @@ class GraphInput:
     dtype: str
     shape: list[int]  # of one row
     batch: int | None  # the number of rows, if the graph fixes it
-    missing: str  # stands for a missing text
+    gap: str  # stands for a missing text; the name is stored
 
     def tensor(self, schema: Schema, rows: Floats) -> np.ndarray:
         values = rows[:, self.positions]
@@ -45,9 +45,7 @@ class GraphInput:
     def _texts(self, column: Column, values: Floats) -> np.ndarray:
         distinct, places = np.unique(values, return_inverse=True)
         shown = [column.display(value) for value in distinct.tolist()]
-        return np.array([self.missing if cell is None else str(cell) for cell in shown], object)[
-            places
-        ]
+        return np.array([self.gap if cell is None else str(cell) for cell in shown], object)[places]
 
 
 def plan_feeds(model: Any, schema: Schema, spec: Spec) -> list[GraphInput]:

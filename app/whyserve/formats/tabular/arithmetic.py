@@ -117,6 +117,16 @@ def _to_float32(values: Floats) -> Floats:
     return values.astype(np.float32).astype(np.float64)
 
 
+# These names are stored, as are those of numpy's own functions of one number.
+OPERATIONS: dict[str, Function] = {
+    "fill": _fill,
+    "flag": _flag,
+    "float32": _to_float32,
+    "clip": np.clip,
+    **{name: each for name, each in vars(np).items() if getattr(each, "nin", 0) in (1, 2)},
+}
+
+
 class Arithmetic:
     """Computes the arithmetic columns. Those with the same functions go together."""
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, batches
 from whyserve.core.columns import LARGEST_FLOAT32, Column
-from whyserve.core.encoding import Encoding, Mixing, Predict, Probe
+from whyserve.core.encoding import Encoding, Mixing, Predict, Probe, Recipe
 from whyserve.core.errors import Unsupported
 from whyserve.formats.tabular.arithmetic import Arithmetic, TracedColumn
 from whyserve.formats.tabular.derived import Declarations
@@ -45,12 +45,18 @@ class Encoder:
         self._takes_missing: Any = np.zeros(len(traces), dtype=bool)
         self._takes_missing = np.isnan(self._by_steps(example)).any(axis=0)
         self.is_compiled = not (self._probe or self.mixer) and self._compile(tracer, traces)
+        self._recipes = tuple(
+            Recipe(None, tuple(tracer.looked_up.get(traced.source, ())))
+            if traced.operations is None
+            else Recipe((*traced.operations, *head.missing_operations()))
+            for traced in (traces if self.is_compiled else ())
+        )
 
     def encoding(self, predict: Predict) -> Encoding:
         probes = (self._probe,) if self._probe else ()
         if not (combinations := self._head.combinations()):
             mixing = (Mixing(self.transform, self._reads),) if self.mixer else ()
-            return Encoding(self.transform, self.source, predict, mixing, probes)
+            return Encoding(self.transform, self.source, predict, mixing, probes, self._recipes)
         combine = combinations.reader(range(len(combinations.inputs)), combinations.inputs)
 
         def transform(rows: Floats) -> Floats:

@@ -141,6 +141,9 @@ class TabularFormat(Format):
         transformers = load_on_one_thread(folder / _STEPS) if settings["steps"] else []
         head = self.load_head(folder, settings["head"])
         width = getattr(transformers[0], "n_features_in_", None) if transformers else head.width
+        # A step that knows its columns by name may do without one that it drops, such as an id.
+        if transformers and set(schema.names) < set(fitted_names(transformers[0]) or ()):
+            width = None
         if width not in (None, schema.width) and len(schema.tensor_shape or ()) < 2:
             raise InvalidInput.at(
                 ["data"],

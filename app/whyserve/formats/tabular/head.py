@@ -63,6 +63,10 @@ class Head(ABC):
         """Coded inputs with the library's idea of a missing value spelled out."""
         return coded
 
+    def missing_operations(self) -> list[tuple[Any, ...]]:
+        """`with_missing` as the operations of a `Recipe`."""
+        return []
+
     @abstractmethod
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
         """`scores` for the result of `with_missing`, with as little overhead as possible."""

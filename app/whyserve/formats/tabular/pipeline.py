@@ -46,18 +46,29 @@ def unwrap(model: Any) -> list[Any]:
     """The steps that a row goes through, in order, out of any nesting."""
     if model is None or isinstance(model, str):  # "passthrough"
         return []
+    inside = _inside(model)
+    return [model] if inside is None else [inner for step in inside for inner in unwrap(step)]
+
+
+def layers(model: Any) -> Iterator[Any]:
+    """The model, then what makes its predictions, and so on down to the last step."""
+    yield model
+    if inside := _inside(model):
+        yield from layers(inside[-1])
+
+
+def _inside(model: Any) -> list[Any] | None:
     if is_stock(model, "sklearn", "Pipeline"):
-        return [inner for _, step in model.steps for inner in unwrap(step)]
+        return [step for _, step in model.steps]
     if is_stock(model, "imblearn", "Pipeline"):  # a sampler works only in training
-        steps = [step for _, step in model.steps if not hasattr(step, "fit_resample")]
-        return [inner for step in steps for inner in unwrap(step)]
+        return [step for _, step in model.steps if not hasattr(step, "fit_resample")]
     if is_stock(model, "sklearn", "BaseSearchCV") and hasattr(model, "best_estimator_"):
-        return unwrap(model.best_estimator_)
+        return [model.best_estimator_]
     if is_stock(model, "sklearn", "FrozenEstimator"):
-        return unwrap(model.estimator)
+        return [model.estimator]
     if is_stock(model, "sklearn", "BaseThresholdClassifier"):  # it changes labels, not scores
-        return unwrap(getattr(model, "estimator_", model.estimator))
-    return [model]
+        return [getattr(model, "estimator_", model.estimator)]
+    return None
 
 
 def reachable(model: Any) -> Iterator[Any]:

@@ -9,6 +9,7 @@ import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.spec import Task
+from whyserve.formats.tabular.arithmetic import OPERATIONS
 from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, NodeArrays
 from whyserve.formats.tabular.head import Head, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels
@@ -58,6 +59,11 @@ class XGBoostHead(Head):
 
     def coded(self, inputs: Any) -> Floats:
         return code_labels(inputs, self.labels, refuse_unknown=True)
+
+    def missing_operations(self) -> list[tuple[Any, ...]]:
+        fill, markers = OPERATIONS["fill"], [0.0] * self._sparse + [self._missing]
+        operations = [(fill, np.nan, marker) for marker in markers if marker is not None]
+        return [*operations, *[(fill, 0.0)] * self._is_linear]
 
     def with_missing(self, coded: Floats) -> Floats:
         if self._sparse:  # what a sparse matrix leaves out is missing, not zero

@@ -53,6 +53,7 @@ class ParsedGame(Game):
         self._seated = self._columns.seated
         self._seats = self._seated << (self._seated.cumsum(axis=1) - 1).clip(0, MAX_SEATS - 1)
         self._finder = TermFinder(self._sums, encoded)
+        self._count = context.model.count
         self._kept: dict[int, Terms] = {}
         self._room = _KEPT_TERMS
 
@@ -75,6 +76,7 @@ class ParsedGame(Game):
             score_coalitions(*self._terms(reference, keep=True), coalitions, margins, first, stop)
         values = np.empty((len(order), self.shape[1]))
         values[order] = self._bent(margins).T
+        self._count(len(masks))
         return values
 
     def enumerate(self, references: Ints) -> tuple[Floats, Ints]:
@@ -91,7 +93,8 @@ class ParsedGame(Game):
                 for table, total in zip(tables, totals, strict=True):
                     add_shapley(table[first : first + 2**count], _joining(count), players, total)
         sizes = self.sizes[references[fits]].tolist()
-        self.evaluations += sum(max(2**size - 2, 0) for size in sizes)
+        self.evaluations += (coalitions := sum(max(2**size - 2, 0) for size in sizes))
+        self._count(coalitions)
         gains, rounding = self.gains[references[fits]], _ROUNDING * self._scale * fits.sum()
         return _adding_up(totals.T, gains.sum(axis=0), rounding), references[~fits]
 

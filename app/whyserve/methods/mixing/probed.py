@@ -6,7 +6,7 @@ fixed random halves. Whether it passes depends on nothing else in its batch.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from whyserve.core.parsed import probes_of
 from whyserve.core.schema import Players
 from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions
 
+T = TypeVar("T")
+
 _MOST_SWAPS = 32  # past this, players share a swap
 _RANDOM_MIXES = 8
 _STAND_IN_EVALUATIONS = 2**20
@@ -30,13 +32,13 @@ _MIXES_MORE = (
 
 
 def checking_probes(
-    records: Callable[[Context, Any, Options, Floats, Ints], list[bytes]],
+    records: Callable[[Context, Any, Options, Floats, Ints], list[T]],
     context: Context,
     method: Method[Any],
     options: Options,
     rows: Floats,
     outputs: Ints,
-) -> list[bytes]:
+) -> list[T]:
     """Rows for which the structure holds use it. The others are explained without."""
     checks = [_holds(context, probe, rows) for probe in probes_of(context)]
     if not checks or (holds := np.all(checks, axis=0)).all():

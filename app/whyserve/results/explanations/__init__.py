@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from whyserve.results.differences import ByName, rounding_of, with_verbatim
 from whyserve.results.explanations.schema import Explanation
 from whyserve.results.kind import Presentation, RowKind
-from whyserve.results.reasons import reasons_for
-from whyserve.wording import Json
+from whyserve.wording import Json, quoted
 
 if TYPE_CHECKING:
     from whyserve.charts.style import Spec
@@ -23,6 +22,7 @@ _UNCERTAIN_REASONS = (
     "The order of some reasons is within sampling error (see uncertain). "
     "Lower the tolerance, or use an exact method."
 )
+_WITHHELD = "{} would have been a reason, and is excluded. The model still used it."
 
 
 class Explanations(RowKind):
@@ -30,6 +30,7 @@ class Explanations(RowKind):
     noun = "explanation"
     entry = Explanation
     in_every_result = True
+    decides = True
     ranks_features = True
 
     def records(
@@ -50,11 +51,11 @@ class Explanations(RowKind):
     ) -> None:
         if asked.summarize:
             totals.add_values(entry, asked.method)
-        if asked.reasons:
-            entry["reasons"] = reasons = reasons_for(entry, asked.reasons, asked.spec.reasons)
-            uncertain = any(reason["uncertain"] for reason in reasons)
-            if uncertain and _UNCERTAIN_REASONS not in warnings:
-                warnings.append(_UNCERTAIN_REASONS)
+        if asked.reasoner:
+            entry["reasons"], withheld = asked.reasoner.reasons(entry)
+            notes = [_WITHHELD.format(quoted(name)) for name in withheld]
+            notes += [_UNCERTAIN_REASONS] * any(reason["uncertain"] for reason in entry["reasons"])
+            warnings += [note for note in notes if note not in warnings]
         if asked.top_k:
             keep_top(entry, asked.top_k)
 
@@ -81,7 +82,8 @@ class Explanations(RowKind):
 
     def rounding(self, entry: Json) -> float:
         values = [each.get("elements", each["attribution"]) for each in entry["attributions"]]
-        return rounding_of(values, [entry["prediction"], entry["base_value"]])
+        scores = [entry["prediction"], entry["base_value"], entry.get("decision_score")]
+        return rounding_of(values, scores)
 
 
 def keep_top(explanation: dict[str, Any], count: int) -> None:

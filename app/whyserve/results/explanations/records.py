@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.deciding import decisions_of, outside_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, RowMethod
 from whyserve.inputs import input_of
@@ -27,16 +28,18 @@ def row_records(
     """One record a row: its instance, an explanation for each output, and its warnings."""
     require_finite(found.values)
     kind = input_of(context.profile.schema)
+    decisions, outside = decisions_of(context, rows), outside_of(context, rows)
     records = []
     for at, row in enumerate(rows):
         instance = kind.show(row)
-        warnings = list(found.warnings[at]) if found.warnings else []
+        warnings = [*context.model.notices, *(found.warnings[at] if found.warnings else ())]
         explanations = []
         for k, output in enumerate(outputs[at].tolist()):
             attributions = kind.attributions(context.players, instance, found, at, k)
             residual, visible = _residual(found, at, k)
             if visible and method.adds_up and _RESIDUAL_WARNING not in warnings:
                 warnings.append(_RESIDUAL_WARNING)
+            diagnostics = found.diagnostics[at][k] if found.diagnostics else {}
             explanations.append(
                 {
                     "instance": None,
@@ -48,7 +51,8 @@ def row_records(
                     "residual": residual,
                     "exact": bool(found.exact[at]) and not visible,
                     "cached": False,
-                    "diagnostics": found.diagnostics[at][k] if found.diagnostics else {},
+                    "diagnostics": diagnostics | {"outside": outside[at]},
+                    **decisions[at],
                 }
             )
         record = {"instance": instance, "explanations": explanations, "warnings": warnings}

@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from whyserve.results.kind import RowEntry
+
 
 class FeatureAttribution(BaseModel):
     feature: str
@@ -15,19 +17,25 @@ class FeatureAttribution(BaseModel):
     condition: str | None = Field(None, description="For LIME, such as `Age > 45`.")
 
 
-class Reason(BaseModel):
+class SharedReason(BaseModel):
     feature: str
+    attribution: float
+
+
+class Reason(BaseModel):
+    feature: str = Field(description="Of those that share its code, the one that pushed most.")
     code: str
     text: str
     value: Any
     attribution: float
     stderr: float | None
     uncertain: bool = Field(description="Its place in the order is within sampling error.")
+    features: list[SharedReason] | None = Field(
+        None, description="Where several share the code. `attribution` is then their sum."
+    )
 
 
-class Explanation(BaseModel):
-    instance: int
-    output: str
+class Explanation(RowEntry):
     prediction: float
     base_value: float | None
     attributions: list[FeatureAttribution]
@@ -37,3 +45,7 @@ class Explanation(BaseModel):
     cached: bool
     diagnostics: dict[str, Any]
     reasons: list[Reason] | None = None
+    decision: str | None = Field(None, description="If the model has one.")
+    decision_score: float | None = Field(None, description="What was held against the threshold.")
+    record_id: str | None = Field(None, description="If it was recorded.")
+    created_at: str | None = None

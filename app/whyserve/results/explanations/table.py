@@ -35,11 +35,11 @@ def attribution_columns(result: Json) -> Columns:
     explanations, types = result["explanations"], dict(_OF_ATTRIBUTION)
     if result["method"] == "lime":
         types["condition"] = str
-    if explanations and "reasons" in explanations[0]:
+    if result["request"].get("reasons"):
         explanations = [_with_reasons_marked(explanation) for explanation in explanations]
         types |= _OF_REASON
     listed = [_entries(explanation["attributions"]) for explanation in explanations]
-    columns = columns_of(explanations, _OF_EXPLANATION)
+    columns = columns_of(explanations, _OF_EXPLANATION | _added_fields(result))
     if checks := _OF_DIAGNOSTICS.get(result["method"]):
         columns |= columns_of([each["diagnostics"] for each in explanations], checks)
     columns = repeated(columns, [len(some) for some in listed])
@@ -47,15 +47,25 @@ def attribution_columns(result: Json) -> Columns:
     return {name: columns[name] for name in _FIRST} | columns
 
 
+def _added_fields(result: Json) -> dict[str, type]:
+    fields: dict[str, type] = {}
+    if "decision" in result:
+        fields |= {"decision": str, "decision_score": float}
+    if result.get("recorded"):
+        fields |= {"record_id": str, "created_at": str}
+    return fields
+
+
 def _with_reasons_marked(explanation: Json) -> Json:
     """A reason that `top_k` cut off gets its row back, and leaves `rest`."""
     entries = {entry["feature"]: entry for entry in explanation["attributions"]}
-    restored = [r["attribution"] for r in explanation["reasons"] if r["feature"] not in entries]
+    restored = []
     for rank, reason in enumerate(explanation["reasons"], 1):
+        if (name := reason["feature"]) not in entries:
+            entries[name] = reason | reason.get("features", [{}])[0]
+            restored.append(entries[name]["attribution"])
         marks = {f"reason_{key}": reason[key] for key in ("code", "text", "uncertain")}
-        entries[reason["feature"]] = (
-            entries.get(reason["feature"], reason) | marks | {"reason": rank}
-        )
+        entries[name] = {**entries[name], **marks, "reason": rank}
     rest = explanation["rest"] - math.fsum(restored)
     return {**explanation, "attributions": list(entries.values()), "rest": rest}
 

@@ -1,0 +1,122 @@
+"""The routes of the decision log."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+
+from whyserve.analyses.drift import drift_over_log
+from whyserve.analyses.verify import replay_request, verify
+from whyserve.api.access import caller_of, require_admin
+from whyserve.api.bodies import while_connected
+from whyserve.api.models import ModelId, Version
+from whyserve.api.openapi import RESULT_PARAMETERS, result_in_any_format
+from whyserve.api.paging import Before, Limit, NextPage, next_page
+from whyserve.api.replies import asked_format, json_response, result_response
+from whyserve.api.runtime import runtime_of
+from whyserve.decisions.records import Selection, microseconds_of
+from whyserve.pipeline.request import ExplainRequest, parse_body
+from whyserve.results.schema import ExplainResult
+
+router = APIRouter(tags=["decisions"])
+
+Subject = Annotated[str, Query(description="The row's id, as a request gave it.")]
+Since = Annotated[str | None, Query(description="An ISO 8601 date or time; UTC unless it says.")]
+Until = Annotated[str | None, Query(description="The same. This moment itself is left out.")]
+
+
+class ModelNumber(BaseModel):
+    id: str
+    version: int
+
+
+class ListedDecision(BaseModel):
+    record_id: str
+    id: int | str | None
+    created_at: str
+    model: ModelNumber
+    decision: str | None
+
+
+class DecisionList(BaseModel):
+    decisions: list[ListedDecision]
+    page: NextPage
+
+
+class Erasure(BaseModel):
+    deleted: int
+
+
+class Verification(BaseModel):
+    holds: bool
+    differences: list[str]
+
+
+@router.get("/decisions", responses={200: {"model": DecisionList}})
+def list_decisions(
+    request: Request,
+    model_id: str | None = None,
+    id: Annotated[str | None, Query(description="The row's id, as a request gave it.")] = None,
+    decision: str | None = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 100,
+    before: Before = None,
+) -> Response:
+    """This key's records, newest first. An admin sees all."""
+    period = microseconds_of(since, "since"), microseconds_of(until, "until")
+    selection = Selection(caller_of(request).sees, model_id, None, id, decision, *period)
+    listed, following = runtime_of(request).log.page(selection, before, limit)
+    return json_response({"decisions": listed, "page": next_page(request, following)})
+
+
+@router.get(
+    "/decisions/{record_id}",
+    responses=result_in_any_format(ExplainResult),
+    openapi_extra={"parameters": RESULT_PARAMETERS},
+)
+async def read_decision(request: Request, record_id: str) -> Response:
+    """A whole result for that one row. Post its `request` to replay it."""
+    runtime, format = runtime_of(request), asked_format(request)
+    result = await asyncio.to_thread(runtime.log.result, record_id, caller_of(request).sees)
+    return await result_response(result, format, runtime.pool)
+
+
+@router.get("/decisions/{record_id}/verify", responses={200: {"model": Verification}})
+async def verify_decision(request: Request, record_id: str) -> Response:
+    """Compute it again, without the cache, and say whether it still holds."""
+    runtime = runtime_of(request)
+    saved = await asyncio.to_thread(runtime.log.result, record_id, caller_of(request).sees)
+    record = orjson.loads(saved)
+    replay = parse_body(ExplainRequest, replay_request(record))
+    replayed = await while_connected(request, runtime.pipeline.explain(replay, fresh=True))
+    verdict = verify(record, lambda _: replayed)
+    return json_response({"holds": bool(verdict), "differences": verdict.differences})
+
+
+@router.delete("/decisions", responses={200: {"model": Erasure}})
+async def erase_subject(request: Request, id: Subject) -> Response:
+    """Needs an admin key. Erases one subject's records, cached rows and lines in jobs' results."""
+    require_admin(request)
+    return json_response({"deleted": await runtime_of(request).erase(Selection(subject=id))})
+
+
+@router.get(
+    "/models/{id}/drift",
+    responses=result_in_any_format(ExplainResult),
+    openapi_extra={"parameters": RESULT_PARAMETERS},
+)
+async def recorded_drift(
+    request: Request, id: ModelId, version: Version = None, since: Since = None, until: Until = None
+) -> Response:
+    """The method `drift`, on the rows that this key has recorded for one version."""
+    runtime, format = runtime_of(request), asked_format(request)
+    period = microseconds_of(since, "since"), microseconds_of(until, "until")
+    number = runtime.registry.get(id, version).version
+    selection = Selection(caller_of(request).sees, id, number, None, None, *period)
+    result = await while_connected(request, drift_over_log(runtime.pipeline, selection))
+    return await result_response(orjson.dumps(result), format, runtime.pool)

@@ -1,0 +1,126 @@
+"""The command `decisions`, and its own commands."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from whyserve.cli import flags
+from whyserve.cli.explain import report_verdict
+from whyserve.cli.messages import reporting_errors, say, warn
+
+app = typer.Typer(invoke_without_command=True)
+
+Since = Annotated[str | None, typer.Option(help="An ISO 8601 date or time.", metavar="WHEN")]
+Until = Annotated[str | None, typer.Option(help="The same; itself left out.", metavar="WHEN")]
+Out = Annotated[
+    Path | None, typer.Option("-o", "--out", help="Write it, as `explain` does.", metavar="FILE")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print it as JSON.")]
+
+
+@app.callback()
+@reporting_errors
+def decisions(
+    context: typer.Context,
+    model: Annotated[str | None, typer.Option(help="Only this model's.", metavar="ID")] = None,
+    id: Annotated[str | None, typer.Option(help="Only this row's.", metavar="TEXT")] = None,
+    decision: Annotated[str | None, typer.Option(help="Such as decline.", metavar="NAME")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.", metavar="N")] = 50,
+    as_json: AsJson = False,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+) -> None:
+    """List the decision log, newest first; or show, verify or erase what is in it."""
+    from whyserve.cli.views import show_decisions
+
+    if context.invoked_subcommand:
+        context.obj = (registry, url)
+        return
+    filters: Any = {"id": id, "decision": decision, "since": since, "until": until}
+    found = flags.open_registry(registry, url).decisions(model, limit=limit, **filters)
+    if as_json:
+        typer.echo(json.dumps(found))
+    elif found:
+        show_decisions(found)
+    else:
+        say("No recorded decision fits.")
+
+
+@app.command()
+@reporting_errors
+def show(
+    context: typer.Context,
+    record_id: str,
+    out: Out = None,
+    as_json: AsJson = False,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+) -> None:
+    """One record, with its reasons."""
+    _present(_place(context, registry, url).decision(record_id), out, as_json)
+
+
+@app.command()
+@reporting_errors
+def verify(
+    context: typer.Context,
+    record_id: str,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+) -> None:
+    """Compute one record again. Exits with 0 if it holds, and with 1 if it doesn't."""
+    place = _place(context, registry, url)
+    saved = place.decision(record_id)
+    report_verdict(saved, place.verify(saved).differences)
+
+
+@app.command()
+@reporting_errors
+def erase(context: typer.Context, id: str, url: flags.Url = None) -> None:
+    """Erase one subject's records and cached rows. It needs a server, and an admin key."""
+    from whyserve.wording import counted
+
+    say(f"Erased {counted(_place(context, None, url).erase(id), 'record')}.")
+
+
+@app.command()
+@reporting_errors
+def drift(
+    context: typer.Context,
+    model_id: str,
+    model_version: flags.Version = None,
+    since: Since = None,
+    until: Until = None,
+    out: Out = None,
+    as_json: AsJson = False,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+) -> None:
+    """Which features have moved the score of the recorded rows."""
+    place = _place(context, registry, url)
+    _present(place.drift(model_id, model_version, since=since, until=until), out, as_json)
+
+
+def _place(context: typer.Context, registry: Path | None, url: str | None) -> Any:
+    """These two flags may stand before the command or after it."""
+    return flags.open_registry(*((registry, url) if registry or url else context.obj))
+
+
+def _present(result: dict[str, Any], out: Path | None, as_json: bool) -> None:
+    from whyserve.cli.views import Preview
+    from whyserve.client.saving import save
+
+    (preview := Preview()).add(result)
+    if out:
+        save([result], out)
+        say(f"Wrote {preview.contents()} to {out}")
+    elif as_json:
+        typer.echo(json.dumps(result))
+    else:
+        preview.show(rows=True)
+    for warning in result["warnings"]:
+        warn(warning)

@@ -1,0 +1,168 @@
+"""Drift: how far each feature's mean attribution has moved from that of the stored sample.
+
+Against one background, the mean prediction is the base value plus the mean attributions, so their
+shifts add up to the shift in the score. The test is Welch's (1947), corrected as by Holm (1979).
+"""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.errors import InvalidInput
+from whyserve.core.method import Context, DatasetMethod, Importance, Options, RowMethod, Scope
+from whyserve.core.model import Profile
+from whyserve.methods.mixing.probed import checking_probes
+from whyserve.methods.stability import population_stability
+
+FALSE_ALARMS = 0.05
+
+_AFFORDABLE_EVALUATIONS = 10**7
+_FEWEST_AFFORDED = 200
+_ENOUGH_ROWS = 30
+_ROUNDING = 1e-6  # of the largest attribution
+_FEW_ROWS = "There are few rows, so only a large shift can be told from chance."
+
+
+class DriftOptions(Options):
+    reference_rows: int | None = Field(
+        None,
+        ge=2,
+        le=2_000,
+        description="How many stored rows to compare with. Default: all, or "
+        "fewer for a model that is slow to explain.",
+    )
+
+
+class Drift(DatasetMethod[DriftOptions]):
+    name = "drift"
+    summary = "Which features moved the mean score from the stored sample's, and if past chance."
+    options = DriftOptions
+    checks_probes = True
+
+    def refusal(self, scope: Scope, options: DriftOptions) -> str | None:
+        return (
+            "it needs named columns, and not one tensor"
+            if scope.profile.schema.tensor_shape
+            else None
+        )
+
+    def resolve(self, scope: Scope, options: DriftOptions, has_labels: bool) -> DriftOptions:
+        return DriftOptions(
+            reference_rows=options.reference_rows or min(2_000, affordable_rows(scope))
+        )
+
+    def cost(self, scope: Scope, options: DriftOptions) -> float:
+        return _row_cost(scope)
+
+    def measure(
+        self,
+        context: Context,
+        options: DriftOptions,
+        rows: Floats,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> Importance:
+        reference = context.sample[: options.reference_rows]
+        if min(len(rows), len(reference)) < 2:
+            raise InvalidInput.at(["instances"], "drift needs two rows here, and two stored ones")
+        outputs = usual_outputs(context.profile) if outputs is None else outputs
+        key = ("drift", context.key, context.seed, len(reference), outputs.tobytes())
+        before = context.model.prepared(key, lambda: _moments(context, reference, outputs))
+        after = _moments(context, rows, outputs)
+        shifts = after[0] - before[0]
+        errors, chances = _tests(shifts, (before[1], len(reference)), (after[1], len(rows)))
+        chances[np.abs(shifts) <= _ROUNDING * np.abs([before[0], np.sqrt(before[1])]).max()] = 1
+        moved = holm(chances[:, :-1], FALSE_ALARMS).sum(axis=0)
+        names, shown = context.players.names, [context.profile.outputs[at] for at in outputs]
+        totals = dict(zip(shown, shifts[:, -1].tolist(), strict=True))
+        largest_first = np.argsort(-np.abs(shifts[:, :-1]).max(axis=0), kind="stable")
+        details = {
+            "prediction_shift": totals if len(totals) > 1 else totals[shown[0]],
+            "drifted": [names[at] for at in largest_first if moved[at]],
+            "psi": dict(zip(names, population_stability(context, rows), strict=True)),
+            "rows": len(rows),
+            "reference_rows": len(reference),
+            "explained_by": _explainer(context).name,
+        }
+        warnings = [_FEW_ROWS] * (min(len(rows), len(reference)) < _ENOUGH_ROWS)
+        return Importance(
+            shifts[:, :-1], tuple(shown), errors[:, :-1], details, warnings, signed=True
+        )
+
+
+def usual_outputs(profile: Profile) -> Ints:
+    """The decision's, the positive class, or else all."""
+    if profile.decision:
+        return np.array([profile.outputs.index(str(profile.decision.output))])
+    is_binary = profile.task == "classification" and len(profile.outputs) == 2
+    return np.arange(is_binary, len(profile.outputs))
+
+
+def affordable_rows(scope: Scope) -> int:
+    return max(_FEWEST_AFFORDED, int(_AFFORDABLE_EVALUATIONS / max(_row_cost(scope), 1)))
+
+
+def holm(chances: Floats, level: float) -> Bools:
+    """Which tests stand, when the chance of any false alarm is held to `level`."""
+    order = np.argsort(chances, axis=None)
+    passes = chances.ravel()[order] <= level / np.arange(chances.size, 0, -1)
+    stands = np.empty(chances.size, dtype=bool)
+    stands[order] = np.logical_and.accumulate(passes)
+    return stands.reshape(chances.shape)
+
+
+def _explainer(scope: Scope) -> RowMethod[Any]:
+    from whyserve.methods.auto import choose_method
+
+    method = choose_method(scope)
+    assert isinstance(method, RowMethod)
+    return method
+
+
+def _row_cost(scope: Scope) -> float:
+    method = _explainer(scope)
+    return method.cost(scope, method.resolve(scope, method.options(), False))
+
+
+def _moments(context: Context, rows: Floats, outputs: Ints) -> Floats:
+    """The mean and the variance, each (outputs, players + 1). The last column is the prediction."""
+    method = _explainer(context)
+    options = method.resolve(context, method.options(), False)
+    first, sums = None, np.zeros((2, len(outputs), len(context.players) + 1))
+    for batch in batches(len(rows), sums[0].size):
+        chosen = np.tile(outputs, (len(rows[batch]), 1))
+        values = np.array(checking_probes(_values, context, method, options, rows[batch], chosen))
+        first = values[0].copy() if first is None else first
+        values -= first  # so that a large mean costs the variance no digits
+        sums += [values.sum(axis=0), (values**2).sum(axis=0)]
+    mean = sums[0] / len(rows)
+    return np.array([mean + first, np.maximum(sums[1] - sums[0] * mean, 0) / (len(rows) - 1)])
+
+
+def _values(
+    context: Context, method: Any, options: Options, rows: Floats, outputs: Ints
+) -> list[Floats]:
+    found = method.explain(context, options, rows, outputs)
+    return list(np.concatenate([found.values, found.prediction[..., None]], axis=2))
+
+
+def _tests(
+    shifts: Floats, before: tuple[Floats, int], after: tuple[Floats, int]
+) -> tuple[Floats, Floats]:
+    """Welch's standard errors, and the chances of such shifts where nothing has changed.
+
+    A few rows often hold none of a rare category, and Welch's error is then far too small. So the
+    test takes the pooled error where that is larger.
+    """
+    from scipy.special import stdtr
+
+    (first, n), (second, m) = before, after
+    welch = first / n + second / m
+    pooled = ((n - 1) * first + (m - 1) * second) / (n + m - 2) * (1 / n + 1 / m)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        freedom = welch**2 / ((first / n) ** 2 / (n - 1) + (second / m) ** 2 / (m - 1))
+        t = np.abs(shifts) / np.sqrt(np.maximum(welch, pooled))
+    chances = 2 * stdtr(np.nan_to_num(freedom, nan=min(n, m) - 1), -t)
+    return np.sqrt(welch), np.nan_to_num(chances, nan=1.0)
