@@ -10,10 +10,14 @@ x-whyserve: &whyserve
   depends_on:
     redis:
       condition: service_healthy
+    postgres:
+      condition: service_healthy
 
 x-environment: &environment
   WHYSERVE_REGISTRY: /models
   WHYSERVE_REDIS_URL: redis://redis:6379/0
+  WHYSERVE_DATABASE_URL: postgresql://whyserve@postgres:5432/whyserve
+  PGPASSWORD: ${POSTGRES_PASSWORD:-whyserve}
 
 services:
   api:
@@ -26,6 +30,7 @@ services:
     environment:
       <<: *environment
       WHYSERVE_DEMO: ${WHYSERVE_DEMO:-true}
+      WHYSERVE_RECORD: ${WHYSERVE_RECORD:-false}
       WHYSERVE_API_KEYS: ${WHYSERVE_API_KEYS:-}
       WHYSERVE_ADMIN_KEYS: ${WHYSERVE_ADMIN_KEYS:-}
 
@@ -50,6 +55,21 @@ services:
       interval: 2s
       retries: 30
 
+  # The decision log. Its port is not published.
+  postgres:
+    image: postgres:17-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: whyserve
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-whyserve}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      test: ["CMD", "pg_isready", "-h", "127.0.0.1", "-U", "whyserve"]
+      interval: 2s
+      retries: 30
+
 volumes:
   models:
+  postgres:
   redis:

@@ -42,6 +42,7 @@ def stack(tmp_path, demo_server):
         redis = running.enter_context(Redis(tmp_path, *SERVICES["redis"]["command"][1:]))
         places = {"/models": models, "redis://redis:6379/0": redis.url}
         places |= {"0.0.0.0": "127.0.0.1", "8000": port}
+        places["postgresql://whyserve@postgres:5432/whyserve"] = f"sqlite:///{tmp_path}/log"
         api = as_in_compose(Server(models), "api", **places)
         api.connect(port)
         running.enter_context(as_in_compose(Worker(models, None), "worker", **places))
@@ -76,6 +77,7 @@ def test_the_stack_serves_and_eviction_takes_no_job(stack, tmp_path):
 def test_the_api_may_listen_in_its_container_and_is_published_on_loopback_alone():
     assert [service.get("ports") for service in SERVICES.values()] == [
         ["127.0.0.1:8000:8000"],
+        None,
         None,
         None,
     ]

@@ -1,5 +1,3 @@
-from whyserve.core.model import Profile
-from whyserve.core.schema import Schema
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +5,8 @@ from sklearn.linear_model import LinearRegression
 
 from tests.support.data import credit
 from whyserve import InvalidInput
+from whyserve.core.model import Profile
+from whyserve.core.schema import Schema
 from whyserve.core.spec import ReasonSpec
 from whyserve.results.reasons import Reasoner, ReasonsRequest
 
