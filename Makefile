@@ -29,6 +29,7 @@ test: $(VENV)/.dev system-packages
 warm: $(VENV)/.dev
 	$(BIN)/pytest --collect-only -qq >/dev/null
 	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker, whyserve.methods.tree_shap.explainer, whyserve.methods.games.parsed'
+	$(BIN)/python -c 'import whyserve.methods.counterfactual.trees, whyserve.methods.effects.trees, whyserve.methods.interactions.trees'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -24,9 +24,14 @@ def _requests(folder):
     with Server(folder / "registry", workers=PROCESSES) as server:
         contenders = [(server.url, iter(list(sent))) for sent in (recorded, plain)]
         (ours, floor), _ = _in_turns(contenders, 1)
-        yield Measurement("one row, recorded in SQLite, p50", "ms", ours, {"unrecorded": floor}, 0.5)
+        yield Measurement(
+            "one row, recorded in SQLite, p50", "ms", ours, {"unrecorded": floor}, 0.5
+        )
         _, (ours, floor) = _in_turns(contenders, CONNECTIONS)
-        work, note = f"the same, {CONNECTIONS} connections", f"{ours:.0f} against {floor:.0f} a second"
+        work, note = (
+            f"the same, {CONNECTIONS} connections",
+            f"{ours:.0f} against {floor:.0f} a second",
+        )
         yield Measurement(work, "ms/request", 1e3 / ours, {"unrecorded": 1e3 / floor}, 0.5, note)
 
 
@@ -34,7 +39,20 @@ def _filled(folder, count):
     log = DecisionLog(None, folder / str(count))
     for start in range(0, count, 10_000):
         batch = [
-            Record(os.urandom(16).hex(), at, "", "m", 1, f"id-{at}", "no", "", b"", None, 0, b"0" * 2_000)
+            Record(
+                os.urandom(16).hex(),
+                at,
+                "",
+                "m",
+                1,
+                f"id-{at}",
+                "no",
+                "",
+                b"",
+                None,
+                0,
+                b"0" * 2_000,
+            )
             for at in range(start, start + 10_000)
         ]
         log._append_batches([batch])

@@ -17,6 +17,13 @@ _UNITS = {
     "value": "the model's units",
     "uncalibrated": "uncalibrated score",
 }
+_STATUSES = {
+    "optimal": "The first plan is proved the cheapest way to get {}.",
+    "found": "A search found how to get {}; a cheaper way may exist.",
+    "impossible": "It is proved that no allowed change gets {}.",
+    "not_found": "A search found no allowed change that gets {}; one may still exist.",
+    "already": "The prediction is already {}.",
+}
 _NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -31,9 +38,14 @@ def number(value: float, digits: int = 4, sign: str = "") -> str:
     return text.replace("-", "−")
 
 
+def is_rounding(value: float, stderr: float | None) -> bool:
+    """Whether an error is only that of floats, and so no interval to show."""
+    return (stderr or 0.0) < max(1e-9 * abs(value), 1e-11)
+
+
 def with_error(value: float, stderr: float | None, sign: str = "+") -> str:
     """With its 95% interval, if it has one, and then to the same decimal place as that."""
-    if not stderr:
+    if not stderr or is_rounding(value, stderr):
         return number(value, 3, sign)
     error = Z_95 * stderr
     decimals = max(1 - math.floor(math.log10(error)), 0)
@@ -86,7 +98,8 @@ def quantity(result: Json) -> str:
 
 
 def quoted(name: str) -> str:
-    return f"“{drawable(name, 40)}”"
+    name = drawable(name, 400)
+    return f"“{name if len(name) <= 80 else f'{name[:30]}…{name[-49:]}'}”"
 
 
 def counted(count: int, noun: str) -> str:
@@ -118,3 +131,13 @@ def rule(decision: Json) -> str:
 def provenance(result: Json) -> str:
     model = result["model"]
     return f"{model['id']}, version {model['version']} · {result['method']}"
+
+
+def changes_said(plan: Json) -> str:
+    return "; ".join(
+        f"{c['feature']}: {said(c['from'])} → {said(c['to'])}" for c in plan["changes"]
+    )
+
+
+def status_said(entry: Json) -> str:
+    return _STATUSES[entry["status"]].format(entry["goal"])

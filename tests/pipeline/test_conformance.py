@@ -19,6 +19,7 @@ from tests.support.data import as_numbers, impute_and_one_hot
 from tests.support.lab import Lab, as_json
 from whyserve import reports
 from whyserve.analyses.verify import verify
+from whyserve.cli.views import Preview
 from whyserve.demo.networks import senet
 from whyserve.inputs import INPUTS, input_of
 from whyserve.methods import METHODS
@@ -28,9 +29,11 @@ from whyserve.results.schema import ExplainResult
 
 SHAPLEY = ["linear_shap", "tree_shap", "exact_shap", "kernel_shap"]
 ANY_MODEL = ["exact_shap", "kernel_shap", "lime", "permutation", "feature_selection", "drift"]
+ANY_MODEL += ["shap_interactions", "partial_dependence", "ale"]
+CLASSIFIER = ["single_feature_auc", "counterfactual", "anchors"]
 USABLE = {
-    "binary": [*ANY_MODEL, "tree_shap", "tree_importance", "single_feature_auc"],
-    "multiclass": [*ANY_MODEL, "linear_shap", "single_feature_auc"],
+    "binary": [*ANY_MODEL, "tree_shap", "tree_importance", *CLASSIFIER],
+    "multiclass": [*ANY_MODEL, "linear_shap", *CLASSIFIER],
     "multi-output": [*ANY_MODEL, "tree_shap", "tree_importance"],
     "network": [*ANY_MODEL, "deep_shap", "deeplift", "integrated_gradients", "senet_gates"],
     "tensor": ["exact_shap", "kernel_shap", "lime", "permutation"],
@@ -92,7 +95,7 @@ def values(explanations):
 def test_every_method_and_kind_is_covered(lab):
     assert {type(input_of(lab.registry.get(kind).profile.schema)) for kind in USABLE} == set(INPUTS)
     assert {method for _, method in CASES} == set(METHODS)
-    assert {method.fills for method in METHODS.values()} == set(KINDS)
+    assert {method.fills for method in METHODS.values()} == set(KINDS) - {"cohorts", "changes"}
 
 
 @pytest.mark.parametrize(("kind", "method"), CASES)
@@ -109,7 +112,7 @@ def test_a_result_has_the_one_shape_and_replays(lab, kind, method):
     assert lab.local.explain(result["request"]) == result
 
 
-@pytest.mark.parametrize("section", KINDS)
+@pytest.mark.parametrize("section", sorted({method.fills for method in METHODS.values()}))
 def test_every_kind_of_result_is_a_table_a_chart_and_verified(lab, section):
     kind, method = case = next(case for case in CASES if METHODS[case[1]].fills == section)
     result = explain(lab, kind, method, rows_of(kind) if case in ROW_CASES else None)
@@ -117,6 +120,9 @@ def test_every_kind_of_result_is_a_table_a_chart_and_verified(lab, section):
     table = pd.read_csv(io.BytesIO(reports.render(result, "csv")))
     assert len(table) >= len(result[section])
     assert json.loads(reports.render(result, "charts"))["charts"]
+    assert b"<svg" in reports.render(result, "html")
+    (preview := Preview()).add(result)
+    preview.show(rows=True)
     assert verify(result, lambda _: result)
     for at in (0, -1):
         changed = deepcopy(result)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from whyserve.analyses.compare.changes import replayed_changes
 from whyserve.core.errors import InvalidInput
 
 Json = Mapping[str, Any]
@@ -45,7 +46,10 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
         raise _not_replayable(
             "This result of a job doesn't hold its rows. Explain the same rows again to compare."
         )
-    replayed = explain(replay_request(saved))
+    if "requests" in saved["request"]:
+        replayed = replayed_changes(saved["request"], explain)
+    else:
+        replayed = dict(explain(replay_request(saved)))
     if "predictions" in saved:
         replayed = {**replayed, "predictions": predictions_of(replayed["explanations"])}
     skipped = _INCIDENTAL + _OF_WHOLE_JOB * is_part
@@ -72,6 +76,7 @@ def _differences(
 
     tolerance = rounding_of(
         [entry["importance"] for entry in replayed["importances"]]
+        + [entry["predictions"] for entry in replayed.get("changes", ())]
         + [list(scores.values()) for scores in replayed.get("predictions", ())]
     )
     for key in dict.fromkeys([*_HEADER, *KINDS, *saved]):

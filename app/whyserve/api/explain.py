@@ -1,8 +1,10 @@
 """POST /explain and POST /compare."""
 
+import orjson
 from fastapi import APIRouter, Request, Response
 
 from whyserve.analyses.compare.methods import CompareRequest, Comparison, compare
+from whyserve.analyses.compare.versions import compare_versions
 from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.openapi import RESULT_PARAMETERS, json_body, result_in_any_format
@@ -42,15 +44,20 @@ async def explain(request: Request) -> Response:
 
 @router.post(
     "/compare",
-    summary="Explain the same rows by several methods, and compare them",
-    responses={200: {"model": Comparison}},
+    summary="Explain the same rows by several methods or two versions, and compare them",
+    responses={
+        200: {"model": Comparison, "description": "With `versions`, a result as /explain gives."}
+    },
     openapi_extra=json_body(CompareRequest, COMPARE_EXAMPLES),
 )
 async def compare_methods(request: Request) -> Response:
     body = await read_body(request, CompareRequest)
-    return json_response(
-        await while_connected(request, compare(runtime_of(request).pipeline, body))
-    )
+    pipeline = runtime_of(request).pipeline
+    if body.versions is None:
+        return json_response(await while_connected(request, compare(pipeline, body)))
+    format = asked_format(request)
+    result = await while_connected(request, compare_versions(pipeline, body))
+    return await result_response(orjson.dumps(result), format, pipeline.workers)
 
 
 def origin_of(request: Request) -> Origin:

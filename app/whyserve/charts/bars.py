@@ -11,8 +11,8 @@ _FEATURES_SHOWN = 20
 def row_bars(result: Json, explanation: Json, subject: str) -> Spec:
     entries, gates = explanation["attributions"], result["method"] == GATES
     bars = [
-        _bar(place, entry_label(entry), entry["attribution"], entry["stderr"], signed=not gates)
-        for place, entry in enumerate(entries[:_FEATURES_SHOWN])
+        _bar(entry_label(entry), entry["attribution"], entry["stderr"], signed=not gates)
+        for entry in entries[:_FEATURES_SHOWN]
     ]
     if gates:
         kind, title = "gates", "SENet gates"
@@ -29,8 +29,8 @@ def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -
         return _drift_bars(result, str(output), entries)
     dropped = set(result["details"].get("dropped", ()))
     bars = []
-    for place, entry in enumerate(entries[:_FEATURES_SHOWN]):
-        record = _bar(place, entry["feature"], entry["importance"], entry["stderr"], signed=False)
+    for entry in entries[:_FEATURES_SHOWN]:
+        record = _bar(entry["feature"], entry["importance"], entry["stderr"], signed=False)
         bars.append(record | {"color": NEUTRAL} if entry["feature"] in dropped else record)
     title = "Importance" if output is None else f"Importance for {quoted(output)}"
     return bar_layers(bars, _measure(result)) | heading(
@@ -44,8 +44,8 @@ def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -
 
 def _drift_bars(result: Json, output: str, entries: Sequence[Json]) -> Spec:
     details, bars = result["details"], []
-    for place, entry in enumerate(entries[:_FEATURES_SHOWN]):
-        record = _bar(place, entry["feature"], entry["importance"], entry["stderr"], signed=True)
+    for entry in entries[:_FEATURES_SHOWN]:
+        record = _bar(entry["feature"], entry["importance"], entry["stderr"], signed=True)
         bars.append(
             record if entry["feature"] in details["drifted"] else record | {"color": NEUTRAL}
         )
@@ -60,8 +60,8 @@ def _drift_bars(result: Json, output: str, entries: Sequence[Json]) -> Spec:
     )
 
 
-def _bar(place: int, label: str, value: float, stderr: float | None, *, signed: bool) -> Spec:
-    record = bar(place, label, 0.0, value, stderr, with_error(value, stderr, "+" * signed))
+def _bar(label: str, value: float, stderr: float | None, *, signed: bool) -> Spec:
+    record = bar(label, 0.0, value, stderr, with_error(value, stderr, "+" * signed))
     return record if signed else record | {"color": LOWERS}
 
 

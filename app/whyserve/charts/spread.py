@@ -16,7 +16,7 @@ from whyserve.charts.style import (
     WIDTH,
     Spec,
     heading,
-    row_key,
+    row_keys,
 )
 from whyserve.wording import (
     Json,
@@ -62,8 +62,8 @@ class Spread:
     def beeswarm(self) -> Spec:
         shown = dict(islice(self._entries.items(), _SWARMS_SHOWN))
         dots = [
-            _dot(entry) | {"row": row_key(place, feature), "rank": rank}
-            for place, (feature, entries) in enumerate(shown.items())
+            _dot(entry) | {"row": key, "rank": rank}
+            for key, entries in zip(row_keys(list(shown)), shown.values(), strict=True)
             for entry, rank in zip(entries, _ranks(entries), strict=True)
         ]
         color = {
@@ -112,7 +112,7 @@ class Spread:
                 _ZERO_LINE | {"encoding": {"y": {"datum": 0}}},
                 {
                     "mark": _DOT | {"color": LOWERS},
-                    "encoding": {"x": x | {"title": drawable(feature, 60)}, "y": y, **TIP},
+                    "encoding": {"x": x | {"title": drawable(feature, 90)}, "y": y, **TIP},
                 },
             ],
         }
@@ -121,8 +121,8 @@ class Spread:
 
     def _by_category(self, entries: Sequence[Json]) -> tuple[Spec, str]:
         commonest = Counter(entry["value"] for entry in entries).most_common(_CATEGORIES_SHOWN)
-        rows = {value: row_key(place, said(value)) for place, (value, _) in enumerate(commonest)}
-        others = row_key(len(rows), "(others)")
+        *keys, others = row_keys([*(said(value) for value, _ in commonest), "(others)"])
+        rows = dict(zip(dict(commonest), keys, strict=True))
         dots = [_dot(e) | {"row": rows.get(e["value"], others), "color": LOWERS} for e in entries]
         return self._swarms(dots, OWN_COLOR), ""
 

@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from whyserve.wording import Z_95, drawable
+from whyserve.charts.labels import shortened
+from whyserve.wording import Z_95, drawable, is_rounding
 
 Spec = dict[str, Any]
 
@@ -13,6 +14,7 @@ RAISES, LOWERS = "#d55e00", "#0072b2"
 NEUTRAL, INK, MUTED = "#9aa3ad", "#1b2430", "#56616e"
 WIDTH = 560
 ROW_HEIGHT = 26
+_LABEL_LENGTHS = (38, 26)
 
 TIP = {"tooltip": {"field": "tip"}, "description": {"field": "tip"}}
 OWN_COLOR = {"field": "color", "type": "nominal", "scale": None}
@@ -21,7 +23,7 @@ ROWS = {
     "field": "row",
     "type": "ordinal",
     "title": None,
-    "axis": {"labelExpr": "slice(datum.value, 4)", "ticks": False, "labelColor": INK},
+    "axis": {"labelExpr": "split(datum.value, '\\t')[1]", "ticks": False, "labelColor": INK},
 }
 _CONFIG = {
     "font": "Helvetica Neue, Arial, Liberation Sans, sans-serif",
@@ -32,7 +34,7 @@ _CONFIG = {
         "tickColor": "#d5dae1",
         "labelColor": MUTED,
         "labelFontSize": 12,
-        "labelLimit": 240,
+        "labelLimit": 280,
         "labelPadding": 6,
         "titleColor": MUTED,
         "titleFontSize": 12,
@@ -75,27 +77,28 @@ def heading(kind: str, title: str, *notes: str, **about: str) -> Spec:
     }
 
 
-def row_key(place: int, label: str) -> str:
-    """Sorts by place, and keeps rows with equal labels apart. `ROWS` shows only the label."""
-    return f"{place:03} {drawable(label)}"
+def row_keys(labels: Sequence[str]) -> list[str]:
+    """They sort in this order. `ROWS` shows the label in each; a phone shows the shorter one."""
+    lengths = zip(*(shortened(labels, limit) for limit in _LABEL_LENGTHS), strict=True)
+    return ["\t".join([f"{place:03}", *each]) for place, each in enumerate(lengths)]
 
 
 def side_color(value: float) -> str:
     return RAISES if value > 0 else LOWERS
 
 
-def bar(place: int, label: str, start: float, end: float, stderr: float | None, text: str) -> Spec:
+def bar(label: str, start: float, end: float, stderr: float | None, text: str) -> Spec:
     """One record for `bar_layers`. Its error bar is the 95% interval of its length."""
-    error = Z_95 * (stderr or 0.0)
+    error = Z_95 * (stderr or 0.0) * (not is_rounding(end - start, stderr))
     return {
-        "row": row_key(place, label),
+        "label": drawable(label, 400),
         "start": start,
         "end": end,
         "low": end - error,
         "high": end + error,
         "right": max(start, end + error),
         "text": text,
-        "tip": f"{drawable(label)}: {text}",
+        "tip": f"{drawable(label, 400)}: {text}",
         "color": side_color(end - start),
     }
 
@@ -105,6 +108,9 @@ def bar_layers(bars: Sequence[Spec], axis_title: str, *, zero: bool = True) -> S
         scale = {"zero": zero, "nice": False, "padding": 8}
         return {"field": field, "type": "quantitative", "title": axis_title, "scale": scale}
 
+    keys = row_keys([record["label"] for record in bars])
+    for at, record in enumerate(bars):
+        record["row"], record["below"] = keys[at], keys[at + 1] if at + 1 < len(keys) else None
     erring = [{"filter": "datum.high > datum.low"}]
     whisker = {"type": "tick", "color": INK, "size": 7, "opacity": 1, "aria": False}
     return {

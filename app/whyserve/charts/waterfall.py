@@ -1,7 +1,6 @@
 """From the base value to one prediction, a feature at a time."""
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 from whyserve.charts.style import INK, NEUTRAL, Spec, bar, bar_layers, heading
@@ -20,14 +19,12 @@ class _Step(NamedTuple):
 
 def waterfall(result: Json, explanation: Json, subject: str) -> Spec:
     steps, level = _steps(explanation), explanation["base_value"]
-    bars = [_level(0, "Base value", level)]
+    bars = [_level("Base value", level)]
     for label, change, stderr, color in steps:
-        record = bar(len(bars), label, level, level + change, stderr, with_error(change, stderr))
+        record = bar(label, level, level + change, stderr, with_error(change, stderr))
         bars.append(record | {"color": color or record["color"]})
         level += change
-    bars.append(_level(len(bars), "Prediction", explanation["prediction"]))
-    for record, below in pairwise(bars):
-        record["below"] = below["row"]
+    bars.append(_level("Prediction", explanation["prediction"]))
     spec = bar_layers(bars, f"Prediction ({units_name(result)})", zero=False)
     at_end = {"x": {"field": "end", "type": "quantitative"}}
     connectors = {
@@ -49,8 +46,8 @@ def waterfall(result: Json, explanation: Json, subject: str) -> Spec:
     )
 
 
-def _level(place: int, label: str, value: float) -> Spec:
-    return bar(place, label, value, value, None, number(value)) | {"level": True}
+def _level(label: str, value: float) -> Spec:
+    return bar(label, value, value, None, number(value)) | {"level": True}
 
 
 def _steps(explanation: Json) -> list[_Step]:

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from whyserve.cli import decisions, kserve
+from whyserve.cli.compare import compare
 from whyserve.cli.explain import explain, verify
 from whyserve.cli.messages import reporting_errors
 from whyserve.cli.models import models, register
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve, worker, register, models, explain, verify):
+for command in (serve, worker, register, models, explain, compare, verify):
     app.command()(reporting_errors(command))
 app.add_typer(decisions.app, name="decisions")
 app.command("kserve", context_settings=kserve.PASS_ON)(reporting_errors(kserve.explainer))

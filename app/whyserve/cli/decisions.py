@@ -61,7 +61,7 @@ def show(
     url: flags.Url = None,
 ) -> None:
     """One record, with its reasons."""
-    _present(_place(context, registry, url).decision(record_id), out, as_json)
+    present(_place(context, registry, url).decision(record_id), out, as_json)
 
 
 @app.command()
@@ -102,7 +102,7 @@ def drift(
 ) -> None:
     """Which features have moved the score of the recorded rows."""
     place = _place(context, registry, url)
-    _present(place.drift(model_id, model_version, since=since, until=until), out, as_json)
+    present(place.drift(model_id, model_version, since=since, until=until), out, as_json)
 
 
 def _place(context: typer.Context, registry: Path | None, url: str | None) -> Any:
@@ -110,7 +110,7 @@ def _place(context: typer.Context, registry: Path | None, url: str | None) -> An
     return flags.open_registry(*((registry, url) if registry or url else context.obj))
 
 
-def _present(result: dict[str, Any], out: Path | None, as_json: bool) -> None:
+def present(result: dict[str, Any], out: Path | None, as_json: bool) -> None:
     from whyserve.cli.views import Preview
     from whyserve.client.saving import save
 

@@ -51,6 +51,7 @@ def explain(
     summarize: Annotated[
         bool, typer.Option("--summarize", help="Also rank the features over all rows.")
     ] = False,
+    group_by: Annotated[str | None, _flag("Rank them in each cohort of a column.", "COL")] = None,
     target: flags.Target = None,
     seed: Annotated[int, _flag("For methods that sample.", "N")] = 0,
     model_version: flags.Version = None,
@@ -83,7 +84,8 @@ def explain(
         "background": background,
         "top_k": top_k,
         "reasons": {name: flag for name, flag in asked.items() if flag is not None} or None,
-        "summarize": summarize or rows_file is None,
+        "summarize": summarize or rows_file is None or group_by is not None,
+        "group_by": group_by,
         "seed": seed,
         "id_column": id_column,
         "on_error": on_error,

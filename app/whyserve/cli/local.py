@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from whyserve.analyses.compare.schema import CompareRequest
+from whyserve.analyses.compare.versions import settle
 from whyserve.analyses.drift import drift_over_log
 from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.progress import OnProgress
@@ -22,6 +24,7 @@ from whyserve.pipeline.recording import settle_record
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry import Registry
 from whyserve.registry.data import DataWarning
+from whyserve.results.pages import joined
 from whyserve.results.parts import RowsPart, as_data
 from whyserve.results.totals import Totals
 from whyserve.tables import Dialect, read_chunks, read_table
@@ -59,6 +62,9 @@ class LocalRegistry:
         period = microseconds_of(since, "since"), microseconds_of(until, "until")
         selection = Selection(None, model_id, None, id, decision, *period)
         return self._local.pipeline.log.page(selection, None, limit)[0]
+
+    def settle(self, comparison: Json) -> Json:
+        return settle(self._local.pipeline, parse_body(CompareRequest, comparison))
 
     def decision(self, record_id: str) -> Json:
         return dict(json.loads(self._local.pipeline.log.result(record_id, None)))
@@ -113,7 +119,8 @@ class LocalRegistry:
         }
         if not plan.is_dataset:
             chunks = (_split(chunk, target)[0] for chunk in read_chunks(rows, **reading))
-            yield from self._pages(plan, request, chunks, on_progress)
+            pages = self._pages(plan, request, chunks, on_progress)
+            yield from [joined(pages)] if request.group_by else pages
             return
         table, labels = _split(read_table(rows, **reading), target)
         result = self._local.explain(fields | {"labels": labels}, table)

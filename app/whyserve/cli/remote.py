@@ -23,6 +23,9 @@ class RemoteRegistry:
         self.decisions, self.decision = client.decisions, client.decision
         self.erase, self.drift = client.erase, client.drift
 
+    def settle(self, comparison: Json) -> Json:
+        return dict(self._client.compare(**comparison)["request"])
+
     def register(
         self,
         model_id: str,

@@ -91,19 +91,23 @@ class Preview:
     def show(self, *, rows: bool) -> None:
         result, kind = self.last, kind_of(self.last)
         explained = bool(result["explanations"])
+        is_listed = kind.section not in ("explanations", "importances")
         measure = wording.quantity(result) if explained else said(_settings(result))
         _heading(" · ".join(filter(None, [wording.provenance(result), measure])))
         if rows and explained:
             for explanation in self.first:
                 _show_explanation(explanation)
-        elif not result["importances"]:
-            for listing in kind.listings({**result, kind.section: self.first}):
+        elif is_listed:
+            shown = result if kind.section == "changes" else {**result, kind.section: self.first}
+            for listing in kind.listings(shown):
                 _show_listing(listing)
-        if ((rows and explained) or not result["importances"]) and self.count > len(self.first):
+        if ((rows and explained) or (is_listed and kind.section != "changes")) and self.count > len(
+            self.first
+        ):
             _print("", f"Showing {len(self.first)} of {self.contents()}. -o FILE saves them all.")
         if "drifted" in result["details"]:
             _show_listing(next(kind.listings(result)))
-        elif result["importances"]:
+        elif result["importances"] and not is_listed:
             _show_importances(result, "Mean size" if explained else "Importance")
         for entry in self.skipped:
             _print(_text(f"{wording.row_name(entry)} was skipped. {entry['message']}"))
@@ -125,7 +129,7 @@ def _show_listing(listing: Listing) -> None:
 
 
 def _settings(result: Json) -> Json:
-    return {name: value for name, value in result["options"].items() if value is not None}
+    return {name: value for name, value in result["options"].items() if value not in (None, {})}
 
 
 def _show_explanation(explanation: Json) -> None:

@@ -132,9 +132,20 @@ class Client:
         return result
 
     def compare(self, model_id: str, instances: Any, **fields: Any) -> dict[str, Any]:
-        """The same rows through several methods. `fields` are those of POST /compare."""
+        """The same rows by several methods or two `versions`, with the fields of POST /compare."""
         body = _body(model_id, instances, fields)
-        return self._connection.call("POST", "/compare", body=body, seconds=_seconds(body))
+        call = partial(self._connection.call, "POST", "/compare", seconds=_seconds(body))
+        if not body.get("versions"):
+            return call(body=body)
+        rows, ids = body["instances"], body.get("ids")
+        if len(rows) <= _MOST_ROWS_IN_ONE_CALL:
+            return Result(call(body=body))
+        from whyserve.analyses.compare.changes import replayed_changes
+
+        # One row settles the units and the background. Then each version runs as a job.
+        settled = call(body=body | {"instances": rows[:1], "ids": ids and ids[:1]})["request"]
+        every_row = settled | {"instances": rows, "ids": ids, "id_column": body.get("id_column")}
+        return Result(replayed_changes(every_row, lambda request: self.explain(**request)))
 
     def verify(self, result: Mapping[str, Any]) -> Verdict:
         """Compute a saved result again. The verdict is true if it still holds."""

@@ -48,6 +48,7 @@ def unlock_capabilities(model: Model, sample: Floats) -> dict[Capability, Offer]
     method takes it for a column-wise one.
     """
     plain, checker = model.view("unstructured"), Checker(model, sample)
+    plain.is_unstructured = True
     plain.why_not_parsed = "its structure doesn't hold for this row"
     offers = _unlock_each(model, checker)
     if encoding := checker.mixing:

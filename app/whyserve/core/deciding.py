@@ -1,7 +1,10 @@
 """Apply a version's decision to rows."""
 
-from whyserve.core.arrays import Floats
+import numpy as np
+
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.method import Context
+from whyserve.core.model import Profile
 from whyserve.core.seen import Bounds, Seen
 
 
@@ -27,3 +30,11 @@ def outside_of(context: Context, rows: Floats) -> list[list[str]]:
         "bounds", lambda: Bounds(schema, seen or Seen.of(schema, context.sample))
     )
     return bounds.outside(rows)
+
+
+def usual_outputs(profile: Profile) -> Ints:
+    """The decision's, the positive class, or else all."""
+    if profile.decision:
+        return np.array([profile.outputs.index(str(profile.decision.output))])
+    is_binary = profile.task == "classification" and len(profile.outputs) == 2
+    return np.arange(is_binary, len(profile.outputs))

@@ -114,6 +114,10 @@ class Method(ABC, Generic[OptionsT]):
     def prepare(self, context: Context) -> None:
         """Build and compile what the default options need, before the first request."""
 
+    def named_output(self, options: OptionsT) -> str | None:
+        """An output that the options choose, in place of the request's `outputs`."""
+        return None
+
     def values_per_output(self, scope: Scope, options: OptionsT) -> int:
         """The most numbers in one row's entry, by which replies and chunks are bounded."""
         return len(scope.players)
@@ -151,3 +155,27 @@ class DatasetMethod(Method[OptionsT]):
         outputs: Ints | None,
     ) -> Importance:
         """`labels` are as `parse_labels` gives them; `outputs` is None unless some were named."""
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """For each row, its entries in the form that its kind of result declares."""
+
+    entries: list[list[dict[str, Any]]]
+    warnings: list[list[str]] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class EntryMethod(Method[OptionsT]):
+    """Answers another question about each row, on its own and in named columns."""
+
+    def refusal(self, scope: Scope, options: OptionsT) -> str | None:
+        return needs_columns(scope)
+
+    @abstractmethod
+    def find(self, context: Context, options: OptionsT, rows: Floats, outputs: Ints) -> Findings:
+        """`outputs` is as for `RowMethod.explain`."""
+
+
+def needs_columns(scope: Scope) -> str | None:
+    return None if scope.profile.schema.is_plain else "it needs a table of numbers and categories"

@@ -122,6 +122,7 @@ class Model(ABC):
         # Two other views of the model, for code that asks for them; see `core.checks`.
         self.mixed: Model | None = None  # with structure over an encoding that mixes columns
         self.unstructured: Model | None = None  # with none, for the rows that fail `probes`
+        self.is_unstructured = False  # whether this is that view
         self.probes: tuple[Probe, ...] = ()  # what each answer must check, for any of the views
         self.mixed_profile: MixedProfile | None = None
         self.more_units: tuple[Units, ...] = ()  # `predict` takes these too

@@ -53,6 +53,11 @@ class Schema:
         return self.columns[0].shape if self.columns[0].kind == "tensor" else None
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether every column is one number, date or category."""
+        return self.tensor_shape is None
+
+    @cached_property
     def width(self) -> int:
         return math.prod(self.tensor_shape) if self.tensor_shape else len(self.columns)
 

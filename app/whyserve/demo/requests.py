@@ -19,6 +19,7 @@ _PENGUINS = {"model_id": "penguins", "instances": [PENGUIN]}
 _DIABETES = {"model_id": "diabetes", "instances": [_PATIENT]}
 _CODED = {name: value for name, value in PENGUIN.items() if name not in ("island", "sex")}
 _NETWORK = {"model_id": "penguins-senet", "instances": [_CODED | {"island_id": 1, "sex_id": 0}]}
+_AREA = {"features": ["worst area"], "grid": 10}
 _FROM_MEAN = {"reference": "mean"}
 
 
@@ -59,10 +60,27 @@ EXPLAIN_EXAMPLES = {
     **_by("single_feature_auc", "each feature alone", {"model_id": "cancer"}),
     **_by("tree_importance", "gain, from the trees themselves", {"model_id": "cancer"}),
     **_by("feature_selection", "the fewest features that will do", {"model_id": "cancer"}),
+    **_by(
+        "counterfactual",
+        "what would make it another species",
+        _PENGUINS,
+        options={"mutable": ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"], "count": 2},
+    ),
+    **_by("shap_interactions", "which features act together", _PENGUINS, top_k=3),
+    **_by("anchors", "a rule that holds", _PENGUINS),
+    **_by("partial_dependence", "the response to a column", {"model_id": "cancer"}, options=_AREA),
+    **_by("ale", "the same, from small moves", {"model_id": "cancer"}, options=_AREA),
+    "cohorts": _example(
+        "cohorts: what matters on each island",
+        {"model_id": "penguins"},
+        summarize=True,
+        group_by="island",
+    ),
     **_by("drift", "what has moved the score", _DIABETES, instances=_HEAVIER),
 }
 COMPARE_EXAMPLES = {
-    "penguin": _example("Three methods", _PENGUINS, methods=["tree_shap", "kernel_shap", "lime"])
+    "penguin": _example("Three methods", _PENGUINS, methods=["tree_shap", "kernel_shap", "lime"]),
+    "versions": _example("Two versions", _PENGUINS, versions=[1, "latest"]),
 }
 JOB_EXAMPLES = {
     "summary": _example("The whole stored sample", {"model_id": "cancer"}, summarize=True, top_k=5)

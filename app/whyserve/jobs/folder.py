@@ -55,6 +55,11 @@ class JobRecord(BaseModel):
     def chunks(self) -> int:
         return -(-self.rows // self.chunk_rows)
 
+    @property
+    def is_summary(self) -> bool:
+        """Whether its result is one page, with no entry for each row."""
+        return self.is_dataset or "group_by" in self.head["request"]
+
     def span(self, chunk: int) -> range:
         return range(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.rows))
 

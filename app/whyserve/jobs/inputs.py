@@ -19,6 +19,7 @@ from whyserve.core.model import Profile
 from whyserve.core.rows import Rows
 from whyserve.inputs.faults import renumbered
 from whyserve.pipeline.reading import Inputs, Reading
+from whyserve.results.totals import check_cohort_count
 from whyserve.storage.files import flush_to_disk, storing
 from whyserve.tables import Dialect, read_chunks
 
@@ -50,6 +51,7 @@ def store_table(folder: Path, profile: Profile, reading: Reading, table: DataFil
 
 def store(folder: Path, pieces: Iterable[Inputs]) -> Stored:
     count, warnings, has_ids = 0, dict[str, None](), False
+    cohorts: set[Any] = set()
     with storing("The job"):
         folder.mkdir(parents=True)
         for piece in pieces:
@@ -63,6 +65,7 @@ def store(folder: Path, pieces: Iterable[Inputs]) -> Stored:
                 _store_pairs(folder / _TEXTS, table, pairs)
             if len(warnings) < _MAX_WARNINGS:
                 warnings |= dict.fromkeys(rows.warnings)
+            check_cohort_count(cohorts := cohorts | set(piece.cohorts or ()))
             has_ids = bool(piece.ids)
         flush_to_disk(*folder.iterdir(), folder)
     return Stored(count, list(warnings), has_ids)
@@ -78,12 +81,15 @@ def load(folder: Path, profile: Profile, count: int, which: Ints) -> Inputs:
     texts = values[:, [at for at, c in enumerate(profile.schema.columns) if c.kind == "text"]]
     codes = np.unique(texts[texts < 0]).astype(np.int64).tolist()
     unseen = _load_pairs(folder / _TEXTS, "texts", codes)
-    ids, faults = (_load_pairs(folder / _TEXTS, name, which.tolist()) for name in ("ids", "faults"))
+    ids, cohorts, faults = (
+        _load_pairs(folder / _TEXTS, name, which.tolist()) for name in ("ids", "cohorts", "faults")
+    )
     return Inputs(
         Rows(values, {code: unseen[code] for code in codes}),
         labels,
         first_instance=int(which[0]),
         ids=[ids[at] for at in which.tolist()] if ids else None,
+        cohorts=[json.loads(cohorts[at]) for at in which.tolist()] if cohorts else None,
         skipped={int(np.searchsorted(which, at)): fault for at, fault in faults.items()},
     )
 
@@ -119,6 +125,7 @@ def _notes(piece: Inputs) -> dict[str, list[tuple[int, Any]]]:
     notes: dict[str, list[tuple[int, Any]]] = {
         "texts": list(piece.rows.unseen.items()),
         "ids": list(enumerate(piece.ids or (), first)),
+        "cohorts": list(enumerate(map(json.dumps, piece.cohorts or ()), first)),
         "faults": [(first + at, message) for at, message in piece.skipped.items()],
     }
     return {table: pairs for table, pairs in notes.items() if pairs}

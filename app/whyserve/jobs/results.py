@@ -49,7 +49,7 @@ class Results:
     def page(self, offset: int, limit: int | None) -> bytes:
         job = self._job
         limit = min(limit or MAX_PAGE_ROWS, self._rows_holding(_MAX_PAGE_VALUES))
-        if job.is_dataset:
+        if job.is_summary:
             offset, limit = 0, job.rows
         following = f"/jobs/{self._folder.id}/result?offset={offset + limit}&limit={limit}"
         page = Page(
@@ -62,7 +62,7 @@ class Results:
 
     def pages(self) -> Iterator[dict[str, Any]]:
         job = self._job
-        step = job.rows if job.is_dataset else self._rows_holding(_STREAMED_VALUES)
+        step = job.rows if job.is_summary else self._rows_holding(_STREAMED_VALUES)
         for offset in range(0, job.rows, step):
             yield as_data(self._result(offset, step))
 
@@ -74,7 +74,10 @@ class Results:
         if job.is_dataset:
             return orjson.loads(self._folder.read_chunk(0)[0])
         rows: list[PresentedRows] = []
-        stop = min(offset + limit, job.rows)
+        if job.is_summary:  # its only lines are those of skipped rows
+            lines = [line for at in range(job.chunks) for line in self._folder.read_chunk(at)[1:]]
+            rows += (PresentedRows(*line.split(b"\t")) for line in lines)
+        stop = 0 if job.is_summary else min(offset + limit, job.rows)
         while (at := offset + len(rows)) < stop:
             chunk, skipped = divmod(at, job.chunk_rows)
             lines = self._folder.read_chunk(chunk)[1 + skipped :][: stop - at]

@@ -149,4 +149,4 @@ def _ending(folder: JobFolder, schedule: Schedule) -> Ending:
     tally = Totals()
     for chunk in range(0 if folder.job.is_dataset else schedule.chunks):
         tally.merge(Totals(**orjson.loads(folder.first_line(chunk))))
-    return Ending(status="succeeded", done=folder.job.rows, tally=vars(tally))
+    return Ending(status="succeeded", done=folder.job.rows, tally=tally.fields())

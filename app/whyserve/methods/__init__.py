@@ -3,10 +3,14 @@
 from typing import Any
 
 from whyserve.core.method import Method
+from whyserve.methods.anchors import Anchors
+from whyserve.methods.counterfactual import Counterfactual
 from whyserve.methods.deep import DeepLift, DeepShap, IntegratedGradients
 from whyserve.methods.drift import Drift
+from whyserve.methods.effects import AccumulatedEffects, PartialDependence
 from whyserve.methods.exact_shap import ExactShap
 from whyserve.methods.importance import FeatureSelection, Permutation, SingleFeatureAuc
+from whyserve.methods.interactions import ShapInteractions
 from whyserve.methods.kernel_shap import KernelShap
 from whyserve.methods.lime import Lime
 from whyserve.methods.linear_shap import LinearShap
@@ -29,6 +33,11 @@ _ALL: list[Method[Any]] = [
     TreeImportance(),
     FeatureSelection(),
     Drift(),
+    Counterfactual(),
+    ShapInteractions(),
+    Anchors(),
+    PartialDependence(),
+    AccumulatedEffects(),
 ]
 
 METHODS: dict[str, Method[Any]] = {method.name: method for method in _ALL}

@@ -10,9 +10,17 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.deciding import usual_outputs
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Context, DatasetMethod, Importance, Options, RowMethod, Scope
-from whyserve.core.model import Profile
+from whyserve.core.method import (
+    Context,
+    DatasetMethod,
+    Importance,
+    Options,
+    RowMethod,
+    Scope,
+    needs_columns,
+)
 from whyserve.methods.mixing.probed import checking_probes
 from whyserve.methods.stability import population_stability
 
@@ -42,11 +50,7 @@ class Drift(DatasetMethod[DriftOptions]):
     checks_probes = True
 
     def refusal(self, scope: Scope, options: DriftOptions) -> str | None:
-        return (
-            "it needs named columns, and not one tensor"
-            if scope.profile.schema.tensor_shape
-            else None
-        )
+        return needs_columns(scope)
 
     def resolve(self, scope: Scope, options: DriftOptions, has_labels: bool) -> DriftOptions:
         return DriftOptions(
@@ -90,14 +94,6 @@ class Drift(DatasetMethod[DriftOptions]):
         return Importance(
             shifts[:, :-1], tuple(shown), errors[:, :-1], details, warnings, signed=True
         )
-
-
-def usual_outputs(profile: Profile) -> Ints:
-    """The decision's, the positive class, or else all."""
-    if profile.decision:
-        return np.array([profile.outputs.index(str(profile.decision.output))])
-    is_binary = profile.task == "classification" and len(profile.outputs) == 2
-    return np.arange(is_binary, len(profile.outputs))
 
 
 def affordable_rows(scope: Scope) -> int:

@@ -45,6 +45,8 @@ def assemble_rows(
             part.totals.add_skipped(instance)
             continue
         record = orjson.loads(stored)
+        if inputs.cohorts:
+            part.totals.add_to_cohort(inputs.cohorts[at], record[kind.section], plan.method)
         for entry in record[kind.section]:
             entry["instance"], entry["cached"] = instance, cached
             if inputs.ids:
@@ -52,6 +54,9 @@ def assemble_rows(
             if not cached:
                 metrics.observe_residual(plan.work.method, entry)
             kind.present(entry, record["warnings"], asked, part.totals)
+        part.totals.add_row(instance, record)
+        if inputs.cohorts:
+            continue
         if on_row:
             on_row(at, record)
         if kind.decides:
@@ -59,20 +64,24 @@ def assemble_rows(
         entries = orjson.dumps(record[kind.section])[1:-1]
         row_id = orjson.dumps(inputs.ids[at]) if inputs.ids else b""
         part.rows.append(PresentedRows(entries, orjson.dumps(record["instance"]), row_id))
-        part.totals.add_row(instance, record)
     return part
 
 
 def head_for(plan: Plan, request: ExplainRequest, inputs: Inputs) -> Head:
-    """A dataset method's record doesn't hold its rows, so its head does."""
+    """A result that is only a summary has its rows in its head, for a replay."""
     has_ids = bool(inputs.ids)
     head = result_head(plan, request, inputs.rows.warnings, stored=inputs.stored, has_ids=has_ids)
-    if plan.is_dataset and not inputs.stored:
+    if (plan.is_dataset or inputs.cohorts) and not inputs.stored:
         shown = iter(plan.show(inputs.good()[0]))
         instances = [
             None if at in inputs.skipped else next(shown) for at in range(len(inputs.rows))
         ]
-        head["request"] |= {"instances": instances, "labels": request.labels}
+        head["request"]["instances"] = instances
+        for instance, cohort in zip(instances, inputs.cohorts or (), strict=False):
+            if instance:
+                instance[str(request.group_by)] = cohort
+    if plan.is_dataset and not inputs.stored:
+        head["request"]["labels"] = request.labels
         head |= dataset_skips(head, [inputs.skip_entry(*s) for s in sorted(inputs.skipped.items())])
     return head
 
@@ -105,7 +114,9 @@ def result_head(
     head: Head = plan.header | {"explanations": [], "importances": [], plan.kind.section: []}
     if decision and plan.kind.decides:
         head["decision"] = decision.model_dump()
-    if has_ids and not plan.is_dataset:
+    if request.group_by is not None:
+        replay["group_by"] = request.group_by
+    elif has_ids and not plan.is_dataset:
         replay["ids"] = []
     if request.on_error == "skip":
         replay["on_error"], head["skipped"] = "skip", []

@@ -10,7 +10,7 @@ from whyserve.core.labels import parse_labels
 from whyserve.core.rows import Rows
 from whyserve.inputs import input_of
 from whyserve.pipeline.plan import Plan
-from whyserve.pipeline.reading import Inputs, Reading
+from whyserve.pipeline.reading import Inputs, Reading, with_cohorts
 from whyserve.pipeline.request import ExplainRequest
 
 MAX_ROWS = 100_000
@@ -44,6 +44,8 @@ def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
     if request.reasons and not plan.kind.ranks_features:
         message = f"{plan.method.name} gives {plan.kind.section}, and no row's reasons"
         raise InvalidInput.at(["reasons"], message)
+    if request.group_by is not None and not (request.summarize and plan.kind.ranks_features):
+        raise InvalidInput.at(["group_by"], "set summarize too, with a method that explains rows")
     for at, name in enumerate(request.reasons.exclude if request.reasons else ()):
         if name not in input_of(plan.scope.profile.schema).features(plan.work.groups).names:
             groups = [group for group, members in plan.work.groups.items() if name in members]
@@ -61,16 +63,17 @@ def _stored_inputs(plan: Plan, request: ExplainRequest) -> Inputs:
     for name in ("labels", "ids"):
         if getattr(request, name) is not None:
             raise InvalidInput.at([name], f"give the instances that these {name} belong to")
-    return Inputs(_stored_rows(plan), plan.version.rows.labels, stored=True)
+    inputs = Inputs(_stored_rows(plan), plan.version.rows.labels, stored=True)
+    return with_cohorts(inputs, plan.scope.profile.schema, request.group_by)
 
 
-def check_size(plan: Plan, row_count: int) -> None:
+def check_size(plan: Plan, row_count: int, *, summary_only: bool) -> None:
     """Refuse at once what one reply can't hold, or could hardly finish."""
     way_out = "Send fewer rows, or use POST /jobs."
     if row_count > MAX_ROWS:
         raise TooLarge(f"A request is limited to {MAX_ROWS:,} rows. {way_out}")
     attributions = row_count * plan.values_per_row
-    if attributions > MAX_ATTRIBUTIONS and not plan.is_dataset:
+    if attributions > MAX_ATTRIBUTIONS and not summary_only:
         raise TooLarge(
             f"This asks for {attributions:,} attributions (rows × features × outputs), and a "
             f"reply is limited to {MAX_ATTRIBUTIONS:,}. {way_out}"

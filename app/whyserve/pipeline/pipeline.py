@@ -30,7 +30,7 @@ from whyserve.pipeline.request import DEFAULT_TIMEOUT_SECONDS, ExplainRequest
 from whyserve.registry import Registry
 from whyserve.registry.version import ModelVersion
 from whyserve.results.kind import DatasetKind
-from whyserve.results.parts import DatasetPart, Head, Part, RowsPart
+from whyserve.results.parts import DatasetPart, Head, Part, RowsPart, whole
 from whyserve.results.spool import SpooledResult
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
@@ -98,8 +98,8 @@ class Pipeline:
             if not len(rows):
                 at, message = min(inputs.skipped.items())
                 raise InvalidInput.at(["instances", at], f"{message}; and no row is left")
-            whole = await self.records.for_dataset(plan, rows, labels, fresh)
-            yield DatasetPart(plan.kind, whole.record, whole.cached)
+            one = await self.records.for_dataset(plan, rows, labels, fresh)
+            yield DatasetPart(plan.kind, one.record, one.cached)
             return
         recorder = None
         if request.record:
@@ -153,16 +153,16 @@ class Pipeline:
         plan = self.plan(request)
         settle_record(plan, request, self.records_by_default)
         row_count = len(request.instances or ())
-        check_size(plan, row_count)
+        summary_only = plan.is_dataset or request.group_by is not None
+        check_size(plan, row_count, summary_only=summary_only)
         large = not row_count or _is_large(plan, row_count)
         inputs = await _call(large, parse_inputs, plan, request, request.instances)
         head = await _call(large, head_for, plan, request, inputs)
         parts = self.run(plan, request, inputs, fresh=fresh, origin=origin)
         answer: bytes | SpooledResult
         async with time_limit(request.timeout_s):
-            if plan.is_dataset or len(inputs.rows) <= rows_per_part(plan):
-                (part,) = [part async for part in parts]
-                answer = orjson.dumps(part.result(head))
+            if summary_only or len(inputs.rows) <= rows_per_part(plan):
+                answer = orjson.dumps(whole([part async for part in parts]).result(head))
             else:
                 if not (request.record and origin.key):  # which may have to begin again
                     request.instances = []  # parsed, they take a tenth of the memory

@@ -170,10 +170,12 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         str(version.folder),
         version.fingerprint,
         method.name,
-        options.model_dump(mode="json"),
+        options.model_dump(mode="json", by_alias=True),
         units,
         groups,
-        _outputs(profile, method, request.outputs),
+        _outputs(
+            profile, method, [named] if (named := method.named_output(options)) else request.outputs
+        ),
         background,
         request.seed,
         scope_key(scope, background == DEFAULT_BACKGROUND),

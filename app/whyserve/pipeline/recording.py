@@ -38,9 +38,11 @@ class RecordedBefore(Exception):
 
 def settle_record(plan: Plan, request: ExplainRequest, by_default: bool) -> None:
     """Set `request.record`. The default covers only what can be recorded."""
-    can = plan.kind.decides and request.instances is not None
+    can = plan.kind.decides and request.instances is not None and request.group_by is None
     if request.record and not can:
-        message = "only explanations of rows that you send are decisions; leave this out"
+        message = (
+            "only explanations of rows that you send and get back are decisions; leave this out"
+        )
         raise InvalidInput.at(["record"], message)
     if request.record is None and by_default and can:
         request.record = True

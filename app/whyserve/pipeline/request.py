@@ -77,6 +77,11 @@ class ExplainRequest(BaseModel):
     )
     top_k: int | None = Field(None, ge=1, le=2**31, description="The others are summed in `rest`.")
     summarize: bool = Field(False, description="Also give the mean absolute attributions.")
+    group_by: str | None = Field(
+        None,
+        description="With `summarize`: a column, a feature or not. The result then "
+        "has `cohorts`, and no explanations.",
+    )
     reasons: ReasonsRequest | None = Field(None, description="Also give reason codes.")
     seed: int = Field(0, ge=0, le=2**53)
     timeout_s: float | None = Field(

@@ -21,7 +21,6 @@ from whyserve.methods.auto import AUTO, choose_method
 from whyserve.registry import Registry
 from whyserve.registry.loading import default_scope
 from whyserve.registry.version import ModelVersion
-from whyserve.results import KINDS
 
 _SAMPLES_SHOWN = 20
 _SAMPLE_VALUES_SHOWN = 50_000
@@ -33,7 +32,9 @@ Errors = Mapping[Hashable, str]  # why a version can't be loaded, by model id an
 class MethodInfo(BaseModel):
     name: str
     summary: str
-    fills: str = Field(json_schema_extra={"enum": list(KINDS)})
+    fills: str = Field(
+        json_schema_extra={"enum": [*dict.fromkeys(method.fills for method in METHODS.values())]}
+    )
     needs: str | None = Field(description="What it must be able to read from a model.")
     options: dict[str, Any] = Field(description="The JSON Schema of its options.")
 

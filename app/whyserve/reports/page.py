@@ -40,7 +40,7 @@ def as_html(result: Json) -> bytes:
     overview = (
         kind.charts(result) if can_draw and (not explanations or has_overview(result)) else []
     )
-    listed = KINDS["importances"] if result["importances"] else kind
+    listed = KINDS["importances"] if result["importances"] and explanations else kind
     listings = list(itertools.islice(listed.listings(result), _LIMITS["listings"] + 1))
     charted = explanations[: _LIMITS["charts"]] if can_draw else []
     rows = [row_chart(result, explanation) for explanation in charted]

@@ -1,15 +1,27 @@
 """The table of the kinds of result. A method names the one that it fills."""
 
+from whyserve.results.changes import Changes
+from whyserve.results.cohorts import Cohorts
+from whyserve.results.counterfactuals import Counterfactuals
+from whyserve.results.effects import Effects
 from whyserve.results.explanations import Explanations
 from whyserve.results.importances import Importances
+from whyserve.results.interactions import Interactions
 from whyserve.results.kind import ResultKind
+from whyserve.results.rules import Rules
 from whyserve.wording import Json
 
 KINDS: dict[str, ResultKind] = {
     kind.section: kind
     for kind in (
+        Cohorts(),  # first, since it comes with importances
         Explanations(),
         Importances(),
+        Counterfactuals(),
+        Interactions(),
+        Rules(),
+        Effects(),
+        Changes(),
     )
 }
 

@@ -11,7 +11,7 @@ import orjson
 from pydantic import BaseModel, Field
 
 from whyserve.results.differences import differences, rounding_of
-from whyserve.wording import Json
+from whyserve.wording import Json, counted
 
 if TYPE_CHECKING:
     from whyserve.charts.style import Spec
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from whyserve.results.totals import Totals
 
 
+CHARTED_ENTRIES = 4
+
 # How an entry came about, which may differ while it holds.
 _INCIDENTAL = ("cached", "diagnostics", "record_id", "created_at")
 
@@ -30,6 +32,7 @@ class RowEntry(BaseModel):
     instance: int
     id: int | str | None = Field(None, description="The row's, if the request gave ids.")
     output: str
+    cached: bool
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,14 @@ class ResultKind(ABC):
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
         """With a bounded number of marks, saying what they leave out."""
 
+    def noting_the_rest(self, result: Json, charts: list[Spec]) -> list[Spec]:
+        """For a kind that draws each entry alone."""
+        if len(charts) < (count := len(result[self.section])):
+            charts[0]["title"]["subtitle"].append(
+                f"{len(charts)} of {counted(count, self.noun)} are drawn."
+            )
+        return charts
+
     def listings(self, result: Json) -> Iterator[Listing]:
         """Callers take as many as they have room for."""
         return iter(())
@@ -110,6 +121,34 @@ class RowKind(ResultKind):
 
     def place(self, entry: Json, at: int) -> str:
         return f"instance {entry['instance']}, output {entry['output']}"
+
+
+class EntryKind(RowKind):
+    """Filled by an `EntryMethod`."""
+
+    def records(
+        self, context: Context, method: Any, options: Options, rows: Floats, outputs: Ints
+    ) -> list[bytes]:
+        from whyserve.inputs import input_of
+
+        found, show = (
+            method.find(context, options, rows, outputs),
+            input_of(context.profile.schema).show,
+        )
+        return [
+            as_record(
+                {
+                    "instance": show(row),
+                    self.section: [{"instance": None, **entry} for entry in found.entries[at]],
+                    "warnings": [
+                        *context.model.notices,
+                        *(found.warnings[at] if found.warnings else ()),
+                    ],
+                    "details": found.details,
+                }
+            )
+            for at, row in enumerate(rows)
+        ]
 
 
 class DatasetKind(ResultKind):

@@ -58,6 +58,8 @@ class RowsPart:
             "warnings": [*head["warnings"], *totals.warnings()],
             "request": replay | {name: self._listed(name) for name in held},
         }
+        if "group_by" in replay:
+            result |= {"cohorts": totals.cohort_entries(), "request": replay}
         if (skipped := self._listed("skipped")) or "skipped" in head:
             result["skipped"] = skipped
         return result

@@ -49,6 +49,9 @@ class Skipped(BaseModel):
 
 class ExplainResult(_Sections):
     decision: DecisionSpec | None = Field(None, description="The rule behind each `decision`.")
+    versions: list[ModelReference] | None = Field(
+        None, description="Those that `changes` compares."
+    )
     recorded: bool | None = Field(None, description="Whether its rows are in the decision log.")
     skipped: list[Skipped] | None = Field(None, description="With `on_error: skip`.")
     details: dict[str, Any]

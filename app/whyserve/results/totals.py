@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import orjson
 
+from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Method
 from whyserve.results.kind import as_record
 
 SKIPPED = "Skipped, and not explained; `skipped` says why."
 
+MAX_COHORTS = 100
+
 _ROWS_NAMED = 5
 _MAX_WARNINGS = 50
+
+
+def check_cohort_count(cohorts: Sized) -> None:
+    if len(cohorts) > MAX_COHORTS:
+        message = f"it has more than {MAX_COHORTS} values. Add a column of bands, and name that"
+        raise InvalidInput.at(["group_by"], message)
 
 
 @dataclass
@@ -27,6 +38,7 @@ class Totals:
     warned_rows: dict[str, list[int]] = field(default_factory=dict)  # the first few
     # By output and feature: sums over rows of 1, |value|, value, value², stderr² and each share.
     sums: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    cohorts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by JSON value: rows and sums
 
     def add_row(self, instance: int, record: dict[str, Any]) -> None:
         self.rows += 1
@@ -39,7 +51,38 @@ class Totals:
         self._warn(SKIPPED, 1, [instance])
 
     def stored(self) -> bytes:
-        return as_record(vars(self))
+        return as_record(self.fields())
+
+    def fields(self) -> dict[str, Any]:
+        """Release 0.1 reads these too, and knows no cohorts."""
+        return {name: value for name, value in vars(self).items() if value or name != "cohorts"}
+
+    def add_to_cohort(
+        self, value: Any, explanations: list[dict[str, Any]], method: Method[Any]
+    ) -> None:
+        own = self._cohort(orjson.dumps(value).decode(), 1)
+        for explanation in explanations:
+            own.add_values(explanation, method)
+
+    def cohort_entries(self) -> list[dict[str, Any]]:
+        entries = [
+            {
+                "value": orjson.loads(key),
+                "rows": own["rows"],
+                "importances": Totals(sums=own["sums"]).importances(),
+            }
+            for key, own in self.cohorts.items()
+        ]
+        return sorted(
+            entries, key=lambda e: (e["value"] is None, isinstance(e["value"], str), e["value"])
+        )
+
+    def _cohort(self, key: str, more_rows: int) -> Totals:
+        """What is added to it goes into that cohort's sums."""
+        own = self.cohorts.setdefault(key, {"rows": 0, "sums": {}})
+        own["rows"] += more_rows
+        check_cohort_count(self.cohorts)
+        return Totals(sums=own["sums"])
 
     def add_values(self, explanation: dict[str, Any], method: Method[Any]) -> None:
         entries = explanation["attributions"]
@@ -59,6 +102,8 @@ class Totals:
         self.details = other.details or self.details
         for text, count in other.warned_counts.items():
             self._warn(text, count, other.warned_rows[text])
+        for key, own in other.cohorts.items():
+            self._cohort(key, own["rows"]).merge(Totals(sums=own["sums"]))
         for output, features in other.sums.items():
             for feature, terms in features.items():
                 self._add_terms(output, feature, terms)

@@ -44,7 +44,7 @@ def read_table(
     columns: Sequence[str] = (),
     dialect: Dialect | None = None,
     only_columns: bool = False,
-    id_column: str | None = None,
+    as_written: Sequence[str] = (),
     lenient: bool = False,
 ) -> Any:
     """A whole file as a DataFrame, or as an array if it is a .npy file.
@@ -54,7 +54,7 @@ def read_table(
     file's other columns are skipped.
     """
     request = Request(Path(path), schema, columns, dialect or Dialect(), rows=None)
-    request.only_wanted, request.id_column, request.lenient = only_columns, id_column, lenient
+    request.only_wanted, request.as_written, request.lenient = only_columns, as_written, lenient
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
             return np.array(_map_array(request.path))
@@ -75,7 +75,7 @@ def read_chunks(
     dialect: Dialect | None = None,
     rows: int = 10_000,
     max_rows: int | None = None,
-    id_column: str | None = None,
+    as_written: Sequence[str] = (),
     lenient: bool = False,
 ) -> Iterator[Any]:
     """The rows of `read_table`, at most `rows` at a time.
@@ -84,7 +84,7 @@ def read_chunks(
     fault anywhere in it is raised before the first chunk.
     """
     request = Request(
-        Path(path), schema, columns, dialect or Dialect(), rows, max_rows, id_column, lenient
+        Path(path), schema, columns, dialect or Dialect(), rows, max_rows, as_written, lenient
     )
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:

@@ -68,11 +68,11 @@ class Meaning:
     def _start_survey(self, name: Any) -> None:
         """Columns that the model doesn't have stay as they are, and can't cause an error."""
         schema, column = self.request.schema, self.expected.get(name)
-        id_column = self.request.id_column
-        if schema and schema.tensor_shape and name not in (*self.request.columns, id_column):
+        as_written = self.request.as_written
+        if schema and schema.tensor_shape and name not in (*self.request.columns, *as_written):
             column = schema.columns[0]
         asked = schema is None or name in self.request.wanted
-        if column or (asked and fold(name) not in self.verbatim and name != id_column):
+        if column or (asked and fold(name) not in self.verbatim and name not in as_written):
             kind = LenientSurvey if column and self.request.lenient else Survey
             self.surveys[name] = kind(name, column, self.request.dialect, self.typed)
 

@@ -39,7 +39,7 @@ class Request:
     dialect: Dialect
     rows: int | None  # the most in one chunk; None when the caller keeps the whole file
     max_rows: int | None = None  # a reader counts the rows first, and refuses more than these
-    id_column: str | None = None  # kept as it is written, if the file has it
+    as_written: Sequence[str] = ()  # columns, such as an id, that the file may also have
     lenient: bool = False  # a cell that can't be read stays a text, for its row to be skipped
     only_wanted: bool = False  # the caller will ignore other columns, as one with a schema does
     warnings: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
@@ -48,8 +48,7 @@ class Request:
     @cached_property
     def wanted(self) -> dict[str, str]:
         """The names to look for, each with its folded form."""
-        names = [*(self.schema.names if self.schema else ()), *self.columns]
-        names += filter(None, [self.id_column])
+        names = [*(self.schema.names if self.schema else ()), *self.columns, *self.as_written]
         return {name: fold(name) for name in names}
 
     def warn(self, message: str) -> None:

@@ -13,7 +13,6 @@ import numpy as np
 from whyserve.backends.cache import MemoryCache
 from whyserve.backends.pool import Workers
 from whyserve.core.arrays import Floats
-from whyserve.core.rows import Rows
 from whyserve.methods import METHODS
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.execute import Computed, computing
@@ -49,13 +48,13 @@ class MethodRun:
     request: ExplainRequest
     plan: Plan
 
-    async def run(self, pipeline: Pipeline, rows: Rows) -> Run:
+    async def run(self, pipeline: Pipeline, inputs: Inputs) -> Run:
         meter = _Meter(pipeline.workers)
         uncached = Pipeline(pipeline.registry, MemoryCache(0, 1), meter)
         every_feature = self.request.model_copy(update={"top_k": None})
-        parts = uncached.run(self.plan, every_feature, Inputs(rows), fresh=True)
+        parts = uncached.run(self.plan, every_feature, inputs, fresh=True)
         found = whole([part async for part in parts])
-        return await asyncio.to_thread(self._assemble, found, len(rows), meter)
+        return await asyncio.to_thread(self._assemble, found, len(inputs.rows), meter)
 
     def _assemble(self, found: Part, row_count: int, meter: _Meter) -> Run:
         result = as_data(found.result(result_head(self.plan, self.request, (), stored=True)))

@@ -28,12 +28,12 @@ from whyserve.analyses.compare.schema import (
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, TimedOut, TooLarge
 from whyserve.core.rows import Rows
-from whyserve.inputs import parse_rows
 from whyserve.methods.auto import AUTO
 from whyserve.pipeline.finder import CHUNK_SECONDS
-from whyserve.pipeline.inputs import MAX_ATTRIBUTIONS, MAX_EVALUATIONS
+from whyserve.pipeline.inputs import MAX_ATTRIBUTIONS, MAX_EVALUATIONS, parse_inputs
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.plan import Plan
+from whyserve.pipeline.reading import Inputs
 from whyserve.pipeline.request import DEFAULT_TIMEOUT_SECONDS, ExplainRequest
 
 __all__ = ["CompareRequest", "Comparison", "compare"]
@@ -47,12 +47,12 @@ async def compare(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]
     entrants = await asyncio.to_thread(_entrants, pipeline, request)
     plans = [entrant.plan for entrant in entrants]
     _check_size(plans, len(request.instances))
-    rows = await asyncio.to_thread(parse_rows, plans[0].scope.profile.schema, request.instances)
+    inputs = await asyncio.to_thread(parse_inputs, plans[0], entrants[0].request, request.instances)
     pipeline.records.admit()
     seconds = request.timeout_s or DEFAULT_TIMEOUT_SECONDS
     try:
         async with asyncio.timeout(seconds):
-            return await _comparison(pipeline, entrants, rows, request.top_k or DEFAULT_TOP)
+            return await _comparison(pipeline, entrants, inputs, request.top_k or DEFAULT_TOP)
     except TimeoutError:
         raise TimedOut(
             f"The comparison took more than {seconds:g} s and was stopped. "
@@ -61,12 +61,12 @@ async def compare(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]
 
 
 async def _comparison(
-    pipeline: Pipeline, entrants: list[MethodRun], rows: Rows, top: int
+    pipeline: Pipeline, entrants: list[MethodRun], inputs: Inputs, top: int
 ) -> dict[str, Any]:
-    plan, runs = entrants[0].plan, []
+    plan, rows, runs = entrants[0].plan, inputs.rows, []
     for place, entrant in enumerate(entrants):
         try:
-            runs.append(await entrant.run(pipeline, rows))
+            runs.append(await entrant.run(pipeline, inputs))
         except InvalidInput as error:
             raise _about_method(error, place) from None
     values = Values(
@@ -100,7 +100,7 @@ async def _curves(pipeline: Pipeline, plan: Plan, rows: Rows, values: Values) ->
 
 def _entrants(pipeline: Pipeline, request: CompareRequest) -> list[MethodRun]:
     """All on one version, even if another is registered or promoted meanwhile."""
-    shared = {name: value for name, value in request if name != "methods"}
+    shared = {name: value for name, value in request if name not in ("methods", "versions")}
     shared["model_version"] = pipeline.registry.get(request.model_id, request.model_version).version
 
     def planned(choice: MethodChoice) -> MethodRun:

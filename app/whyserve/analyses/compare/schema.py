@@ -8,7 +8,7 @@ from whyserve.core.method import RowMethod
 from whyserve.core.model import Units
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
-from whyserve.pipeline.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instances
+from whyserve.pipeline.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instances, RowId
 from whyserve.results.explanations.schema import Explanation
 from whyserve.results.schema import BackgroundReference, ModelReference
 
@@ -40,6 +40,15 @@ class CompareRequest(BaseModel):
         description="Names, or objects with options. Default: the one that `auto` picks, "
         "kernel_shap and lime, and integrated_gradients for a network.",
     )
+    versions: list[StrictInt | StrictStr] | None = Field(
+        None,
+        min_length=2,
+        max_length=2,
+        description="Compare these two, by number or alias, in place of methods. The answer is "
+        "then a result with `changes`.",
+    )
+    ids: list[RowId] | None = _AS_IN_EXPLAIN["ids"]
+    id_column: str | None = _AS_IN_EXPLAIN["id_column"]
     outputs: list[str] | None = _AS_IN_EXPLAIN["outputs"]
     units: Units | None = _AS_IN_EXPLAIN["units"]
     background: StrictStr | Instances | None = _AS_IN_EXPLAIN["background"]

@@ -11,6 +11,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.game import background_mean, encoded_background
 from whyserve.core.method import Context
+from whyserve.core.schema import Players
 from whyserve.core.trees import Trees
 from whyserve.methods.tree_shap.costs import BUDGET_SHARE
 from whyserve.methods.tree_shap.forest import Forest, forest_of
@@ -46,6 +47,17 @@ class _Structure:
 _STRUCTURES: WeakKeyDictionary[Trees, _Structure] = WeakKeyDictionary()
 
 
+def paths_of(trees: Trees, source: Ints, players: Players) -> Paths:
+    """For the other methods that walk trees."""
+    return _structure(trees, source).grouped(players.of_position.tobytes(), len(players))[0]
+
+
+def _structure(trees: Trees, source: Ints) -> _Structure:
+    if (structure := _STRUCTURES.get(trees)) is None:
+        structure = _STRUCTURES[trees] = _Structure(lay_out(trees), source)
+    return structure
+
+
 class _NotYet(Exception):
     """Tables would not pay yet."""
 
@@ -58,8 +70,7 @@ class Explainer:
         assert trees is not None
         self._context, self._model, self._trees = context, model, trees
         self._interventional = interventional
-        if (structure := _STRUCTURES.get(trees)) is None:
-            structure = _STRUCTURES[trees] = _Structure(lay_out(trees), model.encoding.source)
+        structure = _structure(trees, model.encoding.source)
         grouping = players.of_position.tobytes()
         self._paths, self._plans = structure.grouped(grouping, len(players))
         self._conditions = self._paths.layout.conditions

@@ -16,7 +16,7 @@ from whyserve.results.kind import as_record
 
 # Past this share of the numbers involved, a residual is more than float32 rounding.
 _RESIDUAL_TOLERANCE = 1e-3
-_RESIDUAL_WARNING = (
+RESIDUAL_WARNING = (
     "The attributions don't add up to the prediction (see residual), so don't rely on them. "
     "Compare with kernel_shap, which needs only the model's predictions."
 )
@@ -37,8 +37,8 @@ def row_records(
         for k, output in enumerate(outputs[at].tolist()):
             attributions = kind.attributions(context.players, instance, found, at, k)
             residual, visible = _residual(found, at, k)
-            if visible and method.adds_up and _RESIDUAL_WARNING not in warnings:
-                warnings.append(_RESIDUAL_WARNING)
+            if visible and method.adds_up and RESIDUAL_WARNING not in warnings:
+                warnings.append(RESIDUAL_WARNING)
             diagnostics = found.diagnostics[at][k] if found.diagnostics else {}
             explanations.append(
                 {
@@ -67,8 +67,12 @@ def _residual(found: Attribution, at: int, k: int) -> tuple[float | None, bool]:
     values = found.values[at, k].tolist()
     prediction, base_value = float(found.prediction[at, k]), float(found.base_value[at, k])
     residual = prediction - base_value - math.fsum(values)
+    return residual, is_visible(residual, values, prediction, base_value)
+
+
+def is_visible(residual: float, values: Any, prediction: float, base_value: float) -> bool:
     rounding = 1e-5 * max(abs(prediction), abs(base_value)) + 1e-7
-    return residual, abs(residual) > _RESIDUAL_TOLERANCE * sum(map(abs, values)) + rounding
+    return bool(abs(residual) > _RESIDUAL_TOLERANCE * sum(map(abs, values)) + rounding)
 
 
 def require_finite(values: Floats) -> None:

@@ -42,7 +42,6 @@ class Explanation(RowEntry):
     rest: float
     residual: float | None = Field(description="prediction − base_value − Σ attributions − rest")
     exact: bool
-    cached: bool
     diagnostics: dict[str, Any]
     reasons: list[Reason] | None = None
     decision: str | None = Field(None, description="If the model has one.")

@@ -1,0 +1,319 @@
+"""A proof for trees: try every cell of every small set of columns, cheapest region first.
+
+Splits cut each column into cells, and only a cell's value nearest to the row's own matters. A set
+of columns gives a grid of cells. Each leaf adds its box to a difference array, whose running sums
+are the margins of the whole grid.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from whyserve.core.arrays import Floats, chunks
+from whyserve.core.model import Model
+from whyserve.methods.counterfactual.cuts import cuts_of
+from whyserve.methods.counterfactual.freedom import Freedom
+from whyserve.methods.counterfactual.task import Task
+from whyserve.methods.parsed_trees import each_column
+from whyserve.methods.tree_shap.explainer import paths_of
+from whyserve.methods.tree_shap.jit import (
+    Failures,
+    Floats2,
+    Indices1,
+    Ints1,
+    Ints2,
+    inlined,
+    kernel,
+)
+
+MOST_WORK = 4e8  # in cells: a few seconds
+_WORK_PER_TREE = 50  # for one grid
+_WORK_PER_GRID = 10_000
+_CELLS_AT_ONCE = 2**20
+_FIRST_RADIUS, _WIDENING = 0.25, 1.6
+_MOST_WHOLE_VALUES = 4_096  # tried one by one, where the steps aren't known to keep their order
+_CONFIRMED_AT_ONCE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    position: int
+    values: Floats
+    costs: Floats
+
+    def within(self, cost: float) -> tuple[int, int]:
+        """The span of those that cost less. Costs fall towards the row's own value, then rise."""
+        cheap = np.flatnonzero(self.costs < cost)
+        return (int(cheap[0]), int(cheap[-1]) + 1) if len(cheap) else (0, 0)
+
+
+class _TooMuchWork(Exception):
+    pass
+
+
+def prove_by_trees(task: Task, parsed: Model) -> bool | None:
+    """Whether the task's plans are proved the cheapest. None where no proof can be tried."""
+    columns = []
+    for free in task.freedoms:
+        own = float(task.row[free.position])
+        if (values := _values(task, parsed, free, own)) is None:
+            return None
+        if len(values):
+            columns.append(_Cells(free.position, values, free.cost(own, values)))
+    if not columns:
+        return True
+    grids = _Grids(task, parsed, columns)
+    dearest = sum(sorted(column.costs.max() for column in columns)[-task.max_changes :])
+    radius, searched = _FIRST_RADIUS, 0.0
+    try:
+        while searched <= dearest and task.to_beat(frozenset()) > searched:
+            for size in range(1, min(task.max_changes, len(columns)) + 1):
+                for chosen in grids.sets(size, radius):
+                    grids.search(chosen, searched, radius)
+            searched, radius = radius, radius * _WIDENING
+    except _TooMuchWork:
+        return False
+    return True
+
+
+def _values(task: Task, parsed: Model, free: Freedom, own: float) -> Floats | None:
+    """In each other cell, the allowed value that is nearest to the row's own; ascending."""
+    if free.choices is not None:
+        return free.choices_from(own)
+    low, high = free.range_from(own)
+    if low > high:
+        return np.zeros(0)
+    key = ("cuts", free.position, free.low, free.high)
+    cuts = parsed.prepared(
+        key, lambda: _Cuts(cuts_of(parsed, free.position, free.low, free.high))
+    ).found
+    if cuts is None:
+        if not free.step or (high - low) / free.step > _MOST_WHOLE_VALUES:
+            return None
+        values = np.arange(low, high + free.step / 2, free.step)
+        return values[values != own]
+    starts = np.maximum(np.append(-np.inf, np.nextafter(cuts, np.inf)), low)
+    ends = np.minimum(np.append(cuts, np.inf), high)
+    centre = own if own == own else float(np.median(free.typical if len(free.typical) else low))
+    nearest = np.clip(centre, starts, ends)
+    values = free.rounded(nearest, up=starts > centre)
+    if not (free.step or free.column.is_float32):  # a cell may be narrower than our rounding
+        values = np.where((values < starts) | (values > ends), nearest, values)
+    values = np.where(values < starts, free.rounded(starts, up=True), values)
+    return np.unique(
+        values[(starts <= values) & (values <= ends) & ~((starts <= own) & (own <= ends))]
+    )
+
+
+@dataclass(frozen=True)
+class _Cuts:
+    found: Floats | None
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.found is None else self.found.nbytes
+
+
+class _Grids:
+    def __init__(self, task: Task, parsed: Model, columns: list[_Cells]) -> None:
+        trees, bent = parsed.trees, parsed.bent
+        assert trees is not None
+        assert bent is not None
+        self._task, self._trees, self._bend = task, trees, bent.bends[task.goal.units]
+        self._columns = sorted(columns, key=lambda column: column.costs.min())
+        self._least = [float(column.costs.min()) for column in self._columns]
+        paths = paths_of(trees, parsed.encoding.source, each_column(parsed.schema))
+        layout = paths.layout
+        table = np.tile(task.row, (max(len(column.values) for column in columns), 1))
+        for column in columns:
+            table[:, column.position] = np.resize(column.values, len(table))
+        failures, own = (
+            layout.conditions.failures(parsed.encode(t)) for t in (table, task.row[None])
+        )
+        first = trees.first_score.astype(np.int64)
+        self._forest: Any = (
+            layout.roots,
+            first,
+            layout.end,
+            layout.edge,
+            paths.player,
+            layout.value,
+            failures,
+            own,
+        )
+        self._depth, self._longest = int(paths.tree_depth.max()) + 1, len(table)
+        self._work = 0.0
+        # The library may add in float32, so a cell this near is put to the model too.
+        self._slack = bent.tolerance * max(np.abs(task.scores(task.row[None])).max(), 1e-2)
+
+    def sets(
+        self, size: int, radius: float, first: int = 0, spent: float = 0.0
+    ) -> Iterator[list[int]]:
+        """Those whose cheapest changes together are within reach."""
+        if not size:
+            yield []
+            return
+        for at in range(first, len(self._columns) - size + 1):
+            if spent + sum(self._least[at : at + size]) >= min(
+                radius, self._task.to_beat(frozenset())
+            ):
+                return
+            for rest in self.sets(size - 1, radius, at + 1, spent + self._least[at]):
+                yield [at, *rest]
+
+    def search(self, chosen: list[int], searched: float, radius: float) -> None:
+        """The cells that cost from `searched` up to `radius`."""
+        columns, least = [self._columns[at] for at in chosen], [self._least[at] for at in chosen]
+        positions = frozenset(column.position for column in columns)
+        limit = min(radius, self._task.to_beat(positions))
+        if (
+            limit <= max(searched, sum(least))
+            or sum(column.costs.max() for column in columns) < searched
+        ):
+            return
+        spans = np.array(
+            [
+                c.within(limit - sum(least) + own + 1e-12)
+                for c, own in zip(columns, least, strict=True)
+            ]
+        )
+        slab = math.prod((spans[1:, 1] - spans[1:, 0] + 1).tolist()) * len(self._trees.base)
+        if slab > 4 * _CELLS_AT_ONCE:
+            raise _TooMuchWork
+        (first, stop), rest = spans[0], spans[1:]
+        for part in chunks(stop - first, max(1, _CELLS_AT_ONCE // slab)):
+            box = np.vstack([[first + part.start, first + part.stop], rest])
+            self._search_box(columns, box, searched, min(limit, self._task.to_beat(positions)))
+
+    def _search_box(self, columns: list[_Cells], box: Ints2, searched: float, limit: float) -> None:
+        task, goal = self._task, self._task.goal
+        costs = np.zeros(())
+        for column, (first, stop) in zip(columns, box.tolist(), strict=True):
+            costs = np.add.outer(costs, column.costs[first:stop])
+        wanted = np.flatnonzero((costs < limit) & (costs >= searched))
+        self._work += (
+            _WORK_PER_GRID
+            + _WORK_PER_TREE * len(self._trees.roots)
+            + costs.size * len(self._trees.base)
+        )
+        if self._work > MOST_WORK:
+            raise _TooMuchWork
+        if not len(wanted):
+            return
+        margins = self._margins(columns, box).take(wanted, axis=1).T + self._trees.base
+        with np.errstate(all="ignore"):
+            meeting = wanted[goal.distance(self._bend(margins)) <= self._slack]
+        meeting = meeting[np.argsort(costs.ravel()[meeting], kind="stable")]
+        for part in chunks(len(meeting), _CONFIRMED_AT_ONCE):
+            rows = np.tile(task.row, (part.stop - part.start, 1))
+            places = np.unravel_index(meeting[part], costs.shape)
+            for column, first, place in zip(columns, box[:, 0], places, strict=True):
+                rows[:, column.position] = column.values[first + place]
+            task.try_rows(rows)
+            if (
+                task.to_beat(frozenset(column.position for column in columns))
+                <= costs.ravel()[meeting[part]].max() + 1e-12
+            ):
+                return
+            if (work := self._work + 10 * _WORK_PER_GRID) > MOST_WORK:
+                raise _TooMuchWork
+            self._work = work
+
+    def _margins(self, columns: list[_Cells], box: Ints2) -> Floats:
+        """Shape (margins, cells)."""
+        shape, count = box[:, 1] - box[:, 0], len(self._trees.base)
+        axis_of = np.full(len(self._task.row), -1, dtype=np.int64)
+        axis_of[[column.position for column in columns]] = range(len(columns))
+        sums = np.zeros((count, shape.prod()))
+        strides = np.append(shape[:0:-1].cumprod()[::-1], 1)
+        stack = np.empty((self._depth * (int(shape.max()) + 1), 1 + 2 * len(columns)), np.int64)
+        _add_leaves(*self._forest, axis_of, box, strides, stack, sums)
+        return sums
+
+
+@inlined
+def _run_end(bits: Ints1, first: int, stop: int) -> int:
+    """Where the bits first differ from the one at `first`."""
+    word, flip = first >> 6, -(bits[first >> 6] >> (first & 63) & 1)
+    differing = (bits[word] ^ flip) >> (first & 63) << (first & 63)
+    while not differing and 64 * (word + 1) < stop:
+        word += 1
+        differing = bits[word] ^ flip
+    return min(stop, 64 * word + trailing_zeros(differing)) if differing else stop
+
+
+@inlined
+def _add_box(
+    own: Ints1, box: Ints2, strides: Ints1, values: Floats2, node: int, first: int, sums: Floats2
+) -> None:
+    for corner in range(1 << len(box)):
+        cell, sign = 0, 1.0
+        for axis in range(len(box)):
+            is_end = corner >> axis & 1
+            place = own[1 + 2 * axis + is_end]
+            sign *= 0.0 if place == box[axis, 1] else 1 - 2 * is_end
+            cell += (place - box[axis, 0]) * strides[axis]
+        for column in range(len(values) if sign else 0):
+            sums[first + column, cell] += sign * values[column, node]
+
+
+@inlined
+def _accumulate(box: Ints2, strides: Ints1, sums: Floats2) -> None:
+    for margin in sums:
+        for axis in range(len(box)):
+            stride = strides[axis]
+            length = stride * (box[axis, 1] - box[axis, 0])
+            for block in range(0, len(margin), length):
+                for cell in range(block + stride, block + length):
+                    margin[np.uint64(cell)] += margin[np.uint64(cell - stride)]
+
+
+@kernel
+def _add_leaves(
+    roots: Ints1,
+    first_score: Ints1,
+    end: Indices1,
+    edge: Indices1,
+    player: Indices1,
+    values: Floats2,
+    failures: Failures,
+    own: Failures,
+    axis_of: Ints1,
+    box: Ints2,
+    strides: Ints1,
+    stack: Ints2,
+    sums: Floats2,
+) -> None:
+    """A line of the stack is a node, and the span of each axis that reaches it."""
+    for tree in range(len(roots)):
+        stack[0, 0], top = roots[tree], 0
+        for axis in range(len(box)):
+            stack[0, 1 + 2 * axis], stack[0, 2 + 2 * axis] = box[axis, 0], box[axis, 1]
+        while top >= 0:
+            node = stack[top, 0]
+            if end[node] == node + 1:
+                _add_box(stack[top], box, strides, values, node, first_score[tree], sums)
+                top -= 1
+                continue
+            left, right = edge[node + 1], np.int64(end[node + 1])
+            axis = axis_of[player[left]]
+            if axis < 0:
+                stack[top, 0] = right if own[left, 0] & 1 else node + 1
+                continue
+            first, stop = stack[top, 1 + 2 * axis], stack[top, 2 + 2 * axis]
+            while True:  # each run of cells that go the same way
+                run_end = _run_end(failures[left], first, stop)
+                stack[top, 0] = (
+                    right if failures[left, first >> 6] >> (first & 63) & 1 else node + 1
+                )
+                stack[top, 1 + 2 * axis], stack[top, 2 + 2 * axis] = first, run_end
+                if run_end == stop:
+                    break
+                for field in range(stack.shape[1]):
+                    stack[top + 1, field] = stack[top, field]
+                top, first = top + 1, run_end
+    _accumulate(box, strides, sums)
