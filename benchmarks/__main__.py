@@ -9,6 +9,7 @@ from benchmarks.harness import TABLE_HEAD
 ALL = (
     "trees",
     "shipped",
+    "questions",
     "serving",
     "mixed_load",
     "recording",

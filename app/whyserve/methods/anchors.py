@@ -117,7 +117,7 @@ class _Search:
             if self._passing([rule]) or not (longer := self._longer(rule)):
                 break
             hits = self._hits(longer, _SCREENING_SAMPLES)
-            order = np.lexsort(([-self._coverage(each) for each in longer], -hits))
+            order = np.lexsort((-np.array([*map(self._coverage, longer)]), -hits))
             screened = [longer[at] for at in order[:_SCREENED]]
             hits = self._hits(screened, _samples(self._options))
             rule = screened[int(hits.argmax())]

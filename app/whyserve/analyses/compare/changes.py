@@ -38,7 +38,7 @@ def changes_between(before: Json, after: Json, request: Json) -> dict[str, Any]:
             entry["rest"] = math.fsum(shift["shift"] for shift in entry["shifts"][kept:])
             entries.append(entry | {"shifts": entry["shifts"][:kept]})
     rows = {entry["instance"]: entry["changed"] for entry in entries}
-    means = [
+    means: list[dict[str, Any]] = [
         {"feature": feature, "output": output, "mean_size": math.fsum(own) / len(own)}
         for (feature, output), own in sizes.items()
     ]

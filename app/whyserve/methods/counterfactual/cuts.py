@@ -67,13 +67,11 @@ def cuts_of(parsed: Model, position: int, low: float, high: float) -> Floats | N
                 )
         for steps, marks in stages:
             plain, reads = plain_operations(steps)
-            if (
-                reads
-                and (found := _crossings(plain, np.unique(marks[~np.isnan(marks)]), low, high))
-                is None
-            ):
+            limits_here = np.unique(marks[~np.isnan(marks)])
+            found = _crossings(plain, limits_here, low, high) if reads else np.zeros(0)
+            if found is None:
                 return None
-            cuts += [found] if reads else []
+            cuts.append(found)
     return np.unique(np.concatenate(cuts))
 
 

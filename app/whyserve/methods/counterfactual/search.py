@@ -39,8 +39,10 @@ def _values(task: Task, free: Freedom, rng: np.random.Generator) -> Floats:
     if free.choices is not None:
         return rng.permutation(free.choices_from(own))[:_CATEGORIES]
     low, high = free.range_from(own)
-    typical = (
-        np.quantile(free.typical, np.linspace(0, 1, _VALUES // 2)) if len(free.typical) else []
+    typical: Floats = (
+        np.quantile(free.typical, np.linspace(0, 1, _VALUES // 2))
+        if len(free.typical)
+        else free.typical
     )
     near = own + free.scale * np.outer([-1, 1], 2.0 ** np.arange(-2, 2)).ravel()
     values = np.unique(_allowed(free, own, np.array([low, high, *typical, *near[near == near]])))

@@ -231,7 +231,8 @@ class _Grids:
         sums = np.zeros((count, shape.prod()))
         strides = np.append(shape[:0:-1].cumprod()[::-1], 1)
         stack = np.empty((self._depth * (int(shape.max()) + 1), 1 + 2 * len(columns)), np.int64)
-        _add_leaves(*self._forest, axis_of, box, strides, stack, sums)
+        arguments: Any = (*self._forest, axis_of, box, strides, stack, sums)
+        _add_leaves(*arguments)
         return sums
 
 

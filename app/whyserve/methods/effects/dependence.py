@@ -34,7 +34,10 @@ class PartialDependence(EffectMethod[DependenceOptions]):
             own = (
                 [part for _, part in curves.each(some[: options.ice], axes)] if options.ice else []
             )
-            each = [np.concatenate(parts) for parts in zip(*own, strict=True)] or [None] * len(axes)
+            each = [
+                np.concatenate([part[at] for part in own]) if own else None
+                for at in range(len(axes))
+            ]
             return list(zip(curves.means(some, axes), each, strict=True))
 
         def surface(first: Axis, second: Axis) -> Effect:

@@ -92,7 +92,7 @@ class Walker:
             passing[0], seated = _first_bits(len(rows)), np.zeros(forest.most_players, np.int64)
             points[0], moved = _first_bits(self._points), np.zeros((kept, len(self._axes) + 1))
             for some in chunks(len(forest), max(1, int(_NODES_AT_ONCE / forest.nodes.mean()))):
-                _walk(
+                arguments: Any = (
                     forest.roots[some],
                     forest.column[some],
                     *shape,
@@ -106,6 +106,7 @@ class Walker:
                     moved,
                     own,
                 )
+                _walk(*arguments)
             own += (moved[:, -1:] - moved[:, :-1])[..., None]
         return sums
 

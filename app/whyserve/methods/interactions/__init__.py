@@ -89,7 +89,7 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
     def find(
         self, context: Context, options: InteractionOptions, rows: Floats, outputs: Ints
     ) -> Findings:
-        entries = []
+        entries: list[list[dict[str, Any]]] = []
         for batch in batches(len(rows), outputs.shape[1] * len(context.players) ** 2):
             found = self.measure(context, options, rows[batch], outputs[batch])
             entries += (

@@ -110,7 +110,7 @@ class _Walker:
             paths.distinct,
         )
         for some in chunks(len(forest), step):
-            _walk(
+            arguments: Any = (
                 forest.roots[some],
                 forest.column[some],
                 *shape,
@@ -124,6 +124,7 @@ class _Walker:
                 paths.players,
                 sums,
             )
+            _walk(*arguments)
 
 
 @inlined
