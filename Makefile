@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-# What `make run` installs. Leave out torch to skip its download and the two demo networks.
-EXTRAS ?= torch,charts
+# What `make run` installs. Leave out torch to skip its download and the demo networks.
+EXTRAS ?= torch,pictures,charts
 # On Linux, PyPI's torch brings 2.7 GB of CUDA libraries. The README says how to avoid them.
 TORCH_INDEX ?=
 ARGS ?=
@@ -14,10 +14,11 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
 PINS := pyproject.toml constraints.txt
+PRETRAINED := .venv-pretrained
 comma := ,
 RUN_STAMP := $(VENV)/.run-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: run test warm lint bench test-integrations constraints system-packages
+.PHONY: run test warm lint bench bench-pretrained test-integrations test-pretrained constraints system-packages
 
 run: $(RUN_STAMP)
 	$(BIN)/whyserve serve --demo $(ARGS)
@@ -37,11 +38,17 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench system-packages
+bench: $(VENV)/.bench system-packages $(if $(ARGS),,bench-pretrained)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-test-integrations: $(VENV)/.dev system-packages
+bench-pretrained: $(PRETRAINED)/.ready
+	$(PRETRAINED)/bin/python -m benchmarks pretrained
+
+test-integrations: $(VENV)/.dev system-packages $(if $(SUITES),,test-pretrained)
 	$(BIN)/pytest $(or $(SUITES:%=tests/real_servers/test_%.py),tests/real_servers) $(ARGS)
+
+test-pretrained: $(PRETRAINED)/.ready
+	$(PRETRAINED)/bin/pytest --noconftest tests/pretrained
 
 constraints: $(VENV)/.created
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
@@ -71,6 +78,16 @@ $(VENV)/.dev: $(PINS) $(VENV)/.torch
 	$(INSTALL) --no-deps torch-rechub==0.9.0
 	touch $@
 
+# DiCE would bring a second build of XGBoost.
 $(VENV)/.bench: $(VENV)/.dev
 	$(INSTALL) -e '.[bench]'
+	$(INSTALL) --no-deps dice-ml==0.12
+	touch $@
+
+# Downloaded models. torchvision is tied to one release of torch, so they have their own.
+$(PRETRAINED)/.ready: pyproject.toml | $(VENV)/.created
+	$(PYTHON) -m venv $(PRETRAINED)
+	$(PRETRAINED)/bin/pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+		$(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.14.1 torchvision==0.29.1
+	$(BIN)/uv pip install --quiet --python $(PRETRAINED) -e '.[text,pictures,charts]' timm lime shap psutil pytest
 	touch $@

@@ -15,6 +15,7 @@ ALL = (
     "recording",
     "kernel_shap",
     "lime",
+    "text",
     "permutation",
     "networks",
     "gates",

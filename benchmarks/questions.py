@@ -113,7 +113,8 @@ class Lender:
 
     def compare(self, name, peers, targets):
         ms, cost, valid = self.trial(self.ours)
-        note = f"cost {cost:.2f}, {valid} of {DECLINED} valid, {self.statuses[1:].count('optimal')} proved"
+        proved = self.statuses[1:].count("optimal")
+        note = f"cost {cost:.2f}, {valid} of {DECLINED} valid, {proved} proved"
         for (peer, plan), target in zip(peers.items(), targets, strict=True):
             theirs, their_cost, their_valid = self.trial(plan)
             notes = f"{note}; theirs cost {their_cost:.2f}, {their_valid} valid"

@@ -40,6 +40,7 @@ class WorkerSettings(BaseSettings):
 
     max_models: int = Field(8, ge=1)
     table_mb: int = Field(256, ge=1)
+    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d{1,2})?)$")
 
 
 class Settings(WorkerSettings):

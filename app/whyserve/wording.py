@@ -128,6 +128,12 @@ def rule(decision: Json) -> str:
     )
 
 
+def compared_with(result: Json) -> str:
+    background = result["background"]
+    rows = f"{background['name'] or 'given in the request'}, {counted(background['rows'], 'row')}"
+    return str(background.get("reference") or f"the background: {rows}")
+
+
 def provenance(result: Json) -> str:
     model = result["model"]
     return f"{model['id']}, version {model['version']} · {result['method']}"

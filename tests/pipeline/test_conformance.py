@@ -15,12 +15,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
+from tests.media.models import IMAGE, convolutions, instance, photos
 from tests.support.data import as_numbers, impute_and_one_hot
 from tests.support.lab import Lab, as_json
 from whyserve import reports
 from whyserve.analyses.verify import verify
 from whyserve.cli.views import Preview
 from whyserve.demo.networks import senet
+from whyserve.demo.reviews import reviews
 from whyserve.inputs import INPUTS, input_of
 from whyserve.methods import METHODS
 from whyserve.results import KINDS, kind_of
@@ -37,9 +39,11 @@ USABLE = {
     "multi-output": [*ANY_MODEL, "tree_shap", "tree_importance"],
     "network": [*ANY_MODEL, "deep_shap", "deeplift", "integrated_gradients", "senet_gates"],
     "tensor": ["exact_shap", "kernel_shap", "lime", "permutation"],
+    "text": ["kernel_shap", "lime", "permutation"],
+    "picture": ["kernel_shap", "lime", "deep_shap", "deeplift", "integrated_gradients", "grad_cam"],
 }
 CASES = [(kind, method) for kind, methods in USABLE.items() for method in methods]
-TABLES = [case for case in CASES if case[0] != "tensor"]
+TABLES = [case for case in CASES if case[0] not in ("tensor", "text", "picture")]
 ROW_CASES = [case for case in CASES if isinstance(KINDS[METHODS[case[1]].fills], RowKind)]
 ATTRIBUTING = [case for case in CASES if METHODS[case[1]].fills == "explanations"]
 # Too few to enumerate, so that it has to sample.
@@ -52,6 +56,10 @@ def registration(kind):
     data, species = table.drop(columns=["species", "year"]), table["species"]
     if kind == "network":
         return senet()
+    if kind == "text":
+        return reviews()
+    if kind == "picture":
+        return {"model": convolutions(), "data": photos() * 2, "image": IMAGE}
     if kind == "tensor":
         squares = as_numbers(data).fillna(0).to_numpy(float)[:, 1:5].reshape(-1, 2, 2)
         return {"model": lambda rows: np.log1p(rows).prod(axis=1).sum(axis=1), "data": squares}
@@ -76,11 +84,18 @@ def lab(tmp_path_factory):
 
 
 def rows_of(kind):
+    if kind == "text":
+        return [{"text": text} for text in registration(kind)["data"][:5]]
+    if kind == "picture":
+        return [instance(photo) for photo in photos()[:5]]
     return as_json(registration(kind)["data"].take([0, 8, 160, 300, 47], axis=0))
 
 
 def explain(lab, kind, method, rows, **fields):
-    return lab.explain(kind, rows, method=method, options=OPTIONS.get(method, {}), **fields)
+    options = OPTIONS.get(method, {})
+    if kind == "picture" and method == "kernel_shap":
+        options = options | {"segments": 16}
+    return lab.explain(kind, rows, method=method, options=options, **fields)
 
 
 def values(explanations):
@@ -148,7 +163,7 @@ def test_a_row_gets_the_same_answer_in_any_batch_and_order(lab, kind, method):
     by_row = together.reshape(len(rows), -1)
     for order in ([4, 3, 2, 1, 0], [2], [1, 4]):
         part = values(explain(lab, kind, method, [rows[at] for at in order])["explanations"])
-        rounding = 1e-5 if kind == "network" else 1e-9
+        rounding = 1e-5 if kind in ("network", "picture") else 1e-9
         np.testing.assert_allclose(part.reshape(len(order), -1), by_row[order], atol=rounding)
 
 

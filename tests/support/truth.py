@@ -42,3 +42,8 @@ def brute_force_shapley(predict, row, background, groups=None):
             joined = tuple(sorted((*coalition, player)))
             shapley[player] += weight * (value[joined] - value[coalition])
     return shapley
+
+
+def shapley_values(worth, count):
+    """Of a game that scores rows of switches."""
+    return brute_force_shapley(worth, np.ones(count, bool), np.zeros((1, count), bool))

@@ -7,16 +7,31 @@ from whyserve.analyses.compare.methods import CompareRequest, Comparison, compar
 from whyserve.analyses.compare.versions import compare_versions
 from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
-from whyserve.api.openapi import RESULT_PARAMETERS, json_body, result_in_any_format
+from whyserve.api.forms import MULTIPART, is_form, read_form
+from whyserve.api.openapi import FILE, RESULT_PARAMETERS, json_body, result_in_any_format
 from whyserve.api.replies import asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
+from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
+from whyserve.picture_files import as_b64
 from whyserve.pipeline.recording import Origin
-from whyserve.pipeline.request import ExplainRequest
+from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.results.schema import ExplainResult
 
 router = APIRouter(tags=["explain"])
 
+_PICTURE_FORM = {
+    "image": FILE | {"description": "A PNG, JPEG or WebP file. Repeat it for more instances."},
+    "request": {
+        "type": "string",
+        "description": "The other fields, as JSON.",
+        "example": '{"model_id": "photos"}',
+    },
+}
+_BODY = json_body(ExplainRequest, EXPLAIN_EXAMPLES)
+_BODY["requestBody"]["content"][MULTIPART] = {
+    "schema": {"type": "object", "properties": _PICTURE_FORM, "required": ["image"]}
+}
 _KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -29,13 +44,14 @@ _KEY = {
     "/explain",
     summary="Explain rows, and wait for the answer",
     responses=result_in_any_format(ExplainResult),
-    openapi_extra=json_body(ExplainRequest, EXPLAIN_EXAMPLES)
-    | {"parameters": [*RESULT_PARAMETERS, _KEY]},
+    openapi_extra=_BODY | {"parameters": [*RESULT_PARAMETERS, _KEY]},
 )
 async def explain(request: Request) -> Response:
     """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
     format = asked_format(request)
-    body = await read_body(request, ExplainRequest)
+    body = await (
+        _picture_form(request) if is_form(request) else read_body(request, ExplainRequest)
+    )
     pipeline = runtime_of(request).pipeline
     answering = pipeline.answer(body, fresh=wants_fresh(request), origin=origin_of(request))
     result = await while_connected(request, answering)
@@ -58,6 +74,17 @@ async def compare_methods(request: Request) -> Response:
     format = asked_format(request)
     result = await while_connected(request, compare_versions(pipeline, body))
     return await result_response(orjson.dumps(result), format, pipeline.workers)
+
+
+async def _picture_form(request: Request) -> ExplainRequest:
+    async with read_form(request) as form:
+        files = [*await form.contents("image"), *await form.contents("file")]
+        if not files:
+            raise InvalidInput.at(["image"], "send a picture; in curl, -F image=@photo.jpg")
+        fields = await form.request_fields()
+    return parse_body(
+        ExplainRequest, fields | {"instances": [{"b64": as_b64(each)} for each in files]}
+    )
 
 
 def origin_of(request: Request) -> Origin:

@@ -18,11 +18,13 @@ from starlette.requests import Request
 from whyserve.api.bodies import limited_stream, parse_json
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.pipeline.request import parse_body
+from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.storage.files import storing
 from whyserve.tables import Dialect
 
 MULTIPART = "multipart/form-data"
+
+_JSON_FIELDS = ("options", "groups", "reasons")
 
 
 class Form:
@@ -47,6 +49,23 @@ class Form:
             with path.open("wb") as copy:
                 await asyncio.to_thread(shutil.copyfileobj, part.file, copy)
         return path
+
+    async def contents(self, name: str) -> list[bytes]:
+        """Of every file under this name. Together they may be as large as a JSON body."""
+        parts = self._parts.pop(name, [])
+        if len(files := [part for part in parts if isinstance(part, UploadFile)]) < len(parts):
+            raise InvalidInput.at([name], f"send this as a file; in curl, -F {name}=@FILE")
+        if sum(file.size or 0 for file in files) > self._max_json_bytes:
+            raise TooLarge(
+                f"These files are limited to {self._max_json_bytes // 2**20} MB together."
+            )
+        return [await file.read() for file in files]
+
+    async def request_fields(self) -> dict[str, Any]:
+        """The `request` field, with any of its own fields that the form has."""
+        fields = await self.json("request")
+        fields |= {name: given for name in _JSON_FIELDS if (given := await self.json(name))}
+        return fields | self.texts(*ExplainRequest.model_fields)
 
     async def json(self, name: str) -> dict[str, Any]:
         part = self._parts.pop(name, ["{}"])[-1]

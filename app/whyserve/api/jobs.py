@@ -37,7 +37,6 @@ from whyserve.results.schema import ModelReference
 
 router = APIRouter(tags=["jobs"])
 
-_JSON_FIELDS = ("options", "groups", "reasons")
 _UPLOAD = {
     "file": FILE | {"description": "The rows: CSV, Parquet, JSON Lines, xlsx or npy."},
     "request": {
@@ -152,12 +151,9 @@ def _own_job(request: Request, job_id: str) -> JobFolder:
 
 
 async def _upload(form: Form) -> tuple[ExplainRequest, DataFile]:
-    """The request is the `request` field, with any of its own fields that the form has."""
     if (path := await form.file("file")) is None:
         raise InvalidInput.at(["file"], "send the rows as a file; in curl, -F file=@rows.csv")
-    fields = await form.json("request")
-    fields |= {name: given for name in _JSON_FIELDS if (given := await form.json(name))}
-    body = parse_body(ExplainRequest, fields | form.texts(*ExplainRequest.model_fields))
+    body = parse_body(ExplainRequest, await form.request_fields())
     target = form.texts("target").get("target")
     table = DataFile(path, form.dialect(), target)
     return request_for_table(body, table), table

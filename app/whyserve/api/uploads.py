@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.backends.apart import run_apart
+from whyserve.core.errors import DataWarning
 from whyserve.registry import Registry, bundle
-from whyserve.registry.data import DataWarning
 from whyserve.registry.version import ModelVersion
 from whyserve.storage.files import storing
 from whyserve.tables import Dialect

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from whyserve.charts.bars import importance_bars, row_bars
 from whyserve.charts.heatmap import mean_heat_map, row_heat_map
+from whyserve.charts.media import overlay, with_words_as_features
 from whyserve.charts.selection import selection_curve
 from whyserve.charts.spread import Spread
 from whyserve.charts.style import Spec
@@ -21,7 +22,9 @@ _ROWS_SHOWN_SINGLY = 4
 def charts_of(result: Json, *, dependences: bool = False) -> list[Spec]:
     specs = list(_charts(result, dependences=dependences))
     count = len(_by_output(result["explanations"] or result["importances"]))
-    if count > _OUTPUTS_SHOWN:
+    if specs and not has_overview(result) and len(specs) < (total := len(result["explanations"])):
+        specs[0]["title"]["subtitle"].append(f"{len(specs)} of {total:,} explanations are drawn.")
+    elif count > _OUTPUTS_SHOWN:
         left_out = f"Only {_OUTPUTS_SHOWN} of {count:,} outputs are drawn; ask for others by name."
         specs[0]["title"]["subtitle"].append(left_out)
     return specs
@@ -29,6 +32,10 @@ def charts_of(result: Json, *, dependences: bool = False) -> list[Spec]:
 
 def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spec:
     subject = quoted(explanation["output"]) + f" in row {explanation['instance']}" * name_row
+    if "picture" in explanation["attributions"][0]:
+        return overlay(explanation, subject)
+    if any("parts" in entry for entry in explanation["attributions"]):
+        return waterfall(result, with_words_as_features(explanation), subject)
     if "elements" in explanation["attributions"][0]:
         return row_heat_map(result, explanation, subject)
     if explanation["base_value"] is None:
@@ -39,6 +46,10 @@ def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spe
 def has_overview(result: Json) -> bool:
     """Whether its main charts show the rows together, and not one by one."""
     explanations = result["explanations"]
+    if explanations and any(
+        e.keys() & {"picture", "parts"} for e in explanations[0]["attributions"]
+    ):
+        return False  # the totals of whole texts or pictures say next to nothing
     several_rows = len({explanation["instance"] for explanation in explanations}) > 1
     return bool(result["importances"]) or (several_rows and len(explanations) > _ROWS_SHOWN_SINGLY)
 

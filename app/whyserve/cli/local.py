@@ -13,7 +13,7 @@ from whyserve.analyses.compare.versions import settle
 from whyserve.analyses.drift import drift_over_log
 from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.progress import OnProgress
-from whyserve.core.errors import InvalidInput
+from whyserve.core.errors import DataWarning, InvalidInput
 from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.inputs import check_fields_suit_method
@@ -23,7 +23,6 @@ from whyserve.pipeline.reading import Reading
 from whyserve.pipeline.recording import settle_record
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry import Registry
-from whyserve.registry.data import DataWarning
 from whyserve.results.pages import joined
 from whyserve.results.parts import RowsPart, as_data
 from whyserve.results.totals import Totals

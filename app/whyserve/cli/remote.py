@@ -10,6 +10,7 @@ from whyserve.client.client import model_path
 from whyserve.client.jobs import Job
 from whyserve.client.progress import OnProgress
 from whyserve.client.publishing import publish
+from whyserve.picture_files import picture_paths
 
 Json = dict[str, Any]
 
@@ -36,7 +37,7 @@ class RemoteRegistry:
         dialect: Json,
     ) -> tuple[int, list[str]]:
         """The version's number, and any warnings. A model file's trust is the server's to give."""
-        from whyserve.registry.data import DataWarning
+        from whyserve.core.errors import DataWarning
 
         route, spec = f"{model_path(model_id)}/versions", dict(spec)
         options = {"trust": trust, "dialect": dialect, "if_changed": spec.pop("if_changed", False)}
@@ -55,6 +56,11 @@ class RemoteRegistry:
     ) -> Iterator[Json]:
         if rows is None:
             yield self._client.explain(**fields, progress=False)
+            return
+        if rows.is_dir():
+            paths = picture_paths(rows)
+            named = [{"image": path, "file": path.relative_to(rows).as_posix()} for path in paths]
+            yield self._client.explain(**fields, instances=named)
             return
         form = dialect | ({"target": target} if target else {})
         with rows.open("rb") as file:

@@ -42,6 +42,7 @@ DatabaseUrl = Annotated[
         "a file in the registry",
     ),
 ]
+Device = Annotated[str | None, _flag("device", "Where networks run: cpu, cuda or cuda:1.", "cpu")]
 MaxModels = Annotated[int | None, _limit("max_models", "Models that a process keeps loaded.", 8)]
 TableMb = Annotated[int | None, _limit("table_mb", "Prepared tables for each model.", 256)]
 
@@ -79,6 +80,7 @@ def serve(
     cache_mb: Annotated[int | None, _limit("cache_mb", "The cache, without Redis.", 128)] = None,
     max_models: MaxModels = None,
     table_mb: TableMb = None,
+    device: Device = None,
 ) -> None:
     """Serve the API, the explorer and Swagger UI."""
     with importing():
@@ -107,6 +109,7 @@ def worker(
     workers: Workers = None,
     max_models: MaxModels = None,
     table_mb: TableMb = None,
+    device: Device = None,
 ) -> None:
     """Run jobs for the servers that share this registry and Redis."""
     with importing():
@@ -118,13 +121,18 @@ def worker(
 def _settings(context: typer.Context) -> "Settings":
     from pydantic import ValidationError
 
-    from whyserve.core.errors import InvalidInput
+    from whyserve.core.errors import InvalidInput, require
     from whyserve.settings import Settings, WorkerSettings
 
     try:
         settings = Settings(**{k: v for k, v in context.params.items() if v is not None})
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error.errors(include_input=False)) from None
+    if settings.device != "cpu":
+        require("torch", "torch")
+        from whyserve.formats.torch.device import check_device
+
+        check_device(settings.device)
     for name in WorkerSettings.model_fields:  # child processes read these for themselves
         os.environ[f"WHYSERVE_{name.upper()}"] = str(getattr(settings, name))
     return settings

@@ -10,7 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from whyserve import wording
+from whyserve.charts.media import with_words_as_features
 from whyserve.cli.messages import printable
+from whyserve.media_results import highlights
 from whyserve.results import kind_of
 from whyserve.results.kind import Listing
 from whyserve.wording import Z_95, Json, counted, number, said
@@ -147,7 +149,12 @@ def _show_explanation(explanation: Json) -> None:
         )
     if "record_id" in explanation:
         _print(f"Record {explanation['record_id']}, of {explanation['created_at']}")
+    for entry in explanation["attributions"]:
+        if "parts" in entry and "picture" not in entry:
+            _print(Text.assemble(*(_highlighted(*piece) for piece in highlights(entry))))
     entries = explanation["attributions"]
+    if "picture" not in entries[0]:
+        entries = with_words_as_features(explanation)["attributions"]
     shown, others = entries[:_FEATURES_SHOWN], entries[_FEATURES_SHOWN:]
     lines = [(e["feature"], _value(e), e["attribution"], e["stderr"]) for e in shown]
     if explanation["base_value"] is not None and (others or explanation["rest"]):
@@ -157,6 +164,12 @@ def _show_explanation(explanation: Json) -> None:
     for rank, reason in enumerate(explanation.get("reasons") or (), start=1):
         doubt = " (its place is within sampling error)" * reason["uncertain"]
         _print(_text(f"Reason {rank} [{reason['code']}]: {reason['text']}{doubt}"))
+
+
+def _highlighted(text: str, strength: float, figure: str) -> Text:
+    tint = (213, 94, 0) if strength > 0 else (0, 114, 178)
+    shade = ",".join(str(round(255 + 0.6 * abs(strength) * (level - 255))) for level in tint)
+    return Text(printable(text), style=f"black on rgb({shade})" if abs(strength) > 0.05 else "")
 
 
 def _show_importances(result: Json, measure: str) -> None:
@@ -199,7 +212,7 @@ def _bar_table(
 
 
 def _value(entry: Json) -> str:
-    if "elements" in entry:
+    if "elements" in entry or "picture" in entry:
         return "(see -o FILE.html)"
     value = entry["value"]
     text = said(list(value.values()) if isinstance(value, Mapping) else value)

@@ -20,6 +20,7 @@ from whyserve.client.progress import progress_bar
 from whyserve.client.publishing import publish
 from whyserve.client.result import Result
 from whyserve.core.errors import TimedOut, TooLarge
+from whyserve.picture_files import as_b64, is_picture
 
 if TYPE_CHECKING:
     from whyserve.registry.version import ModelVersion
@@ -76,7 +77,7 @@ class Client:
         **spec: Any,
     ) -> ModelVersion:
         """Do on the server what `Registry.register` does in a folder. It needs an admin key."""
-        from whyserve.registry.data import DataWarning
+        from whyserve.core.errors import DataWarning
         from whyserve.registry.registry import check_model_id
         from whyserve.registry.version import Manifest, ModelVersion
 
@@ -109,7 +110,7 @@ class Client:
         `fields` are those of POST /explain, such as `method`, `options` and `reasons`. Large or
         slow work runs as a job, unless `job` says otherwise. `fresh` bypasses the cache.
         """
-        body = _body(model_id, instances, fields)
+        body = self._body(model_id, instances, fields)
         if job is False or (job is None and len(body["instances"] or ()) <= _MOST_ROWS_IN_ONE_CALL):
             seconds = _seconds(body)
             try:
@@ -133,7 +134,7 @@ class Client:
 
     def compare(self, model_id: str, instances: Any, **fields: Any) -> dict[str, Any]:
         """The same rows by several methods or two `versions`, with the fields of POST /compare."""
-        body = _body(model_id, instances, fields)
+        body = self._body(model_id, instances, fields)
         call = partial(self._connection.call, "POST", "/compare", seconds=_seconds(body))
         if not body.get("versions"):
             return call(body=body)
@@ -199,6 +200,22 @@ class Client:
     def jobs(self, limit: int | None = 50) -> list[dict[str, Any]]:
         """The status of this key's newest jobs."""
         return self._listed("jobs", {}, limit)
+
+    def _body(self, model_id: str, instances: Any, fields: dict[str, Any]) -> dict[str, Any]:
+        """A list of strings is one row of a table, or many rows of a text or a picture."""
+        instances = [instances] if isinstance(instances, str) else instances
+        is_flat = isinstance(instances, list) or getattr(instances, "ndim", 0) == 1
+        if (
+            is_flat
+            and len(instances)
+            and all(isinstance(x, str) or is_picture(x) for x in instances)
+        ):
+            columns = self.model(model_id, fields.get("model_version"))["schema"]["columns"]
+            if columns[0]["kind"] == "image":
+                instances = [{"b64": as_b64(picture)} for picture in instances]
+            elif len(columns) == 1 and columns[0].get("free_text"):
+                instances = [[text] for text in instances]
+        return _body(model_id, instances, fields)
 
     def _listed(
         self, name: str, filters: dict[str, Any], limit: int | None

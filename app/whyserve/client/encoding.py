@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping
 from datetime import date, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
+from whyserve.picture_files import as_b64, picture_paths
 
 _TENSOR_NAME = "input"
 _MISSING_TYPES = ("NAType", "NaTType")
@@ -14,6 +16,12 @@ _MISSING_TYPES = ("NAType", "NaTType")
 
 def as_instances(data: Any, field: str = "instances") -> list[Any]:
     """Rows from a table, an array, a list of rows, a dict of columns, or one row."""
+    if isinstance(data, Path):
+        data = picture_paths(data)
+    if isinstance(data, str) or _is_picture(data):
+        data = [data]
+    if isinstance(data, list) and data and all(map(_is_picture, data)):
+        return [{"image": {"b64": as_b64(picture)}} for picture in data]
     if hasattr(data, "to_pandas"):  # Polars and Arrow
         data = data.to_pandas()
     if hasattr(data, "itertuples"):
@@ -28,6 +36,11 @@ def as_instances(data: Any, field: str = "instances") -> list[Any]:
     return [rows] if rows and not any(isinstance(row, dict | list) for row in rows) else rows
 
 
+def _is_picture(given: Any) -> bool:
+    """A string is a text and an array is a tensor, unless the model turns out to take pictures."""
+    return isinstance(given, bytes | Path) or hasattr(given, "getexif")
+
+
 def plain(value: Any, *loc: str | int) -> Any:
     """Missing values become None. JSON would do that to an infinity too, so that is refused."""
     if value is None or type(value) in (str, int, bool):
@@ -40,8 +53,14 @@ def plain(value: Any, *loc: str | int) -> Any:
         return {str(key): plain(member, *loc, str(key)) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return [plain(member, *loc, at) for at, member in enumerate(value)]
+    return _plain_object(value, *loc)
+
+
+def _plain_object(value: Any, *loc: str | int) -> Any:
     if type(value).__name__ in _MISSING_TYPES:
         return None
+    if _is_picture(value):
+        return {"b64": as_b64(value)}
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, timedelta):

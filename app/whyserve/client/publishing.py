@@ -103,7 +103,7 @@ def _as_text(spec: Json, dialect: Json) -> str:
 
     def rows(background: Any) -> Any:
         if isinstance(background, str | Path):
-            from whyserve.registry.data import DataWarning
+            from whyserve.core.errors import DataWarning
             from whyserve.tables import read_table
 
             background = read_table(background, dialect=_parsed(dialect))

@@ -1,7 +1,7 @@
 """A result as a `shap.Explanation`."""
 
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.errors import InvalidInput
+from whyserve.media_results import by_pixel, picture_of
 from whyserve.wording import Json, said
 
 
@@ -21,7 +22,16 @@ def to_shap(result: Json, output: str | None) -> Any:
 
     entries = [[{a["feature"]: a for a in e["attributions"]} for e in row] for row in rows]
     names = _in_column_order(result, list(entries[0][0]))
-    if "elements" in entries[0][0][names[0]]:
+    first = entries[0][0][names[0]]
+    if "parts" in first and "picture" not in first and len(names) == 1:
+        return _of_texts(shap, rows)
+    if "picture" in first:
+        maps = np.array([[by_pixel(found[names[0]]) for found in row] for row in entries])
+        values = np.repeat(maps[..., None] / 3, 3, axis=-1)  # its plot sums the channels
+        inputs: dict[str, Any] = {
+            "data": np.array([np.asarray(picture_of(row[0][names[0]])) for row in entries]) / 255
+        }
+    elif "elements" in first:
         values = np.array([[found[names[0]]["elements"] for found in row] for row in entries])
         inputs = {"data": np.array([row[0][names[0]]["value"] for row in entries], dtype=float)}
     else:
@@ -37,10 +47,31 @@ def to_shap(result: Json, output: str | None) -> Any:
     return shap.Explanation(values, base_values, output_names=outputs, **inputs)
 
 
+def _of_texts(shap: Any, rows: list[list[Json]]) -> Any:
+    """Its text plot joins the pieces, so each word takes along what follows it."""
+    values, data = np.empty((2, len(rows)), dtype=object)
+    for at, row in enumerate(rows):
+        (entry,), text = row[0]["attributions"], row[0]["attributions"][0]["value"] or ""
+        cuts = [0, *(part["start"] for part in entry["parts"][1:]), len(text)]
+        data[at] = np.array([text[start:stop] for start, stop in pairwise(cuts)], dtype=object)
+        own = np.array(
+            [[p["attribution"] for p in e["attributions"][0]["parts"]] or [0.0] for e in row]
+        ).T
+        values[at] = own[:, 0] if len(row) == 1 else own
+    bases = np.array([[e["base_value"] for e in row] for row in rows])
+    if len(rows[0]) == 1:
+        return shap.Explanation(values, bases[:, 0], data=tuple(data))
+    return shap.Explanation(
+        values, bases, data=tuple(data), output_names=[e["output"] for e in rows[0]]
+    )
+
+
 def _rows(result: Json, output: str | None) -> list[list[Json]]:
     """The explanations of each instance."""
     explanations = result["explanations"]
-    if not explanations or explanations[0]["base_value"] is None:
+    if not explanations or (
+        explanations[0]["base_value"] is None and result["method"] != "grad_cam"
+    ):
         raise InvalidInput(
             f"shap's plots draw contributions that add up, and {result['method']} gave none. "
             "Use plot() or to_frame()."

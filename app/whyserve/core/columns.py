@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from whyserve.core import cells
 from whyserve.core.arrays import Floats
 
-Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor"]
+Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor", "image"]
 Unseen = dict[int, str]
 
 LARGEST_EXACT_INTEGER = 2**53
@@ -55,7 +56,7 @@ class Column:
     Numbers are themselves (rounded, in a float32 column), booleans are 0 and 1, datetimes
     are microseconds since 1970, and texts are their place in `categories` or an unseen code.
     A duration is a number of seconds, and an interval is a text. A tensor column takes one
-    float per element.
+    float per element. A picture is the unseen code of its file, in base64.
     """
 
     name: str
@@ -66,11 +67,17 @@ class Column:
     open_ended: bool = False  # free text or ids: `categories` holds only the commonest
     timezone: str | None = None
     shape: tuple[int, ...] = ()
+    free_text: Annotated[bool, Field(exclude_if=lambda is_free: not is_free)] = False
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether a negative value is an unseen code."""
+        return self.kind in ("text", "image")
 
     @property
     def discrete(self) -> bool:
         """Whether the floats are labels, with no order or distance."""
-        return self.kind == "boolean" or self.categories is not None
+        return self.kind in ("boolean", "image") or self.categories is not None
 
     @cached_property
     def codes(self) -> dict[Any, float]:
@@ -94,7 +101,9 @@ class Column:
 
     @property
     def needs_format_2(self) -> bool:
-        return self.is_duration or self.is_interval or self.dtype == "decimal"
+        return (
+            self.is_duration or self.is_interval or self.dtype == "decimal" or self.kind == "image"
+        )
 
     def parse(self, value: Any, unseen: Unseen) -> float:
         """The canonical float of one value. A ValueError says what was expected."""
@@ -166,6 +175,8 @@ class Column:
         """A canonical float as the JSON value that parses back to it."""
         if math.isnan(value):
             return None
+        if self.kind == "image":
+            return {"b64": _unseen.get()[int(value)]}
         if self.kind == "text":
             code = int(value)
             return (self.categories or ())[code] if code >= 0 else _unseen.get()[code]

@@ -132,3 +132,7 @@ def describe_exception(error: BaseException) -> str:
     """A library's exception as one short line."""
     lines = str(error).strip().splitlines() or [""]
     return f"{type(error).__name__}: {lines[0][:400]}"
+
+
+class DataWarning(UserWarning):
+    """Something about the data or the model had to be guessed."""

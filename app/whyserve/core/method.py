@@ -32,6 +32,7 @@ class Scope:
     players: Players
     background: Floats  # canonical rows
     seed: int
+    by_default: bool = field(default=False, kw_only=True)  # whether it is the default background
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,7 @@ class Attribution:
     warnings: list[list[str]] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # the same for every row
     features: tuple[str, ...] | None = None  # names for the last axis, if not the players
+    sizes: Floats | None = None  # (n, k): Σ|part|, where parts may cancel within a player
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,7 @@ class Method(ABC, Generic[OptionsT]):
     options: type[OptionsT]
     revision: ClassVar[int] = 1  # raise it when the numbers change: it is in the cache key
     needs: ClassVar[Capability | None] = None
+    needs_labels: ClassVar[bool] = False
     checks_probes: ClassVar[bool] = False  # for a dataset method: row by row, by itself
     needs_additive_units: ClassVar[bool] = True  # whether `needs` must hold in the asked units
 
@@ -113,6 +116,15 @@ class Method(ABC, Generic[OptionsT]):
 
     def prepare(self, context: Context) -> None:
         """Build and compile what the default options need, before the first request."""
+
+    def one_off(self, context: Context, options: OptionsT) -> int:
+        """Prepare for these options. Gives the model rows that this takes, which all rows share."""
+        self.prepare(context)
+        return 0 if self.reference(context, options) else len(context.background)
+
+    def reference(self, scope: Scope, options: OptionsT) -> str | None:
+        """What a row is compared with, in words, if that is not the background."""
+        return None
 
     def named_output(self, options: OptionsT) -> str | None:
         """An output that the options choose, in place of the request's `outputs`."""

@@ -20,6 +20,7 @@ from whyserve.core.encoding import Encoding as Encoding
 from whyserve.core.encoding import Probe, Reads
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.linear import Linear
+from whyserve.core.media import Counting, MediaProfile, Pictures, Words
 from whyserve.core.network import Gates, Network
 from whyserve.core.pacing import Slicer
 from whyserve.core.reach import Reach
@@ -86,6 +87,7 @@ class Profile:
     more_units: tuple[Units, ...] = ()
     probed: bool = False  # whether each answer checks the structure of a step
     decision: DecisionSpec | None = None  # with every field filled in
+    media: MediaProfile | None = None  # for words and pictures
     seen: Seen | None = None  # in all the data; None in a version from release 0.1
 
     @property
@@ -131,6 +133,9 @@ class Model(ABC):
         self.why_not_parsed: str | None = None
         self.bent: Bent | None = None
         self.straightened: dict[Units, Model] = {}
+        self.media = MediaProfile()
+        self.words: Words | None = None
+        self.pictures: Pictures | None = None
         self.notices: tuple[str, ...] = ()  # warnings for every answer
         self._view = ""
         self._scored: Counter[int] = Counter()  # by thread
@@ -166,6 +171,9 @@ class Model(ABC):
 
     def parse_gates(self) -> Gates:
         raise Unsupported("the model has no SENet gates")
+
+    def counting(self) -> Counting | None:
+        return None
 
     def encode(self, rows: Floats) -> Floats:
         """Canonical rows in the columns of `encoding`."""

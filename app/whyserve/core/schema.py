@@ -12,7 +12,7 @@ import pandas as pd
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.columns import Column
 
-TENSOR_NAME = "input"
+TENSOR_NAME, TEXT_NAME, PICTURE_NAME = "input", "text", "image"
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,16 @@ class Schema:
     @cached_property
     def is_plain(self) -> bool:
         """Whether every column is one number, date or category."""
-        return self.tensor_shape is None
+        return not (self.tensor_shape or self.has_text or self.is_picture)
+
+    @cached_property
+    def has_text(self) -> bool:
+        """Whether some column is explained word by word."""
+        return any(column.free_text for column in self.columns)
+
+    @cached_property
+    def is_picture(self) -> bool:
+        return bool(self.columns) and self.columns[0].kind == "image"
 
     @cached_property
     def width(self) -> int:

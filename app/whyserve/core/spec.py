@@ -2,9 +2,16 @@
 
 import os
 from types import ModuleType
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from whyserve.core.remote import RemoteSpec
 from whyserve.core.units import Units
@@ -54,6 +61,33 @@ class DecisionSpec(BaseModel):
     units: Units | None = Field(None, description="Default: probability for a classifier.")
 
 
+_Side = Annotated[int, Field(ge=1, le=2_048)]
+
+
+class ImageSpec(BaseModel):
+    """How a picture becomes the tensor."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    size: tuple[_Side, _Side] = Field(description="Height and width.")
+    mean: list[float] = Field([0.0] * 3, description="Of values from 0 to 1. One number for grey.")
+    std: list[Annotated[float, Field(gt=0)]] = [1.0] * 3
+    resize: _Side | None = Field(
+        None,
+        description="Scale the shorter side to this, and cut out the middle. Default: stretch.",
+    )
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    channels_last: bool = False
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean):
+            raise ValueError("mean and std each hold three numbers, or one for a grey picture")
+        if self.resize and self.resize < max(self.size):
+            raise ValueError("resize must be at least as large as size")
+        return self
+
+
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -75,6 +109,8 @@ class Spec(BaseModel):
     remote: RemoteSpec | None = None
     id_column: str | None = Field(None, description="A column that names the row, and no feature.")
     decision: DecisionSpec | None = Field(None, description="What is done with the score.")
+    free_text: list[str] = Field([], description="Columns that are explained word by word.")
+    image: ImageSpec | None = Field(None, description="Where the model doesn't carry this itself.")
     # These two are no part of the stored spec, and so of the fingerprint.
     tags: Tags = Field({}, max_length=100, exclude=True, description="Shown with the version.")
     code: Annotated[list[str], BeforeValidator(_code_entries)] = Field(

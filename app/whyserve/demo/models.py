@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from whyserve.demo.reviews import reviews
 from whyserve.registry import Registry
 from whyserve.storage.files import storing
 
@@ -16,8 +17,10 @@ def register_demo(registry: Registry, say: Callable[[str], None]) -> None:
     trainers = dict(TRAINERS)
     if importlib.util.find_spec("torch"):
         trainers |= {"penguins-senet": _senet, "digits-cnn": _digits_cnn}
+        if importlib.util.find_spec("skimage"):
+            trainers["digit-pictures"] = _digit_pictures
     else:
-        say('The two demo networks need torch. For them, run: pip install ".[torch]"')
+        say('The demo networks need torch. For them, run: pip install ".[torch,pictures]"')
     with storing("The demo"), FileLock(registry.path / ".demo.lock"):  # replicas start together
         for model_id, train in trainers.items():
             if not registry.versions(model_id):
@@ -103,4 +106,10 @@ def _digits_cnn() -> dict[str, Any]:
     return digits_cnn()
 
 
-TRAINERS = {"penguins": _penguins, "cancer": _cancer, "diabetes": _diabetes}
+def _digit_pictures() -> dict[str, Any]:
+    from whyserve.demo.networks import digit_pictures
+
+    return digit_pictures()
+
+
+TRAINERS = {"penguins": _penguins, "cancer": _cancer, "diabetes": _diabetes, "reviews": reviews}

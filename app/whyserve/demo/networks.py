@@ -1,4 +1,4 @@
-"""The two demo networks. This module needs torch."""
+"""The demo networks. This module needs torch."""
 
 from __future__ import annotations
 
@@ -81,6 +81,33 @@ def digits_cnn() -> dict[str, Any]:
         "data": images,
         "labels": digits.target,
         "task": "classification",
+    }
+
+
+def digit_pictures() -> dict[str, Any]:
+    """The same digits as picture files, which it scales to 32 pixels a side."""
+    from PIL import Image
+    from sklearn.datasets import load_digits
+
+    def build() -> nn.Module:
+        return nn.Sequential(
+            nn.Conv2d(1, 8, 8, stride=4, padding=2),
+            nn.ReLU(),
+            nn.Conv2d(8, 8, 3, padding=1),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(512, 10),
+        )
+
+    digits = load_digits()
+    pictures = [Image.fromarray((each * 255 / 16).astype(np.uint8)) for each in digits.images]
+    scaled = np.array([each.resize((32, 32), Image.Resampling.BILINEAR) for each in pictures])
+    inputs = torch.tensor(scaled[:, None] / 255, dtype=torch.float32)
+    return {
+        "model": _trained(build, (inputs,), digits.target, steps=40),
+        "data": pictures,
+        "labels": digits.target,
+        "image": {"size": [32, 32], "mean": [0], "std": [1]},
     }
 
 

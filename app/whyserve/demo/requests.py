@@ -20,6 +20,12 @@ _DIABETES = {"model_id": "diabetes", "instances": [_PATIENT]}
 _CODED = {name: value for name, value in PENGUIN.items() if name not in ("island", "sex")}
 _NETWORK = {"model_id": "penguins-senet", "instances": [_CODED | {"island_id": 1, "sex_id": 0}]}
 _AREA = {"features": ["worst area"], "grid": 10}
+_REVIEW = {"text": "The screen is lovely, but delivery was slow and support awful."}
+_THREE = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAAAAADhZOFXAAAARElEQVR42jXGMRGAMBAAsBzHzkuolJeCBHBQB0jA"
+    "Ag4qoRbqoEhgIlNwzB5Q+z4TSvSOxYgyAojW/t3VQs3Mzcp7eU4fVhgPr6U3F5oAAAAASUVORK5CYII="
+)
+_PICTURE = {"model_id": "digit-pictures", "instances": [{"image": {"b64": _THREE}}]}
 _FROM_MEAN = {"reference": "mean"}
 
 
@@ -56,6 +62,9 @@ EXPLAIN_EXAMPLES = {
     **_by("deeplift", "a network, against one reference", _NETWORK, options=_FROM_MEAN),
     **_by("integrated_gradients", "a network, along a path", _NETWORK, options=_FROM_MEAN),
     **_by("senet_gates", "what a network's gates pass on", _NETWORK),
+    "text": _example("text: which words did it", {"model_id": "reviews", "instances": [_REVIEW]}),
+    "picture": _example("picture: which regions did it", _PICTURE, options={"segments": 12}),
+    **_by("grad_cam", "where a picture network looks", _PICTURE),
     **_by("permutation", "the loss without each feature", {"model_id": "penguins"}),
     **_by("single_feature_auc", "each feature alone", {"model_id": "cancer"}),
     **_by("tree_importance", "gain, from the trees themselves", {"model_id": "cancer"}),

@@ -8,11 +8,13 @@ from whyserve.formats.catboost import CatBoostFormat
 from whyserve.formats.function import FunctionFormat
 from whyserve.formats.lightgbm import LightGBMFormat
 from whyserve.formats.onnx import OnnxFormat
+from whyserve.formats.pictures import PictureFormat
 from whyserve.formats.remote import RemoteFormat
 from whyserve.formats.sklearn import SklearnFormat
 from whyserve.formats.skorch import SkorchFormat
 from whyserve.formats.statsmodels import StatsmodelsFormat
 from whyserve.formats.torch import TorchFormat
+from whyserve.formats.transformers import TransformersFormat
 from whyserve.formats.xgboost import XGBoostFormat
 
 _ALL: list[Format] = [
@@ -20,6 +22,7 @@ _ALL: list[Format] = [
     XGBoostFormat(),
     LightGBMFormat(),
     CatBoostFormat(),
+    TransformersFormat(),
     TorchFormat(),
     OnnxFormat(),
     SkorchFormat(),
@@ -28,13 +31,14 @@ _ALL: list[Format] = [
     FunctionFormat(),
 ]
 
-FORMATS: dict[str, Format] = {format_.name: format_ for format_ in _ALL}
+FORMATS: dict[str, Format] = {format_.name: format_ for format_ in (*_ALL, PictureFormat(_ALL))}
 
 
-def format_of(model: Any) -> Format:
+def format_of(model: Any, *, of_pictures: bool = False) -> Format:
     for format_ in _ALL:
         if format_.claims(model):
-            return format_
+            reads_them = isinstance(format_, TransformersFormat)
+            return FORMATS[PictureFormat.name] if of_pictures and not reads_them else format_
     raise InvalidInput(
         f"A {type(model).__name__} is not a model that whyserve can run. "
         f"It takes: {', '.join(FORMATS)}.",

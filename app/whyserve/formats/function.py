@@ -34,7 +34,7 @@ class FunctionModel(Model):
         self._function, self._layout, self._scale = function, layout, scale
 
     def predict(self, rows: Floats, units: Units) -> Floats:
-        scores = _scores(_call(self._function, self._layout, self.schema, rows), len(rows))
+        scores = scores_in(_call(self._function, self._layout, self.schema, rows), len(rows))
         return self._scale.convert(scores, units)
 
 
@@ -49,7 +49,7 @@ class FunctionFormat(Format):
 
     def own_answers(self, model: Any, table: Any, spec: Spec) -> Answers:
         count = table.shape[0] if hasattr(table, "shape") else len(table)
-        scores = _scores(model(table), count)
+        scores = scores_in(model(table), count)
         scale = infer_scale(scores, spec)
         return {True: scale.convert(scores, scale.units[0])}
 
@@ -72,7 +72,7 @@ class FunctionFormat(Format):
         layout, rows = (reference.layout, reference.rows) if reference else (plain, sample)
         answer = _call(model, layout, schema, rows)
         try:
-            scores = _scores(answer, len(rows))
+            scores = scores_in(answer, len(rows))
         except Unusable as fault:
             raise InvalidInput(
                 f"The function answers with {fault}. It must take many rows at once, and return "
@@ -93,7 +93,7 @@ def _call(function: Callable[[Any], Any], layout: Layout, schema: Schema, rows: 
         return function(layout.table(schema, rows))
 
 
-def _scores(answer: Any, row_count: int) -> Floats:
+def scores_in(answer: Any, row_count: int) -> Floats:
     answer = as_pandas(answer.detach() if hasattr(answer, "detach") else answer)
     if not np.ndim(answer):
         raise Unusable(f"a single {type(answer).__name__} for {row_count} rows")

@@ -16,6 +16,7 @@ from whyserve.formats.mlflow import is_mlflow, open_mlflow
 from whyserve.formats.onnx import read_onnx, read_trusted_onnx
 from whyserve.formats.sklearn import read_skops, read_trusted_skops
 from whyserve.formats.torch import read_exported, read_pickled_module
+from whyserve.formats.transformers import is_saved_pipeline, open_pipeline
 from whyserve.formats.xgboost import read_xgboost
 
 
@@ -53,7 +54,7 @@ def check_source(model: Any, spec: Spec, *, trust: bool) -> None:
         raise InvalidInput("Give a model or the remote spec, not both.")
     if spec.remote is None and model is None:
         raise InvalidInput("Give a model, or the remote spec for one behind a URL.")
-    if isinstance(model, str | Path) and not is_mlflow(model):
+    if isinstance(model, str | Path) and not (is_mlflow(model) or is_saved_pipeline(model)):
         _reader_for(Path(model), trust=trust)
 
 
@@ -64,9 +65,11 @@ def open_source(model: Any, spec: Spec, *, trust: bool) -> Source:
         return Source(spec.remote)
     if not isinstance(model, str | Path):
         return Source(model)
+    path = Path(model)
+    if is_saved_pipeline(path):
+        return Source(_reading(open_pipeline, path), origin={"file": path.name})
     if is_mlflow(model):
         return open_mlflow(str(model), read_file, trust=trust)
-    path = Path(model)
     return Source(read_file(path, trust=trust), origin={"file": path.name})
 
 
@@ -91,8 +94,12 @@ def _reader_for(path: Path, *, trust: bool) -> Reader:
 
 def read_file(path: Path, *, trust: bool) -> Any:
     reader = _reader_for(path, trust=trust)
+    return _reading(reader.read_trusted if trust and reader.read_trusted else reader.read, path)
+
+
+def _reading(read: Callable[[Path], Any], path: Path) -> Any:
     try:
-        return (reader.read_trusted if trust and reader.read_trusted else reader.read)(path)
+        return read(path)
     except WhyserveError:
         raise
     except Exception as error:

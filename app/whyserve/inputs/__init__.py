@@ -7,11 +7,15 @@ from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.inputs.faults import Loc, RowFaults
 from whyserve.inputs.kind import InputKind
+from whyserve.inputs.picture import PictureInput
 from whyserve.inputs.table import TableInput
 from whyserve.inputs.tensor import TensorInput
+from whyserve.inputs.text import TextInput
 
 INPUTS: tuple[type[InputKind], ...] = (
     TensorInput,
+    PictureInput,
+    TextInput,
     TableInput,
 )
 

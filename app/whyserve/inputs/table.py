@@ -85,6 +85,7 @@ def attribution_entries(
     ]
     for field, notes in (found.annotations[at][k] if found.annotations else {}).items():
         for entry, note in zip(entries, notes, strict=True):
-            entry[field] = note
+            if note is not None:
+                entry[field] = note
     order = np.argsort(-np.abs(found.values[at, k]), kind="stable")
     return [entries[player] for player in order.tolist()]

@@ -78,7 +78,7 @@ def load(folder: Path, profile: Profile, count: int, which: Ints) -> Inputs:
     if has_labels(folder):
         width = () if profile.task == "classification" else (len(profile.outputs),)
         labels = _take(folder / _LABELS, (count, *width), which)
-    texts = values[:, [at for at, c in enumerate(profile.schema.columns) if c.kind == "text"]]
+    texts = values[:, [at for at, c in enumerate(profile.schema.columns) if c.is_coded]]
     codes = np.unique(texts[texts < 0]).astype(np.int64).tolist()
     unseen = _load_pairs(folder / _TEXTS, "texts", codes)
     ids, cohorts, faults = (

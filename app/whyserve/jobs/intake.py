@@ -119,5 +119,6 @@ def _oldest_format(head: Head) -> int:
         or request["units"] == "uncalibrated"
         or request["method"] not in _RELEASED_METHODS
         or "decision" in head
+        or "absent" in request["options"]
     )
     return 2 if is_new else 1

@@ -3,6 +3,7 @@
 from typing import Any
 
 from whyserve.core.method import Method
+from whyserve.core.model import Profile
 from whyserve.methods.anchors import Anchors
 from whyserve.methods.counterfactual import Counterfactual
 from whyserve.methods.deep import DeepLift, DeepShap, IntegratedGradients
@@ -14,6 +15,7 @@ from whyserve.methods.interactions import ShapInteractions
 from whyserve.methods.kernel_shap import KernelShap
 from whyserve.methods.lime import Lime
 from whyserve.methods.linear_shap import LinearShap
+from whyserve.methods.media import PICTURE_METHODS, TEXT_METHODS, GradCam
 from whyserve.methods.senet_gates import SenetGates
 from whyserve.methods.tree_importance import TreeImportance
 from whyserve.methods.tree_shap import TreeShap
@@ -26,6 +28,7 @@ _ALL: list[Method[Any]] = [
     DeepShap(),
     DeepLift(),
     IntegratedGradients(),
+    GradCam(),
     Lime(),
     SenetGates(),
     Permutation(),
@@ -41,3 +44,12 @@ _ALL: list[Method[Any]] = [
 ]
 
 METHODS: dict[str, Method[Any]] = {method.name: method for method in _ALL}
+
+_OF_TEXT = METHODS | {method.name: method for method in TEXT_METHODS}
+_OF_PICTURES = METHODS | {method.name: method for method in PICTURE_METHODS}
+
+
+def methods_for(profile: Profile) -> dict[str, Method[Any]]:
+    """The same names. Words and pictures have their own forms of some, with further options."""
+    schema = profile.schema
+    return _OF_PICTURES if schema.is_picture else _OF_TEXT if schema.has_text else METHODS

@@ -13,7 +13,7 @@ _CLOSED_FORMS = ("linear_shap", "tree_shap")
 def advice_for(scope: Scope) -> list[str]:
     """Empty where `auto` is as quick as it can be."""
     profile, method = scope.profile, choose_method(scope).name
-    if method == "deep_shap":
+    if method == "deep_shap" or profile.media:
         return []
     if method in _CLOSED_FORMS:
         return _on_probes(scope)

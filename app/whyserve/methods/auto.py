@@ -3,7 +3,7 @@
 from typing import Any
 
 from whyserve.core.method import Method, Scope
-from whyserve.methods import METHODS
+from whyserve.methods import METHODS, methods_for
 from whyserve.methods.coalitions import enumeration_rows
 from whyserve.methods.games.costs import ParsedCosts
 
@@ -14,6 +14,10 @@ _AFFORDABLE_NANOSECONDS = 5e8
 
 
 def choose_method(scope: Scope) -> Method[Any]:
+    if media := scope.profile.media:
+        # DeepLIFT is quick on a picture. On a text it is a poor guide, and sampling is affordable.
+        is_quick = scope.profile.schema.is_picture and not media.no_gradients
+        return methods_for(scope.profile)["deep_shap" if is_quick else "kernel_shap"]
     for name in ("linear_shap", "tree_shap", "exact_shap", "deep_shap"):
         method = METHODS[name]
         usable = method.refusal(scope, method.options()) is None

@@ -23,6 +23,9 @@ class SenetGates(RowMethod[Options]):
     needs = "gates"
     needs_additive_units = False
 
+    def reference(self, scope: Scope, options: Options) -> str:
+        return "nothing"
+
     def cost(self, scope: Scope, options: Options) -> float:
         return 2.0
 

@@ -18,7 +18,7 @@ from whyserve.core.columns import Unseen, knowing
 from whyserve.core.method import Context, Scope
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players
-from whyserve.methods import METHODS
+from whyserve.methods import methods_for
 from whyserve.methods.mixing.probed import checking_probes, without_probed
 from whyserve.pipeline.plan import Work, players_for
 from whyserve.registry.data import DEFAULT_BACKGROUND
@@ -39,9 +39,9 @@ class Computed:
 
 def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
     """One record for each row; or, for a dataset method, one for them all."""
-    method = METHODS[work.method]
-    kind, options = KINDS[method.fills], method.options.model_validate(work.options)
     with computing(work, rows.unseen) as context:
+        method = methods_for(context.profile)[work.method]
+        kind, options = KINDS[method.fills], method.options.model_validate(work.options)
         before = context.model.evaluations
         if isinstance(kind, RowKind):
             outputs = outputs_of(work, context, rows.values)
@@ -58,7 +58,7 @@ def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
 def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
     """The context for some work. A remote model must be unchanged before and after it."""
     loaded = _loaded(work.model_id, work.version, work.folder, work.fingerprint)
-    version, method = loaded.version, METHODS[work.method]
+    version, method = loaded.version, methods_for(loaded.version.profile)[work.method]
     background = work.background
     if isinstance(background, str):
         background = Rows(version.rows.backgrounds[background])
@@ -87,7 +87,7 @@ def check_unchanged(work: Work) -> None:
 
 def prepare(work: Work) -> None:
     with computing(work, {}) as context:
-        METHODS[work.method].prepare(context)
+        methods_for(context.profile)[work.method].prepare(context)
 
 
 def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
@@ -95,7 +95,8 @@ def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
     loaded = _loaded(model_id, version, folder, fingerprint)
     context = default_context(loaded)
     with knowing(loaded.version.manifest.unseen):
-        for method in reversed(METHODS.values()):  # the exact ones last, as the last to be evicted
+        # The exact ones go last, as the last to be evicted.
+        for method in reversed(methods_for(context.profile).values()):
             if method.refusal(context, method.options()) is None:
                 loaded.require(method, context)
                 method.prepare(context)

@@ -16,7 +16,7 @@ from whyserve.core.model import Profile, Units
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players, Schema
 from whyserve.inputs import input_of, parse_rows
-from whyserve.methods import METHODS
+from whyserve.methods import METHODS, methods_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry.data import DEFAULT_BACKGROUND, check_background_size
@@ -105,6 +105,8 @@ class Plan:
         """The fields of a result that say what was resolved."""
         work = self.work
         name = work.background if isinstance(work.background, str) else None
+        background = {"name": name, "rows": len(self.scope.background)}
+        reference = self.method.reference(self.scope, self.options)
         return {
             "model": {
                 "id": work.model_id,
@@ -115,7 +117,7 @@ class Plan:
             "options": work.options,
             "units": work.units,
             "seed": work.seed,
-            "background": {"name": name, "rows": len(self.scope.background)},
+            "background": background | ({"reference": reference} if reference else {}),
         }
 
     @cached_property
@@ -151,9 +153,11 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
     inline = background if isinstance(background, Rows) else None
     values = inline.values if inline else version.rows.backgrounds[str(background)]
     players = players_for(profile.schema, groups, METHODS.get(request.method))
-    scope = Scope(profile, units, players, values, request.seed)
+    scope = Scope(
+        profile, units, players, values, request.seed, by_default=background == DEFAULT_BACKGROUND
+    )
 
-    method = METHODS.get(request.method) or choose_method(scope)
+    method = methods_for(profile).get(request.method) or choose_method(scope)
     options = _options(method, request)
     if reason := method.refusal(scope, options):
         raise InvalidInput.at(

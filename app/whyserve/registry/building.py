@@ -5,23 +5,26 @@ from __future__ import annotations
 import importlib.metadata
 import sys
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.checks import unlock_capabilities
 from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Model, Profile
 from whyserve.core.parsed import bent_profile
+from whyserve.core.rows import Rows
+from whyserve.core.schema import Schema
 from whyserve.core.seen import Seen
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
-from whyserve.formats.base import Source
+from whyserve.formats.base import Format, Source
 from whyserve.formats.tabular.library_settings import under
 from whyserve.inputs import parse_rows
 from whyserve.methods.auto import choose_method
@@ -37,7 +40,15 @@ from whyserve.registry.data import (
 from whyserve.registry.deciding import decision_for
 from whyserve.registry.handed import as_handed
 from whyserve.registry.loading import LoadedModel, default_context, keep_lasting
+from whyserve.registry.media import (
+    affordable_texts,
+    are_texts,
+    picture_rows,
+    pictures_in,
+    text_table,
+)
 from whyserve.registry.reference import (
+    Scored,
     check_markers,
     check_served,
     checked_rows,
@@ -73,23 +84,20 @@ def build_version(
 
 
 def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any) -> None:
-    format_ = format_of(source.model)
-    columns = format_.column_names(source.model) or source.columns
-    columns = columns and [name for name in columns if name != spec.id_column]
-    data, labels = thinned(source.example if data is None else data, labels)
-    table, labels = load_data(data, labels, spec, columns, dialect)
-    schema = infer_schema(table, spec)
-    rows = parse_rows(schema, table, ["data"])
-    kept = sample_order(schema, len(rows))[:SAMPLE_ROWS]
+    pictures = pictures_in(data)
+    format_ = format_of(source.model, of_pictures=pictures is not None)
+    if pictures:
+        schema, rows, labels = picture_rows(pictures, labels, spec)
+        kept = checked = sample_order(schema, len(rows))
+        scored = None
+    else:
+        schema, rows, labels, spec, (kept, checked), scored = _read_table(
+            format_, source, data, labels, spec, dialect
+        )
     sample = rows.take(kept)
     backgrounds = parse_backgrounds(schema, rows, spec, dialect)
     unseen = {k: v for part in (sample, *backgrounds.values()) for k, v in part.unseen.items()}
     spec = spec.model_copy(update={"background": None, "backgrounds": {}})
-
-    checked = checked_rows(table, rows, kept)
-    on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
-    handed = as_handed(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
-    scored = score_first(format_, source.model, spec, handed, on_none, rows, [checked, kept])
 
     (folder / MODEL_FOLDER).mkdir(parents=True)
     with knowing(unseen | rows.take(checked).unseen), under({}):
@@ -130,6 +138,9 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             probed=bent.probed or bool(model.probes),
             more_units=model.more_units,
             decision=decision,
+            media=replace(model.media, slow=model.media.slow or bool(spec.remote))
+            if schema.has_text or schema.is_picture
+            else None,
             seen=Seen.of(schema, rows.values),
         )
         if len(set(profile.outputs)) < len(profile.outputs):
@@ -163,8 +174,33 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
         choose_method(context).prepare(context)
 
 
+def _read_table(
+    format_: Format, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
+) -> tuple[Schema, Rows, Any, Spec, tuple[Ints, Ints], Scored | None]:
+    """Also gives the rows that are kept and those that are checked, and the model's own answers."""
+    columns = format_.column_names(source.model) or source.columns
+    columns = columns and [name for name in columns if name != spec.id_column]
+    data, labels = thinned(source.example if data is None else data, labels)
+    is_text = are_texts(data)
+    table, labels = load_data(text_table(data) if is_text else data, labels, spec, columns, dialect)
+    if (is_text or format_.name == "transformers") and not spec.free_text:
+        spec = spec.model_copy(update={"free_text": [*map(str, getattr(table, "columns", ()))]})
+    schema = infer_schema(table, spec)
+    rows = parse_rows(schema, table, ["data"])
+    is_slow = format_.name in ("transformers", "remote")
+    kept = affordable_texts(
+        schema, rows, sample_order(schema, len(rows))[:SAMPLE_ROWS], slow=is_slow
+    )
+    checked = checked_rows(table, rows, kept)
+    on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
+    handed = as_handed(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
+    scored = score_first(format_, source.model, spec, handed, on_none, rows, [checked, kept])
+    return schema, rows, labels, spec, (kept, checked), scored
+
+
 def _seconds_per_row(model: Model, sample: Floats) -> float:
-    encoded = model.encode(sample[np.arange(min(512, max(32, 8 * len(sample)))) % len(sample)])
+    count = 4 if model.media.slow else min(512, max(32, 8 * len(sample)))
+    encoded = model.encode(sample[np.arange(count) % len(sample)])
     start = time.perf_counter()
     model.score(encoded, model.units[0])
     return (time.perf_counter() - start) / len(encoded)

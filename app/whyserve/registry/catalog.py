@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from pydantic import BaseModel, Field
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import WhyserveError
+from whyserve.core.method import Method, Scope
 from whyserve.core.model import Units
 from whyserve.core.rows import Rows
 from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.inputs import input_of
-from whyserve.methods import METHODS
+from whyserve.methods import METHODS, methods_for
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.registry import Registry
@@ -66,6 +68,7 @@ class ColumnInfo(BaseModel):
     kind: Kind
     categories: list[Any] | None
     shape: list[int] | None
+    free_text: bool = False
     min: Any = Field(description="Of the stored sample.")
     max: Any
 
@@ -78,6 +81,11 @@ class SchemaInfo(BaseModel):
 class Usability(BaseModel):
     usable: bool
     reason: str | None
+    units: list[Units] | None = Field(None, description="Those in which it is usable.")
+    needs_labels: bool = False
+    options: dict[str, Any] | None = Field(
+        None, description="Where they aren't those of GET /methods."
+    )
 
 
 class ModelInfo(ModelSummary):
@@ -150,7 +158,7 @@ def describe_model(
     schema, scope = profile.schema, default_scope(found)
     shown = max(1, min(_SAMPLES_SHOWN, _SAMPLE_VALUES_SHOWN // schema.width))
     samples = sample_of(found, shown)["instances"]
-    reasons = {name: method.refusal(scope, method.options()) for name, method in METHODS.items()}
+    methods = {name: _usability(scope, method) for name, method in methods_for(profile).items()}
     columns = [
         _column(column, sample if schema.tensor_shape else sample[:, at])
         for at, column in enumerate(schema.columns)
@@ -163,10 +171,7 @@ def describe_model(
         "reasons": manifest.spec.reasons,
         "decision": profile.decision,
         "id_column": manifest.spec.id_column,
-        "methods": {
-            name: {"usable": reason is None, "reason": reason}
-            for name, reason in ({AUTO: None} | reasons).items()
-        },
+        "methods": {AUTO: Usability(usable=True, reason=None)} | methods,
         "auto": choose_method(scope).name,
         "advice": advice_for(scope),
         "sample_rows": manifest.sample_rows,
@@ -188,6 +193,20 @@ def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
     elif stored.labels is not None:
         labels = [row if len(row) > 1 else row[0] for row in stored.labels[:limit].tolist()]
     return {"instances": instances, "labels": labels}
+
+
+def _usability(scope: Scope, method: Method[Any]) -> Usability:
+    def refusal(units: Units) -> str | None:
+        return method.refusal(replace(scope, units=units), method.options())
+
+    reason, is_usual = refusal(scope.units), method.options is METHODS[method.name].options
+    return Usability(
+        usable=reason is None,
+        reason=reason,
+        units=[units for units in scope.profile.all_units if not refusal(units)],
+        needs_labels=method.needs_labels,
+        options=None if is_usual else method.options.model_json_schema(),
+    )
 
 
 def _summary(registry: Registry, version: ModelVersion, errors: Errors) -> dict[str, Any]:
@@ -216,6 +235,7 @@ def _column(column: Column, values: Floats) -> ColumnInfo:
         name=column.name,
         kind=column.kind,
         categories=list(column.categories or ())[:_CATEGORIES_SHOWN] if listed else None,
+        free_text=column.free_text,
         shape=list(column.shape) or None,
         min=column.display(float(present.min())) if ranged else None,
         max=column.display(float(present.max())) if ranged else None,

@@ -37,7 +37,15 @@ def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
         return Schema((Column(TENSOR_NAME, "tensor", data.dtype.name, shape=data.shape[1:]),))
     _check_names("categorical", spec.categorical, list(data.columns))
     _check_names("reasons", list(spec.reasons), [*data.columns, *spec.groups])
-    columns = (_column(name, data[name], name in spec.categorical) for name in data.columns)
+    _check_names("free_text", spec.free_text, list(data.columns))
+    if spec.image:
+        raise InvalidInput.at(["image"], "give a list or a folder of pictures as the data")
+    columns = (
+        _free_text(name, data[name])
+        if name in spec.free_text
+        else _column(name, data[name], name in spec.categorical)
+        for name in data.columns
+    )
     schema = Schema(tuple(columns), spec.groups)
     input_of(schema).players(schema.groups)  # checks the groups
     return schema
@@ -47,6 +55,13 @@ def _check_names(field: str, names: Sequence[str], known: Sequence[str]) -> None
     for name in names:
         if name not in known:
             raise InvalidInput.at([field, name], "the model has no feature of this name")
+
+
+def _free_text(name: str, series: pd.Series[Any]) -> Column:
+    kind, dtype = _kind(name, series)
+    if kind != "text" or series.dtype == "category":
+        raise InvalidInput.at(["free_text", name], "this column doesn't hold plain text")
+    return Column(name, kind, dtype, ("",), open_ended=True, free_text=True)
 
 
 def _column(name: str, series: pd.Series[Any], categorical: bool) -> Column:

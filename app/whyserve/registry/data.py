@@ -10,25 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyserve.core.errors import InvalidInput, TooLarge
+from whyserve.core.errors import DataWarning, InvalidInput, TooLarge
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.tabular.layout import as_pandas
 from whyserve.inputs import parse_rows
+from whyserve.registry.media import BACKGROUND_PICTURES, pictures_in, small_pictures
 from whyserve.tables import read_table
 
 DEFAULT_BACKGROUND = "default"
 DEFAULT_BACKGROUND_ROWS = 100
 SAMPLE_ROWS = 2_000
+MAX_BACKGROUND_PICTURES = 64
 MAX_STORED_VALUES = 4_000_000  # in the sample, and in each background
 _MAX_SPELLED_OUT = 2**27  # values of a sparse matrix
 
 Table = pd.DataFrame | np.ndarray  # an array only for a tensor input
-
-
-class DataWarning(UserWarning):
-    """Something about a data file had to be guessed."""
 
 
 def load_data(
@@ -127,7 +125,9 @@ def sample_order(schema: Schema, row_count: int) -> np.ndarray:
 
 
 def most_rows(schema: Schema) -> int:
-    return max(1, MAX_STORED_VALUES // schema.width)
+    return (
+        MAX_BACKGROUND_PICTURES if schema.is_picture else max(1, MAX_STORED_VALUES // schema.width)
+    )
 
 
 def parse_backgrounds(schema: Schema, rows: Rows, spec: Spec, dialect: Any) -> dict[str, Rows]:
@@ -136,7 +136,9 @@ def parse_backgrounds(schema: Schema, rows: Rows, spec: Spec, dialect: Any) -> d
         raise InvalidInput.at(["backgrounds", DEFAULT_BACKGROUND], "set it with `background`")
     default = spec.background
     if default is None:
-        default = min(DEFAULT_BACKGROUND_ROWS, most_rows(schema))
+        default = min(
+            BACKGROUND_PICTURES if schema.is_picture else DEFAULT_BACKGROUND_ROWS, most_rows(schema)
+        )
     backgrounds = {}
     for name, given in {DEFAULT_BACKGROUND: default, **spec.backgrounds}.items():
         loc = ["background"] if name == DEFAULT_BACKGROUND else ["backgrounds", name]
@@ -145,6 +147,10 @@ def parse_backgrounds(schema: Schema, rows: Rows, spec: Spec, dialect: Any) -> d
                 raise InvalidInput.at(loc, "a background needs at least one row")
             check_background_size(schema, min(int(given), len(rows)))
             backgrounds[name] = rows.take(sample_order(schema, len(rows))[:given])
+            continue
+        if schema.is_picture and (pictures := pictures_in(given)):
+            check_background_size(schema, len(pictures))
+            backgrounds[name] = small_pictures(schema, pictures, loc)
             continue
         if isinstance(given, str | Path):
             given = _read(given, schema=schema, dialect=dialect)

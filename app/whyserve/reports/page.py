@@ -13,6 +13,7 @@ from markupsafe import Markup
 from whyserve import wording
 from whyserve.charts import has_overview, row_chart
 from whyserve.charts.style import Spec
+from whyserve.media_results import highlights
 from whyserve.reports.pictures import svg_of
 from whyserve.results import KINDS, kind_of
 from whyserve.wording import Json
@@ -80,6 +81,7 @@ def _template() -> jinja2.Template:
         "units_name",
         "quantity",
     )
-    names += ("row_name", "rule")
+    names += ("row_name", "rule", "compared_with")
     environment.filters |= {name: getattr(wording, name) for name in names}
+    environment.filters["highlights"] = highlights
     return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))

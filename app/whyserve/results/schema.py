@@ -20,6 +20,7 @@ class ModelReference(BaseModel):
 class BackgroundReference(BaseModel):
     name: str | None = Field(description="Null for rows given in the request.")
     rows: int
+    reference: str | None = Field(None, description="What was used in their place, if anything.")
 
 
 class _Resolved(BaseModel):

@@ -14,10 +14,12 @@ import pandas as pd
 
 from whyserve.core.errors import WhyserveError, describe_exception
 from whyserve.core.schema import Schema
+from whyserve.picture_files import SUFFIXES as PICTURE_SUFFIXES
 from whyserve.tables.delimited import read_delimited
 from whyserve.tables.dialect import Dialect
 from whyserve.tables.meaning import Meaning
 from whyserve.tables.parquet import read_parquet
+from whyserve.tables.pictures import read_pictures
 from whyserve.tables.records import read_json, read_json_lines
 from whyserve.tables.request import Request, unreadable
 from whyserve.tables.workbook import read_workbook
@@ -31,9 +33,10 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
     ".json": read_json,
+    **dict.fromkeys(PICTURE_SUFFIXES, read_pictures),
     **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
 }
-TYPED = (read_parquet, read_json_lines, read_json)
+TYPED = (read_pictures, read_parquet, read_json_lines, read_json)
 ARRAY_SUFFIX = ".npy"
 
 
@@ -103,6 +106,8 @@ def read_chunks(
 
 
 def _reader(path: Path) -> Reader:
+    if path.is_dir():
+        return read_pictures
     if path.suffix.lower() not in READERS:
         known = ", ".join([*filter(None, READERS), ARRAY_SUFFIX])
         raise unreadable(f"a data file's name ends in one of: {known}")
@@ -121,7 +126,7 @@ def _map_array(path: Path) -> Any:
 def _explaining_failures(request: Request) -> Iterator[None]:
     try:
         try:
-            if not request.path.is_file():
+            if not request.path.exists():
                 raise unreadable("there is no such file")
             yield
         except UnicodeError:

@@ -71,6 +71,8 @@ class Meaning:
         as_written = self.request.as_written
         if schema and schema.tensor_shape and name not in (*self.request.columns, *as_written):
             column = schema.columns[0]
+        if column and column.kind == "image":
+            return
         asked = schema is None or name in self.request.wanted
         if column or (asked and fold(name) not in self.verbatim and name not in as_written):
             kind = LenientSurvey if column and self.request.lenient else Survey

@@ -1,6 +1,7 @@
 """How a comparison judges attributions: deletion curves and rank agreement. Runs in a worker."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -8,14 +9,19 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.errors import InvalidInput
 from whyserve.core.rows import Rows
 from whyserve.methods.games import Game, game_of
 from whyserve.methods.intervals import widened_stderr
+from whyserve.methods.media.parts import Parts
+from whyserve.methods.media.superpixels import Superpixels
+from whyserve.methods.media.words import WordsOfRow
 from whyserve.methods.mixing.probed import without_probed
 from whyserve.pipeline.execute import computing, outputs_of
 from whyserve.pipeline.plan import Work
 
 MAX_STEPS = 32
+PERCENTS = np.arange(0, 101, 10)
 RANDOM_PAIRS = 5  # an order and its reverse, whose errors cancel in an additive model
 _RESOLUTION = 1e6  # sizes closer than one part in this of the largest are tied
 
@@ -49,23 +55,50 @@ def deletion_curves(work: Work, rows: Rows, values: Values) -> Floats:
         )
 
 
+def curves_over_parts(
+    work: Work, rows: Rows, attributions: list[list[list[Any]]], signed: tuple[bool, ...]
+) -> list[tuple[Floats, Floats]]:
+    """For each row of words or pixels: its curves, and its values in the default parts.
+
+    `attributions` is by row, output and method. Rows differ in their parts, so a step is a share.
+    """
+    found = []
+    with computing(work, rows.unseen) as context:
+        kind: type[Parts] = Superpixels if context.profile.schema.is_picture else WordsOfRow
+        outputs = outputs_of(work, context, rows.values)
+        for row, wanted, own in zip(rows.values, outputs, attributions, strict=True):
+            parts = kind.of(context, kind.options(), row)
+            if not len(parts.player_owners):
+                raise InvalidInput.at(["instances"], "a text with no words has nothing to compare")
+            values = np.array([[parts.values_in(each) for each in methods] for methods in own])
+            game = game_of(parts.as_context(), parts.switched_on, wanted, None)
+            counts = np.round(PERCENTS / 100 * values.shape[-1]).astype(np.intp)
+            found.append((_curves_of_row(game, values, signed, context.rng(row), counts), values))
+    return found
+
+
 def _curves_of_row(
-    game: Game, values: Floats, signed: tuple[bool, ...], rng: np.random.Generator
+    game: Game,
+    values: Floats,
+    signed: tuple[bool, ...],
+    rng: np.random.Generator,
+    counts: Ints | None = None,
 ) -> Floats:
     players = values.shape[-1]
+    masking = partial(_masking, game, masked_counts(players) if counts is None else counts)
     places = np.array([rng.permutation(players) for _ in range(RANDOM_PAIRS)])
-    random = (_masking(game, places) + _masking(game, players - 1 - places)) / 2
+    random = (masking(places) + masking(players - 1 - places)) / 2
     direction = np.where(game.prediction >= game.base_value, 1.0, -1.0)[:, None, None]
     support = np.where(np.array(signed)[:, None], direction * values, np.abs(values))
     # Ties go in random order, so that the order of the columns helps no method.
     orders = np.lexsort((np.broadcast_to(places[0], support.shape), -_rounded(support)))
-    own = [_masking(game, order.argsort())[output] for output, order in enumerate(orders)]
+    own = [masking(order.argsort())[output] for output, order in enumerate(orders)]
     return np.concatenate([own, random], axis=1)
 
 
-def _masking(game: Game, places: Ints) -> Floats:
+def _masking(game: Game, counts: Ints, places: Ints) -> Floats:
     """Predictions (outputs, orders, steps). `places` gives each player's turn in each order."""
-    inner = masked_counts(places.shape[1])[1:-1]
+    inner = counts[1:-1]
     curves = np.empty((len(game.prediction), len(places), len(inner) + 2))
     curves[..., 0], curves[..., -1] = game.prediction[:, None], game.base_value[:, None]
     for order, turns in enumerate(places):
@@ -73,13 +106,18 @@ def _masking(game: Game, places: Ints) -> Floats:
     return curves
 
 
-def judge(values: Values, curves: Floats, top: int) -> tuple[list[Any], dict[Any, Any]]:
-    """Each method's deletion and then the random one; and the agreement of each pair."""
-    count, players = values.array.shape[2:]
+def judge(
+    values: list[Floats], curves: Floats, masked: Ints, top: int
+) -> tuple[list[Any], dict[Any, Any]]:
+    """Each method's deletion and then the random one; and the agreement of each pair.
+
+    `values` has one array for all the rows, or one for each where their players differ.
+    """
+    count = values[0].shape[-2]
     curves = curves.reshape(-1, *curves.shape[2:])
     distances = curves - curves[..., -1:]
     distances = (distances * np.where(distances[..., :1] >= 0, 1, -1)).mean(axis=0) + 0.0
-    areas = (distances[:, 1:] + distances[:, :-1]) / 2 @ np.diff(masked_counts(players)) / players
+    areas = (distances[:, 1:] + distances[:, :-1]) / 2 @ np.diff(masked) / masked[-1]
     error = float(widened_stderr(areas[count:].var(ddof=1) / RANDOM_PAIRS, RANDOM_PAIRS - 1))
     deletions = [
         {
@@ -90,9 +128,18 @@ def judge(values: Values, curves: Floats, top: int) -> tuple[list[Any], dict[Any
         }
         for part in [*(slice(at, at + 1) for at in range(count)), slice(count, None)]
     ]
-    sizes = _rounded(np.abs(values.array)).reshape(-1, count, players)
-    pairs = combinations(range(count), 2)
-    return deletions, {(a, b): _agreement(sizes[:, a], sizes[:, b], top) for a, b in pairs}
+    tables = [_rounded(np.abs(each)).reshape(-1, *each.shape[-2:]) for each in values]
+    return deletions, {
+        (a, b): _mean([_agreement(sizes[:, a], sizes[:, b], top) for sizes in tables])
+        for a, b in combinations(range(count), 2)
+    }
+
+
+def _mean(scores: list[dict[str, float | None]]) -> dict[str, float | None]:
+    known = {
+        name: [value for each in scores if (value := each[name]) is not None] for name in scores[0]
+    }
+    return {name: sum(values) / len(values) if values else None for name, values in known.items()}
 
 
 def _agreement(first: Floats, second: Floats, top: int) -> dict[str, float | None]:

@@ -13,7 +13,7 @@ import numpy as np
 from whyserve.backends.cache import MemoryCache
 from whyserve.backends.pool import Workers
 from whyserve.core.arrays import Floats
-from whyserve.methods import METHODS
+from whyserve.methods import methods_for
 from whyserve.pipeline.assemble import result_head
 from whyserve.pipeline.execute import Computed, computing
 from whyserve.pipeline.pipeline import Pipeline
@@ -40,6 +40,7 @@ class Run:
     fields: dict[str, Any]  # of a `ComparedMethod`, but for its deletion
     values: Floats  # (rows, outputs, players)
     signed: bool
+    attributions: list[Any]  # of each explanation, before `top_k`
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,19 +62,21 @@ class MethodRun:
         explanations = result["explanations"]
         values = np.array([self._values(each["attributions"]) for each in explanations])
         values = values.reshape(row_count, -1, values.shape[1])
+        whole = [each["attributions"] for each in explanations]
         if top_k := self.request.top_k:
             for explanation in explanations:
                 keep_top(explanation, top_k)
         signed = explanations[0]["base_value"] is not None
         warnings = [text for text in result["warnings"] if text not in self.plan.warnings]
         warnings += [_UNSIGNED] * (not signed) + [_PARTIAL] * bool(np.isnan(values).any())
-        fields = {name: result[name] for name in ("method", "options", "details")} | {
+        fields = {name: result[name] for name in ("method", "options", "details", "background")} | {
+            "one_off_evaluations": meter.one_off,
             "seconds": meter.seconds,
             "evaluations": meter.evaluations,
             "explanations": explanations,
             "warnings": warnings,
         }
-        return Run({"label": self.label} | fields, values, signed)
+        return Run({"label": self.label} | fields, values, signed, whole)
 
     def _values(self, attributions: list[dict[str, Any]]) -> Floats:
         if "elements" in attributions[0]:
@@ -88,22 +91,27 @@ class _Meter:
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self.size = workers.size
-        self.seconds, self.evaluations = 0.0, 0
+        self.seconds, self.evaluations, self.one_off = 0.0, 0, 0
 
     def has_room(self, max_waiting: float) -> bool:
         return self._workers.has_room(max_waiting)
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
         computed: Any
-        computed, seconds = await self._workers.run(_timed, function, *arguments)
+        computed, seconds, one_off = await self._workers.run(_timed, function, *arguments)
         self.seconds += seconds
+        self.one_off = one_off
         self.evaluations += computed.evaluations
         return computed
 
 
-def _timed(execute: Callable[..., Computed], work: Work, *inputs: Any) -> tuple[Computed, float]:
+def _timed(
+    execute: Callable[..., Computed], work: Work, *inputs: Any
+) -> tuple[Computed, float, int]:
     """Loading and preparing are paid once for a model, so they are off the clock."""
     with computing(work, {}) as context:
-        METHODS[work.method].prepare(context)
+        method = methods_for(context.profile)[work.method]
+        options = method.options.model_validate(work.options)
+        one_off = method.one_off(context, options)
     start = time.perf_counter()
-    return execute(work, *inputs), time.perf_counter() - start
+    return execute(work, *inputs), time.perf_counter() - start, one_off

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from whyserve.analyses.compare.faithfulness import (
+    PERCENTS,
     RANDOM_PAIRS,
     Values,
+    curves_over_parts,
     deletion_curves,
     judge,
     masked_counts,
 )
-from whyserve.analyses.compare.method_run import MethodRun
+from whyserve.analyses.compare.method_run import MethodRun, Run
 from whyserve.analyses.compare.schema import (
     COMPARABLE,
     DEFAULT_TOP,
@@ -69,13 +71,17 @@ async def _comparison(
             runs.append(await entrant.run(pipeline, inputs))
         except InvalidInput as error:
             raise _about_method(error, place) from None
-    values = Values(
-        np.stack([run.values for run in runs], axis=2), tuple(run.signed for run in runs)
-    )
-    curves = await _curves(pipeline, plan, rows, values)
-    deletions, agreement = await pipeline.workers.run(judge, values, curves, top)
+    signed, masked = tuple(run.signed for run in runs), masked_counts(len(plan.scope.players))
+    if has_parts := plan.scope.profile.media is not None:
+        curves, tables = await _curves_over_parts(pipeline, plan, rows, runs)
+        masked = PERCENTS
+    else:
+        tables = [np.stack([run.values for run in runs], axis=2)]
+        curves = await _curves(pipeline, plan, rows, Values(tables[0], signed))
+    deletions, agreement = await pipeline.workers.run(judge, tables, curves, masked, top)
     return {name: plan.header[name] for name in ("model", "units", "seed", "background")} | {
-        "masked": masked_counts(len(plan.scope.players)).tolist(),
+        "masked": masked.tolist(),
+        "masked_unit": "percent" if has_parts else "features",
         "methods": [run.fields | {"deletion": deletions[at]} for at, run in enumerate(runs)],
         "random": deletions[-1],
         "agreement": [
@@ -96,6 +102,18 @@ async def _curves(pipeline: Pipeline, plan: Plan, rows: Rows, values: Values) ->
         some = replace(values, array=values.array[part])
         parts.append(await pipeline.workers.run(deletion_curves, plan.work, rows.take(part), some))
     return np.concatenate(parts)
+
+
+async def _curves_over_parts(
+    pipeline: Pipeline, plan: Plan, rows: Rows, runs: list[Run]
+) -> tuple[Floats, list[Floats]]:
+    found, outputs, signed = [], runs[0].values.shape[1], tuple(run.signed for run in runs)
+    for at in range(len(rows)):
+        own = [[run.attributions[at * outputs + k] for run in runs] for k in range(outputs)]
+        found += await pipeline.workers.run(
+            curves_over_parts, plan.work, rows.take([at]), [own], signed
+        )
+    return np.array([curves for curves, _ in found]), [values for _, values in found]
 
 
 def _entrants(pipeline: Pipeline, request: CompareRequest) -> list[MethodRun]:

@@ -1,6 +1,6 @@
 """The body and the result of POST /compare."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, field_validator
 
@@ -93,6 +93,8 @@ class ComparedMethod(BaseModel):
     options: dict[str, Any]
     seconds: float = Field(description="In the workers, for all rows, with no cache.")
     evaluations: int = Field(description="Model rows scored in that time.")
+    one_off_evaluations: int = Field(description="Model rows scored once, for all later requests.")
+    background: BackgroundReference
     explanations: list[Explanation]
     deletion: Deletion
     details: dict[str, Any]
@@ -114,6 +116,9 @@ class Comparison(BaseModel):
     seed: int
     background: BackgroundReference
     masked: list[int] = Field(description="How many features are masked at each point of a curve.")
+    masked_unit: Literal["features", "percent"] = Field(
+        description="Percent is of words or superpixels."
+    )
     methods: list[ComparedMethod]
     random: Deletion = Field(description="Features masked in random order.")
     agreement: list[Agreement] = Field(description="For each pair of methods.")

@@ -1,17 +1,22 @@
 """A model made of steps and a head."""
 
-from whyserve.core.arrays import Floats
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from whyserve.core.arrays import Bools, Floats
 from whyserve.core.bent import Bent
 from whyserve.core.errors import Unsupported
 from whyserve.core.linear import Linear
+from whyserve.core.media import Counting
 from whyserve.core.model import Encoding, Model, Units
 from whyserve.core.network import Network
 from whyserve.core.trees import Trees
+from whyserve.formats.tabular.counting import is_bag_of_words, mask_vectors
 from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.encoder import Encoder
 from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.outputs import HeadOutputs
-from whyserve.formats.tabular.pipeline import Steps
+from whyserve.formats.tabular.pipeline import Steps, transformed
 
 
 class TabularModel(Model):
@@ -25,13 +30,29 @@ class TabularModel(Model):
         self.has_all_steps = not head.wraps_models
 
     def predict(self, rows: Floats, units: Units) -> Floats:
+        return self._from_inputs(self.steps.run(rows), units)
+
+    def _from_inputs(self, inputs: Any, units: Units) -> Floats:
         if units in self.more_units:
-            return self.head.more_scores(self.steps.run(rows), units, encoded=False)
-        scores = self.head.scores(self.steps.run(rows), raw=self.scales.is_raw(units))
+            return self.head.more_scores(inputs, units, encoded=False)
+        scores = self.head.scores(inputs, raw=self.scales.is_raw(units))
         return self.scales.to_outputs(scores, units)
+
+    def counting(self) -> Counting | None:
+        first, *later = self.steps.transformers or [None]
+        if not is_bag_of_words(first) or self.steps.settings:
+            return None
+
+        def scorer(words: Sequence[str], rest: str, units: Units) -> Callable[[Bools], Floats]:
+            vectors = mask_vectors(first, words, rest)
+            return lambda masks: self._from_inputs(transformed(vectors(masks), later), units)
+
+        return scorer
 
     def parse_encoding(self) -> Encoding:
         try:
+            if self.schema.has_text:
+                raise Unsupported("it reads free text")
             if self.schema.tensor_shape or not self.head.can_be_encoded(self.steps.transformers):
                 return super().parse_encoding()
             declared = Declarations(self.derived, self.schema, self.has_all_steps)

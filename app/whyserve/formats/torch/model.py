@@ -1,5 +1,6 @@
 """A stored torch model."""
 
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,11 @@ from whyserve.formats.graph.lowering.tracer import Tracer
 from whyserve.formats.graph.symbols import Symbol
 from whyserve.formats.pickling import load_object
 from whyserve.formats.scores import ScoreMeaning, Unusable
+from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.feed import Argument, tensors
-from whyserve.formats.torch.modules import Positional, scores_of, tensors_in
+from whyserve.formats.torch.modules import Positional, converted, scores_of, tensors_in
 from whyserve.formats.torch.program import GRAPH, Program
-from whyserve.formats.torch.runner import Function, Runner
+from whyserve.formats.torch.runner import LARGEST_TENSOR_BYTES, Function, Runner
 
 EXPORTED, PICKLED, SCRIPTED = "model.pt2", "module.pkl", "script.pt"
 RANGES = "ranges.npy"  # each column's lowest and highest value in the sample
@@ -35,6 +37,8 @@ class TorchModel(Model):
         feed = [Argument(**argument) for argument in settings["feed"]]
         function = _load_function(folder, settings, feed)
         self._run = Runner(function, feed, schema, settings["least_rows"], settings["most_rows"])
+        # Its graph for DeepLIFT is traced from the CPU's copy.
+        self.placed = self._run if device().type == "cpu" else _placed(folder, settings, self._run)
         self._scale, self._settings = ScoreMeaning.from_json(settings["scale"]), settings
         self._lowest, self._highest = np.load(folder / RANGES)
         scale = self._scale
@@ -42,12 +46,15 @@ class TorchModel(Model):
 
     def predict(self, rows: Floats, units: Units) -> Floats:
         try:
-            return self._scale.convert(self._run(rows), units)
+            return self._scale.convert(self.placed(rows), units)
         except Unusable as fault:
             raise InvalidInput(f"The model answered with {fault}.") from None
         except (IndexError, RuntimeError):
             self._blame_ids(rows)
             raise
+
+    def forward(self, batch: torch.Tensor, units: Units) -> torch.Tensor:
+        return converted(self._scale, self.placed.forward(batch), units)
 
     def parse_network(self) -> Network:
         if reason := self._settings.get("no_graph"):
@@ -97,6 +104,24 @@ class TorchModel(Model):
                     f"{self._lowest[at]:.15g} to {self._highest[at]:.15g}.",
                     code="model_refused_input",
                 ) from None
+
+
+def _placed(folder: Path, settings: FormatState, run: Runner) -> Runner:
+    function: Any = run.function
+    if settings["file"] == EXPORTED:
+        from torch.export.passes import move_to_device_pass
+
+        function = exported_function(
+            move_to_device_pass(torch.export.load(folder / EXPORTED), device())
+        )
+    else:
+        function = (
+            function.on(device())
+            if isinstance(function, Program)
+            else deepcopy(function).to(device())
+        )
+    most = rows_at_once(run.most_rows, LARGEST_TENSOR_BYTES / run.most_rows)
+    return replace(run, function=function, most_rows=most, device=device())
 
 
 def _load_function(folder: Path, settings: FormatState, feed: list[Argument]) -> Function:

@@ -10,6 +10,8 @@ from torch.utils import _pytree as pytree
 
 from whyserve.core.errors import InvalidInput, describe_exception
 from whyserve.core.spec import Spec
+from whyserve.core.units import Units
+from whyserve.formats.scores import ScoreMeaning
 
 PREFIX = "module."
 
@@ -90,3 +92,18 @@ def scores_of(results: Sequence[torch.Tensor], rows: int) -> torch.Tensor:
             code="unsupported_model",
         )
     return scores[0].reshape(rows, -1)
+
+
+def converted(scale: ScoreMeaning, scores: torch.Tensor, units: Units) -> torch.Tensor:
+    """`ScoreMeaning.convert`, in operations that can be walked backwards."""
+    if scale.task == "regression":
+        return scores if units == scale.given else scores.exp()
+    if scale.given == "probability":
+        scores = torch.cat([1 - scores, scores], dim=1) if scores.shape[1] == 1 else scores
+        return scores if units == "probability" else scores.log() - scores.flip(1).log()
+    scores = scores[:, 1:] if scale.mirrored else scores
+    if len(scale.outputs) == 2 and (scale.given == "log_odds" or scores.shape[1] == 1):
+        margin = scores if scores.shape[1] == 1 else scores[:, 1:] - scores[:, :1]
+        scores = torch.cat([-margin, margin], dim=1)
+        return scores.sigmoid() if units == "probability" else scores
+    return scores.softmax(dim=1) if units == "probability" else scores

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,6 +84,22 @@ class Program:
                 if at not in wanted:
                     values[at] = None
         return [values[at] for at in wanted]
+
+    def on(self, device: torch.device) -> Program:
+        def placed(value: Any) -> Any:
+            if isinstance(value, list):
+                return [placed(item) for item in value]
+            return device if isinstance(value, torch.device) else value
+
+        nodes = [
+            replace(
+                node, args=placed(node.args), kwargs={k: placed(v) for k, v in node.kwargs.items()}
+            )
+            for node in self.nodes.values()
+        ]
+        return Program(
+            self.inputs, [weight.to(device) for weight in self.weights], nodes, self.outputs
+        )
 
     def until(self, last: int) -> Program:
         """The start of the program, before any later operation can write over a value."""

@@ -23,9 +23,8 @@ from whyserve.formats.torch.feed import declared_feed, exported_feed, tensors, t
 from whyserve.formats.torch.gates import find_gates
 from whyserve.formats.torch.model import EXPORTED, PICKLED, RANGES, SCRIPTED, exported_function
 from whyserve.formats.torch.program import GRAPH, Program
-from whyserve.formats.torch.runner import Runner
+from whyserve.formats.torch.runner import LARGEST_TENSOR_BYTES, Runner
 
-_LARGEST_TENSOR_BYTES = 8 * 2**20
 _EXAMPLE_ROWS = 5  # unlike any size that export would take for a special case
 _COMPARED_ROWS = 256
 
@@ -168,7 +167,7 @@ def _same(found: Floats, expected: Floats, all_expected: Floats) -> bool:
 def _with_batch_limits(runner: Runner, rows: Floats) -> Runner:
     example = tensors(runner.feed, runner.schema, rows[:_EXAMPLE_ROWS])
     per_row = largest_result(lambda: runner.function(*example)) / _EXAMPLE_ROWS
-    most = int(np.clip(_LARGEST_TENSOR_BYTES / max(per_row, 1), 2, BATCH_ROWS))
+    most = int(np.clip(LARGEST_TENSOR_BYTES / max(per_row, 1), 2, BATCH_ROWS))
     alone, expected = replace(runner, least_rows=1, most_rows=most), runner(rows[:_EXAMPLE_ROWS])
     try:
         if _same(alone(rows[:1]), expected[:1], expected):

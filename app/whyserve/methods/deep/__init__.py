@@ -23,8 +23,8 @@ from whyserve.methods.deep.sweep import rescale
 
 Contrast = Callable[[Graph, Trace, Trace, Ints], Floats]
 
-_VISIBLE_RESIDUAL = 0.01  # as a share of the attributions' total size
-_NOT_CONVERGED = (
+VISIBLE_RESIDUAL = 0.01  # as a share of the attributions' total size
+NOT_CONVERGED = (
     "The attributions miss the change in the prediction by more than 1% (see residual). Raise "
     "steps; if that doesn't help, the model jumps along the path, which deeplift can explain."
 )
@@ -92,6 +92,10 @@ class AgainstReference(RowMethod[OptionsT]):
 
     def refusal(self, scope: Scope, options: OptionsT) -> str | None:
         return super().refusal(scope, options) or references.refusal(scope, options.reference)
+
+    def reference(self, scope: Scope, options: OptionsT) -> str:
+        named = {"zeros": "zeros", "mean": "the background's mean", "blur": "the image, blurred"}
+        return named.get(str(options.reference), "the row in the options")
 
     def resolve(self, scope: Scope, options: OptionsT, has_labels: bool) -> OptionsT:
         references.given_row(scope, options.reference)  # a bad row is refused before any work
@@ -171,9 +175,9 @@ class IntegratedGradients(AgainstReference[IntegratedGradientsOptions]):
         assert found.base_value is not None
         residual = found.prediction - found.base_value - found.values.sum(axis=2)
         rounding = 1e-5 * np.maximum(np.abs(found.prediction), np.abs(found.base_value))
-        missed = np.abs(residual) > _VISIBLE_RESIDUAL * np.abs(found.values).sum(axis=2) + rounding
+        missed = np.abs(residual) > VISIBLE_RESIDUAL * np.abs(found.values).sum(axis=2) + rounding
         return replace(
             found,
-            warnings=[[_NOT_CONVERGED] if row.any() else [] for row in missed],
+            warnings=[[NOT_CONVERGED] if row.any() else [] for row in missed],
             diagnostics=[[{"converged": not miss} for miss in row] for row in missed.tolist()],
         )

@@ -31,6 +31,7 @@ class SingleFeatureAucOptions(Options):
 
 class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
     name = "single_feature_auc"
+    needs_labels = True
     summary = "How well each feature alone ranks the labels, whatever the model makes of it."
     options = SingleFeatureAucOptions
 

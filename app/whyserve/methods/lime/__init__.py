@@ -68,6 +68,19 @@ class Lime(RowMethod[LimeOptions]):
             return most_pairs(scope, samples)  # the shared sample is paid for once
         return samples + len(scope.background) * len(scope.players)
 
+    def reference(self, scope: Scope, options: LimeOptions) -> str | None:
+        if options.neighborhood == "gaussian":
+            return "small steps from the row"
+        return "the stored sample" if scope.by_default else None
+
+    def one_off(self, context: Context, options: LimeOptions) -> int:
+        if options.neighborhood != "bins":
+            return 0
+        BinSampler(
+            context, samples := sample_count(context, options), kernel_width(context, options)
+        )
+        return samples
+
     def prepare(self, context: Context) -> None:
         options = LimeOptions()
         samples = sample_count(context, options)

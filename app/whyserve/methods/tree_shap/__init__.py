@@ -57,6 +57,9 @@ class TreeShap(RowMethod[TreeShapOptions]):
         background_rows = len(scope.background) if options.variant == "interventional" else None
         return predictions_per_row(scope.profile.tree_size, len(scope.players), background_rows)
 
+    def reference(self, scope: Scope, options: TreeShapOptions) -> str | None:
+        return "the training data, by cover" if options.variant == "path_dependent" else None
+
     def prepare(self, context: Context) -> None:
         if context.model.mixed or straight_scope(context, "trees"):
             self.explain(context, self.options(), context.background[:1], np.zeros((1, 1), np.intp))

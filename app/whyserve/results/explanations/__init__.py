@@ -22,6 +22,7 @@ _UNCERTAIN_REASONS = (
     "The order of some reasons is within sampling error (see uncertain). "
     "Lower the tolerance, or use an exact method."
 )
+_DEEP = 2
 _WITHHELD = "{} would have been a reason, and is excluded. The model still used it."
 
 
@@ -71,17 +72,28 @@ class Explanations(RowKind):
 
     def comparable(self, entry: Json) -> Json:
         """Rounding may swap attributions that are all but equal. The order of reasons must hold."""
+        from whyserve.media_results import comparable_media
+
         reasons = enumerate(entry.get("reasons") or (), start=1)
         entries = entry["attributions"]
         return {
             **super().comparable(entry),
-            "attributions": ByName({e["feature"]: with_verbatim(e, "value") for e in entries}),
+            "attributions": ByName(
+                {e["feature"]: with_verbatim(comparable_media(e), "value") for e in entries}
+            ),
             "number of attributions": len(entries),
             "reasons": ByName({str(rank): with_verbatim(r, "value") for rank, r in reasons}),
         }
 
     def rounding(self, entry: Json) -> float:
+        from whyserve.media_results import by_pixel
+
         values = [each.get("elements", each["attribution"]) for each in entry["attributions"]]
+        values += [
+            part["attribution"] for each in entry["attributions"] for part in each.get("parts", ())
+        ]
+        if "map" in entry["attributions"][0]:  # a deep network's gradients round far more
+            values.append(_DEEP * abs(by_pixel(entry["attributions"][0])).sum())
         scores = [entry["prediction"], entry["base_value"], entry.get("decision_score")]
         return rounding_of(values, scores)
 

@@ -67,6 +67,8 @@ def _residual(found: Attribution, at: int, k: int) -> tuple[float | None, bool]:
     values = found.values[at, k].tolist()
     prediction, base_value = float(found.prediction[at, k]), float(found.base_value[at, k])
     residual = prediction - base_value - math.fsum(values)
+    if found.sizes is not None:
+        values = [found.sizes[at, k]]
     return residual, is_visible(residual, values, prediction, base_value)
 
 

@@ -7,6 +7,24 @@ from pydantic import BaseModel, Field
 from whyserve.results.kind import RowEntry
 
 
+class WordPart(BaseModel):
+    text: str
+    start: int = Field(description="In code points of the string as it was sent.")
+    end: int
+    attribution: float
+    stderr: float | None
+
+
+class SegmentPart(BaseModel):
+    segment: int
+    attribution: float
+    stderr: float | None
+
+
+class File(BaseModel):
+    b64: str
+
+
 class FeatureAttribution(BaseModel):
     feature: str
     value: Any = Field(description="The row's value; for a group, an object of its columns.")
@@ -15,6 +33,10 @@ class FeatureAttribution(BaseModel):
     elements: list[Any] | None = Field(None, description="For a tensor, in its own shape.")
     elements_stderr: list[Any] | None = None
     condition: str | None = Field(None, description="For LIME, such as `Age > 45`.")
+    parts: list[WordPart] | list[SegmentPart] | None = Field(None, description="They add up to it.")
+    segments: File | None = Field(None, description="A .npy array of each pixel's segment.")
+    map: File | None = Field(None, description="A .npy array of each pixel's attribution.")
+    picture: File | None = Field(None, description="A JPEG of the pixels that the model saw.")
 
 
 class SharedReason(BaseModel):

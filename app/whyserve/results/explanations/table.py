@@ -28,6 +28,7 @@ _OF_REASON = {
     "reason_text": str,
     "reason_uncertain": bool,
 }
+_OF_PART = {"text": str, "start": int, "end": int, "segment": int}
 _FIRST = ("instance", "output", "feature", "value", "attribution", "stderr")
 
 
@@ -35,6 +36,10 @@ def attribution_columns(result: Json) -> Columns:
     explanations, types = result["explanations"], dict(_OF_ATTRIBUTION)
     if result["method"] == "lime":
         types["condition"] = str
+    if "absent" in result["options"] or any(
+        "parts" in e for x in explanations for e in x["attributions"]
+    ):
+        types |= _OF_PART
     if result["request"].get("reasons"):
         explanations = [_with_reasons_marked(explanation) for explanation in explanations]
         types |= _OF_REASON
@@ -71,9 +76,13 @@ def _with_reasons_marked(explanation: Json) -> Json:
 
 
 def _entries(attributions: list[Json]) -> list[Json]:
-    """A tensor, which is a model's only feature, takes one row per element."""
+    """A tensor takes one row per element, and a text or a picture one per part."""
     if "elements" not in attributions[0]:
-        return attributions
+        return [
+            {**entry, "value": part.get("text"), **part} if part else entry
+            for entry in attributions
+            for part in entry.get("parts") or [{}]
+        ]
     (tensor,) = attributions
     elements = np.array(tensor["elements"])
     values = np.array(tensor["value"], dtype=object)

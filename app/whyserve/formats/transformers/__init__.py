@@ -1,0 +1,76 @@
+"""transformers classifiers of text and pictures, stored as safetensors. No remote code is run."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput, require
+from whyserve.core.model import Model
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Spec
+from whyserve.formats.base import Format, FormatState, comes_from
+from whyserve.formats.pictures.carried import told_apart
+from whyserve.formats.scores import infer_scale
+
+FILE_ENDINGS = (".json", ".safetensors", ".txt", ".model", ".jinja")  # all that such a folder holds
+
+
+class TransformersFormat(Format):
+    name = "transformers"
+
+    def claims(self, model: Any) -> bool:
+        return comes_from(model, "transformers")
+
+    def save(
+        self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
+    ) -> FormatState:
+        from whyserve.formats.transformers.saving import check_reproduces, store
+
+        config = store(model, folder, schema).config
+        names = told_apart([str(config.id2label[at]) for at in range(config.num_labels)])
+        is_one_of = config.problem_type not in ("regression", "multi_label_classification")
+        # Any numbers will do: the configuration says what they mean.
+        scores = np.arange(1.0, 1 + len(names))[None]
+        scale = infer_scale(scores, spec, names, "log_odds" if is_one_of else "value")
+        settings = {"scale": asdict(scale)}
+        check_reproduces(model, self.load(folder, schema, spec, settings), sample)
+        return settings
+
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+        require("transformers", "text")
+        from whyserve.formats.transformers.models import PictureTransformer, TextTransformer
+
+        return (PictureTransformer if schema.is_picture else TextTransformer)(
+            folder, schema, settings
+        )
+
+
+def is_saved_pipeline(path: str | Path) -> bool:
+    return Path(path, "config.json").is_file()
+
+
+def open_pipeline(folder: Path) -> Any:
+    transformers = require("transformers", "text")
+    from whyserve.formats.transformers.models import SAFELY, open_network, quietly
+
+    kinds = json.loads((folder / "config.json").read_bytes()).get("architectures") or [""]
+    is_picture = "ImageClassification" in kinds[0]
+    if not (is_picture or kinds[0].endswith("SequenceClassification")):
+        raise InvalidInput(
+            f"The folder holds {kinds[0][:80]!r}, and not a classifier.", code="unsupported_model"
+        )
+    with quietly():
+        network = open_network(folder, is_picture)
+        if is_picture:
+            processor = transformers.AutoImageProcessor.from_pretrained(folder, **SAFELY)
+            return transformers.pipeline(
+                "image-classification", network, image_processor=processor, device="cpu"
+            )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
+        return transformers.pipeline(
+            "text-classification", network, tokenizer=tokenizer, device="cpu"
+        )

@@ -1,0 +1,167 @@
+"""A stored transformer of text, or of pictures."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from whyserve.core.arrays import Floats, chunks
+from whyserve.core.media import Embedded, MediaProfile, Pixels
+from whyserve.core.model import Model, Units
+from whyserve.core.schema import Schema
+from whyserve.formats.base import FormatState
+from whyserve.formats.pictures.models import PictureModel
+from whyserve.formats.scores import ScoreMeaning
+from whyserve.formats.torch.device import device, rows_at_once
+from whyserve.formats.torch.modules import converted
+
+SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+
+_TOKENS_AT_ONCE = 1_024  # on a CPU
+_PICTURES_AT_ONCE = 4
+_BYTES_PER_TOKEN, _BYTES_PER_PICTURE = 2**15, 2**23  # of the largest tensor, for a GPU
+_USUAL_WINDOW = 512
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Its progress bars and advice would go into our log."""
+    logging: Any = transformers.logging
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def open_network(folder: Path, is_picture: bool) -> Any:
+    kind: Any = (
+        transformers.AutoModelForImageClassification
+        if is_picture
+        else transformers.AutoModelForSequenceClassification
+    )
+    network, found = kind.from_pretrained(
+        folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **SAFELY
+    )
+    if found["missing_keys"]:  # they would be filled at random
+        raise ValueError(f"the weights lack {min(found['missing_keys'])}")
+    return network.eval().requires_grad_(False)
+
+
+class TextTransformer(Model):
+    """It is its own `Words`."""
+
+    def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
+        self._scale = scale = ScoreMeaning.from_json(settings["scale"])
+        super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
+        with quietly():
+            self._network = open_network(folder, is_picture=False).to(device())
+            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
+        positions = getattr(self._network.config, "max_position_embeddings", None) or _USUAL_WINDOW
+        self.most_tokens = min(self._tokenizer.model_max_length, positions)
+        self.mask_token: str | None = self._tokenizer.mask_token
+        self.media, self.words = MediaProfile(True, None, self.mask_token is not None), self
+
+    def predict(self, rows: Floats, units: Units) -> Floats:
+        texts = [self.schema.columns[0].display(code) or "" for code in rows[:, 0].tolist()]
+        return self._scale.convert(self.logits_of(texts), units)
+
+    def logits_of(self, texts: list[str]) -> Floats:
+        """Texts of one length go together, so that none is padded or depends on its batch."""
+        tokens, logits = (
+            self._tokens(texts),
+            np.empty((len(texts), self._network.config.num_labels)),
+        )
+        lengths = np.array([len(ids) for ids in tokens["input_ids"]])
+        for length in np.unique(lengths).tolist():
+            alike = np.flatnonzero(lengths == length)
+            most = rows_at_once(_TOKENS_AT_ONCE, _BYTES_PER_TOKEN) // max(length, 1)
+            # Without a padding token, a decoder takes one text at a time.
+            step = max(1, most * (self._network.config.pad_token_id is not None))
+            for part in chunks(len(alike), step):
+                inputs = {
+                    k: torch.tensor([v[at] for at in alike[part]], device=device())
+                    for k, v in tokens.items()
+                }
+                with torch.inference_mode():
+                    logits[alike[part]] = self._network(**inputs).logits.cpu().numpy()
+        return logits
+
+    def window(self, text: str) -> int:
+        found = self._tokens([text], return_offsets_mapping=True)
+        if (
+            len(found["input_ids"][0]) < self.most_tokens
+            or self._tokenizer.truncation_side == "left"
+        ):
+            return len(text)
+        return int(max(end for _, end in found["offset_mapping"][0]))
+
+    def embed(self, text: str) -> Embedded:
+        found = dict(self._tokens([text], return_offsets_mapping=True, return_tensors="pt"))
+        spans = [(start, end) for start, end in found.pop("offset_mapping")[0].tolist()]
+        ids, table = found.pop("input_ids")[0].to(device()), self._network.get_input_embeddings()
+        own, mask = table(ids), self._tokenizer.mask_token_id
+        absent = torch.zeros_like(own) if mask is None else table(torch.full_like(ids, mask))
+
+        def forward(batch: torch.Tensor, units: Units) -> torch.Tensor:
+            others = {name: value.to(device()) for name, value in found.items()}
+            parts = batch.split(len(batch) if self._network.config.pad_token_id is not None else 1)
+            logits = [
+                self._network(
+                    inputs_embeds=part, **{k: v.expand(len(part), -1) for k, v in others.items()}
+                ).logits
+                for part in parts
+            ]
+            return converted(self._scale, torch.cat(logits), units)
+
+        return Embedded(own, absent, spans, forward)
+
+    def _tokens(self, texts: list[str], **more: Any) -> Any:
+        return self._tokenizer(texts, truncation=True, max_length=self.most_tokens, **more)
+
+
+class PictureTransformer(PictureModel):
+    def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
+        self._scale = ScoreMeaning.from_json(settings["scale"])
+        super().__init__(schema, self._scale, MediaProfile(True, None))
+        with quietly():
+            self._network = open_network(folder, is_picture=True).to(device())
+            reader: Any = transformers.AutoImageProcessor
+            self._processor = own = reader.from_pretrained(folder, **SAFELY)
+        self._factor = own.rescale_factor if own.do_rescale else 1.0
+        levels = (
+            (own.image_mean, own.image_std) if getattr(own, "do_normalize", False) else (0.0, 1.0)
+        )
+        self._mean, self._std = (np.array(each, dtype=np.float32) for each in levels)
+
+    def seen(self, picture: Any) -> Pixels:
+        found = self._processor(picture, do_rescale=False, do_normalize=False, return_tensors="pt")
+        return np.ascontiguousarray(
+            found["pixel_values"][0].numpy().transpose(1, 2, 0), dtype=np.float32
+        )
+
+    def as_tensor(self, pixels: Pixels) -> torch.Tensor:
+        normalized = (pixels * np.float32(self._factor) - self._mean) / self._std
+        return torch.from_numpy(np.ascontiguousarray(normalized.transpose(2, 0, 1))).to(device())
+
+    def forward(self, batch: torch.Tensor, units: Units) -> torch.Tensor:
+        return converted(self._scale, self._network(pixel_values=batch).logits, units)
+
+    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
+        return self._scale.convert(self.logits_of(pixels), units)
+
+    def logits_of(self, pixels: Sequence[Pixels]) -> Floats:
+        logits = []
+        for part in chunks(len(pixels), rows_at_once(_PICTURES_AT_ONCE, _BYTES_PER_PICTURE)):
+            with torch.inference_mode():
+                batch = torch.stack([self.as_tensor(each) for each in pixels[part]])
+                logits.append(self._network(pixel_values=batch).logits.cpu().numpy())
+        return np.concatenate(logits, dtype=float)

@@ -1,0 +1,119 @@
+"""A picture as superpixels (Achanta and others, 2012), in the pixels that the model sees."""
+
+import base64
+import io
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from whyserve.core.arrays import Floats, batches
+from whyserve.core.errors import require
+from whyserve.core.media import Pictures, Pixels
+from whyserve.core.method import Context, Options, Scope
+from whyserve.core.model import Units, blaming_input
+from whyserve.inputs.picture import picture_of
+from whyserve.media_results import by_pixel, packed
+from whyserve.methods.media.parts import Parts
+
+PIXEL_VALUES = 10_000  # what a picture's arrays count for, against the limit of a reply
+
+_BLUR_SHARE = 1 / 8  # the Gaussian's standard deviation, as a share of a side
+_BLUR_SIDE = 64
+_COMPACTNESS = 20
+_IN_PLACE = {"blur": "the picture, blurred", "mean": "the picture's mean colour", "black": "black"}
+
+
+class SuperpixelOptions(Options):
+    segments: int = Field(50, ge=2, le=250, description="About how many superpixels.")
+    absent: Literal["blur", "mean", "black"] = Field(
+        "blur", description="What an absent one shows."
+    )
+
+
+def pictures_of(context: Context) -> Pictures:
+    assert context.model.pictures is not None
+    return context.model.pictures
+
+
+def pixels_of(context: Context, row: Floats) -> Pixels:
+    return pictures_of(context).seen(picture_of(context.profile.schema, row[0]))
+
+
+def blurred(pixels: Pixels) -> Pixels:
+    """So wide a blur loses nothing by being made on a small copy."""
+    from scipy.ndimage import gaussian_filter, zoom
+
+    step = max(1, min(pixels.shape[:2]) // _BLUR_SIDE)
+    small = pixels[step // 2 :: step, step // 2 :: step]
+    small = gaussian_filter(small, [side * _BLUR_SHARE for side in small.shape[:2]], axes=(0, 1))
+    larger = zoom(
+        small, np.divide(pixels.shape, small.shape), order=1, mode="nearest", grid_mode=True
+    )
+    return np.asarray(larger, np.float32)
+
+
+def as_jpeg(pixels: Pixels) -> dict[str, str]:
+    from PIL import Image
+
+    shown = np.broadcast_to(pixels.round().clip(0, 255).astype(np.uint8), (*pixels.shape[:2], 3))
+    Image.fromarray(np.ascontiguousarray(shown)).save(file := io.BytesIO(), "JPEG", quality=90)
+    return {"b64": base64.b64encode(file.getvalue()).decode()}
+
+
+class Superpixels(Parts):
+    options = SuperpixelOptions
+
+    @classmethod
+    def of(cls, context: Context, options: SuperpixelOptions, row: Floats) -> "Superpixels":
+        return cls(context, row, options)
+
+    @classmethod
+    def most(cls, scope: Scope, options: SuperpixelOptions) -> int:
+        return options.segments
+
+    @classmethod
+    def reference(cls, scope: Scope, options: SuperpixelOptions) -> str:
+        return _IN_PLACE[options.absent]
+
+    def __init__(self, context: Context, row: Floats, options: SuperpixelOptions) -> None:
+        super().__init__(context, row)
+        self._pixels = pixels = pixels_of(context, row)
+        slic = require("skimage.segmentation", "pictures").slic
+        colours = np.broadcast_to(pixels / 255, (*pixels.shape[:2], 3)).astype(float)
+        labels = slic(colours, options.segments, _COMPACTNESS, sigma=1, start_label=0)
+        self._labels = (
+            np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype(np.uint16)
+        )
+        self.owners = np.zeros(int(self._labels.max()) + 1, dtype=np.intp)
+        level = pixels.mean(axis=(0, 1)) * (options.absent == "mean")
+        self._absent = (
+            blurred(pixels) if options.absent == "blur" else np.broadcast_to(level, pixels.shape)
+        )
+
+    def predict(self, rows: Floats, units: Units) -> Floats:
+        scores = []
+        for batch in batches(len(rows), self._pixels.size // 4):
+            shown = [
+                np.where(own[self._labels, None], self._pixels, self._absent)
+                for own in rows[batch] > 0
+            ]
+            scores.append(blaming_input(pictures_of(self.context).score_pixels, shown, units))
+        self.context.model.count(len(rows))
+        return np.concatenate(scores)
+
+    def notes(self, values: Floats, stderr: Floats) -> dict[str, list[Any]]:
+        parts = [
+            {"segment": at, "attribution": value + 0.0, "stderr": error}
+            for at, (value, error) in enumerate(zip(values.tolist(), stderr.tolist(), strict=True))
+        ]
+        return {
+            "parts": [parts],
+            "segments": [packed(self._labels)],
+            "picture": [as_jpeg(self._pixels)],
+        }
+
+    def values_in(self, attributions: list[dict[str, Any]]) -> Floats:
+        return np.asarray(
+            np.bincount(self._labels.ravel(), by_pixel(attributions[0]).ravel()), float
+        )

@@ -1,0 +1,43 @@
+"""Pictures as callers hold them: files, their bytes, Pillow images and arrays."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+
+
+def picture_paths(path: Path) -> list[Path]:
+    """The file itself, or those below a folder, in order."""
+    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [
+        each for each in paths if each.suffix.lower() in SUFFIXES and not each.name.startswith(".")
+    ]
+
+
+def is_picture(given: Any) -> bool:
+    if isinstance(given, str | Path):
+        return (
+            str(given).lower().endswith(SUFFIXES)
+            and len(str(given)) < 1_000
+            and Path(given).is_file()
+        )
+    is_array = (
+        getattr(given, "ndim", 0) == 3 and str(given.dtype) == "uint8" and given.shape[2] in (3, 4)
+    )
+    return is_array or isinstance(given, bytes) or hasattr(given, "getexif")
+
+
+def as_b64(picture: Any) -> str:
+    if isinstance(picture, str | Path):
+        picture = Path(picture).read_bytes()
+    if not isinstance(picture, bytes):
+        from PIL import Image, ImageOps
+
+        picture = picture if hasattr(picture, "getexif") else Image.fromarray(picture)
+        ImageOps.exif_transpose(picture).convert("RGB").save(
+            file := io.BytesIO(), "PNG", compress_level=1
+        )
+        picture = file.getvalue()
+    return base64.b64encode(picture).decode()

@@ -1,0 +1,104 @@
+"""DistilBERT's words and ResNet-18's superpixels, beside lime and shap on the same game.
+
+Each estimator gets 600 model calls. Its error is its variance over seeds.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import shap
+import transformers
+from lime.lime_base import LimeBase
+
+from benchmarks.harness import Measurement
+from tests.pretrained.published import SENTENCES, distilbert, instance, photos, resnet
+from tests.support.lab import Lab
+from whyserve.formats.torch.program import Program
+from whyserve.inputs import parse_rows
+from whyserve.methods.media.superpixels import Superpixels
+from whyserve.methods.media.words import WordsOfRow
+from whyserve.pipeline.execute import computing
+from whyserve.pipeline.request import ExplainRequest
+
+CALLS, SEEDS = 600, 3
+
+
+def run():
+    with tempfile.TemporaryDirectory() as folder:
+        lab = Lab(Path(folder))
+        forward = (transformers.DistilBertForSequenceClassification, "forward")
+        words = lab.register(distilbert(), SENTENCES)
+        yield from _measure("DistilBERT", lab, words, SENTENCES[0], WordsOfRow, forward)
+        pictures, cat = lab.register(resnet(), photos()), instance(photos()[0])
+        yield from _measure("ResNet-18", lab, pictures, cat, Superpixels, (Program, "__call__"))
+
+
+def _measure(name, lab, model_id, row, kind, forward):
+    inside, network, outputs = [], getattr(*forward), []
+
+    def timed(*arguments, **more):
+        start = time.perf_counter()
+        found = network(*arguments, **more)
+        inside.append(time.perf_counter() - start)
+        return found
+
+    def ours(method, seed, **options):
+        result = lab.explain(
+            model_id, [row], method=method, seed=seed, options=options, timeout_s=600
+        )
+        (explanation,) = result["explanations"]
+        outputs.append(explanation["output"])
+        return [part["attribution"] for part in explanation["attributions"][0]["parts"]]
+
+    ours("lime", 0, samples=32)
+    with mock.patch.object(*forward, timed):
+        start = time.perf_counter()
+        kernel = [ours("kernel_shap", s, max_evaluations=CALLS, tolerance=0) for s in range(SEEDS)]
+        seconds = time.perf_counter() - start
+    lime = [ours("lime", seed, samples=CALLS) for seed in range(SEEDS)]
+
+    profile = lab.registry.get(model_id).profile
+    rows, output = parse_rows(profile.schema, [row]), profile.outputs.index(outputs[0])
+    with computing(
+        lab.pipeline.plan(ExplainRequest(model_id=model_id)).work, rows.unseen
+    ) as context:
+        parts = kind.of(context, kind.options(), rows.values[0])
+
+        def game(masks):
+            return parts.predict(np.asarray(masks, float), context.units)[:, output]
+
+        count = len(parts.owners)
+        theirs = {
+            peer: [peer(game, count, seed) for seed in range(SEEDS)] for peer in (_shap, _lime)
+        }
+
+    name = f"{name}, {count} parts"
+    note = f"{seconds / SEEDS:.1f} s a row, {1 - sum(inside) / seconds:.1%} of it outside the model"
+    unit = "squared error"
+    yield Measurement(
+        f"{name}, kernel_shap", unit, _error(kernel), {"shap": _error(theirs[_shap])}, 3, note
+    )
+    yield Measurement(f"{name}, lime", unit, _error(lime), {"lime": _error(theirs[_lime])}, 3)
+
+
+def _error(runs):
+    return float(np.var(runs, axis=0, ddof=1).mean())
+
+
+def _shap(game, count, seed):
+    np.random.seed(seed)
+    explainer = shap.KernelExplainer(game, np.zeros((1, count)))
+    return explainer.shap_values(np.ones(count), nsamples=CALLS, l1_reg=False, silent=True)
+
+
+def _lime(game, count, seed):
+    """With fair coins and the kernel of lime's picture explainer."""
+    masks = np.random.default_rng(seed).integers(0, 2, (CALLS, count))
+    masks[0] = 1
+    distances = 1 - np.sqrt(masks.mean(axis=1))
+    fit = LimeBase(lambda d: np.sqrt(np.exp(-(d**2) / 0.25**2))).explain_instance_with_data
+    weights = fit(masks, game(masks)[:, None], distances, 0, count, feature_selection="none")[1]
+    return [value for _, value in sorted(weights)]
