@@ -37,10 +37,8 @@ services:
   # For more: docker compose up --scale worker=4
   worker:
     <<: *whyserve
-    command: ["worker", "--workers", "1"]
+    command: ["worker", "--workers", "1", "--metrics-port", "8000"] # where the image's check looks
     environment: *environment
-    healthcheck:
-      disable: true # the image's check is of the API; /readyz counts the workers
 
   redis:
     image: redis:7.4-alpine

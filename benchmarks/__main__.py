@@ -11,6 +11,8 @@ ALL = (
     "shipped",
     "questions",
     "serving",
+    "cold_start",
+    "object_store",
     "mixed_load",
     "recording",
     "kernel_shap",

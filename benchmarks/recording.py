@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import Measurement, in_turns
-from benchmarks.serving import CONNECTIONS, PROCESSES, _in_turns, hotel_trees
+from benchmarks.serving import CONNECTIONS, PROCESSES, hotel_trees, in_turns_over_http
 from benchmarks.traffic import request
 from tests.support.servers import Server
 from whyserve.decisions.log import DecisionLog
@@ -23,11 +23,11 @@ def _requests(folder):
     )
     with Server(folder / "registry", workers=PROCESSES) as server:
         contenders = [(server.url, iter(list(sent))) for sent in (recorded, plain)]
-        (ours, floor), _ = _in_turns(contenders, 1)
+        (ours, floor), _ = in_turns_over_http(contenders, 1)
         yield Measurement(
             "one row, recorded in SQLite, p50", "ms", ours, {"unrecorded": floor}, 0.5
         )
-        _, (ours, floor) = _in_turns(contenders, CONNECTIONS)
+        _, (ours, floor) = in_turns_over_http(contenders, CONNECTIONS)
         work, note = (
             f"the same, {CONNECTIONS} connections",
             f"{ours:.0f} against {floor:.0f} a second",

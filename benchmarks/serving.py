@@ -30,17 +30,17 @@ ROUNDS = 5  # the contenders take turns, so that a slow spell of the machine hit
 NEW_ROWS = 40_000
 
 
-class Peer(Process):
-    def __init__(self, models):
+class Peer(Server):
+    def __init__(self, models, processes=PROCESSES):
         port = free_port()
         command = [sys.executable, "-m", "uvicorn", "benchmarks.peer_service:app", "--port", port]
-        command += ["--workers", PROCESSES, "--no-access-log", "--timeout-worker-healthcheck", 60]
-        super().__init__(command, {"PEER_MODELS": str(models)})
-        self.url = f"http://127.0.0.1:{port}"
+        command += ["--workers", processes, "--no-access-log", "--timeout-worker-healthcheck", 60]
+        Process.__init__(self, command, {"PEER_MODELS": str(models)})
+        self.connect(port)
 
     def is_ready(self):
         with suppress(httpx.TransportError):
-            return httpx.post(f"{self.url}/empty", trust_env=False).is_success
+            return self.http.post("/empty").is_success
         return False
 
 
@@ -68,7 +68,7 @@ class Subject:
         return itertools.repeat(self._requests[0])
 
 
-def _in_turns(contenders, connections):
+def in_turns_over_http(contenders, connections):
     """Each contender's median latency in ms, and its median requests a second."""
     latencies, rates = ([[] for _ in contenders] for _ in range(2))
     for url, requests in contenders:
@@ -93,9 +93,9 @@ def _check_agreement(ours, peer, subject):
 
 def _against_shap(ours, peer, trees, credit):
     contenders = [(server.url, trees.new_rows()) for server in (ours, peer)]
-    (mine, theirs), _ = _in_turns(contenders, 1)
+    (mine, theirs), _ = in_turns_over_http(contenders, 1)
     yield Measurement("trees, uncached, p50", "ms", mine, {"FastAPI + shap": theirs}, 5)
-    _, (mine, theirs) = _in_turns(contenders, CONNECTIONS)
+    _, (mine, theirs) = in_turns_over_http(contenders, CONNECTIONS)
     yield Measurement(
         f"trees, uncached, {CONNECTIONS} connections",
         "ms/request",
@@ -104,13 +104,15 @@ def _against_shap(ours, peer, trees, credit):
         5,
         f"{mine:.0f} against {theirs:.0f} requests/s",
     )
-    (mine, theirs), _ = _in_turns([(server.url, credit.new_rows()) for server in (ours, peer)], 1)
+    (mine, theirs), _ = in_turns_over_http(
+        [(server.url, credit.new_rows()) for server in (ours, peer)], 1
+    )
     yield Measurement("credit Pipeline, uncached, p50", "ms", mine, {"FastAPI + shap": theirs}, 5)
 
 
 def _cached(name, ours, peer, subject, allowed):
     empty = itertools.repeat(request("/empty", {}))
-    (mine, floor), _ = _in_turns([(ours.url, subject.one_row()), (peer.url, empty)], 1)
+    (mine, floor), _ = in_turns_over_http([(ours.url, subject.one_row()), (peer.url, empty)], 1)
     note = f"{mine / floor:.1f} times the empty route; {allowed} are allowed"
     work = f"cached in {name}, p50"
     return Measurement(work, "ms", mine, {"empty FastAPI route": floor}, 1 / allowed, note)
@@ -151,12 +153,7 @@ def run():
         pipeline, applicants = data.credit_pipeline(), data.credit()[0]
         credit = Subject(folder, "credit", pipeline, applicants.astype({"Price": float}), "Price")
         with Peer(folder) as peer:
-            start = time.perf_counter()
             with Server(folder / "registry", workers=PROCESSES) as ours:
-                ours.explain(trees.model_id, trees.rows[-2:-1])
-                yield Measurement(
-                    "from start to the first answer", "s", time.perf_counter() - start
-                )
                 for subject in (trees, credit):
                     _check_agreement(ours, peer, subject)
                 yield from _against_shap(ours, peer, trees, credit)
@@ -167,5 +164,5 @@ def run():
                 Server(folder / "registry", "--redis-url", redis.url, workers=PROCESSES) as ours,
             ):
                 yield _cached("Redis", ours, peer, trees, 4)
-                (mine,), _ = _in_turns([(ours.url, trees.new_rows())], 1)
+                (mine,), _ = in_turns_over_http([(ours.url, trees.new_rows())], 1)
                 yield Measurement("trees, uncached, with Redis, p50", "ms", mine)

@@ -41,15 +41,18 @@ class WorkerSettings(BaseSettings):
     max_models: int = Field(8, ge=1)
     table_mb: int = Field(256, ge=1)
     device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d{1,2})?)$")
+    local_dir: Path = Path("~/.cache/whyserve")  # for a registry in an object store
+    local_mb: int = Field(4096, ge=1)
 
 
 class Settings(WorkerSettings):
-    registry: Path = Path("models")
+    registry: Annotated[str, BeforeValidator(os.fspath)] = "models"
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     workers: int = Field(min(os.cpu_count() or 1, 4), ge=1)
     redis_url: RedisUrl | None = Field(None, repr=False)
     demo: bool = False
+    metrics_port: int | None = Field(None, ge=1, le=65535)
 
     record: bool = False
     database_url: str | None = Field(None, pattern=r"^(postgres(ql)?://|sqlite:///.)", repr=False)

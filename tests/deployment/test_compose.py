@@ -30,7 +30,7 @@ def as_in_compose(process, service, **places):
 
     process.command = [*WHYSERVE, *map(local, SERVICES[service]["command"])]
     process.env |= {name: local(value) for name, value in SERVICES[service]["environment"].items()}
-    process.env["WHYSERVE_WORKERS"] = "1"  # each process loads all five demo models
+    process.env["WHYSERVE_WORKERS"] = "1"  # each process loads all the demo models
     return process
 
 
@@ -45,7 +45,8 @@ def stack(tmp_path, demo_server):
         places["postgresql://whyserve@postgres:5432/whyserve"] = f"sqlite:///{tmp_path}/log"
         api = as_in_compose(Server(models), "api", **places)
         api.connect(port)
-        running.enter_context(as_in_compose(Worker(models, None), "worker", **places))
+        own = places | {"8000": free_port()}
+        running.enter_context(as_in_compose(Worker(models, None), "worker", **own))
         yield running.enter_context(api), redis
 
 

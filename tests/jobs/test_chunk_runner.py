@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.data import credit, credit_pipeline
 from tests.support.lab import as_json
-from whyserve.backends.cache import open_cache
+from whyserve.backends.cache import MemoryCache
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.service import JobService
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 async def accepted(lab):
     """A job's folder, and a call that runs its chunk until the job ends and gives its error."""
-    table, cache = credit()[0], open_cache(None, 1, 60)
+    table, cache = credit()[0], MemoryCache(1 * 2**20, 60)
     rows = as_json(table[:1].assign(Home="houseboat"))
     request = ExplainRequest(model_id=lab.register(credit_pipeline(), table[:300]), instances=rows)
     jobs = JobService(Settings(registry=lab.registry.path), lab.pipeline, cache)

@@ -9,9 +9,9 @@ from kombu.exceptions import OperationalError
 from pydantic import ValidationError
 
 from tests.support.servers import Redis, free_port
-from whyserve.backends.cache import RedisCache
+from whyserve.backends.redis_cache import RedisCache
 from whyserve.jobs.celery_engine import CeleryEngine
-from whyserve.jobs.stores import RedisStore
+from whyserve.jobs.redis_store import RedisStore
 from whyserve.settings import Settings
 
 PASSWORD = "se;cr+et"

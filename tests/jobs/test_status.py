@@ -1,14 +1,16 @@
 """A status that is read at the worst moment. No loop moves the jobs, so each step is ours."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.models import Stage, actor_rows
-from whyserve.backends.cache import open_cache
+from whyserve.backends.cache import MemoryCache
 from whyserve.core.errors import TimedOut
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.local import LocalEngine
-from whyserve.jobs.scheduler import Scheduler, jobs_folder
+from whyserve.jobs.scheduler import Scheduler
 from whyserve.jobs.service import JobService
 from whyserve.jobs.stores import SqliteStore
 from whyserve.pipeline.request import ExplainRequest
@@ -22,10 +24,10 @@ async def just_failed(lab, tmp_path):
     """A job whose schedule has a failure that its folder hasn't, and who would write it there."""
     Stage(lab.registry, tmp_path)
     settings = Settings(registry=lab.registry.path)
-    jobs = JobService(settings, lab.pipeline, open_cache(None, 1, 60))
+    jobs = JobService(settings, lab.pipeline, MemoryCache(1 * 2**20, 60))
     request = ExplainRequest(model_id="actor", instances=actor_rows(1))
     folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
-    worker = Scheduler(settings, SqliteStore(jobs_folder(settings)), LocalEngine(1))
+    worker = Scheduler(settings, SqliteStore(Path(settings.registry, ".jobs")), LocalEngine(1))
     worker.store.update(folder.id, lambda schedule, _: schedule.abort(TimedOut("Too slow.")))
     return jobs, folder, worker
 

@@ -7,8 +7,9 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from whyserve import Registry
-from whyserve.backends.cache import MemoryCache, open_cache
+from whyserve.backends.cache import MemoryCache
 from whyserve.backends.pool import InlineWorkers
+from whyserve.backends.redis_cache import RedisCache
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.request import ExplainRequest
 
@@ -38,7 +39,7 @@ def registry(tmp_path_factory):
 
 @asynccontextmanager
 async def serving(registry, redis_url):
-    cache = open_cache(redis_url, 8, 60)
+    cache = RedisCache(redis_url, 60) if redis_url else MemoryCache(8 * 2**20, 60)
     yield Pipeline(registry, cache, CountingWorkers())
     await cache.close()
 

@@ -10,14 +10,15 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-import limits
 from starlette.requests import Request
 
+from whyserve.backends.cache import Cache
 from whyserve.core.errors import Forbidden, InvalidInput, RateLimited, Unauthorized
 from whyserve.settings import Settings
 
 # No stranger can point one of these names at this machine, as they can a public domain.
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")
+_PERIODS = {"second": 1, "minute": 60, "hour": 3_600, "day": 86_400}
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Access:
             for key in (*settings.api_keys, *settings.admin_keys)
         }
         self._anyone = Caller("", is_admin=True)
-        self._rate = limits.parse(settings.rate_limit) if settings.rate_limit else None
-        self._limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
+        self.rate = settings.rate_limit
+        self._windows: dict[str, tuple[int, float]] = {}  # by owner: the count, and its end
         self._serves_host = lru_cache(64)(self._is_own_host)
         if settings.private_cache and not self._callers:
             raise InvalidInput(
@@ -73,14 +74,21 @@ class Access:
             )
 
     def identify(self, authorization: bytes) -> Caller:
-        caller = self._by_key(authorization) if self._callers else self._anyone
-        if self._rate and not self._limiter.hit(self._rate, caller.owner):
-            reset = self._limiter.get_window_stats(self._rate, caller.owner).reset_time
+        return self._by_key(authorization) if self._callers else self._anyone
+
+    async def check_rate(self, owner: str, cache: Cache) -> None:
+        """Replicas count together in Redis. Without it, or while it is down, each counts alone."""
+        most, _, period = str(self.rate).partition("/")
+        count, end = self._windows.get(owner, (0, 0))
+        if end <= (now := time.monotonic()):
+            count, end = 0, now + _PERIODS[period]
+        self._windows[owner] = count + 1, end
+        count, left = await cache.count(owner, _PERIODS[period]) or (count + 1, end - now)
+        if count > int(most):
             raise RateLimited(
-                f"Each key is limited to {self._rate}. Try again shortly.",
-                retry_after=reset - time.time(),
+                f"Each key is limited to {most} requests per {period}. Try again shortly.",
+                retry_after=left,
             )
-        return caller
 
     def _by_key(self, authorization: bytes) -> Caller:
         scheme, _, key = authorization.partition(b" ")

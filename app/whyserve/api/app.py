@@ -58,6 +58,8 @@ def create_app(settings: Settings, access: Access) -> ASGIApp:
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
+        # The guard makes the spans, and keeps paths and messages out of them.
+        telemetry=dict.fromkeys(("auto_configure", "tracing", "metrics", "logs"), False),
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _bad_parameter},
     )

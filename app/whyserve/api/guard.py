@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 
 import structlog
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,7 +17,7 @@ from whyserve.api.access import Access
 from whyserve.api.replies import problem_response
 from whyserve.backends.tickets import Ticket, issue_ticket
 from whyserve.core.errors import TimedOut, WhyserveError
-from whyserve.telemetry import metrics
+from whyserve.telemetry import metrics, tracing
 
 PUBLIC = re.compile(r"/(|healthz|readyz|metrics|docs|openapi\.json|static(-offline-docs)?/.*)")
 
@@ -37,6 +38,15 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        if not tracing.IS_ON or PUBLIC.fullmatch(scope["path"]):
+            await self._serve(scope, receive, send)
+            return None
+        with tracing.span("request", Headers(scope=scope), {}, is_request=True) as span:
+            status = await self._serve(scope, receive, send)
+            tracing.end_request(span, scope["method"], _route(scope), status)
+        return None
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> int:
         start, headers = time.perf_counter(), dict(scope["headers"])
         request_id = headers.get(b"x-request-id", b"")
         if not _REQUEST_ID.fullmatch(request_id):
@@ -56,6 +66,8 @@ class Guard:
 
         try:
             ticket = self._admit(scope, headers)
+            if self._access.rate and ticket is not _NO_TICKET:
+                await self._access.check_rate(ticket.owner, scope["state"]["runtime"].cache)
             await self._app(scope, receive, send_marked)
         except ClientDisconnect:
             status = _CLIENT_GONE
@@ -67,7 +79,7 @@ class Guard:
             await problem_response(_as_own(error))(scope, receive, send_marked)
         finally:
             self._record(scope, status or _CLIENT_GONE, time.perf_counter() - start, ticket.waited)
-        return None
+        return status or _CLIENT_GONE
 
     def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> Ticket:
         origin = headers.get(b"origin")
@@ -81,8 +93,7 @@ class Guard:
         return issue_ticket(caller.owner, caller.private_cache)
 
     def _record(self, scope: Scope, status: int, seconds: float, waited: float) -> None:
-        # The route's template, since a path or a query may hold anything.
-        route = getattr(scope.get("route"), "path", "other")
+        route = _route(scope)
         metrics.labelled(metrics.REQUESTS, route, str(status)).inc()
         wait = {}
         if waited >= _NOTABLE_WAIT_SECONDS:
@@ -97,6 +108,11 @@ class Guard:
                 ms=round(seconds * 1000, 2),
                 **wait,
             )
+
+
+def _route(scope: Scope) -> str:
+    """Its template, since a path or a query may hold anything."""
+    return getattr(scope.get("route"), "path", "other")
 
 
 def _with_wait(error: TimedOut, waited: float, seconds: float) -> TimedOut:

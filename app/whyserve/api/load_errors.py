@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
 
@@ -33,6 +34,6 @@ class LoadErrors:
                 continue
             with suppress(WhyserveError):
                 with suppress(NotFound):
-                    found = registry.get(*key)
-                    await workers.run(warm_up, *key, str(found.folder), found.fingerprint)
+                    found = await asyncio.to_thread(registry.get, *key)
+                    await workers.run(warm_up, *key, found.place, found.fingerprint)
                 del self.by_version[key]

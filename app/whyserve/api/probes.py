@@ -27,6 +27,7 @@ class Readiness(BaseModel):
     cache: Literal["up", "down"]
     job_workers: int
     log: Literal["up", "down"] | None = Field(None, description="If there is a decision log.")
+    store: Literal["up", "down"] | None = Field(None, description="If it is an object store.")
 
 
 @router.get("/healthz")
@@ -39,18 +40,20 @@ async def health() -> Health:
 async def readiness(request: Request) -> Readiness:
     """503 unless /explain can answer. `degraded` means that it can, but something else is down."""
     runtime = runtime_of(request)
-    if not os.access(runtime.registry.path, os.R_OK | os.X_OK):
+    is_remote, store_up = runtime.registry.storage.is_remote, runtime.pipeline.store_is_up
+    if not (is_remote or os.access(runtime.registry.path, os.R_OK | os.X_OK)):
         raise Unavailable("The registry folder can't be read.", code="not_ready")
     if not runtime.pool.live:
         raise Unavailable("No worker process is running.", code="not_ready")
     cache_up = await runtime.cache.is_up()
-    job_workers = await asyncio.to_thread(runtime.jobs.capacity) if cache_up else 0
+    job_workers = await asyncio.to_thread(runtime.jobs.capacity) if cache_up and store_up else 0
     log_up = await _log_is_up(runtime) if runtime.log.is_in_use else None
     if log_up is False and runtime.settings.record:
         raise Unavailable("The decision log is down, and every answer needs it.", code="not_ready")
     return Readiness(
         status="ready" if cache_up and job_workers and log_up is not False else "degraded",
         log=None if log_up is None else "up" if log_up else "down",
+        store=("up" if store_up else "down") if is_remote else None,
         workers=runtime.pool.live,
         cache="up" if cache_up else "down",
         job_workers=job_workers,

@@ -13,7 +13,7 @@ from functools import partial
 from starlette.requests import Request
 
 from whyserve.api.load_errors import LoadErrors
-from whyserve.backends.cache import open_cache
+from whyserve.backends.cache import Cache, MemoryCache
 from whyserve.backends.pool import ProcessPool
 from whyserve.core.errors import Unavailable, WhyserveError
 from whyserve.decisions.log import DecisionLog
@@ -23,6 +23,7 @@ from whyserve.pipeline.execute import warm_up
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.registry import Registry
 from whyserve.settings import Settings
+from whyserve.storage import StoreDown
 from whyserve.telemetry import metrics
 
 log = logging.getLogger(__name__)
@@ -38,11 +39,12 @@ class Runtime:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.registry = Registry(settings.registry)
+        self.registry.watch()
         self.pool = ProcessPool(settings.workers)
         self.load_errors = LoadErrors()
         self.pool.on_error = self.load_errors.note
-        self.cache = open_cache(settings.redis_url, settings.cache_mb, settings.cached_seconds)
-        self.log = DecisionLog(settings.database_url, self.registry.path)
+        self.cache = _cache_for(settings)
+        self.log = DecisionLog(settings.database_url, self.registry.shared_folder)
         self.pipeline = Pipeline(self.registry, self.cache, self.pool, settings.max_queue, self.log)
         self.pipeline.records_by_default = settings.record
         self.jobs = JobService(settings, self.pipeline, self.cache)
@@ -54,8 +56,11 @@ class Runtime:
     async def running(self) -> AsyncIterator[None]:
         with suppress(OSError):  # a read-only registry still serves
             self.registry.path.mkdir(parents=True, exist_ok=True)
-        self.pool.keep_warm(self._warm_ups())
         self.pool.start()
+        try:
+            self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
+        except StoreDown as error:
+            self._note_store(error)
         if self.settings.record or self.settings.database_url:
             with suppress(Unavailable):  # it is tried again at each use
                 await asyncio.to_thread(self.log.identity)
@@ -99,29 +104,45 @@ class Runtime:
             try:
                 mark = await asyncio.to_thread(self.registry.change_mark)
                 if mark != seen or time.monotonic() > rescan_at:
-                    self.registry.forget()
+                    await asyncio.to_thread(self.registry.forget)
                     self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
                     await asyncio.to_thread(self.registry.sweep)
                     await self.load_errors.try_again(self.registry, self.pool)
                     seen, rescan_at = mark, time.monotonic() + _RESCAN_SECONDS
+                self._note_store(None)
             except OSError as error:
                 log.warning("The registry can't be read: %s", error.strerror)
+            except StoreDown as error:
+                self._note_store(error)
+                rescan_at = 0
+
+    def _note_store(self, error: StoreDown | None) -> None:
+        if error and self.pipeline.store_is_up:
+            log.warning("%s Loaded models keep answering.", error.detail)
+        self.pipeline.store_is_up = error is None
 
     def _warm_ups(self) -> dict[Hashable, Callable[[], None]]:
         """For each model's newest and aliased versions, as many as a worker keeps loaded."""
-        served = []
+        found = {}
         for model_id in self.registry.model_ids():
-            for number in {None, *self.registry.aliases(model_id).values()}:
+            for name in (None, *self.registry.aliases(model_id)):
                 with suppress(WhyserveError):
-                    served.append(self.registry.get(model_id, number))
-        served.sort(key=lambda version: version.manifest.created_at)
+                    version = self.registry.get(model_id, name)
+                    found[model_id, version.version] = version
+        served = sorted(found.values(), key=lambda version: version.manifest.created_at)
         return {
-            (v.model_id, v.version): partial(
-                warm_up, v.model_id, v.version, str(v.folder), v.fingerprint
-            )
+            (v.model_id, v.version): partial(warm_up, v.model_id, v.version, v.place, v.fingerprint)
             for v in served[-self.settings.max_models :]
             if not v.profile.remote  # its server is called only when someone asks
         }
+
+
+def _cache_for(settings: Settings) -> Cache:
+    if not settings.redis_url:
+        return MemoryCache(settings.cache_mb * 2**20, settings.cached_seconds)
+    from whyserve.backends.redis_cache import RedisCache
+
+    return RedisCache(settings.redis_url, settings.cached_seconds)
 
 
 def runtime_of(request: Request) -> Runtime:

@@ -11,7 +11,9 @@ import uvicorn
 from whyserve.api.access import Access
 from whyserve.api.app import create_app
 from whyserve.core.errors import InvalidInput
+from whyserve.decisions.log import NEEDS_DATABASE
 from whyserve.settings import Settings
+from whyserve.storage import open_storage
 from whyserve.telemetry.logs import configure_logs
 
 DRAIN_SECONDS = 60
@@ -21,6 +23,12 @@ class Server(uvicorn.Server):
     """Checks the settings and takes the port when it is made, so a mistake shows at once."""
 
     def __init__(self, settings: Settings) -> None:
+        if (
+            open_storage(settings.registry).is_remote
+            and settings.record
+            and not settings.database_url
+        ):
+            raise InvalidInput(NEEDS_DATABASE)
         app = create_app(settings, Access(settings))
         super().__init__(
             uvicorn.Config(

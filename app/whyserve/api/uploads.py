@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from whyserve.backends.apart import run_apart
 from whyserve.core.errors import DataWarning
 from whyserve.registry import Registry, bundle
 from whyserve.registry.version import ModelVersion
+from whyserve.storage import StoreDown
 from whyserve.storage.files import storing
 from whyserve.tables import Dialect
 
@@ -33,14 +36,15 @@ class Upload:
 async def register_upload(registry: Registry, upload: Upload) -> tuple[int, list[str]]:
     """The version's number, and what had to be guessed about its data file."""
     try:
-        return await run_apart(_register, registry.path, upload)
+        return await run_apart(_register, registry.storage.location, upload)
     finally:
-        registry.forget()
+        with suppress(StoreDown):
+            await asyncio.to_thread(registry.forget)
 
 
-def _register(folder: Path, upload: Upload) -> tuple[int, list[str]]:
+def _register(location: str, upload: Upload) -> tuple[int, list[str]]:
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        version = _store(Registry(folder), upload)
+        version = _store(Registry(location), upload)
     return version.version, [str(w.message) for w in caught if w.category is DataWarning]
 
 

@@ -15,6 +15,7 @@ from whyserve.backends.process import Displaced, NotStarted, WorkerProcess
 from whyserve.backends.tickets import Ticket, current_ticket, expected_seconds
 from whyserve.core.errors import Unavailable, WhyserveError
 from whyserve.core.pacing import run_uninterrupted
+from whyserve.telemetry.tracing import followed
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +101,9 @@ class ProcessPool:
         self.start()
         false_starts = 0
         while false_starts <= self.size:
-            call = Call(partial(function, *arguments), current_ticket(), expected_seconds())
+            call = Call(
+                followed(partial(function, *arguments)), current_ticket(), expected_seconds()
+            )
             try:
                 return cast(T, await self._dispatcher.outcome(call))
             except (NotStarted, Displaced) as error:

@@ -105,7 +105,7 @@ def drift(
     present(place.drift(model_id, model_version, since=since, until=until), out, as_json)
 
 
-def _place(context: typer.Context, registry: Path | None, url: str | None) -> Any:
+def _place(context: typer.Context, registry: str | None, url: str | None) -> Any:
     """These two flags may stand before the command or after it."""
     return flags.open_registry(*((registry, url) if registry or url else context.obj))
 

@@ -23,7 +23,8 @@ def _of_file(help: str, metavar: str) -> Any:
 
 
 RegistryFolder = Annotated[
-    Path | None, _of_place("A registry folder. Default: WHYSERVE_REGISTRY, or ./models.", "DIR")
+    str | None,
+    _of_place("A folder or a bucket. Default: WHYSERVE_REGISTRY, or ./models.", "DIR"),
 ]
 Url = Annotated[
     str | None, _of_place("A server. Default: WHYSERVE_URL. Key: WHYSERVE_API_KEY.", "ADDRESS")
@@ -50,7 +51,7 @@ def dialect_flags(context: typer.Context) -> dict[str, Any]:
     return {name: flag for name in _DIALECT if (flag := context.params[name]) not in (None, ())}
 
 
-def open_registry(folder: Path | None, url: str | None) -> "LocalRegistry | RemoteRegistry":
+def open_registry(folder: str | None, url: str | None) -> "LocalRegistry | RemoteRegistry":
     """A flag wins over either variable."""
     if folder and url:
         raise InvalidInput("Give --registry or --url, not both.")
@@ -60,7 +61,7 @@ def open_registry(folder: Path | None, url: str | None) -> "LocalRegistry | Remo
         return RemoteRegistry(url)
     from whyserve.cli.local import LocalRegistry
 
-    return LocalRegistry(folder or Path(os.environ.get("WHYSERVE_REGISTRY") or "models"))
+    return LocalRegistry(folder or os.environ.get("WHYSERVE_REGISTRY") or "models")
 
 
 def read_json_object(path: Path) -> dict[str, Any]:

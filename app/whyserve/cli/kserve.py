@@ -56,7 +56,7 @@ def explainer(
     arguments = [*context.args, *(["--workers", str(workers)] if workers else [])]
     arguments += [] if http_port is None else ["--port", str(http_port)]
     with serve.make_context("serve", arguments, parent=root) as serving:
-        folder = Path(serving.params["registry"] or "models")
+        folder = serving.params["registry"] or "models"
         if data is None:
             _require_registered(folder, model_name)
         else:
@@ -67,7 +67,7 @@ def explainer(
         serve.invoke(serving)
 
 
-def _require_registered(folder: Path, model_name: str) -> None:
+def _require_registered(folder: str, model_name: str) -> None:
     from whyserve.registry import Registry
 
     if not Registry(folder).versions(model_name):
@@ -85,7 +85,7 @@ def _predictor(host: str | None, protocol: str, model_name: str) -> dict[str, st
     return {"url": origin + _PREDICT_PATHS[protocol].format(model_name), "protocol": protocol}
 
 
-def _register_predictor(folder: Path, model_name: str, data: Path, spec: dict[str, Any]) -> None:
+def _register_predictor(folder: str, model_name: str, data: Path, spec: dict[str, Any]) -> None:
     """KServe starts both pods at once, so the predictor may not answer yet."""
     import tenacity
 

@@ -34,7 +34,7 @@ _MAX_WARNINGS = 50
 
 
 class LocalRegistry:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: str) -> None:
         self.name = str(folder)
         self._registry = Registry(folder)
         self._local = Local(self._registry, os.environ.get("WHYSERVE_DATABASE_URL") or None)

@@ -96,6 +96,21 @@ def models(
         say(f"There are no models in {place.name}. Add one with `whyserve register`.")
 
 
+def copy(
+    source: Annotated[
+        str, typer.Argument(metavar="FROM", help="A folder, or s3://, gs://, az://.")
+    ],
+    target: Annotated[str, typer.Argument(metavar="TO", help="The same.")],
+) -> None:
+    """Copy a registry, with its numbers, aliases and fingerprints."""
+    from whyserve.registry import Registry
+    from whyserve.registry.copying import copy_registry
+
+    for model_id, number, is_new in copy_registry(Registry(source), Registry(target)):
+        say(f"{'Copied' if is_new else 'Already there:'} {model_id}, version {number}")
+    say("Jobs and the decision log are not copied.")
+
+
 def _parse_tag(given: str) -> tuple[str, str]:
     name, equals, text = given.partition("=")
     if not equals:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -31,7 +31,7 @@ def _limit(name: str, text: str, default: object = False) -> Any:
     return _flag(name, text, default, "Limits")
 
 
-Folder = Annotated[Path | None, _flag("registry", "The registry folder.", "models")]
+Folder = Annotated[str | None, _flag("registry", "A folder, or s3://, gs://, az://.", "models")]
 Workers = Annotated[int | None, _flag("workers", "Processes that compute.", "cores, at most 4")]
 RedisUrl = Annotated[str | None, _flag("redis_url", "Cache in Redis, and run jobs on Celery.")]
 DatabaseUrl = Annotated[
@@ -85,7 +85,6 @@ def serve(
     """Serve the API, the explorer and Swagger UI."""
     with importing():
         from whyserve.api.server import Server
-        from whyserve.demo.models import register_demo
         from whyserve.demo.requests import FIRST_REQUEST
         from whyserve.registry import Registry
 
@@ -93,6 +92,8 @@ def serve(
     server = Server(settings)
     greeting = f"whyserve is ready.\n  Explorer:   {server.url}/\n  Swagger UI: {server.url}/docs"
     if settings.demo:
+        from whyserve.demo.models import register_demo
+
         register_demo(Registry(settings.registry), typer.echo)
         greeting += (
             f"\n\nTry:\n  curl {server.url}/explain -H 'Content-Type: application/json' "
@@ -110,12 +111,20 @@ def worker(
     max_models: MaxModels = None,
     table_mb: TableMb = None,
     device: Device = None,
+    metrics_port: Annotated[
+        int | None, _flag("metrics_port", "Serve /metrics, /healthz and /readyz on this port.")
+    ] = None,
+    host: Annotated[str | None, _flag("host", "The address of that port.", "127.0.0.1")] = None,
 ) -> None:
     """Run jobs for the servers that share this registry and Redis."""
-    with importing():
-        from whyserve.jobs.worker import run_worker
+    settings = _settings(context)
+    with TemporaryDirectory(prefix="whyserve-metrics-") as folder:
+        if settings.metrics_port:  # prometheus_client reads this as it is imported
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        with importing():
+            from whyserve.jobs.worker import run_worker
 
-    run_worker(_settings(context))
+        run_worker(settings)
 
 
 def _settings(context: typer.Context) -> "Settings":
@@ -123,6 +132,7 @@ def _settings(context: typer.Context) -> "Settings":
 
     from whyserve.core.errors import InvalidInput, require
     from whyserve.settings import Settings, WorkerSettings
+    from whyserve.telemetry import tracing
 
     try:
         settings = Settings(**{k: v for k, v in context.params.items() if v is not None})
@@ -133,6 +143,8 @@ def _settings(context: typer.Context) -> "Settings":
         from whyserve.formats.torch.device import check_device
 
         check_device(settings.device)
+    if tracing.IS_ON:
+        require("opentelemetry.exporter.otlp.proto.http", "traces")
     for name in WorkerSettings.model_fields:  # child processes read these for themselves
         os.environ[f"WHYSERVE_{name.upper()}"] = str(getattr(settings, name))
     return settings

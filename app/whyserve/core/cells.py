@@ -8,9 +8,9 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
+from whyserve.core.heavy import pd
 
 _INTERVAL = re.compile(r"\s*([\[(])(.+),(.+)([\])])\s*")
 _LONGEST_INTERVAL = 200

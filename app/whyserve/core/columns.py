@@ -14,11 +14,11 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from whyserve.core import cells
 from whyserve.core.arrays import Floats
+from whyserve.core.heavy import pd
 
 Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor", "image"]
 Unseen = dict[int, str]

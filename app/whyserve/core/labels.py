@@ -1,13 +1,15 @@
 """Parse labels: class positions for a classifier, one column per output for a regressor."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.model import Profile
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.columns import Column
+from whyserve.core.heavy import pd
 
 TENSOR_NAME, TEXT_NAME, PICTURE_NAME = "input", "text", "image"
 

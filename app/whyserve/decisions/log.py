@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from whyserve.core.errors import InvalidInput, NotFound, Unavailable
+from whyserve.core.errors import Conflict, InvalidInput, NotFound, Unavailable
 from whyserve.decisions.records import Earlier, Record, Selection, moment_of
 from whyserve.decisions.writer import GroupWriter
 
@@ -20,6 +20,8 @@ T = TypeVar("T")
 DEFAULT_FILE = ".decisions/log.sqlite"
 LOG_DOWN = "log_unavailable"
 RECORD_ID = re.compile(r"[0-9a-f]{32}")
+
+NEEDS_DATABASE = "With a registry in an object store, the decision log needs --database-url."
 
 _TRACES_AT_ONCE = 5_000
 
@@ -40,9 +42,9 @@ def down(cause: str) -> Unavailable:
 class DecisionLog:
     """All but `append` block, so call them in a thread."""
 
-    def __init__(self, url: str | None, home: Path) -> None:
-        """`url` is sqlite:///FILE or postgresql://…. Without one, it is a file in `home`."""
-        self._location: str | Path = url or home / DEFAULT_FILE
+    def __init__(self, url: str | None, folder: Path | None) -> None:
+        """`url` is sqlite:///FILE or postgresql://…. Without one, it is a file in `folder`."""
+        self._location: str | Path | None = url or (folder and folder / DEFAULT_FILE)
         if url and url.startswith("sqlite:///"):
             self._location = Path(url.removeprefix("sqlite:///")).absolute()
         self._engine: Any = None
@@ -52,7 +54,7 @@ class DecisionLog:
     @property
     def is_in_use(self) -> bool:
         """False while it is a file that nothing has made."""
-        return not isinstance(self._location, Path) or self._location.exists()
+        return self._location.exists() if isinstance(self._location, Path) else bool(self._location)
 
     async def append(self, records: Sequence[Record]) -> dict[str, Earlier]:
         """Returns once they are durable, with those that a retry found there already."""
@@ -154,6 +156,8 @@ class DecisionLog:
             raise down(cause) from None
 
     def _open(self) -> Any:
+        if self._location is None:
+            raise Conflict(NEEDS_DATABASE, code="no_decision_log")
         with self._opening:
             if self._engine is None:
                 from whyserve.decisions.database import open_engine

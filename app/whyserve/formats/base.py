@@ -1,13 +1,14 @@
 """What a model format provides."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-import pandas as pd
-
 from whyserve.core.arrays import Floats
+from whyserve.core.heavy import pd
 from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec

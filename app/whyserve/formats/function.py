@@ -1,15 +1,17 @@
 """A plain function from rows, in the form that the data had, to scores."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
 from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema

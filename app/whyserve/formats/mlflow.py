@@ -4,6 +4,8 @@ The folder's files go through the same readers and trust rules as any other file
 loaders are not used, since they import whatever the folder names.
 """
 
+from __future__ import annotations
+
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -13,9 +15,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception, require
+from whyserve.core.heavy import pd
 from whyserve.formats.base import Source
 
 Description = dict[str, Any]  # the contents of a folder's MLmodel file

@@ -1,13 +1,15 @@
 """skorch nets, alone or at the end of a Pipeline."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState, comes_from
 from whyserve.formats.pickling import dump_object, load_object

@@ -1,13 +1,14 @@
 """Turn what a user hands over (an object, a file, a folder or a URI) into a live model."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import joblib
-
 from whyserve.core.errors import Forbidden, InvalidInput, WhyserveError, describe_exception
+from whyserve.core.heavy import joblib
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Source
 from whyserve.formats.catboost import read_catboost
@@ -42,7 +43,7 @@ READERS: list[Reader] = [
     Reader((".txt", ".lgb"), read_lightgbm),
     Reader((".cbm", ".cb"), read_catboost),
     Reader((".onnx",), read_onnx, read_trusted=read_trusted_onnx),
-    Reader((".joblib", ".pkl", ".pickle"), joblib.load, runs_code=True),
+    Reader((".joblib", ".pkl", ".pickle"), lambda path: joblib.load(path), runs_code=True),
     Reader((".pt2",), read_exported, runs_code=True),
     Reader((".pt", ".pth"), read_pickled_module, runs_code=True),
 ]

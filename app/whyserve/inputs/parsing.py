@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import LARGEST_EXACT_INTEGER, Column, Unseen
 from whyserve.core.errors import MAX_FAULTS, Fault, InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.inputs.faults import RowFaults

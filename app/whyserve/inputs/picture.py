@@ -1,5 +1,7 @@
 """One picture, sent as its file's bytes."""
 
+from __future__ import annotations
+
 import base64
 import binascii
 import io
@@ -7,11 +9,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Unseen, unseen_code
 from whyserve.core.errors import InvalidInput, describe_exception, require
+from whyserve.core.heavy import is_frame
 from whyserve.core.method import Attribution
 from whyserve.core.rows import Rows
 from whyserve.core.schema import PICTURE_NAME, Players, Schema
@@ -37,7 +39,7 @@ class PictureInput(InputKind):
         return schema.is_picture
 
     def parse(self, data: Any, faults: RowFaults) -> Rows:
-        if isinstance(data, pd.DataFrame):
+        if is_frame(data):
             data = data.to_dict("records")
         values, unseen = np.zeros((len(data), 1)), Unseen()
         for index, instance in enumerate(data):

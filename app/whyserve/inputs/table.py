@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import is_frame, pd
 from whyserve.core.method import Attribution
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players, Schema
@@ -28,7 +28,7 @@ class TableInput(InputKind):
     def parse(self, data: Any, faults: RowFaults) -> Rows:
         if isinstance(data, np.ndarray):
             data = pd.DataFrame(np.atleast_2d(data))
-        parse = parse_frame if isinstance(data, pd.DataFrame) else parse_instances
+        parse = parse_frame if is_frame(data) else parse_instances
         return parse(self.schema, data, faults)
 
     def show(self, row: Floats) -> Instance:

@@ -1,12 +1,14 @@
 """One array of a fixed shape, whose elements are the players."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import is_frame
 from whyserve.core.method import Attribution
 from whyserve.core.rows import Rows
 from whyserve.core.schema import TENSOR_NAME, Players, Schema
@@ -27,7 +29,7 @@ class TensorInput(InputKind):
         return schema.tensor_shape is not None
 
     def parse(self, data: Any, faults: RowFaults) -> Rows:
-        if isinstance(data, pd.DataFrame):
+        if is_frame(data):
             data = data[TENSOR_NAME].tolist() if TENSOR_NAME in data else data.to_numpy()
         values = np.zeros((len(data), self.schema.width))
         for index, instance in enumerate(data):

@@ -8,7 +8,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from whyserve.jobs.broker import RedisCelery
-from whyserve.jobs.stores import REDIS_SECONDS, RedisStore
+from whyserve.jobs.redis_store import REDIS_SECONDS, RedisStore
 
 TASK = "whyserve.run_chunk"
 

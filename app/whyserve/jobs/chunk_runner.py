@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -28,7 +29,9 @@ from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry import Registry
 from whyserve.results.parts import whole
 from whyserve.results.reasons import as_released
+from whyserve.storage import STORE_DOWN
 from whyserve.storage.files import storing
+from whyserve.telemetry import metrics, tracing
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +73,7 @@ class ChunkRunner:
 
         if (lease := await update(claim)) is None:
             return
+        start = time.monotonic()
         work = asyncio.create_task(self._compute_in_time(folder, chunk, lease.failures))
         try:
             while (await asyncio.wait([work], timeout=_HEARTBEAT_SECONDS))[1]:
@@ -82,9 +86,12 @@ class ChunkRunner:
             raise
         finally:
             work.cancel()
-        if (error := work.result()) is None:
+        error = work.result()
+        metrics.labelled(metrics.CHUNKS, error.code if error else "done").inc()
+        metrics.CHUNK_SECONDS.observe(time.monotonic() - start)
+        if error is None:
             await update(lambda schedule, _: schedule.complete(chunk))
-        elif error.code == LOG_DOWN:  # no fault of the chunk, so it waits for the log
+        elif error.code in (LOG_DOWN, STORE_DOWN):  # no fault of the chunk, so it waits
             await update(lambda schedule, now: schedule.give_back(chunk, holder, now + 1))
         elif isinstance(error, InvalidInput):
             await update(lambda schedule, _: schedule.abort(error))
@@ -96,24 +103,19 @@ class ChunkRunner:
         self, folder: JobFolder, chunk: int, failures: int
     ) -> WhyserveError | None:
         try:
-            if folder.has_chunk(chunk):
+            if await asyncio.to_thread(folder.has_chunk, chunk):
                 return None
-            with storing("The job's result"):
-                folder.mark_started()
+            request, plan = await asyncio.to_thread(self._begin, folder)
             job, span = folder.job, folder.job.span(chunk)
-            request = ExplainRequest.model_validate(as_released(job.head["request"]))
-            request.record = job.log_id is not None
-            if request.instances is not None and inputs.has_labels(folder.inputs):
-                request.labels = []  # planning must know that there are some
-            plan, base = self._pipeline.plan(request), self._scheduler.settings.job_chunk_timeout_s
-            _check_revision(job, plan)
+            base = self._scheduler.settings.job_chunk_timeout_s
             await self._check_log(job)
             async with _within(base + _LOADING_SECONDS, "load"):
                 await self._load(plan)
             seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
             async with _within(seconds, f"answer for rows {span[0]:,} to {span[-1]:,}"):
                 loaded, self._loaded = self._loaded, None  # stopped work takes its process along
-                lines = await self._compute(folder, chunk, plan, request)
+                with tracing.span("chunk", job.trace, {"job": folder.id, "chunk": chunk}):
+                    lines = await self._compute(folder, chunk, plan, request)
                 self._loaded = loaded
             with storing("The job's result"):
                 await asyncio.to_thread(folder.write_chunk, chunk, lines)
@@ -124,6 +126,16 @@ class ChunkRunner:
             detail = f"The worker failed with {type(error).__name__}. Its log says where."
             return Unavailable(detail, code="worker_failed")
         return None
+
+    def _begin(self, folder: JobFolder) -> tuple[ExplainRequest, Plan]:
+        with storing("The job's result"):
+            folder.mark_started()
+        request = ExplainRequest.model_validate(as_released(folder.job.head["request"]))
+        request.record = folder.job.log_id is not None
+        if request.instances is not None and inputs.has_labels(folder.inputs):
+            request.labels = []  # planning must know that there are some
+        _check_revision(folder.job, plan := self._pipeline.plan(request))
+        return request, plan
 
     async def _load(self, plan: Plan) -> None:
         """Timed apart, or a slow load would be killed and begun again for ever."""
@@ -137,7 +149,7 @@ class ChunkRunner:
         job, which = folder.job, _which(folder.job, plan, chunk)
         with folder.reading():
             given = await asyncio.to_thread(
-                inputs.load, folder.inputs, plan.version.profile, job.rows, which
+                lambda: inputs.load(folder.inputs, plan.version.profile, job.rows, which)
             )
         origin, head = Origin(job.owner, job_id=folder.id), job.head
         parts = self._pipeline.run(plan, request, given, fresh=job.fresh, origin=origin)

@@ -24,7 +24,7 @@ from pydantic import BaseModel, Field
 
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
 from whyserve.results.parts import PresentedRows
-from whyserve.storage import Storage
+from whyserve.storage import Storage, StoreDown
 
 FORMAT_VERSION = 2  # the newest that this release reads
 RECORD = "job.json"
@@ -50,6 +50,7 @@ class JobRecord(BaseModel):
     chunk_seconds: float  # an estimate
     revision: int = 1  # of its method
     log_id: str | None = None  # the decision log that its rows go to
+    trace: dict[str, str] = {}  # the trace of the request that posted it
 
     @property
     def chunks(self) -> int:
@@ -115,7 +116,7 @@ class JobFolder:
 
     def discard(self, results: bool) -> None:
         for part in (INPUTS, _RESULTS) if results else (INPUTS,):
-            with suppress(OSError):  # it goes with the job, at the latest
+            with suppress(OSError, StoreDown):  # it goes with the job, at the latest
                 self.storage.delete(self._key(part))
 
     def mark_started(self) -> None:

@@ -28,6 +28,7 @@ from whyserve.registry.version import hash_file
 from whyserve.results.parts import Head
 from whyserve.results.reasons import ReasonsRequest
 from whyserve.storage.files import write_whole
+from whyserve.telemetry import tracing
 
 _CHUNK_SECONDS = 0.5
 _MAX_CHUNKS = 20_000  # each is a file
@@ -82,6 +83,7 @@ async def write_job(
     job = JobRecord(
         format_version=_oldest_format(head),
         log_id=log_id,
+        trace=tracing.current(),
         owner=submission.owner,
         digest=submission_digest,
         created_at=time.time(),

@@ -7,7 +7,6 @@ import math
 import re
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 
 import orjson
@@ -18,11 +17,13 @@ from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.stores import Store
 from whyserve.results.totals import Totals
 from whyserve.settings import Settings
-from whyserve.storage import open_storage
+from whyserve.storage import StoreDown, open_storage
 
 log = logging.getLogger(__name__)
 
 JOB_ID = re.compile(r"[0-9a-f]{32}")
+
+_UPLOAD_SECONDS = 600  # after which a job that is half in an object store counts as abandoned
 
 
 class Engine(Protocol):
@@ -33,8 +34,8 @@ class Engine(Protocol):
         """Ask for a chunk to be run. The message may be lost."""
 
 
-def jobs_folder(settings: Settings) -> Path:
-    return settings.registry.absolute() / ".jobs"
+def jobs_location(settings: Settings) -> str:
+    return f"{open_storage(settings.registry).location}/.jobs"
 
 
 class Scheduler:
@@ -44,11 +45,14 @@ class Scheduler:
         self.settings = settings
         self.store = store
         self.engine = engine
-        self._storage = open_storage(jobs_folder(settings))
+        self._storage = open_storage(jobs_location(settings))
         self._ended_at: dict[str, float] = {}
 
     def folder(self, job_id: str) -> JobFolder:
         return JobFolder(self._storage, job_id)
+
+    def drop_idle_copies(self) -> None:
+        self._storage.drop_idle_copies()
 
     def advance(self, job_id: str, window: int | None = None) -> None:
         """Send the chunks that are due, or end the job."""
@@ -92,6 +96,7 @@ class Scheduler:
 
     def sweep(self) -> None:
         """Delete jobs past their retention, and give a schedule to any that has lost its own."""
+        self.drop_idle_copies()
         present = self.present()
         scheduled = set(self.store.ids()) if present else set()
         known, self._ended_at = self._ended_at, {}
@@ -102,8 +107,9 @@ class Scheduler:
             if ended_at > oldest_kept:
                 self._ended_at[folder.id] = ended_at
             elif ended_at or not folder.exists():
-                with suppress(OSError):
-                    folder.delete()
+                if ended_at or self._storage.claimed_at(folder.id) < time.time() - _UPLOAD_SECONDS:
+                    with suppress(OSError):
+                        folder.delete()
             elif folder.id not in scheduled:
                 with suppress(WhyserveError):  # a damaged job says so when it is asked for
                     self.store.add(folder.id, Schedule(chunks=folder.job.chunks))
@@ -115,6 +121,8 @@ class Scheduler:
         try:
             try:
                 ending = _ending(folder, schedule)
+            except StoreDown:
+                raise
             except WhyserveError as error:
                 schedule.abort(error)
                 ending = Ending(status="failed", done=0, error=schedule.error)
@@ -133,6 +141,8 @@ class Scheduler:
 def _reason_to_stop(folder: JobFolder) -> WhyserveError | None:
     try:
         job = folder.job
+    except StoreDown:
+        raise
     except WhyserveError as error:
         return error
     if job.timeout_s and time.time() > job.created_at + job.timeout_s:

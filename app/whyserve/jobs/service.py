@@ -21,11 +21,12 @@ from whyserve.jobs.folder import Ending, JobFolder
 from whyserve.jobs.intake import JobSubmission, write_job
 from whyserve.jobs.local import LocalEngine
 from whyserve.jobs.schedule import Schedule
-from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
-from whyserve.jobs.stores import RedisStore, SqliteStore
+from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_location
+from whyserve.jobs.stores import SqliteStore
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.recording import settle_record
 from whyserve.settings import Settings
+from whyserve.storage import open_storage
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
 
@@ -65,8 +66,9 @@ class JobService:
         named = key and digest(submission.owner.encode(), key.encode()).hex()[:32]
         folder = self._scheduler.folder(named or uuid.uuid4().hex)
         submission_digest = await asyncio.to_thread(submission.digest) if key else ""
-        if not folder.exists():
-            plan = self._pipeline.plan(request := submission.request)
+        if not await asyncio.to_thread(folder.exists):
+            await self._pipeline.fetch(request := submission.request)
+            plan = self._pipeline.plan(request)
             settle_record(plan, request, self._settings.record)
             log_id = (
                 await asyncio.to_thread(self._pipeline.log.identity) if request.record else None
@@ -76,7 +78,7 @@ class JobService:
                 with storing("The job"), self._pipeline.registry.staging() as staging:
                     await write_job(staging / "job", plan, submission, submission_digest, log_id)
                     await asyncio.to_thread(self._record, staging / "job", folder)
-        if folder.job.digest != submission_digest:
+        if await asyncio.to_thread(lambda: folder.job.digest) != submission_digest:
             raise Conflict(
                 "This Idempotency-Key was used for a different job. Send a new key.",
                 code="idempotency_key_reused",
@@ -170,6 +172,9 @@ class JobService:
     def _record(self, built: Path, folder: JobFolder) -> None:
         self._check_room()
         if not folder.create(built):  # a repeat with the same key got there first
+            if not folder.exists():
+                detail = "A job with this Idempotency-Key is being stored. Try again shortly."
+                raise Unavailable(detail, code="jobs_unavailable", retry_after=1)
             return
         try:
             self._scheduler.store.add(folder.id, Schedule(chunks=folder.job.chunks))
@@ -211,11 +216,14 @@ def place(folder: JobFolder) -> str:
 
 def _scheduler_for(settings: Settings) -> Scheduler:
     if not settings.redis_url:
-        store = SqliteStore(jobs_folder(settings))
+        storage = open_storage(jobs_location(settings))
+        own = digest(storage.location.encode()).hex()[:16] * storage.is_remote  # `home` is shared
+        store = SqliteStore(storage.home / own)
         return Scheduler(settings, store, LocalEngine(settings.workers))
     from whyserve.jobs.celery_engine import CeleryEngine
+    from whyserve.jobs.redis_store import RedisStore
 
-    shared = RedisStore(settings.redis_url, jobs_folder(settings))
+    shared = RedisStore(settings.redis_url, jobs_location(settings))
     return Scheduler(settings, shared, CeleryEngine(settings.redis_url, shared))
 
 

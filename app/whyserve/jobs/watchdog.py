@@ -7,9 +7,11 @@ Either can stop alone, so the slots report to the consumer, and it reports them 
 from __future__ import annotations
 
 import logging
+import math
 import os
 import signal
 import struct
+import time
 import uuid
 from collections import Counter
 from contextlib import suppress
@@ -19,7 +21,7 @@ from celery import bootsteps
 from celery.worker import state
 
 from whyserve.core.errors import Unavailable
-from whyserve.jobs.stores import RedisStore
+from whyserve.jobs.redis_store import RedisStore
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,11 @@ class Watchdog:
         self._name = uuid.uuid4().hex
         self._silent_checks: Counter[int] = Counter()
         self._stalled_checks = self._started = 0
+        self._counted_at = -math.inf
+
+    def is_counted(self) -> bool:
+        """Whether it has lately told Redis that it takes chunks."""
+        return time.monotonic() - self._counted_at < _CHECKS_UNTIL_RECONNECT * PULSE_SECONDS
 
     def step(self) -> type:
         """For `app.steps["consumer"]`. It runs in the consumer's loop, while that is connected."""
@@ -89,6 +96,7 @@ class Watchdog:
             self._stalled_checks = 0
             with suppress(Unavailable):
                 self._store.announce([f"{self._name}:{pid}" for pid in busy])
+                self._counted_at = time.monotonic()
         if self._stalled_checks == _CHECKS_UNTIL_RECONNECT:
             self._stalled_checks = 0
             # Celery answers this by making a new consumer on a new connection.

@@ -13,16 +13,19 @@ from typing import Any
 from celery import signals
 from celery.exceptions import SecurityWarning
 
-from whyserve.backends.cache import RedisCache
+from whyserve.backends.apart import run_apart
+from whyserve.backends.redis_cache import RedisCache
 from whyserve.core.errors import InvalidInput
 from whyserve.decisions.log import DecisionLog
 from whyserve.jobs.celery_engine import TASK, CeleryEngine
 from whyserve.jobs.chunk_runner import ChunkRunner
-from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_folder
-from whyserve.jobs.stores import RedisStore
+from whyserve.jobs.probes import serve_probes
+from whyserve.jobs.redis_store import RedisStore, namespace_of
+from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_location
 from whyserve.jobs.watchdog import PULSE_SECONDS, Pulses, Watchdog
 from whyserve.registry import Registry
 from whyserve.settings import Settings
+from whyserve.storage import open_storage
 from whyserve.telemetry.logs import configure_logs
 
 log = logging.getLogger(__name__)
@@ -31,17 +34,21 @@ log = logging.getLogger(__name__)
 def run_worker(settings: Settings) -> None:
     if not (url := settings.redis_url):
         raise InvalidInput("A worker needs --redis-url. Without Redis, `serve` runs jobs itself.")
-    store = RedisStore(url, jobs_folder(settings))
+    store = RedisStore(url, location := jobs_location(settings))
+    if open_storage(location).is_remote:  # a store's client has threads, which a fork would lose
+        store.namespace = asyncio.run(run_apart(namespace_of, location))
     engine, pulses = CeleryEngine(url, store), Pulses()
-    engine.app.steps["consumer"].add(Watchdog(store, pulses).step())
+    engine.app.steps["consumer"].add((watchdog := Watchdog(store, pulses)).step())
+    if settings.metrics_port:
+        serve_probes(settings.host, settings.metrics_port, watchdog.is_counted)
 
     @cache  # made after the fork, in each process
     def attendant() -> _Attendant:
         cache = RedisCache(url, settings.cached_seconds)
         registry = Registry(settings.registry)
-        decisions = DecisionLog(settings.database_url, registry.path)
-        runner = ChunkRunner(Scheduler(settings, store, engine), registry, cache, decisions)
-        return _Attendant(runner, pulses)
+        decisions = DecisionLog(settings.database_url, registry.shared_folder)
+        scheduler = Scheduler(settings, store, engine)
+        return _Attendant(ChunkRunner(scheduler, registry, cache, decisions), scheduler, pulses)
 
     @engine.app.task(name=TASK)
     def run_chunk(job_id: str, chunk: int) -> None:
@@ -71,8 +78,8 @@ def run_worker(settings: Settings) -> None:
 class _Attendant:
     """Keeps an event loop going between Celery's tasks, to watch the runner's process."""
 
-    def __init__(self, runner: ChunkRunner, pulses: Pulses) -> None:
-        self._runner = runner
+    def __init__(self, runner: ChunkRunner, scheduler: Scheduler, pulses: Pulses) -> None:
+        self._runner, self._scheduler = runner, scheduler
         self._loop = asyncio.new_event_loop()
         self._busy = False
         pulsing = self._pulse(pulses)
@@ -86,7 +93,7 @@ class _Attendant:
             self._busy = False
 
     async def _pulse(self, pulses: Pulses) -> None:
-        self._runner.pool.start()
         while True:
             pulses.send(self._busy)
+            self._scheduler.drop_idle_copies()
             await asyncio.sleep(PULSE_SECONDS / 2)

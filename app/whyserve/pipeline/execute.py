@@ -23,7 +23,7 @@ from whyserve.methods.mixing.probed import checking_probes, without_probed
 from whyserve.pipeline.plan import Work, players_for
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.loading import LoadedModel, default_context, load
-from whyserve.registry.version import ModelVersion
+from whyserve.registry.version import ModelVersion, Place
 from whyserve.results import KINDS
 from whyserve.results.kind import DatasetKind, RowKind
 from whyserve.settings import WorkerSettings
@@ -57,7 +57,7 @@ def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
 @contextmanager
 def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
     """The context for some work. A remote model must be unchanged before and after it."""
-    loaded = _loaded(work.model_id, work.version, work.folder, work.fingerprint)
+    loaded = _loaded(work.model_id, work.version, work.place, work.fingerprint)
     version, method = loaded.version, methods_for(loaded.version.profile)[work.method]
     background = work.background
     if isinstance(background, str):
@@ -82,7 +82,7 @@ def outputs_of(work: Work, context: Context, rows: Floats) -> Ints:
 
 
 def check_unchanged(work: Work) -> None:
-    _loaded(work.model_id, work.version, work.folder, work.fingerprint).check_unchanged()
+    _loaded(work.model_id, work.version, work.place, work.fingerprint).check_unchanged()
 
 
 def prepare(work: Work) -> None:
@@ -90,9 +90,9 @@ def prepare(work: Work) -> None:
         methods_for(context.profile)[work.method].prepare(context)
 
 
-def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
+def warm_up(model_id: str, version: int, place: Place, fingerprint: str) -> None:
     """Load a model and prepare its methods, so that its first request waits for neither."""
-    loaded = _loaded(model_id, version, folder, fingerprint)
+    loaded = _loaded(model_id, version, place, fingerprint)
     context = default_context(loaded)
     with knowing(loaded.version.manifest.unseen):
         # The exact ones go last, as the last to be evicted.
@@ -103,16 +103,16 @@ def warm_up(model_id: str, version: int, folder: str, fingerprint: str) -> None:
 
 
 @cache
-def _models() -> LRUCache[tuple[str, str], LoadedModel]:
+def _models() -> LRUCache[tuple[Place, str], LoadedModel]:
     return LRUCache(WorkerSettings().max_models)
 
 
-def _loaded(model_id: str, number: int, folder: str, fingerprint: str) -> LoadedModel:
+def _loaded(model_id: str, number: int, place: Place, fingerprint: str) -> LoadedModel:
     models = _models()
-    if (loaded := models.get((folder, fingerprint))) is None:
-        version = ModelVersion.read(model_id, number, Path(folder))
+    if (loaded := models.get((place, fingerprint))) is None:
+        version = ModelVersion.read(model_id, number, Path(place.folder), place.source)
         evicts = len(models) == models.maxsize
-        loaded = models[folder, fingerprint] = load(version, WorkerSettings().table_mb * 2**20)
+        loaded = models[place, fingerprint] = load(version, WorkerSettings().table_mb * 2**20)
         if evicts:
             gc.collect()  # a model refers to itself, so only a collection frees its tables
     return loaded

@@ -24,7 +24,7 @@ from whyserve.results.parts import Part, RowsPart, as_data, whole
 
 class Local:
     def __init__(self, registry: Registry, database_url: str | None = None) -> None:
-        log = DecisionLog(database_url, registry.path)
+        log = DecisionLog(database_url, registry.shared_folder)
         self.pipeline = Pipeline(registry, MemoryCache(0, 1), InlineWorkers(), log=log)
 
     def models(self) -> dict[str, Any]:

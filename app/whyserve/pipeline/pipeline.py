@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -32,6 +32,7 @@ from whyserve.registry.version import ModelVersion
 from whyserve.results.kind import DatasetKind
 from whyserve.results.parts import DatasetPart, Head, Part, RowsPart, whole
 from whyserve.results.spool import SpooledResult
+from whyserve.storage import StoreDown
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
 
@@ -56,11 +57,18 @@ class Pipeline:
         self.registry = registry
         self.workers = workers
         self.records = RecordFinder(cache, workers, max_queue)
-        self.log = log or DecisionLog(None, registry.path)
+        self.log = log or DecisionLog(None, registry.shared_folder)
         self.records_by_default = False
+        self.store_is_up = True
         self._marked: WeakSet[ModelVersion] = WeakSet()
         self._plans: LRUCache[Any, Plan] = LRUCache(128)
         self._plans_lock = threading.Lock()  # even a look-up reorders the cache
+
+    async def fetch(self, request: ExplainRequest) -> None:
+        """So that `plan` doesn't hold up the event loop with calls to an object store."""
+        wanted = request.model_id, request.model_version
+        if self.registry.storage.is_remote and not self.registry.at_hand(*wanted):
+            await asyncio.to_thread(self.registry.get, *wanted)
 
     def plan(self, request: ExplainRequest) -> Plan:
         version = self.registry.get(request.model_id, request.model_version)
@@ -124,9 +132,10 @@ class Pipeline:
     ) -> RowsPart:
         large, records = _is_large(plan, len(inputs.rows)), list[Record]()
         part = await _call(large, assemble, recorder.stamping(inputs, records, {}))
-        if plan.version not in self._marked:
-            await asyncio.to_thread(self.registry.mark_recorded, plan.version)
-            self._marked.add(plan.version)
+        if plan.version not in self._marked and self.store_is_up:
+            with suppress(StoreDown):  # a later record tries again
+                await asyncio.to_thread(self.registry.mark_recorded, plan.version)
+                self._marked.add(plan.version)
         if not records or not (earlier := await self.log.append(records)):
             return part
         recorder.check_repeat(earlier)
@@ -150,6 +159,7 @@ class Pipeline:
         self, request: ExplainRequest, fresh: bool, origin: Origin
     ) -> bytes | SpooledResult:
         start = time.perf_counter()
+        await self.fetch(request)
         plan = self.plan(request)
         settle_record(plan, request, self.records_by_default)
         row_count = len(request.instances or ())

@@ -21,7 +21,7 @@ from whyserve.methods.auto import AUTO, choose_method
 from whyserve.pipeline.request import ExplainRequest, parse_body
 from whyserve.registry.data import DEFAULT_BACKGROUND, check_background_size
 from whyserve.registry.loading import scope_key
-from whyserve.registry.version import ModelVersion
+from whyserve.registry.version import ModelVersion, Place
 from whyserve.results import KINDS
 from whyserve.results.kind import DatasetKind, ResultKind
 
@@ -37,7 +37,7 @@ class Work:
 
     model_id: str
     version: int
-    folder: str
+    place: Place
     fingerprint: str
     method: str
     options: dict[str, Any]
@@ -171,7 +171,7 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
     work = Work(
         version.model_id,
         version.version,
-        str(version.folder),
+        version.place,
         version.fingerprint,
         method.name,
         options.model_dump(mode="json", by_alias=True),

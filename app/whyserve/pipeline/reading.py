@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import is_frame, pd
 from whyserve.core.ids import MAX_ID_LENGTH, RowId, checked_id
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
@@ -158,7 +158,7 @@ def _cohort_values(cells: list[Any] | None, faults: RowFaults) -> list[Any]:
 def _split_column(data: Any, name: str, schema: Schema) -> tuple[Any, list[Any] | None]:
     """The rows without a column, unless it is a feature too; and its cells, if it is there."""
     is_feature = name in schema.names
-    if isinstance(data, pd.DataFrame) and list(data.columns).count(name) == 1:
+    if is_frame(data) and list(data.columns).count(name) == 1:
         return data if is_feature else data.drop(columns=name), data[name].tolist()
     if not isinstance(data, list) or not any(isinstance(r, dict) and name in r for r in data):
         return data, None

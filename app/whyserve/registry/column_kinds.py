@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.schema import TENSOR_NAME, Schema
 from whyserve.core.spec import Spec
 from whyserve.inputs import input_of

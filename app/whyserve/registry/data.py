@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.errors import DataWarning, InvalidInput, TooLarge
+from whyserve.core.heavy import pd
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
@@ -26,7 +26,7 @@ MAX_BACKGROUND_PICTURES = 64
 MAX_STORED_VALUES = 4_000_000  # in the sample, and in each background
 _MAX_SPELLED_OUT = 2**27  # values of a sparse matrix
 
-Table = pd.DataFrame | np.ndarray  # an array only for a tensor input
+Table: TypeAlias = "pd.DataFrame | np.ndarray"  # an array only for a tensor input
 
 
 def load_data(

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from whyserve.core.arrays import Ints
-from whyserve.formats.tabular.layout import MARKERS, Layout, arrow_frame, encode_arrow_schema
+from whyserve.core.heavy import pa, pc, pd
+from whyserve.formats.tabular.layout import (
+    Layout,
+    arrow_frame,
+    encode_arrow_schema,
+    missing_markers,
+)
 from whyserve.registry.data import Table
 
 if TYPE_CHECKING:
@@ -125,14 +128,14 @@ def _markers(frame: pd.DataFrame) -> dict[str, str]:
         if column.dtype != object:
             continue
         counts = Counter(map(type, column[column.isna()]))
-        spelling = max(MARKERS, key=lambda name: counts[type(MARKERS[name])])
+        spelling = max(missing_markers(), key=lambda name: counts[type(missing_markers()[name])])
         if spelling != "NaN" or pd.api.types.infer_dtype(column) not in _OBJECTS_ANYWAY:
             markers[str(name)] = spelling
     return markers
 
 
 def _mixed_markers(frame: pd.DataFrame) -> dict[str, dict[str, int]]:
-    spellings = {type(marker): spelling for spelling, marker in MARKERS.items()}
+    spellings = {type(marker): spelling for spelling, marker in missing_markers().items()}
     mixed = {}
     for name, column in frame.items():
         if column.dtype == object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ from whyserve.inputs import input_of
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.reference import read_reference
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
+from whyserve.storage import STORE_DOWN
+from whyserve.storage.copies import Hold
 
 # Float32 libraries round differently from one batch size or processor to the next.
 SAME_PREDICTION_TOLERANCE = 1e-4
@@ -43,6 +45,7 @@ class LoadedModel:
     version: ModelVersion
     model: Model
     offers: dict[Capability, Offer]  # as checked in this process, with its libraries
+    hold: Hold | None = None  # a model may open its files again at any time
 
     def context(self, scope: Scope, key: bytes, default_background: bool) -> Context:
         sample = self.version.rows.sample
@@ -80,9 +83,10 @@ class LoadedModel:
 
 def load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
     try:
-        return _load(version, prepared_bytes)
+        hold = Hold(version.folder) if version.source else None
+        return replace(_load(version, prepared_bytes), hold=hold)
     except WhyserveError as error:
-        if not version.profile.remote:
+        if not (version.profile.remote or error.code == STORE_DOWN):
             vars(error)[_FAILED] = version.model_id, version.version
         raise
 

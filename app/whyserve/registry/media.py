@@ -1,16 +1,18 @@
 """A registration's texts and pictures, of which only a few are stored."""
 
+from __future__ import annotations
+
 import base64
 import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Ints
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.rows import Rows
 from whyserve.core.schema import PICTURE_NAME, TEXT_NAME, Schema
 from whyserve.core.spec import Spec

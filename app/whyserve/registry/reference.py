@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 import orjson
-import pandas as pd
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.model import Model
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema

@@ -1,4 +1,4 @@
-"""The registry folder: numbered versions and aliases for each model.
+"""The registry: numbered versions and aliases for each model.
 
 <model id>/versions/<number>/   manifest.json, rows.npz, model/
 <model id>/aliases/<alias>      a version number
@@ -12,13 +12,14 @@ from __future__ import annotations
 import os
 import re
 import threading
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from cachetools import LRUCache, TTLCache
+from cachetools import Cache, LRUCache, TTLCache
 from pydantic import ValidationError
 
 from whyserve.core.errors import Conflict, InvalidInput, NotFound, WhyserveError
@@ -29,7 +30,7 @@ from whyserve.registry.building import build_version
 from whyserve.registry.sameness import are_same
 from whyserve.registry.trial import trial
 from whyserve.registry.version import MANIFEST, ModelVersion
-from whyserve.storage import open_storage
+from whyserve.storage import StoreDown, open_storage
 from whyserve.storage.files import flush_to_disk, storing
 from whyserve.storage.scratch import scratch_folder, sweep_scratch
 
@@ -39,15 +40,18 @@ NEWEST = "latest"
 
 _CHANGED = ".changed"
 _RESOLUTION_SECONDS = 0.25
+_ABANDONED_SECONDS = 86_400  # since a killed registration began to upload
 
 
 class Registry:
-    """Models in a folder, which processes and machines may share."""
+    """Models in a folder or an object store, which processes and machines may share."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.storage = open_storage(path)
         self.path = self.storage.home
-        self._resolved: TTLCache[Any, ModelVersion] = TTLCache(1024, _RESOLUTION_SECONDS)
+        self.shared_folder = None if self.storage.is_remote else self.path
+        self._resolved: Cache[Any, ModelVersion] = TTLCache(1024, _RESOLUTION_SECONDS)
+        self._is_watched = False
         self._read: LRUCache[Any, ModelVersion] = LRUCache(64)
         self._caches_lock = threading.Lock()
 
@@ -85,14 +89,13 @@ class Registry:
     def publish(self, model_id: str, built: Path, *, if_changed: bool) -> ModelVersion:
         """Give a folder that was built in `staging` the next number."""
         flush_to_disk(*built.rglob("*"), built)
-        with self._changing():
+        with self.changing():
             with suppress(WhyserveError):  # there is no version yet, or the newest is damaged
                 newest = self._open(model_id, self._number(model_id, None)) if if_changed else None
                 if newest and are_same(newest, ModelVersion.read(model_id, 0, built)):
                     return newest
             number = self._store(model_id, built)
-        folder = self.storage.local(_key(model_id, "versions", number))
-        return ModelVersion.read(model_id, number, folder)
+        return self._open(model_id, number)
 
     def model_ids(self) -> list[str]:
         names = self.storage.list()
@@ -109,13 +112,17 @@ class Registry:
 
     def get(self, model_id: str, version: int | str | None = None) -> ModelVersion:
         """A version by number or alias; by default the newest."""
+        return self.at_hand(model_id, version) or self._resolve(model_id, version)
+
+    def at_hand(self, model_id: str, version: int | str | None) -> ModelVersion | None:
+        """What `get` would give without a call to the storage, if anything."""
         with self._caches_lock:
-            found = self._resolved.get((model_id, version))
-        if found is None:
-            found = self._open(model_id, self._number(model_id, version))
-            with self._caches_lock:
-                self._resolved[model_id, version] = found
-        return found
+            return self._resolved.get((model_id, _spelled_once(version)))
+
+    def watch(self) -> None:
+        """The caller will `forget` at each change, so requests need never wait for a store."""
+        if self.storage.is_remote:
+            self._resolved, self._is_watched = LRUCache(4096), True
 
     def set_alias(self, model_id: str, alias: str, version: int) -> None:
         if not re.fullmatch(ALIAS_PATTERN, alias) or alias == NEWEST:
@@ -125,14 +132,14 @@ class Registry:
                 f"not {NEWEST!r}, which always means the newest version",
             )
         self._number(model_id, version)
-        with storing("The alias"), self._changing():
+        with storing("The alias"), self.changing():
             number = self._number(model_id, version)
             self.storage.put(_key(model_id, "aliases", alias), b"%d\n" % number)
 
     def delete_alias(self, model_id: str, alias: str) -> None:
         if alias not in self.aliases(model_id):
             raise NotFound(f"{model_id!r} has no alias {alias[:100]!r}.", code="version_not_found")
-        with storing("The change"), self._changing():
+        with storing("The change"), self.changing():
             self.storage.delete(_key(model_id, "aliases", alias))
 
     def retire(self, model_id: str, version: int, *, unrecorded: bool = False) -> None:
@@ -141,7 +148,7 @@ class Registry:
         `unrecorded` is for a server that has found no record of it in the decision log.
         """
         self._number(model_id, version)
-        with storing("The change"), self._changing():
+        with storing("The change"), self.changing():
             number = self._number(model_id, version)
             if used := [alias for alias, at in self.aliases(model_id).items() if at == number]:
                 raise Conflict(
@@ -154,8 +161,7 @@ class Registry:
                     "it through a server, which can see whether any are left.",
                     code="version_in_use",
                 )
-            self.storage.put(_key(model_id, "retired", number), b"")
-            self.storage.delete(_key(model_id, "versions", number))
+            self._remove(model_id, number)
 
     def mark_recorded(self, version: ModelVersion) -> None:
         with suppress(OSError):  # no one retires from a registry that can't be written
@@ -164,7 +170,17 @@ class Registry:
     def forget(self) -> None:
         """See at once what another process has just changed."""
         with self._caches_lock:
-            self._resolved.clear()
+            if not self._is_watched:
+                self._resolved.clear()
+            asked = list(self._resolved)
+        for key in asked:  # each stays until it is replaced, in case the store goes down
+            try:
+                self._resolve(*key)
+            except StoreDown:
+                raise
+            except WhyserveError:
+                with self._caches_lock:
+                    self._resolved.pop(key, None)
 
     def change_mark(self) -> bytes:
         """Differs after each change that a `Registry` makes, in any process."""
@@ -181,20 +197,39 @@ class Registry:
         sweep_scratch(self.path)
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def changing(self) -> Iterator[None]:
         with self.storage.exclusive():
             yield
-            with suppress(OSError):  # the change itself is made
+            with suppress(OSError, StoreDown):  # the change itself is made
                 self.storage.put(_CHANGED, uuid.uuid4().bytes)
-        self.forget()
+        with suppress(StoreDown):
+            self.forget()
+
+    def _resolve(self, model_id: str, version: int | str | None) -> ModelVersion:
+        found = self._open(model_id, self._number(model_id, version))
+        if self._is_watched:
+            found.rows  # noqa: B018
+        with self._caches_lock:
+            self._resolved[model_id, _spelled_once(version)] = found
+            if self._is_watched:
+                self._resolved[model_id, str(found.version)] = found
+        return found
 
     def _store(self, model_id: str, built: Path) -> int:
         """Returns the number that it has claimed, past any that was ever claimed."""
         taken = _numbers(self.storage.list(_key(model_id, "versions"))) | self._retired(model_id)
+        for number in taken - {*self.versions(model_id)} - self._retired(model_id):
+            prefix = _key(model_id, "versions", number)
+            if 0 < self.storage.claimed_at(prefix) < time.time() - _ABANDONED_SECONDS:
+                self._remove(model_id, number)
         number = max(taken, default=0) + 1
         while not self.storage.put_folder(_key(model_id, "versions", number), built, MANIFEST):
             number += 1
         return number
+
+    def _remove(self, model_id: str, number: int) -> None:
+        self.storage.put(_key(model_id, "retired", number), b"")
+        self.storage.delete(_key(model_id, "versions", number))
 
     def _retired(self, model_id: str) -> set[int]:
         return _numbers(self.storage.list(_key(model_id, "retired")))
@@ -220,9 +255,16 @@ class Registry:
         prefix = _key(model_id, "versions", number)
         key = (prefix, self.storage.modified(f"{prefix}/{MANIFEST}"))
         with self._caches_lock:
-            if key not in self._read:
-                self._read[key] = ModelVersion.read(model_id, number, self.storage.local(prefix))
-            return self._read[key]
+            found = self._read.get(key)
+        if found is None:
+            source = f"{self.storage.location}/{prefix}" if self.storage.is_remote else ""
+            found = ModelVersion.read(model_id, number, self.storage.folder_for(*key), source)
+        with self._caches_lock:
+            return self._read.setdefault(key, found)
+
+
+def _spelled_once(version: int | str | None) -> str:
+    return NEWEST if version is None else str(version)
 
 
 def _key(model_id: str, *parts: int | str) -> str:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -21,6 +21,7 @@ from whyserve.core.errors import Conflict, Unavailable, describe_exception
 from whyserve.core.model import Profile
 from whyserve.core.spec import Spec
 from whyserve.registry.format_versions import in_oldest_format
+from whyserve.storage import open_storage
 
 FORMAT_VERSION = 2  # the newest that this release reads
 MANIFEST = "manifest.json"
@@ -86,6 +87,13 @@ class StoredRows:
         np.savez(path, **arrays)
 
 
+class Place(NamedTuple):
+    """Where another process finds a version."""
+
+    folder: str
+    source: str
+
+
 @dataclass(frozen=True, eq=False)
 class ModelVersion:
     """A registered version. `model_id`, `version`, `fingerprint` and `tags` are public."""
@@ -94,10 +102,13 @@ class ModelVersion:
     version: int
     folder: Path
     manifest: Manifest
+    source: str = ""  # in an object store, from which `folder` is filled as files are needed
 
     @classmethod
-    def read(cls, model_id: str, version: int, folder: Path) -> ModelVersion:
+    def read(cls, model_id: str, version: int, folder: Path, source: str = "") -> ModelVersion:
         with _reading(model_id, version):
+            if source and not (folder / MANIFEST).exists():
+                open_storage(source).download(MANIFEST, folder / MANIFEST)
             fields = orjson.loads((folder / MANIFEST).read_bytes())
             if fields["format_version"] > FORMAT_VERSION:
                 raise Conflict(
@@ -106,7 +117,7 @@ class ModelVersion:
                 )
             if _fingerprint(fields) != fields["fingerprint"]:
                 raise ValueError(f"{MANIFEST} doesn't match its fingerprint")
-            return cls(model_id, version, folder, Manifest.model_validate(fields))
+            return cls(model_id, version, folder, Manifest.model_validate(fields), source)
 
     def __repr__(self) -> str:
         return f"ModelVersion({self.model_id!r}, {self.version}, {self.fingerprint!r})"
@@ -114,6 +125,10 @@ class ModelVersion:
     @property
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
+
+    @property
+    def place(self) -> Place:
+        return Place(str(self.folder), self.source)
 
     @property
     def tags(self) -> dict[str, str]:
@@ -133,10 +148,23 @@ class ModelVersion:
         return StoredRows(arrays["sample"], labels, backgrounds, arrays["predictions"])
 
     def check_files(self, *names: str) -> None:
+        """Call this before reading them, since it also fetches them."""
         with _reading(self.model_id, self.version):
             for name in names:
-                if hash_file(self.folder / name) != self.manifest.files[name]:
+                if self.source and (self.folder / name).exists() and self._is_whole(name):
+                    continue
+                if self.source:
+                    self._fetch(name)
+                if not self._is_whole(name):
                     raise ValueError(f"{name} has changed since it was registered")
+
+    def _is_whole(self, name: str) -> bool:
+        return hash_file(self.folder / name) == self.manifest.files[name]
+
+    def _fetch(self, name: str) -> None:
+        if not (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
+            raise ValueError(f"{MANIFEST} names a file outside its folder")
+        open_storage(self.source).download(name, self.folder / name)
 
 
 @contextmanager
@@ -145,6 +173,7 @@ def _reading(model_id: str, version: int) -> Iterator[None]:
         yield
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = error.strerror if isinstance(error, OSError) else describe_exception(error)
+        cause = cause or "a file is missing"
         raise Unavailable(
             f"Version {version} of {model_id!r} is damaged in the registry ({cause}). "
             "Restore its folder, or register the model again.",

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
-import pyarrow as pa
 
+from whyserve.core.heavy import pa
 from whyserve.results import kind_of
 from whyserve.results.columns import Columns
 from whyserve.wording import Json

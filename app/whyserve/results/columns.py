@@ -1,21 +1,24 @@
 """The columns of a result's table."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pyarrow as pa
-
+from whyserve.core.heavy import pa
 from whyserve.wording import Json
 
 # A list is a column of the rows' own values, which mix numbers, texts and groups.
-Columns = dict[str, pa.Array | list[Any]]
+Columns = dict[str, "pa.Array | list[Any]"]
 
-_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+_TYPES = {str: "string", float: "float64", int: "int64", bool: "bool"}
 
 
 def columns_of(records: Sequence[Json], types: Mapping[str, type]) -> Columns:
     """An absent field is null. The type `object` is for the rows' own values."""
-    typed = {name: _TYPES[kind] for name, kind in types.items() if kind is not object}
+    typed = {
+        name: pa.type_for_alias(_TYPES[kind]) for name, kind in types.items() if kind is not object
+    }
     arrays = dict(zip(typed, pa.array(records, pa.struct(typed)).flatten(), strict=True))
     return {
         name: arrays[name] if name in arrays else [record.get(name) for record in records]

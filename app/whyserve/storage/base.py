@@ -9,16 +9,26 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
+from whyserve.core.errors import Unavailable
+
+STORE_DOWN = "store_unavailable"
+
 _CLAIM = ".claimed"
+
+
+class StoreDown(Unavailable):
+    """It says nothing of what is stored, so it must never be taken for damage."""
 
 
 class Storage(ABC):
     """Bytes under keys such as `credit/aliases/champion`, which many machines may share.
 
-    Calls block. A failure is an OSError, and reading an absent key is a FileNotFoundError.
+    Calls block. A failure is an OSError or StoreDown, and an absent key a FileNotFoundError.
     """
 
+    location: str  # that opens it again
     home: Path  # a folder of this machine, for scratch files
+    is_remote = False
 
     @abstractmethod
     def get(self, key: str) -> bytes: ...
@@ -47,6 +57,19 @@ class Storage(ABC):
     def local(self, prefix: str) -> Path:
         """A folder of this machine with the files below a prefix, which must never change."""
 
+    def folder_for(self, prefix: str, stamp: float | None) -> Path:
+        """As `local`, but a remote storage leaves it to `download` to fill."""
+        return self.local(prefix)
+
+    def download(self, key: str, path: Path) -> None:
+        path.write_bytes(self.get(key))
+
+    def drop_idle_copies(self) -> None:  # noqa: B027
+        """Delete what `local` has fetched, and nothing has asked for lately."""
+
+    def put_file(self, key: str, path: Path) -> None:
+        self.put(key, path.read_bytes())
+
     def open(self, key: str) -> BinaryIO:
         """For a reader that may want only the start."""
         return io.BytesIO(self.get(key))
@@ -60,8 +83,12 @@ class Storage(ABC):
             return False
         files = [path.relative_to(built).as_posix() for path in built.rglob("*") if path.is_file()]
         for name in sorted(files, key=lambda name: name == last):
-            self.put(f"{prefix}/{name}", (built / name).read_bytes())
+            self.put_file(f"{prefix}/{name}", built / name)
         return True
+
+    def claimed_at(self, prefix: str) -> float:
+        """When `put_folder` began a folder that it may still be filling; or else 0."""
+        return self.modified(f"{prefix}/{_CLAIM}") or 0
 
     def whole_folders(self, prefix: str, last: str) -> Sequence[str]:
         """The names below a prefix that `put_folder` has finished."""

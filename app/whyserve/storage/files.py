@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from whyserve.core.errors import Unavailable
 
@@ -20,6 +21,17 @@ def write_once(path: Path, content: bytes) -> bool:
         path.hardlink_to(partial)
         return True
     return False
+
+
+@contextmanager
+def filling(path: Path) -> Iterator[BinaryIO]:
+    """For a file that is too large to hold. It has its name only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _written_beside(path, b"") as partial:
+        with partial.open("wb") as file:
+            yield file
+        flush_to_disk(partial)
+        partial.replace(path)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ _OUT_OF_SIGHT = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 class FolderStorage(Storage):
     def __init__(self, path: Path) -> None:
-        self.home = path
+        self.home, self.location = path, str(path)
 
     def get(self, key: str) -> bytes:
         return (self.home / key).read_bytes()

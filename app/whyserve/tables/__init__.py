@@ -4,15 +4,17 @@ A file gives the same values as its clean twin, or an error that names the flag 
 it. What had to be guessed is listed in each frame's `attrs["warnings"]`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.errors import WhyserveError, describe_exception
+from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
 from whyserve.picture_files import SUFFIXES as PICTURE_SUFFIXES
 from whyserve.tables.delimited import read_delimited
@@ -26,7 +28,7 @@ from whyserve.tables.workbook import read_workbook
 
 __all__ = ["Dialect", "read_chunks", "read_table"]
 
-Reader = Callable[[Request], Iterator[pd.DataFrame]]
+Reader = Callable[[Request], Iterator["pd.DataFrame"]]
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ""], read_delimited),

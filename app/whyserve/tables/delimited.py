@@ -1,14 +1,15 @@
 """CSV files, with any of the usual separators."""
 
+from __future__ import annotations
+
 import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-import pandas as pd
-
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.tables.counting import delimited_rows
 from whyserve.tables.grid import HEAD_ROWS, Line, read_grid
 from whyserve.tables.request import Request, unreadable

@@ -1,12 +1,13 @@
 """Find the table in the rows of a CSV file or a worksheet."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-import pandas as pd
-
+from whyserve.core.heavy import pd
 from whyserve.tables.request import Request, unreadable
 
 Line = tuple[int, list[Any]]  # a row's number in the file, and its cells

@@ -1,10 +1,11 @@
 """Turn a file's texts into values, with what each column shows about the others."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 
-import pandas as pd
-
+from whyserve.core.heavy import pd
 from whyserve.tables.request import Request, fold, unreadable
 from whyserve.tables.survey import DATE_ORDERS, DECIMALS, LenientSurvey, Survey
 
@@ -123,5 +124,5 @@ class Meaning:
                 )
 
 
-def _may_hold_text(cells: "pd.Series[Any]") -> bool:
+def _may_hold_text(cells: pd.Series[Any]) -> bool:
     return cells.dtype == object or isinstance(cells.dtype, pd.StringDtype)

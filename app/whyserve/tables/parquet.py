@@ -1,14 +1,12 @@
 """Parquet files."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-
+from whyserve.core.heavy import pa, pc, pd, pq
 from whyserve.tables.limits import MIB, Allowance
 from whyserve.tables.request import Request, fold
 

@@ -1,9 +1,10 @@
 """A picture's file, or a folder of them, as rows."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-import pandas as pd
-
+from whyserve.core.heavy import pd
 from whyserve.core.schema import PICTURE_NAME
 from whyserve.picture_files import as_b64, picture_paths
 from whyserve.tables.request import Request, unreadable

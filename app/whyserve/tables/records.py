@@ -1,12 +1,13 @@
 """JSON and JSON Lines files."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import pandas as pd
-
+from whyserve.core.heavy import pd
 from whyserve.core.schema import TENSOR_NAME
 from whyserve.tables.counting import json_rows
 from whyserve.tables.request import Request, unreadable

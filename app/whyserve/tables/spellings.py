@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
+from whyserve.core.heavy import pa, pc, pd
 
-Parser = Callable[["pd.Series[str]"], pd.Series]
+Parser = Callable[["pd.Series[str]"], "pd.Series[Any]"]
 
 _SPACES = " \u00a0\u202f'’"  # between thousands
 _BOOLEANS = {"true": True, "false": False}

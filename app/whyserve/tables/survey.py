@@ -13,9 +13,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.columns import Column
+from whyserve.core.heavy import pd
 from whyserve.tables import spellings
 from whyserve.tables.dialect import Dialect
 from whyserve.tables.request import unreadable
@@ -27,7 +27,6 @@ MARKERS = frozenset(
     ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"]
 )
 MAX_KNOWN_TEXTS = 10_000
-_TEXT = pd.StringDtype("pyarrow")
 
 
 @dataclass(frozen=True)
@@ -194,7 +193,7 @@ def _parsers(column: Column | None, dialect: Dialect, typed: bool) -> dict[str, 
 def _texts(cells: pd.Series[Any]) -> pd.Series[str]:
     if cells.dtype == object:
         cells = cells[np.array([type(cell) is str for cell in cells.tolist()], dtype=bool)]
-    return cells.dropna().astype(_TEXT)
+    return cells.dropna().astype(pd.StringDtype("pyarrow"))
 
 
 def _tidy(text: str) -> str:

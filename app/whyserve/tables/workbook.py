@@ -1,5 +1,7 @@
 """Excel workbooks."""
 
+from __future__ import annotations
+
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -8,8 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from whyserve.core.heavy import pd
 from whyserve.tables.counting import worksheet_rows
 from whyserve.tables.grid import Line, head_of, read_grid
 from whyserve.tables.limits import MIB, Allowance, too_large

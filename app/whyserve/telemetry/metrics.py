@@ -18,6 +18,8 @@ QUEUE_WAIT = Histogram(
 )
 WORKERS = Gauge("whyserve_workers", "Live processes that serve requests.")
 ACTIVE_JOBS = Gauge("whyserve_active_jobs", "Jobs that are queued or running.")
+CHUNKS = Counter("whyserve_job_chunks", "Chunks of jobs run, by how they ended.", ["outcome"])
+CHUNK_SECONDS = Histogram("whyserve_job_chunk_seconds", "Time for a chunk.", buckets=_SECONDS)
 DECISIONS = Counter("whyserve_decisions", "Rows decided.", ["model", "decision"])
 ROWS = Counter("whyserve_rows", "Rows explained.", ["model"])
 ROWS_OUTSIDE = Counter("whyserve_rows_outside", "Rows outside what registration saw.", ["model"])

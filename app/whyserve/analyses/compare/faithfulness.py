@@ -1,15 +1,17 @@
 """How a comparison judges attributions: deletion curves and rank agreement. Runs in a worker."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.rows import Rows
 from whyserve.methods.games import Game, game_of
 from whyserve.methods.intervals import widened_stderr

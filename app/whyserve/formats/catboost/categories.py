@@ -4,15 +4,17 @@ A statistic is looked up by a hash of some categories and of some comparisons of
 (Prokhorenkova et al., 2018, "CatBoost: unbiased boosting with categorical features").
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.encoding import Reads, Transform
 from whyserve.core.errors import Unsupported
+from whyserve.core.heavy import pd
 
 _MULTIPLIER = np.uint64(0x4906BA494954CB65)
 _NO_BUCKET = 2**64 - 1

@@ -1,14 +1,16 @@
 """A CatBoost model as the head of a model."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput, Unsupported, require
+from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
 from whyserve.formats.catboost.trees import parse_forest, read_document
 from whyserve.formats.tabular.forest import NodeArrays
@@ -75,16 +77,16 @@ class CatBoostHead(Head):
         return pd.DataFrame(dict(zip(self._model.feature_names_, columns, strict=True)))
 
 
-def numbers_of(column: "pd.Series[Any]") -> Floats:
+def numbers_of(column: pd.Series[Any]) -> Floats:
     return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def _texts(column: "pd.Series[Any]") -> "pd.Series[Any]":
+def _texts(column: pd.Series[Any]) -> pd.Series[Any]:
     positions, names = texts_of(column)
     return pd.Series(np.array(names, dtype=object)[positions], dtype=object)
 
 
-def texts_of(column: "pd.Series[Any]") -> tuple[Ints, list[str]]:
+def texts_of(column: pd.Series[Any]) -> tuple[Ints, list[str]]:
     """Each cell's place among the distinct texts, and those."""
     positions, distinct = column.factorize()
     if (positions < 0).any():

@@ -1,13 +1,14 @@
 """A LightGBM Booster as the head of a model."""
 
+from __future__ import annotations
+
 from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
+from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
 from whyserve.core.spec import Task
 from whyserve.formats.lightgbm.dense import dense_predictor
@@ -57,7 +58,7 @@ class LightGBMHead(Head):
 
 
 def _pair_tables(
-    tables: list[list[Any]], columns: list["pd.Series[Any]"], categorical: set[int]
+    tables: list[list[Any]], columns: list[pd.Series[Any]], categorical: set[int]
 ) -> Labels:
     """LightGBM keeps a table for each column that had the category type, but not which ones.
 

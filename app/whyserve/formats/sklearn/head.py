@@ -1,13 +1,15 @@
 """A scikit-learn estimator as the head of a model."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
+from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
 from whyserve.formats.tabular.head import Head, is_float32, is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import is_stock

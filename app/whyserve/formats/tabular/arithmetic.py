@@ -1,14 +1,16 @@
 """Imputers and scalers as array operations that give the same bits as scikit-learn."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
+from whyserve.core.heavy import pd
 from whyserve.formats.tabular.head import is_float32, is_sparse
 from whyserve.formats.tabular.pipeline import is_stock
 

@@ -1,14 +1,16 @@
 """A model's last step: the estimator or booster that turns prepared columns into scores."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.encoding import Combinations
 from whyserve.core.errors import Unsupported
+from whyserve.core.heavy import pd
 from whyserve.core.spec import Task
 from whyserve.core.units import Units
 from whyserve.formats.tabular.forest import NodeArrays

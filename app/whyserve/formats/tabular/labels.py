@@ -1,22 +1,24 @@
 """Code a booster's categories by its own label tables, whatever types the data came in."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
 from whyserve.formats.tabular.head import Labels, to_floats
 
 
-def columns_of(inputs: Any) -> list["pd.Series[Any]"]:
+def columns_of(inputs: Any) -> list[pd.Series[Any]]:
     """The columns of a frame or a dense array, each in its own type."""
     return [column for _, column in pd.DataFrame(inputs).infer_objects().items()]
 
 
-def holds_texts(column: "pd.Series[Any]") -> bool:
+def holds_texts(column: pd.Series[Any]) -> bool:
     return pd.api.types.infer_dtype(column.astype(object)) == "string"
 
 
@@ -31,7 +33,7 @@ def code_labels(inputs: Any, labels: Labels, *, refuse_unknown: bool) -> Floats:
     return np.column_stack(coded)
 
 
-def _codes(column: "pd.Series[Any]", labels: list[Any], refuse_unknown: bool) -> Floats:
+def _codes(column: pd.Series[Any], labels: list[Any], refuse_unknown: bool) -> Floats:
     code_of = {class_name(label): float(code) for code, label in enumerate(labels)}
     positions, distinct = column.factorize()
     names = [class_name(value) for value in distinct.tolist()]

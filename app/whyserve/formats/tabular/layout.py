@@ -9,16 +9,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from whyserve.core.arrays import Floats
+from whyserve.core.heavy import pa, pd
 from whyserve.core.schema import Schema
 
 if TYPE_CHECKING:
     import narwhals.stable.v2 as nw
 
-MARKERS = {"NaN": np.nan, "None": None, "NA": pd.NA, "NaT": pd.NaT}
+
+def missing_markers() -> dict[str, Any]:
+    return {"NaN": np.nan, "None": None, "NA": pd.NA, "NaT": pd.NaT}
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Layout:
     # scipy.sparse
     container: str
     labels: list[Any] | None = None  # the columns' own names, where those are not the schema's
-    markers: dict[str, str] = field(default_factory=dict)  # by object column: a key of MARKERS
+    markers: dict[str, str] = field(
+        default_factory=dict
+    )  # by object column: a key of `missing_markers()`
     fills: dict[str, Any] = field(default_factory=dict)  # by sparse column; None is NaN
     dtype: str | None = None  # of an array or a sparse matrix
     arrow_schema: str | None = None  # in base64
@@ -80,7 +83,7 @@ class Layout:
         frame = schema.to_frame(rows)
         for name, marker in self.markers.items():
             cells = frame[name].to_numpy(object, copy=True)
-            cells[frame[name].isna().to_numpy()] = MARKERS[marker]
+            cells[frame[name].isna().to_numpy()] = missing_markers()[marker]
             frame[name] = pd.Series(cells, dtype=object)
         for name, fill in self.fills.items():
             fill = np.nan if fill is None else fill

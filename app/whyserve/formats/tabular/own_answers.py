@@ -1,11 +1,13 @@
 """Ask a caller's object for its scores, by scikit-learn's conventions."""
 
+from __future__ import annotations
+
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from whyserve.core.heavy import pd
 from whyserve.formats.reference import Answers
 from whyserve.formats.tabular.head import to_floats
 from whyserve.formats.tabular.pipeline import is_stock, reachable

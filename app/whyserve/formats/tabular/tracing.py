@@ -1,13 +1,15 @@
 """Follow each raw column through a Pipeline's steps, to the encoded columns that it becomes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.errors import Unsupported
+from whyserve.core.heavy import pd
 from whyserve.formats.tabular.arithmetic import TracedColumn, as_arithmetic
 from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.head import is_sparse

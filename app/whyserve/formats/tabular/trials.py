@@ -1,12 +1,14 @@
 """Find out what the user's own step reads, by changing one input at a time."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
+from whyserve.core.heavy import pd
 from whyserve.formats.tabular.arithmetic import TracedColumn
 from whyserve.formats.tabular.head import is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import Steps

@@ -1,11 +1,12 @@
 """The categories that an XGBoost model was trained on."""
 
+from __future__ import annotations
+
 from itertools import accumulate, pairwise
 from typing import Any
 
-import pandas as pd
-
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import pd
 from whyserve.formats.tabular.head import Labels
 from whyserve.formats.tabular.labels import columns_of, holds_texts
 from whyserve.formats.xgboost.trees import model_part
@@ -28,7 +29,7 @@ def label_tables(document: dict[str, Any] | None, inputs: Any) -> Labels:
     return tables
 
 
-def _texts(entry: dict[str, Any], column: "pd.Series[Any]") -> list[str]:
+def _texts(entry: dict[str, Any], column: pd.Series[Any]) -> list[str]:
     offsets, stored = entry["offsets"], bytes(value % 256 for value in entry["values"])
     if not stored.isascii():
         # XGBoost 3.2 counts characters as bytes, which garbles the table. The data's labels
@@ -44,7 +45,7 @@ def _texts(entry: dict[str, Any], column: "pd.Series[Any]") -> list[str]:
         raise _unknown_labels(column, "XGBoost garbled this column's non-ASCII labels") from None
 
 
-def _unknown_labels(column: "pd.Series[Any]", why: str) -> InvalidInput:
+def _unknown_labels(column: pd.Series[Any], why: str) -> InvalidInput:
     return InvalidInput.at(
         ["data", str(column.name)],
         f"{why}. Give it as in training: as numbers, or with the category type and the same "

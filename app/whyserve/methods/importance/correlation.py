@@ -1,13 +1,15 @@
 """Find columns that carry the same information, and so hide each other's importance."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.heavy import pd
 from whyserve.core.method import Context
 from whyserve.methods.marginals import row_ids
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from whyserve.core.arrays import Bools, Floats, Ints, chunks
+from whyserve.core.heavy import pd
 from whyserve.core.trees import Trees
 from whyserve.methods.tree_shap.jit import (
     LANES,
