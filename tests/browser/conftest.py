@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = 20_000
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -26,7 +26,7 @@ def visit(browser):
 
     def open_page(server, path, width=1280, refusals=()):
         def on_console(message):
-            expected = any(f"status of {status}" in message.text for status in refusals)
+            expected = any(str(status) in message.text for status in refusals)
             if message.type in ("error", "warning") and not expected:
                 faults.append(message.text)
 

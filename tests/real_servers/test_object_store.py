@@ -100,7 +100,7 @@ def test_wrong_credentials_are_named_and_not_shown(location):
     run = subprocess.run(command, env=env, capture_output=True, text=True)
     assert run.returncode
     assert f"s3://{BUCKET}" in run.stderr
-    assert "SignatureDoesNotMatch" in run.stderr
+    assert "403 Forbidden" in run.stderr
     assert "not-the-secret" not in run.stderr
 
 

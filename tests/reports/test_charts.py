@@ -1,5 +1,7 @@
 """What the charts say, from their data and from the pictures as they are drawn."""
 
+from whyserve.charts.labels import shortened
+import re
 import io
 import json
 import re
@@ -178,3 +180,13 @@ def test_a_png_is_the_svg_at_twice_the_size_with_its_model_and_method(credit):
 )
 def test_numbers_read_well(text, expected):
     assert text == expected
+
+
+@pytest.mark.parametrize("limit", [24, 40])
+def test_a_shortened_label_keeps_its_numbers_whole_and_its_name_apart(limit):
+    names = [f"{which} concave points of the nuclei" for which in ("mean", "worst")]
+    labels = [f"{names[0]} = 0.05598", f"{names[1]} = 0.05598", f"0.125 < {names[0]} ≤ 0.25"]
+    first, second, third = shortened(labels, limit)
+    assert first != second
+    assert first.endswith(" = 0.05598")
+    assert re.fullmatch(r"0\.125 < .* ≤ 0\.25", third)

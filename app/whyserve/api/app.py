@@ -32,6 +32,8 @@ _PAGE_POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data: blob:; frame-ancestors 'none'"
 )
+# Colouring a large result takes it a minute.
+_SWAGGER = {"validatorUrl": None, "defaultModelsExpandDepth": 0, "syntaxHighlight": False}
 # Or a browser may mix the scripts of two releases.
 _REVALIDATE = {"Cache-Control": "no-cache"}
 
@@ -60,7 +62,7 @@ def create_app(settings: Settings, access: Access) -> ASGIApp:
         lifespan=lifespan,
         # The guard makes the spans, and keeps paths and messages out of them.
         telemetry=dict.fromkeys(("auto_configure", "tracing", "metrics", "logs"), False),
-        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        swagger_ui_parameters=_SWAGGER,
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _bad_parameter},
     )
     for module in (explain, jobs, decisions, models, probes, kserve):

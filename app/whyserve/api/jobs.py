@@ -120,7 +120,12 @@ async def read_result(
     id: str,
     offset: Annotated[int, Query(ge=0, le=2**31, description="The first instance.")] = 0,
     limit: Annotated[
-        int | None, Query(ge=1, description=f"Instances; a page holds {MAX_PAGE_ROWS:,} at most.")
+        int | None,
+        Query(
+            ge=1,
+            description=f"Instances; a page holds {MAX_PAGE_ROWS:,} at most.",
+            openapi_examples={"a first look": {"value": 20}},
+        ),
     ] = None,
 ) -> Response:
     """CSV and Parquet hold every row. The other formats hold one page: follow `page.next`."""

@@ -21,7 +21,7 @@ _ROWS_SHOWN_SINGLY = 4
 
 def charts_of(result: Json, *, dependences: bool = False) -> list[Spec]:
     specs = list(_charts(result, dependences=dependences))
-    count = len(_by_output(result["explanations"] or result["importances"]))
+    count = len(_by_output([*result["importances"], *result["explanations"]]))
     if specs and not has_overview(result) and len(specs) < (total := len(result["explanations"])):
         specs[0]["title"]["subtitle"].append(f"{len(specs)} of {total:,} explanations are drawn.")
     elif count > _OUTPUTS_SHOWN:
@@ -64,7 +64,8 @@ def _charts(result: Json, *, dependences: bool) -> Iterator[Spec]:
     if "curve" in result["details"]:
         yield selection_curve(result["details"])
     importances, explained = _by_output(result["importances"]), _by_output(explanations)
-    for output in list(explained or importances)[:_OUTPUTS_SHOWN]:
+    # A job's importances are of all its rows, so they may have outputs that this page lacks.
+    for output in list(explained | importances)[:_OUTPUTS_SHOWN]:
         rows = explained.get(output)
         if rows and "elements" in rows[0]["attributions"][0]:
             yield mean_heat_map(result, rows)

@@ -25,6 +25,7 @@ def overlay(explanation: Json, subject: str) -> Spec:
         image.save(file := io.BytesIO(), "JPEG", quality=92)
         url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
         mark = {"type": "image", "width": width, "height": height, "description": description}
+        mark |= {"x": 0, "y": 0, "align": "left", "baseline": "top"}
         return {
             "width": width,
             "height": height,

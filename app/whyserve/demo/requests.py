@@ -63,7 +63,7 @@ EXPLAIN_EXAMPLES = {
     **_by("integrated_gradients", "a network, along a path", _NETWORK, options=_FROM_MEAN),
     **_by("senet_gates", "what a network's gates pass on", _NETWORK),
     "text": _example("text: which words did it", {"model_id": "reviews", "instances": [_REVIEW]}),
-    "picture": _example("picture: which regions did it", _PICTURE, options={"segments": 12}),
+    "picture": _example("picture: which regions did it", _PICTURE, method="kernel_shap"),
     **_by("grad_cam", "where a picture network looks", _PICTURE),
     **_by("permutation", "the loss without each feature", {"model_id": "penguins"}),
     **_by("single_feature_auc", "each feature alone", {"model_id": "cancer"}),

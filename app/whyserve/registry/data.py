@@ -47,7 +47,16 @@ def load_data(
         named = table.rename(columns=str)
         _require_columns(named, targets, "target")
         labels, table = named[targets], table.loc[:, ~named.columns.isin(targets)]
-    return _in_model_columns(table, model_columns), labels
+    inputs = _in_model_columns(table, model_columns)
+    if labels is None and inputs.shape != table.shape:
+        unused = {*map(str, table)} - {*map(str, inputs)}
+        warnings.warn(
+            f"The model doesn't take {', '.join(sorted(unused)[:10])}. If that holds the labels, "
+            "name it as the target; without them, some methods can't be used.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return inputs, labels
 
 
 def target_names(spec: Spec) -> list[str]:

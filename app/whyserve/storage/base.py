@@ -43,7 +43,7 @@ class Storage(ABC):
 
     @abstractmethod
     def list(self, prefix: str = "") -> Sequence[str]:
-        """The names one level below a prefix, in no order."""
+        """The names one level below a prefix. Some stores keep emptied ones a while."""
 
     @abstractmethod
     def delete(self, key: str) -> None:

@@ -1,6 +1,6 @@
 // Draws the server's Vega-Lite specs at the width that the page has for them.
 
-import { byId, fill, h } from "./dom.js";
+import { byId, h, replace } from "./dom.js";
 
 const CARD_PADDING = 42;
 const NARROW = 560;
@@ -28,13 +28,14 @@ async function draw(canvas, chart, width) {
   const runtime = vega.parse(vegaLite.compile(fitted(chart, width)).spec);
   const view = new vega.View(runtime, { renderer: "svg", container: holder, tooltip });
   await view.runAsync();
-  fill(canvas, holder);
+  replace(canvas, holder);
 }
 
 function fitted(chart, width) {
-  const spec = { ...structuredClone(chart), padding: 2, background: "transparent" };
+  // Each row's key holds a second, shorter label.
+  const labelled = (key, value) => (key === "labelExpr" && width < NARROW ? value.replace(")[1]", ")[2]") : value);
+  const spec = { ...JSON.parse(JSON.stringify(chart), labelled), padding: 2, background: "transparent" };
   if (spec.layer) {
-    spec.config.axis.labelLimit = Math.min(width * 0.42, 280);
     if (width < NARROW) {
       spec.config.axis.labelFontSize = (spec.config.text ??= {}).fontSize = 10;
       // There is no room for the interval's figure. Its whisker, the tooltip and the table have it.

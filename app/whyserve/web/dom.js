@@ -20,6 +20,23 @@ export function fill(element, ...children) {
   return element;
 }
 
+const FOCUSABLE = "a, button, summary, select, input, textarea, [tabindex]";
+const nameOf = (element) => element.tagName + (element.ariaLabel ?? element.labels?.[0]?.textContent ?? element.textContent);
+
+/** As `fill`, for what is on the page: the focus goes to its like, and no tooltip stays behind. */
+export function replace(element, ...children) {
+  const focused = element !== document.activeElement && element.contains(document.activeElement) && document.activeElement;
+  const name = focused && nameOf(focused);
+  fill(element, ...children);
+  byId("tooltip").hidden = true;
+  if (!focused) return;
+  const like = [...element.querySelectorAll(FOCUSABLE)].find((each) => each === focused || nameOf(each) === name);
+  (like ?? byId("output")).focus({ preventScroll: true });
+}
+
+/** The server's texts mark code with backticks. */
+export const worded = (text = "") => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
+
 const isPresent = (part) => part !== false && part !== null && part !== undefined;
 
 export const note = (...text) => h("p", { class: "note" }, text);

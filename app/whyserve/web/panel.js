@@ -1,7 +1,8 @@
 // Where a view shows the answer to its latest question, or why there is none.
 
 import { Problem, sleep } from "./api.js";
-import { fill, h, note } from "./dom.js";
+import { h, note, replace, worded } from "./dom.js";
+import { counted } from "./wording.js";
 
 // A quick request is left to finish, so a dragged slider has one in flight at a time.
 const PATIENCE_SECONDS = 1;
@@ -34,7 +35,7 @@ export class Panel {
     } catch (error) {
       if (!signal.aborted) content = problemView(error, () => this.show(task));
     }
-    if (!signal.aborted) fill(this.#content, content);
+    if (!signal.aborted) replace(this.#content, content);
   }
 }
 
@@ -42,19 +43,23 @@ const TITLES = { 401: "This server needs an API key", 422: "This can't be explai
 
 export function problemView(error, retry) {
   if (!(error instanceof Problem)) console.error(error);
-  const faults = error.errors?.length > 1 ? error.errors.slice(0, FAULTS_SHOWN) : [];
+  const faults = error.errors ?? [];
   const mayPass = error.status !== 422;
+  const fault = ({ loc, message }) => {
+    const where = loc.filter((part) => part !== "instances" && part !== 0).join(" › ");
+    return h("p", {}, where && [h("code", {}, where), ": "], worded(message));
+  };
   return h(
     "div",
     { class: "card problem", role: "alert" },
     h("h2", {}, TITLES[error.status] ?? error.title ?? "The page failed"),
-    h("p", {}, error.message),
-    faults.map(({ loc, message }) => note(h("code", {}, loc.join(" › ")), " ", message)),
+    faults.length > FAULTS_SHOWN && note(`The first ${FAULTS_SHOWN} of ${counted(faults.length, "fault")}.`),
+    faults.length ? faults.slice(0, FAULTS_SHOWN).map(fault) : h("p", {}, worded(error.message)),
     retry && mayPass && h("button", { onclick: retry }, "Try again"),
   );
 }
 
-export const badEntry = (detail) => new Problem({ detail, status: 422 });
+export const badEntry = (detail, errors) => new Problem({ detail, status: 422, errors });
 
 export const emptyView = (title, ...children) =>
   h("div", { class: "card empty" }, h("h2", {}, title), children);

@@ -1,23 +1,23 @@
 // The parts that every view of a result shares.
 
 import { figure } from "./chart.js";
-import { card, facts, field, fill, folding, h, note, select, table } from "./dom.js";
+import { card, facts, field, fill, folding, h, note, select, table, worded } from "./dom.js";
 import { problemView } from "./panel.js";
-import { counted, said, withError } from "./wording.js";
+import { counted, number, said, unitsName, withError } from "./wording.js";
 
 const ROWS_LISTED = 500;
 const FORMATS = { html: "HTML report", png: "PNG", svg: "SVG", csv: "CSV", parquet: "Parquet", json: "JSON" };
 
 export function warnings(texts) {
-  return texts.map((text) => h("p", { class: "warning" }, h("b", {}, "Warning. "), text));
+  return texts.map((text) => h("p", { class: "warning" }, h("b", {}, "Warning. "), worded(text)));
 }
 
 export function provenance(result, ...more) {
-  const { name, rows } = result.background;
+  const { name, rows, reference } = result.background;
   return facts([
     ["Method", result.method],
-    ["Units", result.units],
-    ["Background", `${name}, ${counted(rows, "row")}`],
+    ["Units", unitsName(result.units)],
+    reference ? ["Reference", reference] : ["Background", `${name ?? "given"}, ${counted(rows, "row")}`],
     ...more,
   ]);
 }
@@ -48,8 +48,22 @@ async function dependence(specs) {
 /** The numbers behind a chart, for screen readers and for checking. */
 export function valuesTable(headers, entries, cellsOf) {
   const listed = entries.slice(0, ROWS_LISTED);
-  const cut = entries.length > listed.length && note(`The largest ${ROWS_LISTED}. The CSV has all.`);
-  return folding("Values", {}, table("Values", headers, listed.map(cellsOf)), cut);
+  const cut = entries.length > listed.length && note(`The largest ${ROWS_LISTED} of ${number(entries.length)}. The CSV has all.`);
+  return folding("Values", {}, cut, table("Values", headers, listed.map(cellsOf)));
+}
+
+/** The server's own tables of a result. `more` may give each row a last cell. */
+export function listings(result, more) {
+  return result.listings.map(({ title, headers, rows, facts: named, note: remark }) => {
+    const listed = rows.slice(0, ROWS_LISTED).map((row, at) => (more ? [...row, more(at)] : row));
+    return card(
+      h("h2", {}, title),
+      facts(Object.entries(named)),
+      note(worded(remark)),
+      rows.length > listed.length && note(`The first ${ROWS_LISTED} of ${number(rows.length)}. The CSV has all.`),
+      rows.length > 0 && table(title, more ? [...headers, ""] : headers, listed),
+    );
+  });
 }
 
 export function importanceTable({ importances }) {

@@ -47,16 +47,25 @@ function python(path, { model_id, instances, ...fields }) {
     `result = client.${path}(`,
     ...parts.map((part) => `    ${part},`),
     ")",
+    path === "compare" ? "print(result)" : "print(result.to_frame())",
   ].join("\n");
 }
 
-/** `upload` is a job's file, as its `name` and the other form `fields`. */
+/** `request` gives the request as the controls have it now, which may be ahead of the result.
+ * `upload` is a job's file, as its `name` and the other form `fields`. */
 export function snippets(path, request, upload) {
-  const code = h("pre", { tabindex: 0 });
+  const code = h("pre", { tabindex: 0, "aria-label": "The request" });
   const status = h("span", { class: "note", role: "status" });
-  const texts = [["curl", curl(path, request, upload)]];
-  if (!upload) texts.push(["Python", python(path, request)]);
+  const writers = Object.entries(upload ? { curl } : { curl, Python: python });
+  function written(write) {
+    try {
+      return write(path, request(), upload);
+    } catch {
+      return null; // an entry is mistyped
+    }
+  }
   async function copy(name, text) {
+    if (!text) return fill(status, "Mend the entries first.");
     fill(code, text);
     try {
       await navigator.clipboard.writeText(text);
@@ -67,6 +76,6 @@ export function snippets(path, request, upload) {
       fill(status, "Selected: press Ctrl+C or ⌘C.");
     }
   }
-  const buttons = texts.map(([name, text]) => h("button", { onclick: () => copy(name, text) }, `Copy as ${name}`));
-  return folding("Request", {}, h("div", { class: "buttons" }, buttons, status), fill(code, texts[0][1]));
+  const buttons = writers.map(([name, write]) => h("button", { onclick: () => copy(name, written(write)) }, `Copy as ${name}`));
+  return folding("Request", {}, h("div", { class: "buttons" }, buttons, status), fill(code, written(curl)));
 }

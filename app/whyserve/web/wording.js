@@ -15,11 +15,11 @@ export function number(value, digits = 4, signDisplay = "negative") {
   return text.toLowerCase().replaceAll("-", "−");
 }
 
-/** Half the width of the 95% interval. */
-export const interval = (stderr) => Z_95 * (stderr ?? 0);
+/** Half the width of the 95% interval. An error that is only the rounding of floats has none. */
+export const interval = (value, stderr) => (stderr >= Math.max(1e-9 * Math.abs(value), 1e-11) ? Z_95 * stderr : 0);
 
 export function withError(value, stderr, signDisplay = "exceptZero") {
-  const error = interval(stderr);
+  const error = interval(value, stderr);
   if (!error) return number(value, 3, signDisplay);
   const decimals = Math.max(1 - Math.floor(Math.log10(error)), 0);
   if (decimals > MOST_DECIMALS) return `${number(value, 4, signDisplay)} ± ${number(error, 2)}`;
@@ -46,5 +46,8 @@ export function duration(seconds) {
   return seconds < 1 ? `${number(seconds * 1000, 2)} ms` : `${number(seconds, 2)} s`;
 }
 
-/** The API's descriptions mark code with backticks. */
-export const plain = (description = "") => description.replaceAll("`", "");
+const UNITS = { log_odds: "log-odds", value: "the model's own units" };
+
+export const unitsName = (units) => UNITS[units] ?? units;
+
+export const moment = (text) => new Date(text).toLocaleString();

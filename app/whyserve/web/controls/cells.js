@@ -21,6 +21,7 @@ export function cell(column, value, set) {
   if (column.categories) return choiceCell(column, column.categories, value, set);
   if (column.kind === "number" || column.kind === "integer") return numberCell(column, value, set);
   const oninput = ({ target }) => set(target.value === "" ? null : target.value);
+  if (column.free_text) return field(column.name, h("textarea", { class: "prose", rows: 6, dir: "auto", oninput: ({ target }) => set(target.value) }, value));
   return field(column.name, h("input", { value, placeholder: "missing", oninput }));
 }
 
@@ -36,7 +37,7 @@ function choiceCell(column, categories, value, set) {
 function numberCell(column, value, set) {
   const { min, max } = column;
   const hint = h("p", { class: "note" });
-  const input = h("input", { value, placeholder: "missing", autocomplete: "off" });
+  const input = h("input", { value: value instanceof Object ? JSON.stringify(value) : value, placeholder: "missing", autocomplete: "off" });
   const slider = min < max && rangeOf(column, input);
   function reflect(typed) {
     const outside = typed !== null && min !== null && (typed < min || typed > max);
@@ -46,7 +47,7 @@ function numberCell(column, value, set) {
     return typed;
   }
   input.addEventListener("input", () => set(reflect(parseNumber(input.value))));
-  reflect(value);
+  reflect(parseNumber(input.value));
   return field(column.name, input, slider, hint);
 }
 

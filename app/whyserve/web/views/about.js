@@ -1,12 +1,13 @@
 // What the registry knows of the model.
 
-import { card, facts, h, table } from "../dom.js";
-import { counted, number, plain, said } from "../wording.js";
+import { misfit } from "../controls/settings.js";
+import { card, facts, h, note, table, worded } from "../dom.js";
+import { counted, moment, number, said } from "../wording.js";
 
 const COLUMNS_LISTED = 500;
 const CATEGORIES_LISTED = 12;
 
-export function aboutView({ model, rowMethods, datasetMethods }) {
+export function aboutView({ model, methods: known }) {
   const { columns, groups } = model.schema;
   const backgrounds = Object.entries(model.backgrounds).map(([name, rows]) => `${name} (${counted(rows, "row")})`);
   const summary = facts([
@@ -17,21 +18,22 @@ export function aboutView({ model, rowMethods, datasetMethods }) {
     ["Backgrounds", said(backgrounds)],
     ["Stored sample", `${counted(model.sample_rows, "row")}, ${model.has_labels ? "with" : "without"} labels`],
     ["auto picks", model.auto],
-    ["Registered", new Date(model.created_at).toLocaleString()],
+    ["Registered", moment(model.created_at)],
     ["Fingerprint", model.fingerprint],
     ...Object.entries(groups).map(([name, members]) => [`Group ${name}`, said(members)]),
   ]);
-  const methods = [...rowMethods, ...datasetMethods].map(({ name, summary }) => {
-    const { usable, reason } = model.methods[name];
-    const badge = h("span", { class: usable ? "badge exact" : "badge off" }, usable ? "yes" : "no");
-    return [h("code", {}, name), badge, plain(usable ? summary : reason)];
+  const methods = known.map(({ name, summary }) => {
+    const reason = misfit(model, name);
+    const usable = !reason;
+    const badge = h("span", { class: usable ? "badge exact" : "badge off" }, usable ? "usable" : "not usable");
+    return h("div", {}, h("code", {}, name), " ", badge, note(worded(reason ?? summary)));
   });
-  const rows = columns.slice(0, COLUMNS_LISTED).map((column) => [column.name, column.kind, valuesOf(column)]);
+  const rows = columns.slice(0, COLUMNS_LISTED).map((column) => [column.name, column.free_text ? "free text" : column.kind, valuesOf(column)]);
   const shown = rows.length < columns.length ? `The first ${rows.length} of ` : "";
   const cards = [
     card(h("h2", {}, `${model.id}, version ${model.version}`), summary),
-    model.advice.length > 0 && card(h("h2", {}, "To make it quicker"), model.advice.map((text) => h("p", {}, plain(text)))),
-    card(h("h2", {}, "Methods"), table("Methods", ["Method", "Usable", "What it gives, or why not"], methods)),
+    model.advice.length > 0 && card(h("h2", {}, "To make it quicker"), model.advice.map((text) => h("p", {}, worded(text)))),
+    card(h("h2", {}, "Methods"), methods),
     card(h("h2", {}, shown + counted(columns.length, "column")), table("Columns", ["Name", "Kind", "Values"], rows)),
   ];
   return { output: h("div", { class: "stack" }, cards) };
@@ -44,6 +46,7 @@ function listed(values) {
 
 function valuesOf({ categories, shape, min, max }) {
   if (categories) return listed(categories);
-  const range = min === null ? "" : `${min} to ${max}`;
+  const end = (value) => (typeof value === "number" ? number(value) : value);
+  const range = min === null ? "" : `${end(min)} to ${end(max)}`;
   return shape ? `${shape.join(" × ")}, from ${range}` : range;
 }

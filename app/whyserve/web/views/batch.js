@@ -1,81 +1,91 @@
-// A file of rows, explained as a job. The tab remembers the job, so a reload goes on watching it.
+// A file of rows, explained as a job. The address holds the job, and a list holds the others.
 
-import { Problem, json, send, sleep } from "../api.js";
-import { explanationSettings, requestOf } from "../controls/settings.js";
+import { Problem, json, sleep } from "../api.js";
+import { explanationSettings, trialOf } from "../controls/settings.js";
 import { uploadControl } from "../controls/upload.js";
-import { card, controlCard, fill, h, note } from "../dom.js";
+import { controlCard, h, note, replace } from "../dom.js";
 import { Panel, emptyView } from "../panel.js";
+import { pin } from "../place.js";
 import { snippets } from "../snippets.js";
-import { counted, number } from "../wording.js";
+import { number } from "../wording.js";
+import { fileProblem } from "./file-problem.js";
+import { isActive, jobList, progressCard } from "./job-cards.js";
 import { jobResult } from "./job-result.js";
 
 const POLL_SECONDS = 0.4;
 
 export function batchView(context) {
   const { model } = context;
-  const memory = `whyserve-job/${model.id}/${model.version}`;
   const settings = explanationSettings(context);
   const upload = uploadControl(submit);
-  const status = h("div");
-  const panel = new Panel();
+  const [status, panel, jobs] = [h("div"), new Panel(), jobList(model)];
+  let turn = 0;
   let watched = null;
 
-  function submit(file, fields) {
-    watched = null;
-    fill(status);
+  function submit(file, fields, more) {
+    const mine = ++turn;
+    replace(status);
     panel.show(async (signal) => {
-      const request = { ...requestOf(model, ...settings), summarize: true };
+      const request = { ...trialOf(model, ...settings), summarize: true, ...more };
       const body = new FormData();
       for (const part of [["request", JSON.stringify(request)], ...fields, ["file", file]]) body.append(...part);
-      const { id } = await json("jobs", { body, signal });
-      sessionStorage.setItem(memory, id);
-      watch(id, snippets("jobs", request, { name: file.name, fields }));
-      return [];
+      try {
+        const { id } = await json("jobs", { body, signal });
+        if (mine === turn) watch(id, snippets("jobs", () => request, { name: file.name, fields }));
+        return [];
+      } catch (error) {
+        if (error.status !== 422) throw error;
+        return fileProblem(error, upload);
+      }
     });
   }
 
   async function watch(id, request) {
-    watched = id;
-    const progress = progressCard(id);
-    try {
-      for (;;) {
-        const job = await json(`jobs/${id}`);
-        if (watched !== id) return;
-        if (!progress.element.parentNode) fill(status, progress.element);
+    const mine = ++turn;
+    const progress = progressCard((watched = id));
+    if (status.isConnected) pin({ job: id });
+    replace(status, progress.element);
+    jobs.refresh();
+    while (mine === turn && status.isConnected) {
+      try {
+        const job = await json(`jobs/${encodeURIComponent(id)}`);
+        if (mine !== turn) return;
         progress.show(job);
-        if (!isActive(job)) return panel.show((signal) => outcome(job, request, signal));
-        await sleep(POLL_SECONDS);
+        if (!isActive(job)) return finish(() => outcome(job, request));
+      } catch (error) {
+        if (mine !== turn) return;
+        if (error.status !== null && error.status < 500) {
+          replace(status);
+          return finish(() => Promise.reject(error));
+        }
+        progress.lose();
       }
-    } catch (error) {
-      if (watched === id) lost(id, request, error);
+      await sleep(POLL_SECONDS);
     }
   }
 
-  /** Shows the error once. "Try again" then watches the job again. */
-  function lost(id, request, error) {
-    if (error.status === 404) sessionStorage.removeItem(memory);
-    let shown = false;
-    panel.show(() => {
-      if (shown) return void watch(id, request);
-      shown = true;
-      throw error;
-    });
+  function finish(task) {
+    jobs.refresh();
+    panel.show(task);
   }
 
-  async function outcome(job, request, signal) {
+  async function outcome(job, request) {
     if (job.status === "failed") throw new Problem(job.error);
-    return [job.status === "succeeded" && (await jobResult(job, context, signal)), request];
+    return [job.status === "succeeded" && (await jobResult(job)), request];
   }
 
-  if (sessionStorage.getItem(memory)) watch(sessionStorage.getItem(memory));
-  else panel.show(() => invitation(model));
   return {
-    controls: [upload.options, controlCard("Settings", settings.map(({ element }) => element))],
+    settings,
+    controls: [upload.options, controlCard("Settings", settings.map(({ element }) => element)), jobs.element],
     output: h("div", { class: "stack" }, upload.element, status, panel.element),
+    drop: upload.take,
+    enter({ job = watched }) {
+      panel.show(() => (job ? [] : invitation(model)));
+      if (job) watch(job);
+      else jobs.refresh();
+    },
   };
 }
-
-const isActive = ({ status }) => status === "queued" || status === "running";
 
 function invitation({ schema: { columns } }) {
   const names = columns.slice(0, 12).map(({ name }) => [h("code", {}, name), " "]);
@@ -85,27 +95,4 @@ function invitation({ schema: { columns } }) {
     note("Give one row for each prediction, with these columns in any order:"),
     h("p", {}, names, more > 0 && `and ${number(more)} more`),
   );
-}
-
-function progressCard(id) {
-  const bar = h("progress", { "aria-label": "Rows explained" });
-  const words = h("span", { role: "status" });
-  const count = h("span", { class: "note" });
-  // If the job ends first, the next poll says so.
-  const onclick = () => send(`jobs/${id}`, { method: "DELETE" }).catch(() => {});
-  const cancel = h("button", { onclick }, "Cancel");
-  const title = h("div", { class: "buttons" }, h("h2", {}, "Job ", words), count);
-  return {
-    element: card(h("div", { class: "spread" }, title, cancel), bar, note("Id ", h("code", {}, id))),
-    show(job) {
-      const { done, total } = job.progress;
-      if (words.textContent !== job.status) fill(words, job.status);
-      if (total) {
-        Object.assign(bar, { max: total, value: done });
-        fill(count, `${number(done)} of ${counted(total, "row")}`);
-      }
-      cancel.hidden = !isActive(job);
-      bar.hidden = !isActive(job) && !total;
-    },
-  };
 }

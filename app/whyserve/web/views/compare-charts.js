@@ -1,7 +1,7 @@
 // The two pictures of a comparison.
 
 import { card, h, note, table } from "../dom.js";
-import { counted, interval, number, said, withError } from "../wording.js";
+import { counted, interval, number, said, unitsName, withError } from "../wording.js";
 
 const FEATURES_SHOWN = 15;
 // Okabe-Ito colours. Dashes tell apart the lines of methods that agree.
@@ -15,7 +15,7 @@ export function sideBySide({ methods, units }) {
   const reach = (some) =>
     some
       .flatMap(({ attributions }) => attributions)
-      .reduce((most, entry) => Math.max(most, Math.abs(entry.attribution) + interval(entry.stderr)), 0);
+      .reduce((most, entry) => Math.max(most, Math.abs(entry.attribution) + interval(entry.attribution, entry.stderr)), 0);
   const adds = (explanation) => explanation.base_value !== null;
   const shared = reach(explanations.filter(adds));
   const columns = explanations.map((explanation) => ({
@@ -32,7 +32,7 @@ export function sideBySide({ methods, units }) {
   const element = card(
     h("h2", {}, `Attributions for “${output}”, side by side`),
     note(
-      `The prediction is ${number(prediction)} (${units}). Whiskers are 95% intervals.`,
+      `The prediction is ${number(prediction)} (${unitsName(units)}). Whiskers are 95% intervals.`,
       cut && ` The largest ${rows.length} of ${counted(attributions.length, "feature")}, by ${methods[0].label}.`,
     ),
     table("Attributions side by side", ["Feature", ...headers], rows),
@@ -44,16 +44,17 @@ export function sideBySide({ methods, units }) {
 function bar(entry, reach) {
   if (!entry) return null;
   const { attribution: value, stderr } = entry;
+  const error = interval(value, stderr);
   const span = (kind, from, to) =>
     h("i", { class: kind, style: `left: ${50 + (50 * from) / reach}%; width: ${(50 * (to - from)) / reach}%` });
   const marks = [
     span(value > 0 ? "raises" : "lowers", Math.min(value, 0), Math.max(value, 0)),
-    stderr ? span("whisker", value - interval(stderr), value + interval(stderr)) : null,
+    error ? span("whisker", value - error, value + error) : null,
   ];
   return [h("div", { class: "track" }, marks), withError(value, stderr)];
 }
 
-export function deletionChart({ methods, random, masked, units }, rows) {
+export function deletionChart({ methods, random, masked, masked_unit: unit, units }, rows) {
   const lines = methods.map(({ label, deletion }, at) => {
     return { label, ...deletion, color: COLORS[at], dash: DASHES[at % DASHES.length] };
   });
@@ -81,8 +82,8 @@ export function deletionChart({ methods, random, masked, units }, rows) {
     height: 240,
     data: { values },
     encoding: {
-      x: { field: "masked", type: "quantitative", title: "Features masked", axis: { tickMinStep: 1, format: "d" }, scale: { nice: false } },
-      y: { field: "left", type: "quantitative", title: `Distance to the base value (${units})` },
+      x: { field: "masked", type: "quantitative", title: unit === "percent" ? "Percent masked" : "Features masked", axis: { tickMinStep: 1, format: "d" }, scale: { nice: false } },
+      y: { field: "left", type: "quantitative", title: `Distance to the base value (${unitsName(units)})` },
     },
     layer: [
       { mark: { type: "line", strokeWidth: 2.5, aria: false }, encoding: { color: by("color"), strokeDash: by("dash") } },

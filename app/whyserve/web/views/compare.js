@@ -2,8 +2,9 @@
 
 import { json } from "../api.js";
 import { figure } from "../chart.js";
-import { requestOf, scopeControl } from "../controls/settings.js";
-import { card, controlCard, field, h, note, select, table } from "../dom.js";
+import { choiceControl, misfit, requestOf, scopeControl } from "../controls/settings.js";
+import { card, controlCard, h, note, table } from "../dom.js";
+import { highlights } from "../explanation.js";
 import { Panel, emptyView } from "../panel.js";
 import { warnings } from "../result.js";
 import { snippets } from "../snippets.js";
@@ -13,64 +14,81 @@ import { deletionChart, sideBySide } from "./compare-charts.js";
 const MOST_METHODS = 8;
 const NO_VALUE = "n/a";
 
-export function compareView({ model, rowForm, rowMethods }) {
-  const isTensor = model.schema.columns[0].kind === "tensor";
-  const usual = [model.auto, "integrated_gradients", ...(isTensor ? ["deeplift"] : ["kernel_shap", "lime"])];
-  const boxes = rowMethods
-    .filter(({ name }) => name !== "auto" && model.methods[name].usable)
+export function compareView({ model, rowForm, filling }) {
+  const isPicture = ["tensor", "image"].includes(model.schema.columns[0].kind);
+  const usual = [model.auto, "integrated_gradients", ...(isPicture ? ["deeplift"] : ["kernel_shap", "lime"])];
+  const boxes = filling("explanations")
+    .filter(({ name }) => name !== "auto" && model.units.some((units) => !misfit(model, name, units)))
     .map(({ name }) => h("input", { type: "checkbox", value: name, checked: usual.includes(name) }));
-  const checks = boxes.map((box) => h("label", {}, box, box.value));
-  const over = select([["", "this row"], ["samples", `it and ${counted(model.samples.length, "sample")}`]]);
+  const ticked = () => boxes.filter((box) => box.checked).map((box) => box.value);
+  const methods = {
+    read: () => ({ methods: ticked() }),
+    write: ({ methods }) => Array.isArray(methods) && boxes.forEach((box) => (box.checked = methods.includes(box.value))),
+  };
+  const over = choiceControl("Judge over", "samples", [null, true], (more) => (more ? `it and ${counted(model.samples.length, "sample")}` : "this row"));
   const scope = scopeControl(model);
   const panel = new Panel();
+  const whyNot = (name) => misfit(model, name, scope.read().units);
+  const request = () => ({
+    ...requestOf(model, scope),
+    methods: ticked().filter((name) => !whyNot(name)),
+    instances: [rowForm.read(), ...(over.chosen() ? model.samples : [])],
+  });
 
   async function compare(signal) {
-    const methods = boxes.filter((box) => box.checked).map((box) => box.value);
-    if (!methods.length || methods.length > MOST_METHODS) {
-      return emptyView("Nothing to compare", note(`Tick from 1 to ${MOST_METHODS} methods.`));
+    const body = request();
+    const leftOut = warnings(ticked().filter(whyNot).map((name) => `\`${name}\` is left out: ${whyNot(name)}.`));
+    if (!body.methods.length || body.methods.length > MOST_METHODS) {
+      return [leftOut, emptyView("Nothing to compare", note(`Tick from 1 to ${MOST_METHODS} methods.`))];
     }
-    const request = { ...requestOf(model, scope), instances: [rowForm.read()] };
-    const body = { ...request, methods, instances: request.instances.concat(over.value ? model.samples : []) };
     const comparison = await json("compare", { body, signal });
     const own = comparison.methods.flatMap((each) => each.warnings.map((text) => `${each.label}: ${text}`));
+    const texts = comparison.methods.flatMap(({ label, explanations }) => highlights(explanations[0], label));
+    const isText = texts.length > 0 && model.schema.columns.length === 1;
     return [
+      leftOut,
       warnings([...comparison.warnings, ...own]),
-      isTensor ? await heatMaps(request, methods, signal) : sideBySide(comparison),
-      scores(comparison),
+      texts,
+      isPicture ? await heatMaps(body, signal) : !isText && sideBySide(comparison),
+      scores(comparison, body.instances.length),
       await figure(deletionChart(comparison, body.instances.length)),
-      methods.length > 1 && agreement(comparison),
-      snippets("compare", body),
+      body.methods.length > 1 && agreement(comparison),
+      snippets("compare", request),
     ];
   }
 
-  const methods = h("fieldset", { class: "checks", "aria-label": "Methods" }, checks);
+  const checks = h("fieldset", { class: "checks", "aria-label": "Methods" }, boxes.map((box) => h("label", {}, box, box.value)));
   return {
-    controls: [controlCard("Methods", methods, field("Judge over", over), scope.element), rowForm.element],
+    settings: [methods, over, scope],
+    controls: [controlCard("Methods", checks, over.element, scope.element), rowForm.element],
     output: panel.element,
-    refresh: () => panel.show(compare),
+    refresh: () => panel.show((signal) => rowForm.marking(() => compare(signal))),
+    drop: (file) => rowForm.takePicture(file),
   };
 }
 
-function heatMaps(request, methods, signal) {
+function heatMaps({ methods, instances, ...request }, signal) {
   async function heatMap(method) {
-    const { charts: [spec] } = await json("explain?format=charts", { body: { ...request, method }, signal });
+    const { charts: [spec] } = await json("explain?format=charts", { body: { ...request, method, instances: instances.slice(0, 1), record: false }, signal });
     return figure({ ...spec, title: { ...spec.title, text: `${method}: ${spec.title.text}` } });
   }
   return Promise.all(methods.map(heatMap));
 }
 
-function scores({ methods, random }) {
-  const rows = methods.map(({ label, explanations, seconds, evaluations, deletion }) => [
+function scores({ methods, random }, count) {
+  const rows = methods.map(({ label, explanations, seconds, evaluations, one_off_evaluations: once, background, deletion }) => [
     h("code", {}, label),
     explanations.every(({ exact }) => exact) ? "yes" : "no",
-    duration(seconds),
-    number(evaluations),
+    background.reference ?? counted(background.rows, "background row"),
+    duration(seconds / count),
+    number(evaluations / count),
+    number(once),
     number(deletion.area, 3),
   ]);
-  rows.push(["Random order", "", "", "", withError(random.area, random.stderr, "negative")]);
+  rows.push(["Random order", "", "", "", "", "", withError(random.area, random.stderr, "negative")]);
   return card(
     h("h2", {}, "Cost and faithfulness"),
-    table("Cost and faithfulness", ["Method", "Exact Shapley", "#Time", "#Model rows", "#Deletion area"], rows),
+    table("Cost and faithfulness", ["Method", "Exact Shapley", "Against", "#Time a row", "#Model rows a row", "#Model rows, once", "#Deletion area"], rows),
     note("A lower area is more faithful: masking that method's top features undoes the prediction sooner."),
   );
 }
