@@ -14,17 +14,21 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
 PINS := pyproject.toml constraints.txt
+MARKED := not slow
 PRETRAINED := .venv-pretrained
 comma := ,
 RUN_STAMP := $(VENV)/.run-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: run test warm lint bench bench-pretrained test-integrations test-pretrained constraints system-packages
+.PHONY: run test test-slow warm lint bench bench-pretrained test-integrations test-pretrained constraints system-packages
 
 run: $(RUN_STAMP)
 	$(BIN)/whyserve serve --demo $(ARGS)
 
 test: $(VENV)/.dev system-packages
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder -m '$(MARKED)' $(ARGS)
+
+test-slow:
+	$(MAKE) test MARKED=slow
 
 # Compiles bytecode and tree kernels once, where each test process would otherwise do it.
 warm: $(VENV)/.dev
@@ -44,7 +48,7 @@ bench: $(VENV)/.bench system-packages $(if $(ARGS),,bench-pretrained)
 bench-pretrained: $(PRETRAINED)/.ready
 	$(PRETRAINED)/bin/python -m benchmarks pretrained
 
-test-integrations: $(VENV)/.dev system-packages $(if $(SUITES),,test-pretrained)
+test-integrations: $(VENV)/.dev system-packages $(if $(SUITES),,test-slow test-pretrained)
 	$(BIN)/pytest $(or $(SUITES:%=tests/real_servers/test_%.py),tests/real_servers) $(ARGS)
 
 test-pretrained: $(PRETRAINED)/.ready

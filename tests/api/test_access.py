@@ -141,6 +141,7 @@ def test_logs_are_json_with_request_ids_and_without_keys_or_values(server):
     assert "8675309" not in server.log()
 
 
+@pytest.mark.slow
 def test_each_key_has_its_own_rate_limit_and_a_trusted_upload_may_crash(tmp_path):
     joblib.dump(Actor(str(tmp_path)), tmp_path / "actor.pkl")
     flags = ["--rate-limit", "3/hour", "--trust-uploads", "--max-upload-mb", 1]

@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.servers import Server
 from whyserve import Registry
 from whyserve.demo.models import TRAINERS
@@ -10,6 +12,7 @@ from whyserve.demo.models import TRAINERS
 CHECKS = "status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_reply_off_the_schema(tmp_path):
     registry = Registry(tmp_path / "registry")
     for model_id in ("penguins", "diabetes"):

@@ -16,6 +16,8 @@ from tests.browser.pages import chart, control, settled
 from tests.support.models import COLUMNS, WAIT, actor_rows
 from tests.support.sites import Site
 
+pytestmark = pytest.mark.slow
+
 BIRDS = load_penguins().dropna().sort_values("species")
 SIZES = BIRDS[["bill_length_mm", "bill_depth_mm"]]
 SPECIES = LogisticRegression(max_iter=1_000).fit(SIZES, BIRDS["species"])

@@ -80,6 +80,7 @@ def test_methods_are_compared_side_by_side(explorer):
     expect(control(page, "Agreement")).to_contain_text("tree_shap and kernel_shap1.00")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "view", "method", "titles"),
     [
@@ -148,6 +149,7 @@ def test_the_reference_and_the_slopes_are_named(explorer):
     assert "`" not in page.locator("body").inner_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["NaN", '"heavy"', "-Infinity", "[1]"])
 def test_a_bad_value_in_pasted_json_is_named_and_marked(explorer, value):
     page = explorer("diabetes", refusals=[422])
@@ -236,6 +238,7 @@ def test_a_decision_is_found_verified_and_printed_and_drift_is_drawn(explorer, d
     expect(page.get_by_role("button")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_file_dropped_anywhere_runs_as_a_job(explorer):
     page = explorer("penguins", "batch")
     expect(page.get_by_text("No file yet")).to_be_visible()
@@ -253,6 +256,7 @@ def test_a_file_dropped_anywhere_runs_as_a_job(explorer):
     expect(chart(page, "waterfall")).to_contain_text("bill_length_mm = 39.5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", ["row", "change", "model", "log", "compare", "batch", "about"])
 def test_no_view_is_wider_than_a_phone(explorer, view):
     page = explorer("penguins", view, width=360)
@@ -261,6 +265,7 @@ def test_no_view_is_wider_than_a_phone(explorer, view):
         assert chart(page, "waterfall").locator("svg").bounding_box()["y"] < 640
 
 
+@pytest.mark.slow
 def test_the_keyboard_alone_edits_a_row(explorer):
     page = explorer("penguins")
     mass = control(page, "body_mass_g")
@@ -287,6 +292,7 @@ def execute(page, operation):
     return waiting.value
 
 
+@pytest.mark.slow
 def test_every_swagger_example_runs(visit, demo_server):
     assert set(METHODS) < set(EXPLAIN_EXAMPLES)
     page = visit(demo_server, "/docs")
@@ -300,6 +306,7 @@ def test_every_swagger_example_runs(visit, demo_server):
         assert execute(page, try_it_out(page, path)).status == status
 
 
+@pytest.mark.slow
 def test_both_pages_take_a_key_and_names_stay_text(visit, tmp_path):
     with Server(tmp_path, env={"WHYSERVE_API_KEYS": "open-sesame"}) as server:
         page = visit(server, "/", refusals=[401])

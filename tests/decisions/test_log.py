@@ -109,6 +109,7 @@ def test_a_retry_records_once_even_after_a_new_version(server, lender):
     assert server.http.delete("/models/retried/versions/2", headers=admin).status_code == 204
 
 
+@pytest.mark.slow
 def test_a_job_records_its_rows_and_erasure_leaves_no_copy(server, lender, database_url):
     client, secret = server.clients["first"], 918273.25
     table = TABLE[100:104].assign(applicant=["a1", "Zed-1", "a3", "a4"], Price=[1, secret, 3, "?"])
@@ -182,6 +183,7 @@ def test_the_migrations_give_the_tables_that_the_code_uses(tmp_path, database_ur
         assert compare_metadata(context, metadata) == []
 
 
+@pytest.mark.slow
 def test_no_answer_without_its_record_and_none_kept_past_its_time(tmp_path):
     register_lender(Registry(tmp_path))
     (blocked := tmp_path / ".decisions").write_text("a file, where the log's folder should be")

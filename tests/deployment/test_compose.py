@@ -50,6 +50,7 @@ def stack(tmp_path, demo_server):
         yield running.enter_context(api), redis
 
 
+@pytest.mark.slow
 def test_the_stack_serves_and_eviction_takes_no_job(stack, tmp_path):
     api, redis = stack
     wait_until(lambda: api.http.get("/readyz").json()["status"] == "ready")

@@ -95,6 +95,7 @@ def test_without_redis_each_counts_alone_and_a_worker_is_not_ready(fleet):
     wait_until(lambda: fleet.probes.get("/readyz").is_success)
 
 
+@pytest.mark.slow
 def test_a_server_holds_no_model_library_and_no_idle_job_process(demo_server):
     with Server(demo_server.registry, env={"WHYSERVE_MAX_MODELS": "1"}) as server:
         for model_id in ("penguins", "cancer", "reviews"):

@@ -191,6 +191,7 @@ def test_an_isolation_forest(lab, max_features):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

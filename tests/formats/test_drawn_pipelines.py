@@ -147,7 +147,9 @@ def fitted(rng):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(at, marks=[pytest.mark.slow] * (at > 2)) for at in range(SEEDS)]
+)
 def test_a_drawn_pipeline_is_refused_or_right(lab, seed):
     rng = np.random.default_rng(seed)
     table, model = fitted(rng)

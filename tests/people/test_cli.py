@@ -68,6 +68,7 @@ def test_the_terminal_shows_bars_and_reasons(whyserve, place, rows, lender, appl
     assert "Reason 1 [" in shown
 
 
+@pytest.mark.slow
 def test_every_kind_of_output(whyserve, place, rows):
     for name in ("out.json", "out.csv", "out.parquet", "out.html"):
         assert "4 explanations" in whyserve("explain", "credit", rows, "-o", name, *place).stdout
@@ -102,6 +103,7 @@ def test_models_describes_one(whyserve, place):
     assert json.loads(whyserve("models", "credit", "--json", *place).stdout)["version"] == 1
 
 
+@pytest.mark.slow
 def test_the_readers_flags_and_warnings_reach_both_commands(whyserve, place, model_files):
     model_id = f"line-{uuid.uuid4().hex}"
     Path("data.csv").write_text("a;b\n1.500;2\n;\n3.000;4\n")

@@ -3,9 +3,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.servers import ROOT
 
 
+@pytest.mark.slow
 def test_the_lender_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
     command = [sys.executable, ROOT / "examples/lender.py", "lender"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -21,6 +24,7 @@ def test_the_lender_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
     assert "version 1" in whyserve(*replay).stdout
 
 
+@pytest.mark.slow
 def test_the_recommender_leans_on_user_and_movie(tmp_path):
     command = [sys.executable, ROOT / "examples/recommender.py", tmp_path]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout

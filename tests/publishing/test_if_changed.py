@@ -79,7 +79,7 @@ def test_tags_are_shown_and_change_nothing_else(lab):
 
 
 @pytest.mark.parametrize("kind", [str, Path])
-@pytest.mark.parametrize("url", ["s3://bucket/models", "http://localhost:8000", "ftp://host/m"])
+@pytest.mark.parametrize("url", ["hdfs://host/models", "http://localhost:8000", "ftp://host/m"])
 def test_a_url_never_becomes_a_folder(project, url, kind):
     with pytest.raises(InvalidInput, match="URL"):
         Registry(kind(url)).register("m", LINE, DATA)

@@ -1,7 +1,5 @@
 """What the charts say, from their data and from the pictures as they are drawn."""
 
-from whyserve.charts.labels import shortened
-import re
 import io
 import json
 import re
@@ -13,6 +11,7 @@ from PIL import Image
 
 from tests.reports.hostile import CLOSER, FORMULA, MARKUP, QUOTES
 from whyserve import reports
+from whyserve.charts.labels import shortened
 from whyserve.wording import number, with_error
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -175,7 +174,8 @@ def test_a_png_is_the_svg_at_twice_the_size_with_its_model_and_method(credit):
         (with_error(0.5, None), "+0.5"),
         (with_error(1.5, 0.00245), "+1.5000 ± 0.0048"),
         (with_error(-1234.56, 60), "−1,235 ± 118"),
-        (with_error(0.25, 1e-12), "+0.25 ± 2e−12"),
+        (with_error(0.25, 1e-9), "+0.25 ± 2e−9"),
+        (with_error(0.25, 1.9e-16), "+0.25"),
     ],
 )
 def test_numbers_read_well(text, expected):

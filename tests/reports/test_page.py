@@ -44,7 +44,7 @@ def test_it_says_where_its_numbers_came_from(credit):
     assert report.fact("Method") == "kernel_shap"
     assert report.fact("Units") == "probability"
     assert report.fact("Seed") == "7"
-    assert report.fact("Background") == "default, 20 rows"
+    assert report.fact("Compared with") == "the background: default, 20 rows"
     assert report.fact("Converged") == "no"
     assert int(report.fact("Evaluations")) == explanation["diagnostics"]["evaluations"]
     assert float(report.fact("Prediction (probability)")) == pytest.approx(
@@ -76,7 +76,7 @@ def test_charts_in_one_page_share_no_id(digits):
 def test_a_long_result_is_cut_and_says_so(credit):
     report = report_of(credit(120, top_k=2))
     assert report.fact("Rows") == "120"
-    assert "Shows 100 of 120 explanations" in report.text
+    assert "lists the first 100 of 120 explanations" in report.text
 
 
 def test_a_dataset_method_has_its_importances_and_details(credit):

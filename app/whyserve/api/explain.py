@@ -62,7 +62,7 @@ async def explain(request: Request) -> Response:
     "/compare",
     summary="Explain the same rows by several methods or two versions, and compare them",
     responses={
-        200: {"model": Comparison, "description": "With `versions`, a result as /explain gives."}
+        200: {"model": Comparison | ExplainResult, "description": "The second is for `versions`."}
     },
     openapi_extra=json_body(CompareRequest, COMPARE_EXAMPLES),
 )

@@ -8,7 +8,9 @@ from whyserve.wording import drawable
 
 _WORD = re.compile(r"[A-Z]?[^\W_A-Z]+[\W_]*|[A-Z]+[\W_]*|[\W_]+")
 # A value, or a condition's bounds. A part of a number would be read as another number.
-_AROUND = re.compile(r"([-−]?[\d.,]+(?:e[-−+]?\d+)? [<≤]=? )?(.*?)((?: (?:=|[<>≤≥]=?)|:) .*)?", re.S)
+_AROUND = re.compile(
+    r"([-−]?[\d.,]+(?:e[-−+]?\d+)? [<≤]=? )?(.*?)((?: (?:=|[<>≤≥]=?)|:) .*)?", re.S
+)
 _LONGEST_WORD = 12
 _FEWEST_LETTERS = 14
 

@@ -8,7 +8,7 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.bent import Bent
 from whyserve.core.checks import PROBE_ROWS, Checker, probing
-from whyserve.core.errors import Unavailable, Unsupported
+from whyserve.core.errors import InvalidInput, Unavailable, Unsupported
 from whyserve.core.linear import Linear
 from whyserve.core.model import Encoding, Model, Profile, Units
 from whyserve.core.parsed import parsed_form
@@ -35,12 +35,12 @@ def write_lasting(path: Path, model: Model, sample: Floats) -> None:
         try:
             columns = describe_columns(model, encoding, sample[:1])
             copy = LastingEncoder(model.schema, columns)
-        except Unsupported:
+            for rows in [sample, *Checker(model, sample).probes.values()]:
+                rows = rows[~copy.refused(rows).any(axis=1)][: 8 * PROBE_ROWS]
+                if len(rows) and not np.array_equal(copy(rows), encoding.transform(rows), True):
+                    return
+        except (Unsupported, InvalidInput):  # the version is sound without a copy
             return
-        for rows in [sample, *Checker(model, sample).probes.values()]:
-            rows = rows[~copy.refused(rows).any(axis=1)][: 8 * PROBE_ROWS]
-            if len(rows) and not np.array_equal(copy(rows), encoding.transform(rows), True):
-                return
     if model.units[0] in bends:
         margins = {"trees": bent.trees, "linear": bent.linear, "bends": bends}
         own = {"trees": model.trees, "linear": model.linear}

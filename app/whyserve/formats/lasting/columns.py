@@ -74,8 +74,14 @@ class _Recorder:
             table = {"at": at, "places": np.array(places), "keys": np.array(keys), "other": None}
             table["cells"] = self._encoding.transform(self._rows(at, keys))[:, places]
             # Only where the step's own categories are known is every other text a stranger to it.
-            if known and column.kind == "text" and self.takes(at, [*strangers]):
-                cells = self._encoding.transform(self._rows(at, [*strangers]))[:, places]
+            rows, encode = self._rows(at, [*strangers]), self._encoding.transform
+            if (
+                known
+                and column.kind == "text"
+                and accepts(self.predict, rows)
+                and accepts(encode, rows)
+            ):
+                cells = encode(rows)[:, places]
                 if np.array_equal(cells[1:], cells[:-1], equal_nan=True):
                     table["other"] = cells[0]
         return table
