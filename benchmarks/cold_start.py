@@ -29,5 +29,4 @@ def _first_answer(server, subject):
         server.http.post("/explain", json=subject.body(subject.rows[0])).raise_for_status()
         seconds = time.perf_counter() - start
         time.sleep(3)  # for what is prepared after the first answer
-        print([round(member.memory_info().rss / 1e6) for member in server.family()])
         return seconds, sum(member.memory_info().rss for member in server.family()) / 1e6

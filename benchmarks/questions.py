@@ -131,7 +131,7 @@ def _interactions(lab, model_id, model, table):
     )
     ours = partial(method.measure, context, method.options(), rows, outputs)
     found, first = _timed(ours)
-    peers = {}
+    peers, note = {}, f"the first call, which builds tables, takes {first:.2f} s"
     if importlib.util.find_spec("woodelf"):  # they need Python 3.12
         import shapiq
         from woodelf import WoodelfExplainer
@@ -152,14 +152,16 @@ def _interactions(lab, model_id, model, table):
             found[0].pairs[0][pairs]
             - [theirs[0][pair] for pair in zip(*(p.tolist() for p in pairs), strict=True)]
         )
-        assert error.max() < 1e-4 * np.abs(found[0].values).max(), "shapiq disagrees"
         woodelf = WoodelfExplainer(model, pd.DataFrame(context.background))
-        peers["woodelf"] = (
-            1e3
-            * _timed(lambda: woodelf.shap_interaction_values(pd.DataFrame(rows), verbose=False))[1]
-            / 1024
+        halves, seconds = _timed(
+            lambda: woodelf.shap_interaction_values(pd.DataFrame(rows), verbose=False)
         )
-    note = f"the first call, which builds tables, takes {first:.2f} s"
+        peers["woodelf"] = 1e3 * seconds / 1024
+        for own, other in zip(found, halves, strict=True):
+            assert np.allclose(own.pairs[0][pairs], 2 * other[pairs], atol=1e-3), (
+                "woodelf disagrees"
+            )
+        note += f"; shapiq is up to {error.max():.3g} from woodelf and us"
     return Measurement(
         "interactions, 1,024 rows", "ms/row", 1e3 * best_seconds(ours) / 1024, peers, 20, note
     )

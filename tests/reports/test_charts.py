@@ -174,7 +174,7 @@ def test_a_png_is_the_svg_at_twice_the_size_with_its_model_and_method(credit):
         (with_error(0.5, None), "+0.5"),
         (with_error(1.5, 0.00245), "+1.5000 ± 0.0048"),
         (with_error(-1234.56, 60), "−1,235 ± 118"),
-        (with_error(0.25, 1e-9), "+0.25 ± 2e−9"),
+        (with_error(0.25, 1e-9), "+0.25 ± 2e−09"),
         (with_error(0.25, 1.9e-16), "+0.25"),
     ],
 )

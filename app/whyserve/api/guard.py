@@ -6,7 +6,6 @@ import logging
 import os
 import re
 import time
-from contextlib import suppress
 
 import structlog
 from starlette.datastructures import Headers
@@ -18,6 +17,7 @@ from whyserve.api.replies import problem_response
 from whyserve.backends.tickets import Ticket, issue_ticket
 from whyserve.core.errors import TimedOut, WhyserveError
 from whyserve.telemetry import metrics, tracing
+from whyserve.telemetry.logs import log_request
 
 PUBLIC = re.compile(r"/(|healthz|readyz|metrics|docs|openapi\.json|static(-offline-docs)?/.*)")
 
@@ -33,7 +33,6 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
-        self._log = structlog.get_logger()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -51,7 +50,8 @@ class Guard:
         request_id = headers.get(b"x-request-id", b"")
         if not _REQUEST_ID.fullmatch(request_id):
             request_id = os.urandom(8).hex().encode()
-        structlog.contextvars.bind_contextvars(request_id=request_id.decode())
+        scope["request_id"] = request_id.decode()
+        structlog.contextvars.bind_contextvars(request_id=scope["request_id"])
         status, ticket = None, _NO_TICKET
 
         async def send_marked(message: Message) -> None:
@@ -95,19 +95,12 @@ class Guard:
     def _record(self, scope: Scope, status: int, seconds: float, waited: float) -> None:
         route = _route(scope)
         metrics.labelled(metrics.REQUESTS, route, str(status)).inc()
-        wait = {}
+        fields = {"method": scope["method"], "route": route, "status": status}
+        fields |= {"ms": round(seconds * 1000, 2), "request_id": scope["request_id"]}
         if waited >= _NOTABLE_WAIT_SECONDS:
             metrics.QUEUE_WAIT.observe(waited)
-            wait["queue_ms"] = round(waited * 1000, 2)
-        with suppress(OSError):  # a log on a full disk must not fail requests
-            self._log.info(
-                "request",
-                method=scope["method"],
-                route=route,
-                status=status,
-                ms=round(seconds * 1000, 2),
-                **wait,
-            )
+            fields["queue_ms"] = round(waited * 1000, 2)
+        log_request(fields)
 
 
 def _route(scope: Scope) -> str:

@@ -1,5 +1,6 @@
 """A worker process: run the calls that come over the socket, and pause or stop them when told."""
 
+import importlib
 import logging
 import os
 import pickle
@@ -133,13 +134,16 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def main(descriptor: int, niceness: int) -> None:
+def main(descriptor: int, niceness: int, modules: list[str]) -> None:
     # The parent decides when work stops, so that it can drain on a signal to the whole group.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     warnings.simplefilter("ignore")  # libraries quote feature values in theirs
     os.nice(niceness)
+    with importing():
+        for module in modules:
+            importlib.import_module(module)
     channel = socket.socket(fileno=descriptor)
     channel.setblocking(True)
     # No quick call waits for a process that runs in the background.
@@ -148,4 +152,4 @@ def main(descriptor: int, niceness: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]))
+    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])

@@ -59,6 +59,11 @@ class Dispatcher:
         worker.charged_until = now
 
     def dispatch(self) -> None:
+        if len(self.queue) < 2 and not any(w.running or w.held for w in self.workers):
+            if self.queue and self.workers and not self.queue[0].abandoned:  # nothing to weigh
+                self._run(self.queue[0], self.workers[0], None)
+            if not self.queue:
+                return
         self.queue = [call for call in self.queue if not call.abandoned]
         waiting: dict[Call, WorkerProcess | None] = dict.fromkeys(self.queue)
         usable = [worker for worker in self.workers if self._tend(worker)]

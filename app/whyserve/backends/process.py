@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import pickle
-import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Hashable
 from typing import Any
 
 from whyserve.backends import wire
 from whyserve.backends.calls import Call
+from whyserve.backends.spawning import spawn
 from whyserve.core.errors import Unavailable
 
-# One thread each, so that processes don't fight over cores.
-_THREAD_CAPS = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
-)
 # How long an abandoned call may go without a checkpoint. A new process would first have to load.
 _STUCK_SECONDS = 2
 _STUCK_LOADING_SECONDS = 60
@@ -40,16 +33,7 @@ class WorkerProcess(asyncio.Protocol):
         self, on_free: Callable[[WorkerProcess, Call | None], None], niceness: int
     ) -> None:
         self._on_free = on_free  # when its call ends or pauses, and when the process dies
-        self.socket, theirs = socket.socketpair()
-        command = [sys.executable, "-P", "-m", "whyserve.backends.child"]
-        with theirs:
-            self._process = subprocess.Popen(
-                [*command, str(theirs.fileno()), str(niceness)],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.PIPE,
-                stdout=sys.__stderr__,
-                env=os.environ | _THREAD_CAPS,
-            )
+        self._process, self.socket = spawn(niceness)
         self.alive = True
         self.warmed: set[Hashable] = set()
         self.running: Call | None = None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from whyserve.backends.spawning import spawn_ahead
 from whyserve.core.imports import importing
 
 if TYPE_CHECKING:
@@ -83,12 +84,13 @@ def serve(
     device: Device = None,
 ) -> None:
     """Serve the API, the explorer and Swagger UI."""
+    settings = _settings(context)
+    spawn_ahead(settings.workers, "whyserve.pipeline.execute")
     with importing():
         from whyserve.api.server import Server
         from whyserve.demo.requests import FIRST_REQUEST
         from whyserve.registry import Registry
 
-    settings = _settings(context)
     server = Server(settings)
     greeting = f"whyserve is ready.\n  Explorer:   {server.url}/\n  Swagger UI: {server.url}/docs"
     if settings.demo:

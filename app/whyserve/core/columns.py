@@ -105,8 +105,14 @@ class Column:
             self.is_duration or self.is_interval or self.dtype == "decimal" or self.kind == "image"
         )
 
+    @cached_property
+    def _keeps_floats(self) -> bool:
+        return self.kind == "number" and not self.is_float32
+
     def parse(self, value: Any, unseen: Unseen) -> float:
         """The canonical float of one value. A ValueError says what was expected."""
+        if type(value) is float and self._keeps_floats and value - value == 0:  # the usual case
+            return value + 0.0
         if value is None:
             return math.nan
         if self.kind == "text":

@@ -42,10 +42,16 @@ class Bounds:
                 self._low[at], self._high[at] = -np.inf, np.inf
             elif column.categories is not None and column.kind != "text":
                 self._coded[at] = np.array(column.categories, dtype=float)
+        limits = self._low.tolist(), self._high.tolist(), seen.missing
+        coded = {at: {*values.tolist()} for at, values in self._coded.items()}
+        kinds = map(coded.get, range(len(self._names)))
+        self._each = list(zip(self._names, *limits, kinds, strict=True))
         self.nbytes = 3 * self._low.nbytes
 
     def outside(self, rows: Floats) -> list[list[str]]:
         """For each row, the columns with a value past their range, or of a new kind."""
+        if rows.shape == (1, len(self._names)):  # for which array operations cost more
+            return [self._outside_one(rows[0].tolist())]
         cells = rows.reshape(len(rows), -1, len(self._names))
         odd = (cells < self._low) | (cells > self._high) | (np.isnan(cells) > self._missing)
         for at, categories in self._coded.items():
@@ -54,3 +60,10 @@ class Bounds:
         for row, at in zip(*np.nonzero(odd.any(axis=1)), strict=True):
             found[row].append(self._names[at])
         return found
+
+    def _outside_one(self, row: list[float]) -> list[str]:
+        return [
+            name
+            for x, (name, low, high, missing, kinds) in zip(row, self._each, strict=True)
+            if not (missing if x != x else low <= x <= high and (kinds is None or x in kinds))
+        ]

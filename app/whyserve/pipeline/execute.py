@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,7 +16,7 @@ from cachetools import LRUCache
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.columns import Unseen, knowing
-from whyserve.core.method import Context, Scope
+from whyserve.core.method import Context, Method, Options, Scope
 from whyserve.core.rows import Rows
 from whyserve.core.schema import Players
 from whyserve.methods import methods_for
@@ -28,7 +29,7 @@ from whyserve.results import KINDS
 from whyserve.results.kind import DatasetKind, RowKind
 from whyserve.settings import WorkerSettings
 
-_PLAYERS: WeakKeyDictionary[Work, Players] = WeakKeyDictionary()
+_RESOLVED: WeakKeyDictionary[Work, tuple[Method[Any], Options, Players]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class Computed:
 def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
     """One record for each row; or, for a dataset method, one for them all."""
     with computing(work, rows.unseen) as context:
-        method = methods_for(context.profile)[work.method]
-        kind, options = KINDS[method.fills], method.options.model_validate(work.options)
+        method, options, _ = _RESOLVED[work]
+        kind = KINDS[method.fills]
         before = context.model.evaluations
         if isinstance(kind, RowKind):
             outputs = outputs_of(work, context, rows.values)
@@ -58,12 +59,14 @@ def execute(work: Work, rows: Rows, labels: Floats | None = None) -> Computed:
 def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
     """The context for some work. A remote model must be unchanged before and after it."""
     loaded = _loaded(work.model_id, work.version, work.place, work.fingerprint)
-    version, method = loaded.version, methods_for(loaded.version.profile)[work.method]
-    background = work.background
+    version, background = loaded.version, work.background
     if isinstance(background, str):
         background = Rows(version.rows.backgrounds[background])
-    if (players := _PLAYERS.get(work)) is None:
-        players = _PLAYERS[work] = players_for(version.profile.schema, work.groups, method)
+    if (resolved := _RESOLVED.get(work)) is None:
+        method = methods_for(version.profile)[work.method]
+        players = players_for(version.profile.schema, work.groups, method)
+        resolved = _RESOLVED[work] = method, method.options.model_validate(work.options), players
+    method, _, players = resolved
     scope = Scope(version.profile, work.units, players, background.values, work.seed)
     loaded.require(method, scope)
     if version.profile.remote:

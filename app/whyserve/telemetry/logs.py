@@ -1,8 +1,11 @@
 """JSON logs on stderr. They hold no keys and no feature values."""
 
 import logging
+import os
 import sys
 import traceback
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
@@ -29,6 +32,13 @@ def configure_logs() -> None:
     handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("whyserve").setLevel(logging.INFO)
+
+
+def log_request(fields: dict[str, Any]) -> None:
+    """The same kind of line, written directly, since every request has one."""
+    line = fields | {"event": "request", "level": "info", "timestamp": datetime.now(UTC)}
+    with suppress(OSError):  # a log on a full disk must not fail requests
+        os.write(2, orjson.dumps(line, option=orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE))
 
 
 def _exception_without_message(_: Any, __: str, event: EventDict) -> EventDict:

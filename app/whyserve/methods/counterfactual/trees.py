@@ -34,7 +34,8 @@ MOST_WORK = 4e8  # in cells: a few seconds
 _WORK_PER_TREE = 50  # for one grid
 _WORK_PER_GRID = 10_000
 _CELLS_AT_ONCE = 2**20
-_FIRST_RADIUS, _WIDENING = 0.25, 1.6
+# The first radius, and its growth. A grid of few columns costs less than another round of them.
+_FEW_COLUMNS, _BOLD, _CAUTIOUS = 3, (1.0, 2.0), (0.25, 1.6)
 _MOST_WHOLE_VALUES = 4_096  # tried one by one, where the steps aren't known to keep their order
 _CONFIRMED_AT_ONCE = 8
 
@@ -68,13 +69,14 @@ def prove_by_trees(task: Task, parsed: Model) -> bool | None:
         return True
     grids = _Grids(task, parsed, columns)
     dearest = sum(sorted(column.costs.max() for column in columns)[-task.max_changes :])
-    radius, searched = _FIRST_RADIUS, 0.0
+    radius, widening = _BOLD if task.max_changes <= _FEW_COLUMNS else _CAUTIOUS
+    searched = 0.0
     try:
         while searched <= dearest and task.to_beat(frozenset()) > searched:
             for size in range(1, min(task.max_changes, len(columns)) + 1):
                 for chosen in grids.sets(size, radius):
                     grids.search(chosen, searched, radius)
-            searched, radius = radius, radius * _WIDENING
+            searched, radius = radius, radius * widening
     except _TooMuchWork:
         return False
     return True
