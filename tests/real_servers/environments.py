@@ -18,9 +18,9 @@ def python_environment(name, *arguments, python=sys.executable) -> Path:
     return folder / "bin"
 
 
-def conda_environment(name, *packages) -> Path:
+def conda_environment(name, *packages, under=ENVIRONMENTS) -> Path:
     """The `bin` folder of conda-forge's packages. This needs micromamba."""
-    folder = ENVIRONMENTS / name
+    folder = under / name
     action = "install" if (folder / "conda-meta").exists() else "create"
     where = ["--prefix", folder, "--channel", "conda-forge"]
     subprocess.run(["micromamba", action, "--quiet", "--yes", *where, *packages], check=True)

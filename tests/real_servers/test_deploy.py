@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -65,9 +64,10 @@ def test_the_dockerfiles_steps_give_a_demo_that_runs_without_root():
         )
         # torch comes from where this machine's pip finds it.
         text = text.replace('--index-url "$TORCH_INDEX" ', "").replace("\\\n", "")
-        (root / "bin").mkdir()
-        (root / "bin" / "python").symlink_to(Path(sys.executable).resolve())
-        env, here, stages, said = {"PATH": f"{root}/bin:{os.environ['PATH']}"}, root, 0, {}
+        # The base image's Python, in a place where the image's user may read it.
+        (version,) = set(re.findall(r"^FROM python:([\d.]+)", text, re.MULTILINE))
+        base = conda_environment("base", f"python={version}", under=root)
+        env, here, stages, said = {"PATH": f"{base}:{os.environ['PATH']}"}, root, 0, {}
         for step, rest in re.findall(r"^([A-Z]+) (.*)", text, re.MULTILINE):
             stages, said[step] = stages + (step == "FROM"), rest
             if step == "ENV":
