@@ -9,7 +9,7 @@ from benchmarks.harness import Measurement
 from benchmarks.serving import Peer, hotel_trees
 from tests.support.servers import Server
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def run():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import logging
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
@@ -33,6 +34,8 @@ _RESCAN_SECONDS = 60  # finds versions that were copied into the registry
 _EXPIRY_SECONDS = 600
 _FIRST_WARM_UP_SECONDS = 30
 _REGISTRATIONS_AT_ONCE = 2
+# While a thread assembles a large result, a quick request waits this long after each read or write.
+_THREAD_SWITCH_SECONDS = 0.0005
 
 
 class Runtime:
@@ -67,6 +70,7 @@ class Runtime:
         with suppress(TimeoutError):
             await asyncio.wait_for(self.pool.warmed(), _FIRST_WARM_UP_SECONDS)
         gc.freeze()  # so that a collection during a request doesn't walk every module
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         chores = [asyncio.create_task(chore) for chore in (self._watch(), self._expire_records())]
         try:
             async with self.jobs.running():
