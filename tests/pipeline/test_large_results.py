@@ -1,5 +1,7 @@
 """A result that waits in a file is the one that memory would have held."""
 
+import tracemalloc
+
 import orjson
 import pytest
 from sklearn.linear_model import LinearRegression
@@ -8,6 +10,7 @@ from tests.support.data import as_numbers, credit
 from tests.support.lab import as_json
 from whyserve.api.replies import result_response
 from whyserve.backends.cache import MemoryCache
+from whyserve.pipeline.inputs import parse_inputs
 from whyserve.pipeline.pipeline import Pipeline
 from whyserve.pipeline.request import ExplainRequest
 from whyserve.results.spool import SpooledResult
@@ -36,3 +39,20 @@ async def test_a_spooled_result_is_the_same(lab, monkeypatch, format):
     in_memory = await reply(bytes)
     monkeypatch.setattr("whyserve.pipeline.pipeline.rows_per_part", lambda plan: 7)
     assert await reply(SpooledResult) == in_memory
+
+
+async def test_a_part_takes_about_the_memory_of_its_text(lab):
+    data = as_numbers(credit()[0].head(500)).fillna(0)[["Age", "Time"]]
+    model_id = lab.register(LinearRegression().fit(data, data["Age"] ** 0.5), data)
+    request = ExplainRequest(model_id=model_id, instances=as_json(data), ids=list(range(500)))
+    plan = lab.pipeline.plan(request)
+    inputs = parse_inputs(plan, request, request.instances)
+    await lab.pipeline.answer(request)
+
+    tracemalloc.start()
+    try:
+        (part,) = [part async for part in lab.pipeline.run(plan, request, inputs)]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 4 * sum(len(row.line()) for row in part.rows)

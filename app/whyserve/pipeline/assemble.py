@@ -11,7 +11,7 @@ from whyserve.pipeline.finder import Found
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.reading import Inputs
 from whyserve.pipeline.request import ExplainRequest
-from whyserve.results.kind import Presentation, RowKind
+from whyserve.results.kind import Presentation, RowKind, as_record
 from whyserve.results.parts import Head, PresentedRows, RowsPart
 from whyserve.results.reasons import Reasoner
 from whyserve.results.totals import Totals
@@ -62,8 +62,8 @@ def assemble_rows(
         if kind.decides:
             metrics.count_row(plan.work.model_id, record[kind.section][0])
         entries = orjson.dumps(record[kind.section])[1:-1]
-        row_id = orjson.dumps(inputs.ids[at]) if inputs.ids else b""
-        part.rows.append(PresentedRows(entries, orjson.dumps(record["instance"]), row_id))
+        row_id = as_record(inputs.ids[at]) if inputs.ids else b""
+        part.rows.append(PresentedRows(entries, as_record(record["instance"]), row_id))
     return part
 
 

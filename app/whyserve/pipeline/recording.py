@@ -18,6 +18,7 @@ from whyserve.pipeline.finder import row_tag
 from whyserve.pipeline.plan import Plan
 from whyserve.pipeline.reading import Inputs
 from whyserve.pipeline.request import ExplainRequest
+from whyserve.results.kind import as_record
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Recorder:
     def _result(self, row: dict[str, Any], subject: Any) -> bytes:
         head = self._head
         replay = head["request"] | {"instances": [row["instance"]]}
-        return orjson.dumps(
+        return as_record(
             head
             | {
                 "explanations": [entry | {"instance": 0} for entry in row["explanations"]],

@@ -172,4 +172,5 @@ class DatasetKind(ResultKind):
 
 
 def as_record(record: Json) -> bytes:
-    return orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)  # NaN becomes null
+    """NaN becomes null. It is copied, since orjson's own bytes take 4 kB however few they are."""
+    return bytes(memoryview(orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from whyserve.results import kind_of
-from whyserve.results.kind import DatasetKind
+from whyserve.results.kind import DatasetKind, as_record
 from whyserve.results.totals import Totals
 
 Head = dict[str, Any]
@@ -26,7 +26,7 @@ class PresentedRows(NamedTuple):
     @classmethod
     def skipping(cls, entry: dict[str, Any], has_ids: bool) -> PresentedRows:
         row_id = entry["instance"] if entry["id"] is None else entry["id"]  # a replay needs one
-        return cls(b"", b"null", orjson.dumps(row_id) * has_ids, orjson.dumps(entry))
+        return cls(b"", b"null", as_record(row_id) * has_ids, as_record(entry))
 
     @classmethod
     def joining(cls, rows: Sequence[PresentedRows]) -> PresentedRows:
