@@ -35,7 +35,10 @@ def act_as_triton(server, inputs, max_batch_size=0, optional=(), config=True):
             assert sent["datatype"] == inputs[name][0], f"data-type is {sent['datatype']}"
             check_shape(shape, shapes[name])
             assert not 0 < max_batch_size < shape[0], f"batch-size must be <= {max_batch_size}"
-            tensors[name] = read_tensor(sent["datatype"], sent["data"], shape)
+            try:
+                tensors[name] = read_tensor(sent["datatype"], sent["data"], shape)
+            except AssertionError as error:
+                return Reply({"error": f"Unable to parse 'data': {error}"}, 500)
         needed = [tensors[name] for name in inputs if name not in optional]
         return Reply({"outputs": [v2_output("score", weighted_sum(needed))]})
 

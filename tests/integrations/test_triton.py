@@ -108,9 +108,9 @@ def test_a_missing_value_is_read_though_the_data_had_none(lab, triton):
     ("fault", "status"),
     [
         ({}, 200),
-        ({"data": [None, 1]}, 400),
-        ({"data": [True, 1]}, 400),
-        ({"data": [8.0, 1]}, 400),
+        ({"data": [None, 1]}, 500),
+        ({"data": [True, 1]}, 500),
+        ({"data": [8.0, 1]}, 500),
         ({"datatype": "FP64"}, 400),
         ({"shape": [2]}, 400),
         ({"name": "y"}, 400),

@@ -18,6 +18,9 @@ from tests.support.servers import Process, free_port
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Triton runs only on Linux")
 
 BACKEND = """
+import sys
+sys.path.insert(0, {packages!r})  # its embedded Python ignores PYTHONPATH
+
 import triton_python_backend_utils as triton
 from weighted_sum import weighted_sum
 
@@ -42,9 +45,8 @@ class Triton(Process):
         command += ["--http-address=127.0.0.1", f"--http-port={port}"]
         command += ["--allow-grpc=false", "--allow-metrics=false"]
         libraries = f"{packages / 'nvidia_pytriton.libs'}:{sysconfig.get_config_var('LIBDIR')}"
-        paths = {"PYTHONPATH": str(packages), "PYTHONHOME": sys.base_prefix}
-        super().__init__(command, paths | {"LD_LIBRARY_PATH": libraries})
-        self.folder, self.numbers = folder, itertools.count()
+        super().__init__(command, {"PYTHONHOME": sys.base_prefix, "LD_LIBRARY_PATH": libraries})
+        self.folder, self.packages, self.numbers = folder, str(packages), itertools.count()
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
 
     def is_ready(self):
@@ -58,7 +60,7 @@ class Triton(Process):
         version.mkdir(parents=True)
         shutil.copy(weighted_sum.__file__, version)
         needed = [each for each in inputs if each not in optional]
-        (version / "model.py").write_text(BACKEND.format(names=needed))
+        (version / "model.py").write_text(BACKEND.format(packages=self.packages, names=needed))
         entries = [
             {"name": each, "data_type": f"TYPE_{kind}".replace("BYTES", "STRING"), "dims": dims}
             | {"optional": each in optional}
