@@ -69,6 +69,37 @@ def test_sampled_words_lie_within_their_error_bars(lab, reviews):
     assert (values_of(entry, "stderr") > 0).all()
 
 
+@pytest.mark.parametrize("count", [22, 50])
+def test_a_small_budget_keeps_its_error_bars_and_beats_plain_walks(lab, count):
+    """Each phrase pays only if all its words are there, so they share its worth evenly."""
+    rng, words = np.random.default_rng(0), [f"w{at}" for at in range(count)]
+    phrases = np.array([rng.permutation(count) < 1 + at % 4 for at in range(8 * count)])
+    worths = rng.normal(size=len(phrases))
+    truth = worths / phrases.sum(axis=1) @ phrases
+
+    def worth(present):
+        return (1.0 * ~present @ phrases.T == 0) @ worths
+
+    def score(texts):
+        return worth(np.array([np.isin(words, text.split()) for text in texts]))
+
+    def by_walks():
+        places = [rng.permutation(count) for _ in range(300 // count)]
+        places += [count - 1 - each for each in places]
+        steps = np.arange(count + 1)[:, None]
+        return np.mean([np.diff(worth(each < steps))[each] for each in places], axis=0)
+
+    model_id = lab.register(score, [" ".join(words[at:]) for at in range(8)])
+    asked = {"method": "kernel_shap", "options": {"max_evaluations": 600, "tolerance": 0}}
+    entries = [
+        only(lab.explain(model_id, [" ".join(words)], seed=s, **asked))[1] for s in range(30)
+    ]
+    errors = np.array([values_of(entry) - truth for entry in entries])
+    assert np.mean(abs(errors) > 1.96 * np.array([values_of(e, "stderr") for e in entries])) < 0.07
+    walks = np.mean([(by_walks() - truth) ** 2 for _ in entries])
+    assert np.mean(errors**2) < 0.8 * walks
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -78,6 +78,9 @@ class KernelShap(RowMethod[KernelShapOptions]):
     summary = "Shapley values of any model, sampled within a budget, with error bars."
     options = KernelShapOptions
 
+    def __init__(self, fewest_repeats: int = budget.WANTED_REPEATS) -> None:
+        self._fewest_repeats = fewest_repeats
+
     def resolve(
         self, scope: Scope, options: KernelShapOptions, has_labels: bool
     ) -> KernelShapOptions:
@@ -105,7 +108,7 @@ class KernelShap(RowMethod[KernelShapOptions]):
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         for at, row in enumerate(rows):
             game = game_of(context, row, outputs[at], options.max_evaluations)
-            answer = _solve(game, options, context.rng(row))
+            answer = _solve(game, options, self._fewest_repeats, context.rng(row))
             prediction[at], base_value[at] = game.prediction, game.base_value
             answers.append(answer)
             diagnostics.append(
@@ -122,14 +125,16 @@ class KernelShap(RowMethod[KernelShapOptions]):
         )
 
 
-def _solve(game: Game, options: KernelShapOptions, rng: np.random.Generator) -> Answer:
+def _solve(
+    game: Game, options: KernelShapOptions, fewest_repeats: int, rng: np.random.Generator
+) -> Answer:
     _check_budget(game, options.max_evaluations)
     rows, tolerance = options.max_evaluations - game.model_rows, options.tolerance
     if budget.covers_all(game.sizes, rows):
         return Answer.enumerated(game)
     if not budget.reaches_all(game.sizes, rows):
         return Answer.sampled(game, extrapolate(game, rows, rng), tolerance, BACKGROUND_SAMPLED)
-    for total in refine(game, rows, tolerance > 0, rng):
+    for total in refine(game, rows, tolerance > 0, fewest_repeats, rng):
         answer = Answer.sampled(game, total, tolerance)
         if all(answer.converged):
             break

@@ -82,15 +82,19 @@ def next_round(sizes: Ints, spent: int, left: int) -> int:
     return wish if 2 * wish <= left else left
 
 
-def allot(sizes: Ints, budget: int) -> dict[Allotment, Ints]:
-    """The positions of the games that get each allotment. The budget must reach them all."""
-    wanted = _repeats(len(sizes), WANTED_REPEATS)
+def allot(sizes: Ints, budget: int, fewest: int = WANTED_REPEATS) -> dict[Allotment, Ints]:
+    """The positions of the games that get each allotment. The budget must reach them all.
+
+    Repeats are given up, down to `fewest` in all, for a design that is twice the size of a walk.
+    """
+    wanted, least = _repeats(len(sizes), WANTED_REPEATS), _repeats(len(sizes), fewest)
     walks = walk_costs(sizes).tolist()
     walks_left = sum(walks)
     games = defaultdict(list)
     for at in np.argsort(sizes, kind="stable"):
         seats, share = int(sizes[at]), budget * walks[at] // walks_left
-        repeats = max(wanted, math.ceil(share / largest_size(seats)))
+        affordable = min(wanted, share // (4 * seats))
+        repeats = max(least, affordable, math.ceil(share / largest_size(seats)))
         size = size_within(seats, share // repeats)
         allotment = Allotment(seats, share // size, size)
         games[allotment].append(at)

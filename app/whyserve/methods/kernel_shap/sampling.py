@@ -11,7 +11,9 @@ from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.repeats import repeat_games
 
 
-def refine(game: Game, rows: int, in_steps: bool, rng: np.random.Generator) -> Iterator[Estimate]:
+def refine(
+    game: Game, rows: int, in_steps: bool, fewest_repeats: int, rng: np.random.Generator
+) -> Iterator[Estimate]:
     """Ever better estimates from all the games, until `rows` model rows are spent.
 
     Each round enumerates the games that it can afford to, and samples the others.
@@ -29,7 +31,7 @@ def refine(game: Game, rows: int, in_steps: bool, rng: np.random.Generator) -> I
             known += Estimate.exact(exact_total(game, sampled[covered]))
             sampled = sampled[~covered]
             weighted, weights = Estimate.zero(game.shape), 0.0  # they hold those games too
-        allotments = budget.allot(game.sizes[sampled], round_end - game.evaluations)
+        allotments = budget.allot(game.sizes[sampled], round_end - game.evaluations, fewest_repeats)
         estimate = Estimate.zero(game.shape)
         for _, players, games in repeat_games(game, sampled, allotments, rng):
             estimate.add_at(players, games)

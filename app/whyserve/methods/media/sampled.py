@@ -118,7 +118,8 @@ class _Exact(_OverParts):
 
 
 class _Kernel(_OverParts):
-    inner, own_options = KernelShap(), _KernelOptions
+    # There is one game, and twenty repeats of it would leave a slow model nothing but walks.
+    inner, own_options = KernelShap(fewest_repeats=3), _KernelOptions
     name, summary = KernelShap.name, KernelShap.summary
 
     def cost(self, scope: Scope, options: Any) -> float:
