@@ -14,7 +14,7 @@ from whyserve import Registry
 
 SIZES = (10_000, 100_000)
 CPU_BOUND = {"model_id": "credit", "method": "kernel_shap", "options": {"tolerance": 0}}
-CPU_BOUND_ROWS = 400
+CPU_BOUND_ROWS = 2_000
 
 
 def _distinct_rows(count, seed=0):
@@ -69,5 +69,5 @@ def run():
                     f"{large[at] / small[at]:.2f} times as much; {allowed} are allowed",
                 )
         one, two = (_cpu_bound_job(folder, workers) for workers in (1, 2))
-        work = f"kernel_shap on {CPU_BOUND_ROWS} rows, two Celery workers"
+        work = f"kernel_shap on {CPU_BOUND_ROWS:,} rows, two Celery workers"
         yield Measurement(work, "s", two, {"one worker": one}, 1.7)

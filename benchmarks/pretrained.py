@@ -23,7 +23,8 @@ from whyserve.methods.media.words import WordsOfRow
 from whyserve.pipeline.execute import computing
 from whyserve.pipeline.request import ExplainRequest
 
-CALLS, SEEDS = 600, 3
+CALLS = 600
+SEEDS = {"DistilBERT": 10, "ResNet-18": 3}  # a picture takes three times as long
 
 
 def run():
@@ -37,7 +38,7 @@ def run():
 
 
 def _measure(name, lab, model_id, row, kind, forward):
-    inside, network, outputs = [], getattr(*forward), []
+    inside, network, outputs, seeds = [], getattr(*forward), [], range(SEEDS[name])
 
     def timed(*arguments, **more):
         start = time.perf_counter()
@@ -56,9 +57,9 @@ def _measure(name, lab, model_id, row, kind, forward):
     ours("lime", 0, samples=32)
     with mock.patch.object(*forward, timed):
         start = time.perf_counter()
-        kernel = [ours("kernel_shap", s, max_evaluations=CALLS, tolerance=0) for s in range(SEEDS)]
+        kernel = [ours("kernel_shap", s, max_evaluations=CALLS, tolerance=0) for s in seeds]
         seconds = time.perf_counter() - start
-    lime = [ours("lime", seed, samples=CALLS) for seed in range(SEEDS)]
+    lime = [ours("lime", seed, samples=CALLS) for seed in seeds]
 
     profile = lab.registry.get(model_id).profile
     rows, output = parse_rows(profile.schema, [row]), profile.outputs.index(outputs[0])
@@ -71,12 +72,10 @@ def _measure(name, lab, model_id, row, kind, forward):
             return parts.predict(np.asarray(masks, float), context.units)[:, output]
 
         count = len(parts.owners)
-        theirs = {
-            peer: [peer(game, count, seed) for seed in range(SEEDS)] for peer in (_shap, _lime)
-        }
+        theirs = {peer: [peer(game, count, seed) for seed in seeds] for peer in (_shap, _lime)}
 
     name = f"{name}, {count} parts"
-    note = f"{seconds / SEEDS:.1f} s a row, {1 - sum(inside) / seconds:.1%} of it outside the model"
+    note = f"{seconds / len(seeds):.1f} s a row, {1 - sum(inside) / seconds:.1%} of it outside the model"
     unit = "squared error"
     yield Measurement(
         f"{name}, kernel_shap", unit, _error(kernel), {"shap": _error(theirs[_shap])}, 3, note

@@ -36,7 +36,7 @@ class PresentedRows(NamedTuple):
         return b"\t".join(self).rstrip(b"\t")
 
 
-@dataclass
+@dataclass(repr=False)  # asyncio.Runner formats each result, which for many rows is slow
 class RowsPart:
     """Consecutive rows. `totals` may cover more, when they are one page of a job."""
 
