@@ -75,7 +75,8 @@ def _measure(name, lab, model_id, row, kind, forward):
         theirs = {peer: [peer(game, count, seed) for seed in seeds] for peer in (_shap, _lime)}
 
     name = f"{name}, {count} parts"
-    note = f"{seconds / len(seeds):.1f} s a row, {1 - sum(inside) / seconds:.1%} of it outside the model"
+    outside = 1 - sum(inside) / seconds
+    note = f"{seconds / len(seeds):.1f} s a row, {outside:.1%} of it outside the model"
     unit = "squared error"
     yield Measurement(
         f"{name}, kernel_shap", unit, _error(kernel), {"shap": _error(theirs[_shap])}, 3, note
