@@ -171,6 +171,6 @@ class DatasetKind(ResultKind):
         return entries
 
 
-def as_record(record: Json) -> bytes:
+def as_record(record: object) -> bytes:
     """NaN becomes null. It is copied, since orjson's own bytes take 4 kB however few they are."""
     return bytes(memoryview(orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)))
