@@ -24,7 +24,7 @@ from whyserve.pipeline.execute import computing
 from whyserve.pipeline.request import ExplainRequest
 
 CALLS = 600
-SEEDS = {"DistilBERT": 10, "ResNet-18": 3}  # a picture takes three times as long
+WORD_SEEDS, PICTURE_SEEDS = range(10), range(3)  # a picture takes three times as long
 
 
 def run():
@@ -32,13 +32,14 @@ def run():
         lab = Lab(Path(folder))
         forward = (transformers.DistilBertForSequenceClassification, "forward")
         words = lab.register(distilbert(), SENTENCES)
-        yield from _measure("DistilBERT", lab, words, SENTENCES[0], WordsOfRow, forward)
+        yield from _measure("DistilBERT", lab, words, SENTENCES[0], WordsOfRow, forward, WORD_SEEDS)
         pictures, cat = lab.register(resnet(), photos()), instance(photos()[0])
-        yield from _measure("ResNet-18", lab, pictures, cat, Superpixels, (Program, "__call__"))
+        forward = (Program, "__call__")
+        yield from _measure("ResNet-18", lab, pictures, cat, Superpixels, forward, PICTURE_SEEDS)
 
 
-def _measure(name, lab, model_id, row, kind, forward):
-    inside, network, outputs, seeds = [], getattr(*forward), [], range(SEEDS[name])
+def _measure(name, lab, model_id, row, kind, forward, seeds):
+    inside, network, outputs = [], getattr(*forward), []
 
     def timed(*arguments, **more):
         start = time.perf_counter()

@@ -79,6 +79,7 @@ class KernelShap(RowMethod[KernelShapOptions]):
     options = KernelShapOptions
 
     def __init__(self, fewest_repeats: int = budget.WANTED_REPEATS) -> None:
+        """A lower default would change tables' numbers, and stored results would not replay."""
         self._fewest_repeats = fewest_repeats
 
     def resolve(
