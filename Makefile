@@ -5,7 +5,7 @@ EXTRAS ?= torch,pictures,charts
 # On Linux, PyPI's torch brings 2.7 GB of CUDA libraries. The README says how to avoid them.
 TORCH_INDEX ?=
 ARGS ?=
-# Which of tests/real_servers/test_NAME.py `make test-integrations` runs. Default: all.
+# Which of tests/integration/test_NAME.py `make test-integrations` runs. Default: all.
 SUITES ?=
 
 # Without cached bytecode, every worker process takes seconds longer to start.
@@ -33,7 +33,7 @@ test-slow:
 # Compiles bytecode and tree kernels once, where each test process would otherwise do it.
 warm: $(VENV)/.dev
 	$(BIN)/pytest --collect-only -qq >/dev/null
-	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker, whyserve.methods.tree_shap.explainer, whyserve.methods.games.parsed'
+	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker, whyserve.trees.explainer, whyserve.games.parsed'
 	$(BIN)/python -c 'import whyserve.methods.counterfactual.trees, whyserve.methods.effects.trees, whyserve.methods.interactions.trees'
 
 lint: $(VENV)/.dev
@@ -49,7 +49,7 @@ bench-pretrained: $(PRETRAINED)/.ready
 	$(PRETRAINED)/bin/python -m benchmarks pretrained
 
 test-integrations: $(VENV)/.dev system-packages $(if $(SUITES),,test-slow test-pretrained)
-	$(BIN)/pytest $(or $(SUITES:%=tests/real_servers/test_%.py),tests/real_servers) $(ARGS)
+	$(BIN)/pytest $(or $(SUITES:%=tests/integration/test_%.py),tests/integration) $(ARGS)
 
 test-pretrained: $(PRETRAINED)/.ready
 	$(PRETRAINED)/bin/pytest --noconftest tests/pretrained

@@ -7,7 +7,7 @@ from unittest import mock
 
 from benchmarks.harness import Measurement
 from benchmarks.serving import hotel_trees, in_turns_over_http
-from tests.real_servers.s3 import S3
+from tests.integration.s3 import S3
 from tests.support.servers import Server
 from whyserve import Registry
 from whyserve.registry.copying import copy_registry

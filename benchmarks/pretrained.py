@@ -16,12 +16,12 @@ from lime.lime_base import LimeBase
 from benchmarks.harness import Measurement
 from tests.pretrained.published import SENTENCES, distilbert, instance, photos, resnet
 from tests.support.lab import Lab
+from whyserve.engine.execute import computing
+from whyserve.engine.request import ExplainRequest
 from whyserve.formats.torch.program import Program
-from whyserve.inputs import parse_rows
 from whyserve.methods.media.superpixels import Superpixels
 from whyserve.methods.media.words import WordsOfRow
-from whyserve.pipeline.execute import computing
-from whyserve.pipeline.request import ExplainRequest
+from whyserve.modalities import parse_rows
 
 CALLS = 600
 WORD_SEEDS, PICTURE_SEEDS = range(10), range(3)  # a picture takes three times as long

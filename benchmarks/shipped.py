@@ -23,9 +23,9 @@ from xgboost import XGBClassifier, XGBRegressor
 from benchmarks.harness import Measurement, in_turns
 from tests.support import data
 from tests.support.lab import Lab
+from whyserve.games.mixing.probed import checking_probes
 from whyserve.methods import METHODS
 from whyserve.methods.auto import choose_method
-from whyserve.methods.mixing.probed import checking_probes
 
 TREES = {"n_estimators": 300, "max_depth": 6, "n_jobs": 1}
 SAMPLED_ROWS, EXACT_ROWS = 6, 128

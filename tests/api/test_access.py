@@ -13,8 +13,8 @@ from tests.support.problems import problem
 from tests.support.servers import WHYSERVE, Server, wait_until
 from whyserve import InvalidInput, Registry
 from whyserve.api.access import Access
+from whyserve.config.settings import Settings
 from whyserve.core.errors import Forbidden
-from whyserve.settings import Settings
 
 DATA = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
 KEYS = {"WHYSERVE_API_KEYS": "secret-one, secret-two", "WHYSERVE_ADMIN_KEYS": "secret-admin"}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.models import Formula
 from whyserve.api import runtime
-from whyserve.settings import Settings
+from whyserve.config.settings import Settings
 
 
 @pytest.mark.anyio

@@ -15,8 +15,8 @@ from tests.decisions.lending import TABLE, applicants, register_lender
 from tests.support.data import breast_cancer, credit_pipeline
 from tests.support.lab import attributions
 from whyserve import InvalidInput
-from whyserve.analyses.verify import verify
-from whyserve.reports import to_frame
+from whyserve.presentation.reports import to_frame
+from whyserve.service.verify import verify
 
 CELLS, BENIGN = breast_cancer()
 LINE = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=list("abcd"))

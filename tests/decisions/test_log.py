@@ -1,4 +1,4 @@
-"""The log through a real server. Here it is on SQLite, and in tests/real_servers on PostgreSQL."""
+"""The log through a real server. Here it is on SQLite, and in tests/integration on PostgreSQL."""
 
 import io
 import json

@@ -8,11 +8,12 @@ import pytest
 
 from tests.decisions.lending import TABLE, applicants
 from tests.support.models import REFUSE, Stage, actor_rows
-from whyserve import InvalidInput, reports
-from whyserve.analyses.verify import verify
+from whyserve import InvalidInput
 from whyserve.cli.local import LocalRegistry
-from whyserve.pipeline.request import ExplainRequest
+from whyserve.engine.request import ExplainRequest
+from whyserve.presentation import reports
 from whyserve.results.pages import joined, write_json
+from whyserve.service.verify import verify
 
 IDS = ["007", 7, "=1+1", "é"]
 
@@ -90,13 +91,13 @@ def test_a_dataset_method_leaves_bad_rows_out(lender):
 async def test_a_spooled_reply_holds_the_same(lender, monkeypatch):
     fields = {"instances": with_bad_rows(), "ids": IDS, "on_error": "skip"}
     whole = await lender.pipeline.explain(ExplainRequest(model_id="credit", **fields))
-    monkeypatch.setattr("whyserve.pipeline.pipeline._PART_VALUES", 1)
+    monkeypatch.setattr("whyserve.service.service._PART_VALUES", 1)
     assert await lender.pipeline.explain(ExplainRequest(model_id="credit", **fields)) == whole
 
 
 @pytest.mark.parametrize("dialect", [{"sep": ","}, {"sep": ";", "decimal": ","}])
 def test_a_file_keeps_its_ids_and_loses_only_its_bad_rows(lender, tmp_path, monkeypatch, dialect):
-    monkeypatch.setattr("whyserve.tables.request.CHUNK_CELLS", 30)
+    monkeypatch.setattr("whyserve.readers.request.CHUNK_CELLS", 30)
     table = TABLE[:6].assign(APPLICANT=["007", "7", "1e3", "NA", "", "0.10"], Price=1234.5)
     text = table.to_csv(index=False, **dialect).splitlines()
     text[2] = text[2].replace("1234", "12x4")

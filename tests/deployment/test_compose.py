@@ -14,8 +14,8 @@ from tests.support.models import WAIT, Stage, actor_rows, assert_explains_actor
 from tests.support.servers import ROOT, WHYSERVE, Redis, Server, Worker, free_port, wait_until
 from whyserve import Registry
 from whyserve.api.access import Access
+from whyserve.config.settings import Settings
 from whyserve.demo.requests import FIRST_REQUEST
-from whyserve.settings import Settings
 
 TEXT = (ROOT / "docker-compose.yml").read_text()
 SERVICES = yaml.safe_load(re.sub(r"\$\{\w+:-(.*?)\}", r'"\1"', TEXT))["services"]

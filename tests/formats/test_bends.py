@@ -37,7 +37,7 @@ from tests.support import data
 from tests.support.lab import attributions
 from tests.support.truth import brute_force_shapley
 from whyserve import InvalidInput
-from whyserve.methods.games import game_of
+from whyserve.games import game_of
 
 QUIET = {"n_estimators": 6, "min_child_samples": 3, "verbose": -1, "n_jobs": 1}
 xgboost = partial(XGBClassifier, n_estimators=6, max_depth=4, n_jobs=1)
@@ -78,8 +78,8 @@ def assert_parsed_and_exact(lab, model_id, predict, rows, background, method, **
 @pytest.fixture(autouse=True)
 def always_parsed(monkeypatch):
     """These models are so small that their own libraries would be chosen as quicker."""
-    from whyserve.methods.games import costs
-    from whyserve.methods.games.columns import ColumnGame
+    from whyserve.games import costs
+    from whyserve.games.columns import ColumnGame
 
     monkeypatch.setattr(costs, "_PER_LIBRARY_CALL_ROW", 1e9)
     with monkeypatch.context() as patch:

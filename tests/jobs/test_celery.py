@@ -1,4 +1,4 @@
-"""Where Celery differs from the local engine. tests/real_servers runs every test on both."""
+"""Where Celery differs from the local engine. tests/integration runs every test on both."""
 
 import psutil
 import pytest

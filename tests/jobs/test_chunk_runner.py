@@ -4,13 +4,13 @@ import pytest
 
 from tests.support.data import credit, credit_pipeline
 from tests.support.lab import as_json
-from whyserve.backends.cache import MemoryCache
+from whyserve.cache.memory import MemoryCache
+from whyserve.config.settings import Settings
+from whyserve.engine.request import ExplainRequest
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.service import JobService
 from whyserve.methods import METHODS
-from whyserve.pipeline.request import ExplainRequest
-from whyserve.settings import Settings
 
 pytestmark = pytest.mark.anyio
 

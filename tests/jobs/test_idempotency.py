@@ -3,10 +3,10 @@
 import pytest
 from pydantic import BaseModel
 
+from whyserve.engine.request import ExplainRequest
 from whyserve.jobs.inputs import DataFile
 from whyserve.jobs.intake import JobSubmission, request_for_table
-from whyserve.pipeline.request import ExplainRequest
-from whyserve.tables import Dialect
+from whyserve.readers import Dialect
 
 # Each digest is what the first release stored for the request.
 STORED = {

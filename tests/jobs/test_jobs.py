@@ -1,4 +1,4 @@
-"""One suite for both engines. Here it runs on the local one, and in tests/real_servers on both."""
+"""One suite for both engines. Here it runs on the local one, and in tests/integration on both."""
 
 import io
 import json
@@ -24,8 +24,8 @@ from tests.support.models import (
 )
 from tests.support.problems import problem
 from tests.support.servers import wait_until
+from whyserve.config.settings import Settings
 from whyserve.jobs.scheduler import Scheduler
-from whyserve.settings import Settings
 
 ENVIRONMENT = {"WHYSERVE_MAX_JOBS": "3"}
 DATA, LABELS = credit()

@@ -9,10 +9,10 @@ from kombu.exceptions import OperationalError
 from pydantic import ValidationError
 
 from tests.support.servers import Redis, free_port
-from whyserve.backends.redis_cache import RedisCache
+from whyserve.cache.redis import RedisCache
+from whyserve.config.settings import Settings
 from whyserve.jobs.celery_engine import CeleryEngine
 from whyserve.jobs.redis_store import RedisStore
-from whyserve.settings import Settings
 
 PASSWORD = "se;cr+et"
 

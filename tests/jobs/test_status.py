@@ -5,16 +5,16 @@ from pathlib import Path
 import pytest
 
 from tests.support.models import Stage, actor_rows
-from whyserve.backends.cache import MemoryCache
+from whyserve.cache.memory import MemoryCache
+from whyserve.config.settings import Settings
 from whyserve.core.errors import TimedOut
+from whyserve.engine.request import ExplainRequest
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.local import LocalEngine
 from whyserve.jobs.scheduler import Scheduler
 from whyserve.jobs.service import JobService
 from whyserve.jobs.stores import SqliteStore
-from whyserve.pipeline.request import ExplainRequest
-from whyserve.settings import Settings
 
 pytestmark = pytest.mark.anyio
 

@@ -11,8 +11,8 @@ import torchvision
 from tests.pretrained.published import SENTENCES, distilbert, instance, photos, resnet, vit
 from tests.support.lab import Lab
 from tests.support.servers import ROOT
-from whyserve.analyses.compare.methods import CompareRequest, compare
-from whyserve.media_results import by_pixel
+from whyserve.results.media import by_pixel
+from whyserve.service.compare.methods import CompareRequest, compare
 
 MEMORY = """
 import resource, sys

@@ -21,7 +21,7 @@ from sklearn.preprocessing import OneHotEncoder
 from torch import nn
 from xgboost import XGBClassifier, XGBRegressor
 
-from tests.integrations.model_server import PATHS
+from tests.formats.remote.model_server import PATHS
 from tests.stored.remote import HOST
 from whyserve.core.errors import Unsupported
 from whyserve.nn import SENet

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from tests.integrations.model_server import ModelServer
+from tests.formats.remote.model_server import ModelServer
 
 HOST = "model.invalid"
 

@@ -15,7 +15,7 @@ from tests.stored import additions, remote, surface
 from tests.support.lab import Lab
 from tests.support.servers import Server, wait_until
 from whyserve import Client, Registry
-from whyserve.analyses.verify import verify
+from whyserve.service.verify import verify
 
 OLD, WIDE = ARCHIVES = [Path(__file__).with_name(f"format-{n}.zip") for n in ("1", "1-wide")]
 EXPECTED = {path: json.loads(zipfile.Path(path, "expected.json").read_bytes()) for path in ARCHIVES}

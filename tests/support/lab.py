@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from whyserve import Registry
-from whyserve.pipeline.execute import computing
-from whyserve.pipeline.local import Local
-from whyserve.pipeline.request import ExplainRequest
+from whyserve.engine.execute import computing
+from whyserve.engine.request import ExplainRequest
+from whyserve.service.local import Local
 
 
 class Lab:

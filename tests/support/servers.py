@@ -104,7 +104,7 @@ class Process:
         found = []
         for member in self.family():
             with suppress(psutil.Error):
-                if "whyserve.backends.child" in member.cmdline():
+                if "whyserve.workers.child" in member.cmdline():
                     found.append(member)
         return found
 

@@ -7,9 +7,9 @@ from whyserve.core.columns import Column
 from whyserve.core.method import Context
 from whyserve.core.model import Model, Profile
 from whyserve.core.schema import Schema
-from whyserve.core.trees import LEAF, Trees
-from whyserve.inputs import input_of
 from whyserve.methods import METHODS
+from whyserve.modalities import input_of
+from whyserve.structure.trees import LEAF, Trees
 
 METHOD = METHODS["tree_shap"]
 VARIANTS = ("interventional", "path_dependent")

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.trees.made_trees import METHOD, VARIANTS, MadeModel, explain, random_rows, random_tree
-from whyserve.core.trees import TreeSize
-from whyserve.methods.tree_shap import explainer
-from whyserve.methods.tree_shap.costs import predictions_per_row
+from whyserve.structure.trees import TreeSize
+from whyserve.trees import explainer
+from whyserve.trees.costs import predictions_per_row
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ with event.install_recorder("numba:compiler_lock") as compilations:
 print(len(compilations.buffer))
 """
 LOAD = """
-from whyserve.methods.tree_shap.conditions import _find_failures as kernel
+from whyserve.trees.conditions import _find_failures as kernel
 print(len(kernel.signatures), len(kernel.stats.cache_hits))
 """
 

@@ -30,7 +30,7 @@ BACKGROUND_SIZES = (1, 3, 64, 65, 128, 129, 260)
 
 def warmed(context, variant, rows):
     """The answer once every table that the budget allows has been built."""
-    from whyserve.methods.tree_shap.explainer import Explainer
+    from whyserve.trees.explainer import Explainer
 
     Explainer(context, variant == "interventional").prepare()
     return explain(context, variant, rows)

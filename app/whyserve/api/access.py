@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from whyserve.backends.cache import Cache
+from whyserve.cache.memory import Cache
+from whyserve.config.settings import Settings
 from whyserve.core.errors import Forbidden, InvalidInput, RateLimited, Unauthorized
-from whyserve.settings import Settings
 
 # No stranger can point one of these names at this machine, as they can a public domain.
 _PRIVATE_SUFFIXES = (".local", ".internal", ".svc")

@@ -23,8 +23,8 @@ from whyserve.api.guard import Guard
 from whyserve.api.openapi import document
 from whyserve.api.replies import problem_response
 from whyserve.api.runtime import Runtime
+from whyserve.config.settings import Settings
 from whyserve.core.errors import InvalidInput, WhyserveError
-from whyserve.settings import Settings
 
 _WEB = Path(__file__).parents[1] / "web"
 # Vega compiles its expressions with eval, and styles its charts inline.

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.pipeline.request import Body, parse_body
+from whyserve.engine.request import Body, parse_body
 
 T = TypeVar("T")
 

@@ -9,8 +9,6 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
-from whyserve.analyses.drift import drift_over_log
-from whyserve.analyses.verify import replay_request, verify
 from whyserve.api.access import caller_of, require_admin
 from whyserve.api.bodies import while_connected
 from whyserve.api.models import ModelId, Version
@@ -19,8 +17,10 @@ from whyserve.api.paging import Before, Limit, NextPage, next_page
 from whyserve.api.replies import asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.decisions.records import Selection, microseconds_of
-from whyserve.pipeline.request import ExplainRequest, parse_body
+from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.monitoring.drift import drift_over_log
 from whyserve.results.schema import ExplainResult
+from whyserve.service.verify import replay_request, verify
 
 router = APIRouter(tags=["decisions"])
 

@@ -3,8 +3,6 @@
 import orjson
 from fastapi import APIRouter, Request, Response
 
-from whyserve.analyses.compare.methods import CompareRequest, Comparison, compare
-from whyserve.analyses.compare.versions import compare_versions
 from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.forms import MULTIPART, is_form, read_form
@@ -12,11 +10,13 @@ from whyserve.api.openapi import FILE, RESULT_PARAMETERS, json_body, result_in_a
 from whyserve.api.replies import asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
+from whyserve.core.image_files import as_b64
 from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
-from whyserve.picture_files import as_b64
-from whyserve.pipeline.recording import Origin
-from whyserve.pipeline.request import ExplainRequest, parse_body
+from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.results.schema import ExplainResult
+from whyserve.service.compare.methods import CompareRequest, Comparison, compare
+from whyserve.service.compare.versions import compare_versions
+from whyserve.service.recording import Origin
 
 router = APIRouter(tags=["explain"])
 

@@ -18,9 +18,9 @@ from starlette.requests import Request
 from whyserve.api.bodies import limited_stream, parse_json
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.pipeline.request import ExplainRequest, parse_body
+from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.readers import Dialect
 from whyserve.storage.files import storing
-from whyserve.tables import Dialect
 
 MULTIPART = "multipart/form-data"
 

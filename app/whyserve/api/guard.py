@@ -14,10 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whyserve.api.access import Access
 from whyserve.api.replies import problem_response
-from whyserve.backends.tickets import Ticket, issue_ticket
 from whyserve.core.errors import TimedOut, WhyserveError
 from whyserve.telemetry import metrics, tracing
 from whyserve.telemetry.logs import log_request
+from whyserve.workers.tickets import Ticket, issue_ticket
 
 PUBLIC = re.compile(r"/(|healthz|readyz|metrics|docs|openapi\.json|static(-offline-docs)?/.*)")
 

@@ -10,7 +10,6 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from whyserve import reports
 from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.explain import wants_fresh
@@ -27,12 +26,13 @@ from whyserve.api.replies import Problem, asked_format, json_response, result_re
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.demo.requests import JOB_EXAMPLES
+from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.inputs import DataFile
 from whyserve.jobs.intake import JobSubmission, request_for_table
 from whyserve.jobs.results import MAX_PAGE_ROWS, JobResult, Results
 from whyserve.jobs.service import place
-from whyserve.pipeline.request import ExplainRequest, parse_body
+from whyserve.presentation import reports
 from whyserve.results.schema import ModelReference
 
 router = APIRouter(tags=["jobs"])

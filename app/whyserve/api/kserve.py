@@ -18,7 +18,7 @@ from whyserve.api.replies import JSON
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import FIRST_REQUEST
-from whyserve.pipeline.request import ExplainRequest
+from whyserve.engine.request import ExplainRequest
 from whyserve.results.explanations import predictions_of
 from whyserve.results.schema import ExplainResult
 from whyserve.results.spool import SpooledResult

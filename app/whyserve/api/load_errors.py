@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
 
-from whyserve.backends.pool import Workers
 from whyserve.core.errors import NotFound, WhyserveError
-from whyserve.pipeline.execute import warm_up
+from whyserve.engine.execute import warm_up
 from whyserve.registry import Registry
 from whyserve.registry.loading import failed_version
+from whyserve.workers.pool import Workers
 
 _CRASHED = "A worker died while it was loading this version. The server's log says more."
 

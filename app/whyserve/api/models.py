@@ -19,8 +19,8 @@ from whyserve.core.errors import Conflict, Forbidden, InvalidInput
 from whyserve.core.remote import check_allowed
 from whyserve.core.spec import Spec
 from whyserve.decisions.records import Selection
+from whyserve.engine.request import parse_body
 from whyserve.formats.sources import check_source
-from whyserve.pipeline.request import parse_body
 from whyserve.registry import catalog
 from whyserve.registry.data import SAMPLE_ROWS
 from whyserve.registry.registry import check_model_id

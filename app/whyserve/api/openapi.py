@@ -9,12 +9,12 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from whyserve import reports
 from whyserve.api.guard import PUBLIC
 from whyserve.api.replies import FORMATS, JSON, PROBLEM, Problem
+from whyserve.engine.request import ExplainRequest
 from whyserve.methods import METHODS
-from whyserve.pipeline.request import ExplainRequest
-from whyserve.tables import Dialect
+from whyserve.presentation import reports
+from whyserve.readers import Dialect
 
 Json = dict[str, Any]
 

@@ -12,13 +12,13 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from whyserve import reports
-from whyserve.backends.pool import Workers
 from whyserve.core.errors import InvalidInput, WhyserveError
-from whyserve.pipeline.pipeline import time_limit
-from whyserve.problems import problem_of
+from whyserve.core.problems import problem_of
+from whyserve.presentation import reports
 from whyserve.results.pages import drawable
 from whyserve.results.spool import SpooledResult
+from whyserve.service.service import time_limit
+from whyserve.workers.pool import Workers
 
 JSON = "application/json"
 PROBLEM = "application/problem+json"

@@ -14,18 +14,18 @@ from functools import partial
 from starlette.requests import Request
 
 from whyserve.api.load_errors import LoadErrors
-from whyserve.backends.cache import Cache, MemoryCache
-from whyserve.backends.pool import ProcessPool
+from whyserve.cache.memory import Cache, MemoryCache
+from whyserve.config.settings import Settings
 from whyserve.core.errors import Unavailable, WhyserveError
 from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.records import Selection
+from whyserve.engine.execute import warm_up
 from whyserve.jobs.service import JobService
-from whyserve.pipeline.execute import warm_up
-from whyserve.pipeline.pipeline import Pipeline
 from whyserve.registry import Registry
-from whyserve.settings import Settings
+from whyserve.service.service import Pipeline
 from whyserve.storage import StoreDown
 from whyserve.telemetry import metrics
+from whyserve.workers.pool import ProcessPool
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ class Runtime:
 def _cache_for(settings: Settings) -> Cache:
     if not settings.redis_url:
         return MemoryCache(settings.cache_mb * 2**20, settings.cached_seconds)
-    from whyserve.backends.redis_cache import RedisCache
+    from whyserve.cache.redis import RedisCache
 
     return RedisCache(settings.redis_url, settings.cached_seconds)
 

@@ -10,9 +10,9 @@ import uvicorn
 
 from whyserve.api.access import Access
 from whyserve.api.app import create_app
+from whyserve.config.settings import Settings
 from whyserve.core.errors import InvalidInput
 from whyserve.decisions.log import NEEDS_DATABASE
-from whyserve.settings import Settings
 from whyserve.storage import open_storage
 from whyserve.telemetry.logs import configure_logs
 

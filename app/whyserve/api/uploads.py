@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whyserve.backends.apart import run_apart
 from whyserve.core.errors import DataWarning
+from whyserve.readers import Dialect
 from whyserve.registry import Registry, bundle
 from whyserve.registry.version import ModelVersion
 from whyserve.storage import StoreDown
 from whyserve.storage.files import storing
-from whyserve.tables import Dialect
+from whyserve.workers.isolated import run_in_subprocess
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Upload:
 async def register_upload(registry: Registry, upload: Upload) -> tuple[int, list[str]]:
     """The version's number, and what had to be guessed about its data file."""
     try:
-        return await run_apart(_register, registry.storage.location, upload)
+        return await run_in_subprocess(_register, registry.storage.location, upload)
     finally:
         with suppress(StoreDown):
             await asyncio.to_thread(registry.forget)

@@ -35,9 +35,9 @@ def compare(
     text: flags.Text = None,
 ) -> None:
     """Whose answer a new version changes, and which features moved the score."""
-    from whyserve.analyses.compare.changes import changes_between, requests_of
     from whyserve.client.progress import progress_bar
     from whyserve.results.pages import joined
+    from whyserve.service.compare.changes import changes_between, requests_of
 
     place, dialect = flags.open_registry(registry, url), flags.dialect_flags(context)
     example: dict[str, Any] = {}

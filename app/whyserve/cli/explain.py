@@ -119,7 +119,7 @@ def verify(
 
 
 def report_verdict(saved: dict[str, Any], differences: list[str]) -> None:
-    from whyserve.wording import counted, provenance
+    from whyserve.core.wording import counted, provenance
 
     if not differences:
         say(f"The result holds: {provenance(saved)} gives the same numbers now.")

@@ -8,25 +8,25 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from whyserve.analyses.compare.schema import CompareRequest
-from whyserve.analyses.compare.versions import settle
-from whyserve.analyses.drift import drift_over_log
-from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.progress import OnProgress
 from whyserve.core.errors import DataWarning, InvalidInput
 from whyserve.decisions.records import Selection, microseconds_of
-from whyserve.pipeline.assemble import result_head
-from whyserve.pipeline.inputs import check_fields_suit_method
-from whyserve.pipeline.local import Local
-from whyserve.pipeline.plan import Plan
-from whyserve.pipeline.reading import Reading
-from whyserve.pipeline.recording import settle_record
-from whyserve.pipeline.request import ExplainRequest, parse_body
+from whyserve.engine.assemble import result_head
+from whyserve.engine.inputs import check_fields_suit_method
+from whyserve.engine.plan import Plan
+from whyserve.engine.reading import Reading
+from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.monitoring.drift import drift_over_log
+from whyserve.readers import Dialect, read_chunks, read_table
 from whyserve.registry import Registry
 from whyserve.results.pages import joined
 from whyserve.results.parts import RowsPart, as_data
 from whyserve.results.totals import Totals
-from whyserve.tables import Dialect, read_chunks, read_table
+from whyserve.service.compare.schema import CompareRequest
+from whyserve.service.compare.versions import settle
+from whyserve.service.local import Local
+from whyserve.service.recording import settle_record
+from whyserve.service.verify import Verdict, verify
 
 Json = dict[str, Any]
 

@@ -10,7 +10,7 @@ from whyserve.client.client import model_path
 from whyserve.client.jobs import Job
 from whyserve.client.progress import OnProgress
 from whyserve.client.publishing import publish
-from whyserve.picture_files import picture_paths
+from whyserve.core.image_files import picture_paths
 
 Json = dict[str, Any]
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from whyserve.backends.spawning import spawn_ahead
 from whyserve.core.imports import importing
+from whyserve.workers.spawning import spawn_ahead
 
 if TYPE_CHECKING:
-    from whyserve.settings import Settings
+    from whyserve.config.settings import Settings
 
 
 def _flag(name: str, text: str, default: object = False, panel: str | None = None) -> Any:
@@ -85,7 +85,7 @@ def serve(
 ) -> None:
     """Serve the API, the explorer and Swagger UI."""
     settings = _settings(context)
-    spawn_ahead(settings.workers, "whyserve.pipeline.execute")
+    spawn_ahead(settings.workers, "whyserve.engine.execute")
     with importing():
         from whyserve.api.server import Server
         from whyserve.demo.requests import FIRST_REQUEST
@@ -132,8 +132,8 @@ def worker(
 def _settings(context: typer.Context) -> "Settings":
     from pydantic import ValidationError
 
+    from whyserve.config.settings import Settings, WorkerSettings
     from whyserve.core.errors import InvalidInput, require
-    from whyserve.settings import Settings, WorkerSettings
     from whyserve.telemetry import tracing
 
     try:

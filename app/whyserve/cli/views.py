@@ -9,13 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from whyserve import wording
-from whyserve.charts.media import with_words_as_features
 from whyserve.cli.messages import printable
-from whyserve.media_results import highlights
+from whyserve.core import wording
+from whyserve.core.wording import Z_95, Json, counted, number, said
+from whyserve.presentation.charts.media import with_words_as_features
 from whyserve.results import kind_of
 from whyserve.results.kind import Listing
-from whyserve.wording import Z_95, Json, counted, number, said
+from whyserve.results.media import highlights
 
 _ENTRIES_SHOWN = 5
 _FEATURES_SHOWN = 15

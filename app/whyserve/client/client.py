@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from whyserve.analyses.verify import Verdict, verify
 from whyserve.client.connection import Connection
 from whyserve.client.encoding import as_instances, plain
 from whyserve.client.jobs import Job, cache_headers
@@ -20,7 +19,8 @@ from whyserve.client.progress import progress_bar
 from whyserve.client.publishing import publish
 from whyserve.client.result import Result
 from whyserve.core.errors import TimedOut, TooLarge
-from whyserve.picture_files import as_b64, is_picture
+from whyserve.core.image_files import as_b64, is_picture
+from whyserve.service.verify import Verdict, verify
 
 if TYPE_CHECKING:
     from whyserve.registry.version import ModelVersion
@@ -141,7 +141,7 @@ class Client:
         rows, ids = body["instances"], body.get("ids")
         if len(rows) <= _MOST_ROWS_IN_ONE_CALL:
             return Result(call(body=body))
-        from whyserve.analyses.compare.changes import replayed_changes
+        from whyserve.service.compare.changes import replayed_changes
 
         # One row settles the units and the background. Then each version runs as a job.
         settled = call(body=body | {"instances": rows[:1], "ids": ids and ids[:1]})["request"]

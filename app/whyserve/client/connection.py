@@ -15,7 +15,7 @@ from whyserve.core.errors import (
     WhyserveError,
     describe_exception,
 )
-from whyserve.problems import error_from
+from whyserve.core.problems import error_from
 
 _CONNECT_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 60

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.picture_files import as_b64, picture_paths
+from whyserve.core.image_files import as_b64, picture_paths
 
 _TENSOR_NAME = "input"
 _MISSING_TYPES = ("NAType", "NaTType")

@@ -57,8 +57,8 @@ def _is_file(given: Any) -> bool:
 
 
 def _parsed(dialect: Json) -> Any:
-    from whyserve.pipeline.request import parse_body
-    from whyserve.tables import Dialect
+    from whyserve.engine.request import parse_body
+    from whyserve.readers import Dialect
 
     return parse_body(Dialect, dialect)
 
@@ -79,7 +79,7 @@ def _data_file(
     import pandas as pd
 
     from whyserve.core.spec import Spec
-    from whyserve.pipeline.request import parse_body
+    from whyserve.engine.request import parse_body
     from whyserve.registry.data import load_data
 
     parsed = parse_body(Spec, {"target": spec.get("target")}, "spec")
@@ -104,7 +104,7 @@ def _as_text(spec: Json, dialect: Json) -> str:
     def rows(background: Any) -> Any:
         if isinstance(background, str | Path):
             from whyserve.core.errors import DataWarning
-            from whyserve.tables import read_table
+            from whyserve.readers import read_table
 
             background = read_table(background, dialect=_parsed(dialect))
             for guess in getattr(background, "attrs", {}).get("warnings", ()):

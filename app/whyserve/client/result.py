@@ -6,10 +6,10 @@ import html
 import os
 from typing import TYPE_CHECKING, Any
 
-from whyserve import reports
 from whyserve.client.saving import save
 from whyserve.core.errors import InvalidInput
-from whyserve.wording import counted, provenance
+from whyserve.core.wording import counted, provenance
+from whyserve.presentation import reports
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from whyserve import reports
 from whyserve.core.errors import InvalidInput
+from whyserve.presentation import reports
 
 Page = Mapping[str, Any]
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.errors import InvalidInput
-from whyserve.media_results import by_pixel, picture_of
-from whyserve.wording import Json, said
+from whyserve.core.wording import Json, said
+from whyserve.results.media import by_pixel, picture_of
 
 
 def to_shap(result: Json, output: str | None) -> Any:

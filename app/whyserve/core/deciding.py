@@ -5,7 +5,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.method import Context
 from whyserve.core.model import Profile
-from whyserve.core.seen import Bounds, Seen
+from whyserve.core.ranges import Bounds, TrainingRanges
 
 
 def decisions_of(context: Context, rows: Floats) -> list[dict[str, str | float]]:
@@ -27,7 +27,7 @@ def outside_of(context: Context, rows: Floats) -> list[list[str]]:
     """Each row's columns that lie outside what registration saw."""
     schema, seen = context.profile.schema, context.profile.seen
     bounds = context.model.prepared(
-        "bounds", lambda: Bounds(schema, seen or Seen.of(schema, context.sample))
+        "bounds", lambda: Bounds(schema, seen or TrainingRanges.of(schema, context.sample))
     )
     return bounds.outside(rows)
 

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from whyserve.core.arrays import Bools, Floats, Ints, digest
-from whyserve.core.model import Capability, Model, Profile, Units
+from whyserve.core.model import CapabilityName, Model, Profile, Units
 from whyserve.core.schema import Players
 
 
@@ -88,15 +88,15 @@ class Method(ABC, Generic[OptionsT]):
 
     name: ClassVar[str]
     summary: ClassVar[str]  # one sentence, for GET /methods
-    fills: ClassVar[str]  # the section of its kind of result
+    result_kind: ClassVar[str]  # the section of its kind of result
     options: type[OptionsT]
     revision: ClassVar[int] = 1  # raise it when the numbers change: it is in the cache key
-    needs: ClassVar[Capability | None] = None
+    needs: ClassVar[CapabilityName | None] = None
     needs_labels: ClassVar[bool] = False
     checks_probes: ClassVar[bool] = False  # for a dataset method: row by row, by itself
     needs_additive_units: ClassVar[bool] = True  # whether `needs` must hold in the asked units
 
-    def refusal(self, scope: Scope, options: OptionsT) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
         """Why the method can't serve this scope, and the way out; None if it can."""
         if self.needs is None:
             return None
@@ -142,7 +142,7 @@ class Method(ABC, Generic[OptionsT]):
 class RowMethod(Method[OptionsT]):
     """Explains each row on its own: the answer can't depend on the rest of the batch."""
 
-    fills = "explanations"
+    result_kind = "explanations"
     adds_up: ClassVar[bool] = True  # whether a visible residual is a fault, to be warned of
 
     @abstractmethod
@@ -155,7 +155,7 @@ class RowMethod(Method[OptionsT]):
 class DatasetMethod(Method[OptionsT]):
     """Ranks the players over many rows. A tensor input is one player here."""
 
-    fills = "importances"
+    result_kind = "importances"
 
     @abstractmethod
     def measure(
@@ -181,7 +181,7 @@ class Findings:
 class EntryMethod(Method[OptionsT]):
     """Answers another question about each row, on its own and in named columns."""
 
-    def refusal(self, scope: Scope, options: OptionsT) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
         return needs_columns(scope)
 
     @abstractmethod

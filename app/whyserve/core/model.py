@@ -15,29 +15,29 @@ from cachetools import LRUCache
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, batches
-from whyserve.core.bent import Bent
-from whyserve.core.encoding import Encoding as Encoding
-from whyserve.core.encoding import Probe, Reads
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
-from whyserve.core.linear import Linear
 from whyserve.core.media import Counting, MediaProfile, Pictures, Words
-from whyserve.core.network import Gates, Network
 from whyserve.core.pacing import Slicer
-from whyserve.core.reach import Reach
+from whyserve.core.ranges import TrainingRanges
 from whyserve.core.schema import Schema
-from whyserve.core.seen import Seen
 from whyserve.core.spec import DecisionSpec, Task
-from whyserve.core.trees import Trees, TreeSize
 from whyserve.core.units import Units as Units
+from whyserve.structure.additive import Bent
+from whyserve.structure.encoding import Encoding as Encoding
+from whyserve.structure.encoding import Probe, Reads
+from whyserve.structure.linear import Linear
+from whyserve.structure.network import Gates, Network
+from whyserve.structure.traversal import TraversalStatistics
+from whyserve.structure.trees import Trees, TreeSize
 
-Capability = Literal["encoding", "trees", "linear", "network", "gates"]
+CapabilityName = Literal["encoding", "trees", "linear", "network", "gates"]
 Prepared = TypeVar("Prepared")
 
 DEFAULT_PREPARED_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
-class Offer:
+class Capability:
     """The units in which a capability works, or the reason that it is off."""
 
     units: tuple[Units, ...] = ()
@@ -48,7 +48,7 @@ class Offer:
 class MixedProfile:
     """What a model offers over encoded columns of which some read several raw columns."""
 
-    capabilities: dict[Capability, Offer]
+    capabilities: dict[CapabilityName, Capability]
     reads: Reads  # the distinct sets of raw positions, where a column has several
     tree_size: TreeSize | None = None
 
@@ -64,7 +64,7 @@ class BentProfile:
     has_weights: bool = False
     reads: Reads = ()  # as in `MixedProfile`
     probed: bool = False  # whether a model inside it has steps that each answer must check
-    reach: Reach | None = None
+    reach: TraversalStatistics | None = None
     reason: str | None = None
 
 
@@ -76,7 +76,7 @@ class Profile:
     task: Task
     outputs: tuple[str, ...]  # a classifier has one per class, also when it is binary
     units: tuple[Units, ...]  # the additive scale first
-    capabilities: dict[Capability, Offer]
+    capabilities: dict[CapabilityName, Capability]
     seconds_per_row: float  # sizes chunks of work; never changes a result
     remote: bool = False
     tree_size: TreeSize | None = None
@@ -88,7 +88,7 @@ class Profile:
     probed: bool = False  # whether each answer checks the structure of a step
     decision: DecisionSpec | None = None  # with every field filled in
     media: MediaProfile | None = None  # for words and pictures
-    seen: Seen | None = None  # in all the data; None in a version from release 0.1
+    seen: TrainingRanges | None = None  # in all the data; None in a version from release 0.1
 
     @property
     def all_units(self) -> tuple[Units, ...]:

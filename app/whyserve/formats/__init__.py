@@ -6,9 +6,9 @@ from whyserve.core.errors import InvalidInput
 from whyserve.formats.base import Format
 from whyserve.formats.catboost import CatBoostFormat
 from whyserve.formats.function import FunctionFormat
+from whyserve.formats.images import PictureFormat
 from whyserve.formats.lightgbm import LightGBMFormat
 from whyserve.formats.onnx import OnnxFormat
-from whyserve.formats.pictures import PictureFormat
 from whyserve.formats.remote import RemoteFormat
 from whyserve.formats.sklearn import SklearnFormat
 from whyserve.formats.skorch import SkorchFormat

@@ -12,26 +12,26 @@ from typing import TypeVar
 
 import numpy as np
 
-from whyserve.backends.cache import Cache
-from whyserve.backends.pool import ProcessPool
+from whyserve.cache.memory import Cache
 from whyserve.core.errors import InvalidInput, TimedOut, Unavailable, WhyserveError
 from whyserve.decisions.log import LOG_DOWN, DecisionLog
+from whyserve.engine.assemble import dataset_skips
+from whyserve.engine.execute import prepare
+from whyserve.engine.plan import Plan
+from whyserve.engine.request import ExplainRequest
 from whyserve.jobs import inputs
 from whyserve.jobs.folder import JobFolder, JobRecord
 from whyserve.jobs.schedule import Lease, Schedule
 from whyserve.jobs.scheduler import Scheduler
-from whyserve.pipeline.assemble import dataset_skips
-from whyserve.pipeline.execute import prepare
-from whyserve.pipeline.pipeline import Pipeline
-from whyserve.pipeline.plan import Plan
-from whyserve.pipeline.recording import Origin
-from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry import Registry
 from whyserve.results.parts import whole
 from whyserve.results.reasons import as_released
+from whyserve.service.recording import Origin
+from whyserve.service.service import Pipeline
 from whyserve.storage import STORE_DOWN
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics, tracing
+from whyserve.workers.pool import ProcessPool
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from whyserve.pipeline.request import ExplainRequest
+from whyserve.engine.request import ExplainRequest
+from whyserve.readers import Dialect
 from whyserve.results.reasons import ReasonsRequest
-from whyserve.tables import Dialect
 
 # Stored digests cover these fields, with these values where none was given. Never change them.
 RELEASED_FIELDS: dict[type[BaseModel], dict[str, Any]] = {

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge, Unavailable
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Profile
-from whyserve.core.rows import Rows
-from whyserve.inputs.faults import renumbered
-from whyserve.pipeline.reading import Inputs, Reading
+from whyserve.engine.reading import Inputs, Reading
+from whyserve.modalities.faults import renumbered
+from whyserve.readers import Dialect, read_chunks
 from whyserve.results.totals import check_cohort_count
 from whyserve.storage.files import flush_to_disk, storing
-from whyserve.tables import Dialect, read_chunks
 
 MAX_JOB_ROWS = 1_000_000
 
@@ -85,7 +85,7 @@ def load(folder: Path, profile: Profile, count: int, which: Ints) -> Inputs:
         _load_pairs(folder / _TEXTS, name, which.tolist()) for name in ("ids", "cohorts", "faults")
     )
     return Inputs(
-        Rows(values, {code: unseen[code] for code in codes}),
+        Batch(values, {code: unseen[code] for code in codes}),
         labels,
         first_instance=int(which[0]),
         ids=[ids[at] for at in which.tolist()] if ids else None,

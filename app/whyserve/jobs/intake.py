@@ -10,25 +10,25 @@ from pathlib import Path
 
 import orjson
 
-from whyserve.backends.apart import run_apart
 from whyserve.core.arrays import digest
 from whyserve.core.errors import InvalidInput
+from whyserve.engine.assemble import result_head
+from whyserve.engine.inputs import check_fields_suit_method, check_id_count, parse_inputs
+from whyserve.engine.plan import Plan
+from whyserve.engine.reading import Reading
+from whyserve.engine.request import ExplainRequest
 from whyserve.jobs import inputs
 from whyserve.jobs.chunk_runner import most_dataset_rows
 from whyserve.jobs.folder import INPUTS, RECORD, JobRecord
 from whyserve.jobs.idempotency import RELEASED_FIELDS, stable_fields
 from whyserve.jobs.inputs import DataFile, Stored
-from whyserve.pipeline.assemble import result_head
-from whyserve.pipeline.finder import rows_per_chunk, seconds_per_row
-from whyserve.pipeline.inputs import check_fields_suit_method, check_id_count, parse_inputs
-from whyserve.pipeline.plan import Plan
-from whyserve.pipeline.reading import Reading
-from whyserve.pipeline.request import ExplainRequest
 from whyserve.registry.version import hash_file
 from whyserve.results.parts import Head
 from whyserve.results.reasons import ReasonsRequest
+from whyserve.service.finder import rows_per_chunk, seconds_per_row
 from whyserve.storage.files import write_whole
 from whyserve.telemetry import tracing
+from whyserve.workers.isolated import run_in_subprocess
 
 _CHUNK_SECONDS = 0.5
 _MAX_CHUNKS = 20_000  # each is a file
@@ -66,7 +66,7 @@ async def write_job(
     else:
         check_fields_suit_method(plan, request)
         reading = plan.version.profile, Reading.of(plan, request), submission.table
-        stored = await run_apart(inputs.store_table, folder / INPUTS, *reading)
+        stored = await run_in_subprocess(inputs.store_table, folder / INPUTS, *reading)
         check_id_count(request, stored.rows)
     warnings, at_once = stored.warnings, stored.rows
     if plan.is_dataset:

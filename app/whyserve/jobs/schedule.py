@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from whyserve.core.errors import Unavailable, WhyserveError
-from whyserve.problems import problem_of
+from whyserve.core.problems import problem_of
 
 MAX_FAILURES = 3  # of the model, on one chunk
 MAX_LOSSES = 8  # of the worker that held one chunk

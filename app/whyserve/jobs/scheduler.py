@@ -11,12 +11,12 @@ from typing import Protocol
 
 import orjson
 
+from whyserve.config.settings import Settings
 from whyserve.core.errors import TimedOut, Unavailable, WhyserveError
 from whyserve.jobs.folder import Ending, JobFolder
 from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.stores import Store
 from whyserve.results.totals import Totals
-from whyserve.settings import Settings
 from whyserve.storage import StoreDown, open_storage
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from whyserve.backends.cache import Cache
+from whyserve.cache.memory import Cache
+from whyserve.config.settings import Settings
 from whyserve.core.arrays import digest
 from whyserve.core.errors import Conflict, NotFound, Unavailable, WhyserveError
 from whyserve.decisions.log import Trace
@@ -23,9 +24,8 @@ from whyserve.jobs.local import LocalEngine
 from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_location
 from whyserve.jobs.stores import SqliteStore
-from whyserve.pipeline.pipeline import Pipeline
-from whyserve.pipeline.recording import settle_record
-from whyserve.settings import Settings
+from whyserve.service.recording import settle_record
+from whyserve.service.service import Pipeline
 from whyserve.storage import open_storage
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics

@@ -13,8 +13,8 @@ from typing import Any
 from celery import signals
 from celery.exceptions import SecurityWarning
 
-from whyserve.backends.apart import run_apart
-from whyserve.backends.redis_cache import RedisCache
+from whyserve.cache.redis import RedisCache
+from whyserve.config.settings import Settings
 from whyserve.core.errors import InvalidInput
 from whyserve.decisions.log import DecisionLog
 from whyserve.jobs.celery_engine import TASK, CeleryEngine
@@ -24,9 +24,9 @@ from whyserve.jobs.redis_store import RedisStore, namespace_of
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_location
 from whyserve.jobs.watchdog import PULSE_SECONDS, Pulses, Watchdog
 from whyserve.registry import Registry
-from whyserve.settings import Settings
 from whyserve.storage import open_storage
 from whyserve.telemetry.logs import configure_logs
+from whyserve.workers.isolated import run_in_subprocess
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def run_worker(settings: Settings) -> None:
         raise InvalidInput("A worker needs --redis-url. Without Redis, `serve` runs jobs itself.")
     store = RedisStore(url, location := jobs_location(settings))
     if open_storage(location).is_remote:  # a store's client has threads, which a fork would lose
-        store.namespace = asyncio.run(run_apart(namespace_of, location))
+        store.namespace = asyncio.run(run_in_subprocess(namespace_of, location))
     engine, pulses = CeleryEngine(url, store), Pulses()
     engine.app.steps["consumer"].add((watchdog := Watchdog(store, pulses)).step())
     if settings.metrics_port:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from whyserve.core.method import Scope
+from whyserve.games.costs import ParsedCosts
+from whyserve.games.mixing.scope import too_wide
 from whyserve.methods.auto import MOST_ENUMERATED_PLAYERS, choose_method
-from whyserve.methods.games.costs import ParsedCosts
-from whyserve.methods.mixing.scope import too_wide
 
 _CLOSED_FORMS = ("linear_shap", "tree_shap")
 

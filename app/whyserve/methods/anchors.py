@@ -12,7 +12,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.method import Context, EntryMethod, Findings, Options, Scope, needs_columns
-from whyserve.wording import said
+from whyserve.core.wording import said
 
 _BOUNDS = 16  # tried for each column of numbers
 _SCREENING_SAMPLES = 48
@@ -50,10 +50,10 @@ Rule = dict[int, _Span]  # by position
 class Anchors(EntryMethod[AnchorOptions]):
     name = "anchors"
     summary = "A short rule that this row obeys, under which the model nearly always agrees."
-    fills = "rules"
+    result_kind = "rules"
     options = AnchorOptions
 
-    def refusal(self, scope: Scope, options: AnchorOptions) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: AnchorOptions) -> str | None:
         if scope.profile.task != "classification" and not scope.profile.decision:
             return "it needs classes, or a decision in the model's spec"
         return needs_columns(scope)

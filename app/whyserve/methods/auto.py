@@ -3,9 +3,9 @@
 from typing import Any
 
 from whyserve.core.method import Method, Scope
+from whyserve.games.coalitions import enumeration_rows
+from whyserve.games.costs import ParsedCosts
 from whyserve.methods import METHODS, methods_for
-from whyserve.methods.coalitions import enumeration_rows
-from whyserve.methods.games.costs import ParsedCosts
 
 AUTO = "auto"
 AFFORDABLE_EXACT_EVALUATIONS = 2**17
@@ -20,7 +20,7 @@ def choose_method(scope: Scope) -> Method[Any]:
         return methods_for(scope.profile)["deep_shap" if is_quick else "kernel_shap"]
     for name in ("linear_shap", "tree_shap", "exact_shap", "deep_shap"):
         method = METHODS[name]
-        usable = method.refusal(scope, method.options()) is None
+        usable = method.unsupported_reason(scope, method.options()) is None
         if usable and (name != "exact_shap" or _can_enumerate(scope)):
             return method
     return METHODS["kernel_shap"]

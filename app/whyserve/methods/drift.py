@@ -21,7 +21,7 @@ from whyserve.core.method import (
     Scope,
     needs_columns,
 )
-from whyserve.methods.mixing.probed import checking_probes
+from whyserve.games.mixing.probed import checking_probes
 from whyserve.methods.stability import population_stability
 
 FALSE_ALARMS = 0.05
@@ -49,7 +49,7 @@ class Drift(DatasetMethod[DriftOptions]):
     options = DriftOptions
     checks_probes = True
 
-    def refusal(self, scope: Scope, options: DriftOptions) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: DriftOptions) -> str | None:
         return needs_columns(scope)
 
     def resolve(self, scope: Scope, options: DriftOptions, has_labels: bool) -> DriftOptions:
@@ -76,9 +76,9 @@ class Drift(DatasetMethod[DriftOptions]):
         before = context.model.prepared(key, lambda: _moments(context, reference, outputs))
         after = _moments(context, rows, outputs)
         shifts = after[0] - before[0]
-        errors, chances = _tests(shifts, (before[1], len(reference)), (after[1], len(rows)))
-        chances[np.abs(shifts) <= _ROUNDING * np.abs([before[0], np.sqrt(before[1])]).max()] = 1
-        moved = holm(chances[:, :-1], FALSE_ALARMS).sum(axis=0)
+        errors, p_values = _tests(shifts, (before[1], len(reference)), (after[1], len(rows)))
+        p_values[np.abs(shifts) <= _ROUNDING * np.abs([before[0], np.sqrt(before[1])]).max()] = 1
+        moved = holm(p_values[:, :-1], FALSE_ALARMS).sum(axis=0)
         names, shown = context.players.names, [context.profile.outputs[at] for at in outputs]
         totals = dict(zip(shown, shifts[:, -1].tolist(), strict=True))
         largest_first = np.argsort(-np.abs(shifts[:, :-1]).max(axis=0), kind="stable")
@@ -100,13 +100,13 @@ def affordable_rows(scope: Scope) -> int:
     return max(_FEWEST_AFFORDED, int(_AFFORDABLE_EVALUATIONS / max(_row_cost(scope), 1)))
 
 
-def holm(chances: Floats, level: float) -> Bools:
+def holm(p_values: Floats, level: float) -> Bools:
     """Which tests stand, when the chance of any false alarm is held to `level`."""
-    order = np.argsort(chances, axis=None)
-    passes = chances.ravel()[order] <= level / np.arange(chances.size, 0, -1)
-    stands = np.empty(chances.size, dtype=bool)
+    order = np.argsort(p_values, axis=None)
+    passes = p_values.ravel()[order] <= level / np.arange(p_values.size, 0, -1)
+    stands = np.empty(p_values.size, dtype=bool)
     stands[order] = np.logical_and.accumulate(passes)
-    return stands.reshape(chances.shape)
+    return stands.reshape(p_values.shape)
 
 
 def _explainer(scope: Scope) -> RowMethod[Any]:
@@ -147,7 +147,7 @@ def _values(
 def _tests(
     shifts: Floats, before: tuple[Floats, int], after: tuple[Floats, int]
 ) -> tuple[Floats, Floats]:
-    """Welch's standard errors, and the chances of such shifts where nothing has changed.
+    """Welch's standard errors, and the p_values of such shifts where nothing has changed.
 
     A few rows often hold none of a rare category, and Welch's error is then far too small. So the
     test takes the pooled error where that is larger.
@@ -160,5 +160,5 @@ def _tests(
     with np.errstate(divide="ignore", invalid="ignore"):
         freedom = welch**2 / ((first / n) ** 2 / (n - 1) + (second / m) ** 2 / (m - 1))
         t = np.abs(shifts) / np.sqrt(np.maximum(welch, pooled))
-    chances = 2 * stdtr(np.nan_to_num(freedom, nan=min(n, m) - 1), -t)
-    return np.sqrt(welch), np.nan_to_num(chances, nan=1.0)
+    p_values = 2 * stdtr(np.nan_to_num(freedom, nan=min(n, m) - 1), -t)
+    return np.sqrt(welch), np.nan_to_num(p_values, nan=1.0)

@@ -4,8 +4,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
-from whyserve.methods.games import cost_of, game_of, prepare_games
+from whyserve.games import cost_of, game_of, prepare_games
+from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 
 
 class ExactShap(RowMethod[Options]):
@@ -19,7 +19,7 @@ class ExactShap(RowMethod[Options]):
     def prepare(self, context: Context) -> None:
         prepare_games(context)
 
-    def refusal(self, scope: Scope, options: Options) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: Options) -> str | None:
         if enumeration_rows(scope) <= MAX_EVALUATIONS:
             return None
         return (

@@ -3,12 +3,12 @@
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
-from whyserve.core.game import background_mean, encoded_background
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.core.straight import straight_context, straight_scope, why_bent
-from whyserve.methods.mixing.explain import explain_mixed
-from whyserve.methods.mixing.linear import linear_solver
-from whyserve.methods.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
+from whyserve.games.background import background_mean, encoded_background
+from whyserve.games.mixing.explain import explain_mixed
+from whyserve.games.mixing.linear import linear_solver
+from whyserve.games.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
+from whyserve.structure.affine import straight_context, straight_scope, why_bent
 
 
 class LinearShap(RowMethod[Options]):
@@ -17,11 +17,15 @@ class LinearShap(RowMethod[Options]):
     options = Options
     needs = "linear"
 
-    def refusal(self, scope: Scope, options: Options) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: Options) -> str | None:
         scope = straight_scope(scope, "linear") or scope
         if mixed := mixed_scope(scope, "linear"):
-            return why_bent(scope, "linear") or too_wide(scope) or super().refusal(mixed, options)
-        return why_bent(scope, "linear") or super().refusal(scope, options)
+            return (
+                why_bent(scope, "linear")
+                or too_wide(scope)
+                or super().unsupported_reason(mixed, options)
+            )
+        return why_bent(scope, "linear") or super().unsupported_reason(scope, options)
 
     def cost(self, scope: Scope, options: Options) -> float:
         scope = straight_scope(scope, "linear") or scope

@@ -10,8 +10,8 @@ from whyserve.core.imports import importing
 from whyserve.core.method import Context, Scope
 from whyserve.core.model import Model, Units
 from whyserve.core.pacing import uninterrupted
-from whyserve.core.parsed import parsed_form
 from whyserve.core.schema import Players, Schema
+from whyserve.structure.parsed import parsed_form
 
 
 def is_column_wise(scope: Scope, units: Units) -> bool:
@@ -31,7 +31,7 @@ def each_column(schema: Schema) -> Players:
 
 def kernels(module: str) -> Any:
     """Its import compiles them or loads them from disk, which later requests need too."""
-    if (name := f"whyserve.methods.{module}") not in sys.modules:
+    if (name := f"whyserve.{module}") not in sys.modules:
         with uninterrupted(), importing():
             importlib.import_module(name)
     return sys.modules[name]

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
-from whyserve.core.trees import Trees
+from whyserve.structure.trees import Trees
 
 Kind = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
 

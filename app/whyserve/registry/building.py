@@ -13,21 +13,19 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.checks import unlock_capabilities
+from whyserve.core.batch import Batch
 from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Model, Profile
-from whyserve.core.parsed import bent_profile
-from whyserve.core.rows import Rows
+from whyserve.core.ranges import TrainingRanges
 from whyserve.core.schema import Schema
-from whyserve.core.seen import Seen
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
 from whyserve.formats.tabular.library_settings import under
-from whyserve.inputs import parse_rows
 from whyserve.methods.auto import choose_method
+from whyserve.modalities import parse_rows
 from whyserve.registry.column_kinds import infer_schema
 from whyserve.registry.data import (
     SAMPLE_ROWS,
@@ -38,7 +36,7 @@ from whyserve.registry.data import (
     thinned,
 )
 from whyserve.registry.deciding import decision_for
-from whyserve.registry.handed import as_handed
+from whyserve.registry.determinism import RESCORED_ROWS, check_filling, steady_predictions
 from whyserve.registry.loading import LoadedModel, default_context, keep_lasting
 from whyserve.registry.media import (
     affordable_texts,
@@ -47,6 +45,7 @@ from whyserve.registry.media import (
     pictures_in,
     text_table,
 )
+from whyserve.registry.raw_input import as_handed
 from whyserve.registry.reference import (
     Scored,
     check_markers,
@@ -55,7 +54,6 @@ from whyserve.registry.reference import (
     score_first,
     write_reference,
 )
-from whyserve.registry.steadiness import RESCORED_ROWS, check_filling, steady_predictions
 from whyserve.registry.version import (
     MANIFEST,
     MODEL_FOLDER,
@@ -65,6 +63,8 @@ from whyserve.registry.version import (
     StoredRows,
     hash_file,
 )
+from whyserve.structure.checks import unlock_capabilities
+from whyserve.structure.parsed import bent_profile
 
 _LIBRARIES = ("numpy", "pandas", "sklearn", "xgboost", "lightgbm", "catboost", "torch", "onnx")
 
@@ -141,7 +141,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
             media=replace(model.media, slow=model.media.slow or bool(spec.remote))
             if schema.has_text or schema.is_picture
             else None,
-            seen=Seen.of(schema, rows.values),
+            seen=TrainingRanges.of(schema, rows.values),
         )
         if len(set(profile.outputs)) < len(profile.outputs):
             raise InvalidInput.at(["outputs"], "two outputs have the same name")
@@ -176,7 +176,7 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
 
 def _read_table(
     format_: Format, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
-) -> tuple[Schema, Rows, Any, Spec, tuple[Ints, Ints], Scored | None]:
+) -> tuple[Schema, Batch, Any, Spec, tuple[Ints, Ints], Scored | None]:
     """Also gives the rows that are kept and those that are checked, and the model's own answers."""
     columns = format_.column_names(source.model) or source.columns
     columns = columns and [name for name in columns if name != spec.id_column]

@@ -10,16 +10,16 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import WhyserveError
 from whyserve.core.method import Method, Scope
 from whyserve.core.model import Units
-from whyserve.core.rows import Rows
 from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
-from whyserve.inputs import input_of
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
+from whyserve.modalities import input_of
 from whyserve.registry import Registry
 from whyserve.registry.loading import default_scope
 from whyserve.registry.version import ModelVersion
@@ -35,7 +35,9 @@ class MethodInfo(BaseModel):
     name: str
     summary: str
     fills: str = Field(
-        json_schema_extra={"enum": [*dict.fromkeys(method.fills for method in METHODS.values())]}
+        json_schema_extra={
+            "enum": [*dict.fromkeys(method.result_kind for method in METHODS.values())]
+        }
     )
     needs: str | None = Field(description="What it must be able to read from a model.")
     options: dict[str, Any] = Field(description="The JSON Schema of its options.")
@@ -123,7 +125,7 @@ def list_methods() -> dict[str, Any]:
         MethodInfo(
             name=method.name,
             summary=method.summary,
-            fills=method.fills,
+            fills=method.result_kind,
             needs=method.needs,
             options=method.options.model_json_schema(),
         )
@@ -185,7 +187,7 @@ def describe_model(
 
 def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
     profile, stored = version.profile, version.rows
-    rows = Rows(stored.sample[:limit], version.manifest.unseen)
+    rows = Batch(stored.sample[:limit], version.manifest.unseen)
     instances = input_of(profile.schema).show_all(rows)
     labels: list[Any] | None = None
     if stored.labels is not None and profile.task == "classification":
@@ -196,14 +198,17 @@ def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
 
 
 def _usability(scope: Scope, method: Method[Any]) -> Usability:
-    def refusal(units: Units) -> str | None:
-        return method.refusal(replace(scope, units=units), method.options())
+    def unsupported_reason(units: Units) -> str | None:
+        return method.unsupported_reason(replace(scope, units=units), method.options())
 
-    reason, is_usual = refusal(scope.units), method.options is METHODS[method.name].options
+    reason, is_usual = (
+        unsupported_reason(scope.units),
+        method.options is METHODS[method.name].options,
+    )
     return Usability(
         usable=reason is None,
         reason=reason,
-        units=[units for units in scope.profile.all_units if not refusal(units)],
+        units=[units for units in scope.profile.all_units if not unsupported_reason(units)],
         needs_labels=method.needs_labels,
         options=None if is_usual else method.options.model_json_schema(),
     )

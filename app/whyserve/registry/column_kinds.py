@@ -12,7 +12,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.schema import TENSOR_NAME, Schema
 from whyserve.core.spec import Spec
-from whyserve.inputs import input_of
+from whyserve.modalities import input_of
 
 MAX_CATEGORIES = 10_000
 

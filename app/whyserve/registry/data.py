@@ -9,15 +9,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from whyserve.core.batch import Batch
 from whyserve.core.errors import DataWarning, InvalidInput, TooLarge
 from whyserve.core.heavy import pd
-from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.tabular.layout import as_pandas
-from whyserve.inputs import parse_rows
+from whyserve.modalities import parse_rows
+from whyserve.readers import read_table
 from whyserve.registry.media import BACKGROUND_PICTURES, pictures_in, small_pictures
-from whyserve.tables import read_table
 
 DEFAULT_BACKGROUND = "default"
 DEFAULT_BACKGROUND_ROWS = 100
@@ -139,7 +139,7 @@ def most_rows(schema: Schema) -> int:
     )
 
 
-def parse_backgrounds(schema: Schema, rows: Rows, spec: Spec, dialect: Any) -> dict[str, Rows]:
+def parse_backgrounds(schema: Schema, rows: Batch, spec: Spec, dialect: Any) -> dict[str, Batch]:
     """The backgrounds by name, each given as rows or as how many to take from `rows`."""
     if DEFAULT_BACKGROUND in spec.backgrounds:
         raise InvalidInput.at(["backgrounds", DEFAULT_BACKGROUND], "set it with `background`")

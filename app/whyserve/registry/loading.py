@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats, digest
-from whyserve.core.checks import unlock_capabilities
 from whyserve.core.columns import knowing
 from whyserve.core.errors import (
     Conflict,
@@ -22,17 +21,19 @@ from whyserve.core.errors import (
 )
 from whyserve.core.imports import importing
 from whyserve.core.method import Context, Method, RowMethod, Scope
-from whyserve.core.model import Capability, Model, Offer
+from whyserve.core.model import Capability, CapabilityName, Model
 from whyserve.core.pacing import uninterrupted
-from whyserve.core.straight import straight_scope
-from whyserve.formats import FORMATS, lasting
+from whyserve.formats import FORMATS
+from whyserve.formats import portable as lasting
 from whyserve.formats.pickling import holds_bytecode
-from whyserve.inputs import input_of
+from whyserve.modalities import input_of
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.reference import read_reference
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
 from whyserve.storage import STORE_DOWN
 from whyserve.storage.copies import Hold
+from whyserve.structure.affine import straight_scope
+from whyserve.structure.checks import unlock_capabilities
 
 # Float32 libraries round differently from one batch size or processor to the next.
 SAME_PREDICTION_TOLERANCE = 1e-4
@@ -44,7 +45,7 @@ _BLAMES_ROWS = ("model_refused_input", "non_finite_prediction")
 class LoadedModel:
     version: ModelVersion
     model: Model
-    offers: dict[Capability, Offer]  # as checked in this process, with its libraries
+    offers: dict[CapabilityName, Capability]  # as checked in this process, with its libraries
     hold: Hold | None = None  # a model may open its files again at any time
 
     def context(self, scope: Scope, key: bytes, default_background: bool) -> Context:

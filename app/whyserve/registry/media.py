@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Ints
+from whyserve.core.batch import Batch
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
-from whyserve.core.rows import Rows
+from whyserve.core.image_files import as_b64, is_picture, picture_paths
 from whyserve.core.schema import PICTURE_NAME, TEXT_NAME, Schema
 from whyserve.core.spec import Spec
-from whyserve.inputs import parse_rows
-from whyserve.inputs.picture import decoded
-from whyserve.picture_files import as_b64, is_picture, picture_paths
+from whyserve.modalities import parse_rows
+from whyserve.modalities.image import decoded
 
 STORED_PICTURES, BACKGROUND_PICTURES = 16, 8
 
@@ -41,7 +41,7 @@ def pictures_in(data: Any) -> list[Any] | None:
     return data if isinstance(data, list) and data and all(map(is_picture, data)) else None
 
 
-def picture_rows(pictures: list[Any], labels: Any, spec: Spec) -> tuple[Schema, Rows, Any]:
+def picture_rows(pictures: list[Any], labels: Any, spec: Spec) -> tuple[Schema, Batch, Any]:
     """A seeded choice of them, with their labels."""
     if spec.groups or spec.free_text or spec.categorical or spec.target:
         raise InvalidInput.at(
@@ -58,7 +58,7 @@ def picture_rows(pictures: list[Any], labels: Any, spec: Spec) -> tuple[Schema, 
     return schema, small_pictures(schema, [pictures[at] for at in kept], ["data"]), labels
 
 
-def small_pictures(schema: Schema, pictures: list[Any], loc: list[str]) -> Rows:
+def small_pictures(schema: Schema, pictures: list[Any], loc: list[str]) -> Batch:
     """They are kept in the manifest, so a large one is scaled down."""
     given = parse_rows(schema, [{"b64": as_b64(each)} for each in pictures], loc)
     texts = [given.unseen[int(code)] for code in given.values[:, 0]]
@@ -73,7 +73,7 @@ def _small(text: str) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def affordable_texts(schema: Schema, rows: Rows, kept: Ints, *, slow: bool) -> Ints:
+def affordable_texts(schema: Schema, rows: Batch, kept: Ints, *, slow: bool) -> Ints:
     """The start of the sample, as far as its texts are few and short enough to keep."""
     if not schema.has_text:
         return kept

@@ -13,18 +13,18 @@ import numpy as np
 import orjson
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.model import Model
-from whyserve.core.rows import Rows
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format
 from whyserve.formats.reference import Reference, rows_apart, units_of
 from whyserve.formats.tabular.library_settings import changed_settings, under
-from whyserve.inputs import input_of, parse_rows
+from whyserve.modalities import input_of, parse_rows
 from whyserve.registry.data import Table
-from whyserve.registry.handed import Handed, cells_of
+from whyserve.registry.raw_input import Handed, cells_of
 from whyserve.registry.version import ModelVersion
 
 REFERENCE = "reference.npy"
@@ -40,7 +40,7 @@ class Scored:
     positions: Ints  # of the reference's rows in the data
 
 
-def checked_rows(table: Table, rows: Rows, kept: Ints) -> Ints:
+def checked_rows(table: Table, rows: Batch, kept: Ints) -> Ints:
     """The sample, and then a row with each column's each way of being missing."""
     missing = np.isnan(rows.values)
     rare = []
@@ -58,7 +58,7 @@ def score_first(
     spec: Spec,
     tables: Iterable[Handed],
     on_none: set[str],
-    rows: Rows,
+    rows: Batch,
     choices: list[Ints],
 ) -> Scored | None:
     """None if the object takes no table, or this one only once we have restored its types."""

@@ -27,7 +27,7 @@ from whyserve.core.spec import Spec
 from whyserve.formats.pickling import storing_code
 from whyserve.formats.sources import open_source
 from whyserve.registry.building import build_version
-from whyserve.registry.sameness import are_same
+from whyserve.registry.equality import are_same
 from whyserve.registry.trial import trial
 from whyserve.registry.version import MANIFEST, ModelVersion
 from whyserve.storage import StoreDown, open_storage

@@ -1,5 +1,6 @@
 """The table of the kinds of result. A method names the one that it fills."""
 
+from whyserve.core.wording import Json
 from whyserve.results.changes import Changes
 from whyserve.results.cohorts import Cohorts
 from whyserve.results.counterfactuals import Counterfactuals
@@ -9,7 +10,6 @@ from whyserve.results.importances import Importances
 from whyserve.results.interactions import Interactions
 from whyserve.results.kind import ResultKind
 from whyserve.results.rules import Rules
-from whyserve.wording import Json
 
 KINDS: dict[str, ResultKind] = {
     kind.section: kind

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.wording import Json, number, row_name, with_error
 from whyserve.results.differences import ByName, rounding_of, with_verbatim
 from whyserve.results.kind import Listing, ResultKind
-from whyserve.wording import Json, number, row_name, with_error
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
 _COLUMNS = {
@@ -71,7 +71,7 @@ class Changes(ResultKind):
         return columns_of(lines, _COLUMNS)
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts.contrasts import change_bars
+        from whyserve.presentation.charts.contrasts import change_bars
 
         return [change_bars(result)]
 

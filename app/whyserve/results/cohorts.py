@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from whyserve.core.wording import Json, counted, said, with_error
 from whyserve.results.differences import differences
 from whyserve.results.importances import FeatureImportance, Importances
 from whyserve.results.kind import CHARTED_ENTRIES, Listing, ResultKind
-from whyserve.wording import Json, counted, said, with_error
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
 _COLUMNS = {
@@ -48,7 +48,7 @@ class Cohorts(ResultKind):
         return columns_of(lines, _COLUMNS)
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts.contrasts import cohort_map
+        from whyserve.presentation.charts.contrasts import cohort_map
 
         outputs = dict.fromkeys(entry["output"] for entry in result["importances"])
         return [cohort_map(result, output) for output in list(outputs)[:CHARTED_ENTRIES]]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from whyserve.core.heavy import pa
-from whyserve.wording import Json
+from whyserve.core.wording import Json
 
 # A list is a column of the rows' own values, which mix numbers, texts and groups.
 Columns = dict[str, "pa.Array | list[Any]"]

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.wording import Json, changes_said, number, row_name, status_said
 from whyserve.results.kind import CHARTED_ENTRIES, EntryKind, Listing, RowEntry
-from whyserve.wording import Json, changes_said, number, row_name, status_said
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
 _COLUMNS = {
@@ -60,7 +60,7 @@ class Counterfactuals(EntryKind):
         )
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts.answers import plan_bars
+        from whyserve.presentation.charts.answers import plan_bars
 
         return self.noting_the_rest(
             result, [plan_bars(result, e) for e in result[self.section][:CHARTED_ENTRIES]]

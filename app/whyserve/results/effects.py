@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.wording import Json, number, said
 from whyserve.results.differences import rounding_of, with_verbatim
 from whyserve.results.kind import DatasetKind, Listing, as_record
-from whyserve.wording import Json, number, said
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
     from whyserve.core.arrays import Floats, Ints
     from whyserve.core.method import Context, Options
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
 _COLUMNS = {
@@ -86,7 +86,7 @@ class Effects(DatasetKind):
         return columns_of(lines, _COLUMNS)
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts.effects import effect_chart
+        from whyserve.presentation.charts.effects import effect_chart
 
         widest = self.top(result[self.section], _CHARTED[dependences])
         return self.noting_the_rest(result, [effect_chart(result, entry) for entry in widest])

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.wording import Json, number, said, with_error
 from whyserve.results.differences import ByName, differences, rounding_of
 from whyserve.results.kind import DatasetKind, Listing, as_record
-from whyserve.wording import Json, number, said, with_error
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
     from whyserve.core.arrays import Floats, Ints
     from whyserve.core.method import Context, DatasetMethod, Options
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
 _COLUMNS = {"feature": str, "output": str, "importance": float, "stderr": float}
@@ -90,7 +90,7 @@ class Importances(DatasetKind):
         return columns_of(marked, _COLUMNS | {"selected": bool})
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts import charts_of
+        from whyserve.presentation.charts import charts_of
 
         return charts_of(result)
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.wording import Json, entry_label, number, row_name, said, with_error
 from whyserve.results.differences import ByName, rounding_of, with_verbatim
 from whyserve.results.kind import CHARTED_ENTRIES, EntryKind, Listing, Presentation, RowEntry
-from whyserve.wording import Json, entry_label, number, row_name, said, with_error
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
     from whyserve.results.totals import Totals
 
@@ -83,7 +83,7 @@ class Interactions(EntryKind):
         return columns_of(lines, _COLUMNS)
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts.answers import interaction_bars
+        from whyserve.presentation.charts.answers import interaction_bars
 
         return self.noting_the_rest(
             result, [interaction_bars(result, e) for e in result[self.section][:CHARTED_ENTRIES]]

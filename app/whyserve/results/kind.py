@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import orjson
 from pydantic import BaseModel, Field
 
+from whyserve.core.wording import Json, counted
 from whyserve.results.differences import differences, rounding_of
-from whyserve.wording import Json, counted
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
     from whyserve.core.arrays import Floats, Ints
     from whyserve.core.method import Context, Method, Options
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
     from whyserve.results.reasons import Reasoner
     from whyserve.results.totals import Totals
@@ -129,7 +129,7 @@ class EntryKind(RowKind):
     def records(
         self, context: Context, method: Any, options: Options, rows: Floats, outputs: Ints
     ) -> list[bytes]:
-        from whyserve.inputs import input_of
+        from whyserve.modalities import input_of
 
         found, show = (
             method.find(context, options, rows, outputs),

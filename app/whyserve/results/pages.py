@@ -10,9 +10,9 @@ from typing import IO, Any
 
 import orjson
 
+from whyserve.core.wording import Json
 from whyserve.results import kind_of
 from whyserve.results.kind import RowKind
-from whyserve.wording import Json
 
 MAX_DRAWN_ATTRIBUTIONS = 200_000
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.wording import Json, row_name
 from whyserve.results.kind import CHARTED_ENTRIES, EntryKind, Listing, RowEntry
-from whyserve.wording import Json, row_name
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
 _COLUMNS = {
@@ -54,7 +54,7 @@ class Rules(EntryKind):
         return columns_of(result[self.section], _COLUMNS)
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts.answers import rule_bars
+        from whyserve.presentation.charts.answers import rule_bars
 
         return self.noting_the_rest(
             result, [*map(rule_bars, result[self.section][:CHARTED_ENTRIES])]

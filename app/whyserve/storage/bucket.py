@@ -14,8 +14,8 @@ from typing import Any
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError
 
+from whyserve.config.settings import WorkerSettings
 from whyserve.core.arrays import digest
-from whyserve.settings import WorkerSettings
 from whyserve.storage.base import STORE_DOWN, Storage, StoreDown
 from whyserve.storage.copies import Copies
 from whyserve.storage.files import filling

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.bends import sigmoid, softmax
-from whyserve.core.trees import Trees
 from whyserve.formats.catboost.categories import CategoryColumns
 from whyserve.formats.catboost.hashing import TextHashes
 from whyserve.formats.catboost.head import CatBoostHead, numbers_of, texts_of
 from whyserve.formats.catboost.trees import Split, parse_forest, read_document, summed_leaves
 from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.formats.tabular.labels import columns_of
+from whyserve.structure.links import sigmoid, softmax
+from whyserve.structure.trees import Trees
 
 
 class CategoricalCatBoostHead(CatBoostHead):

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.encoding import Reads, Transform
 from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
+from whyserve.structure.encoding import Reads, Transform
 
 _MULTIPLIER = np.uint64(0x4906BA494954CB65)
 _NO_BUCKET = 2**64 - 1

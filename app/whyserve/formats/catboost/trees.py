@@ -10,8 +10,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, batches
 from whyserve.core.errors import Unsupported
-from whyserve.core.trees import LEAF, Trees
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, NodeArrays, last_rounding_to
+from whyserve.structure.trees import LEAF, Trees
 
 MAX_NODES = 2**21
 

@@ -14,8 +14,8 @@ import numpy as np
 from whyserve.core.arrays import Bools, Ints
 from whyserve.core.errors import Unsupported
 from whyserve.core.model import Units
-from whyserve.core.network import INPUT, Array, End, Graph, Network, Step
 from whyserve.formats.graph.steps.linear import Constant, Gather
+from whyserve.structure.network import INPUT, Array, End, Graph, Network, Step
 
 NO_COLUMN = -1
 TOLERANCE = 1e-4  # float32 sums round differently in another order

@@ -4,9 +4,9 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import Unsupported
-from whyserve.core.trees import LEAF
 from whyserve.formats.lightgbm.text import Document, numbers
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, NodeArrays, members, truncating_to
+from whyserve.structure.trees import LEAF
 
 # The bits of `decision_type`. The two above them say which values are missing.
 CATEGORICAL, _DEFAULT_LEFT = 1, 2

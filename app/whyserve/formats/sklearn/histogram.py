@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.trees import LEAF
 from whyserve.formats.sklearn.trees import CategoricalHead
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, NodeArrays, members, truncating_to
+from whyserve.structure.trees import LEAF
 
 
 class HistogramHead(CategoricalHead):

@@ -28,7 +28,7 @@ class CalibratedHead(WrappingHead):
         self._example = inputs
 
     def more_scores(self, inputs: Any, units: Units, *, encoded: bool) -> Floats:
-        from whyserve.formats.bends.members import open_member
+        from whyserve.formats.additive.members import open_member
 
         self._members = self._members or [open_member(each, self._example) for each in self._inner]
         table = self.restored(inputs) if encoded else inputs

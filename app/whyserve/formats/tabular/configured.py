@@ -1,10 +1,10 @@
 """A model that needs the library settings that it was fitted under."""
 
 from whyserve.core.arrays import Floats
-from whyserve.core.bent import Bent
 from whyserve.core.model import Encoding, Units
 from whyserve.formats.tabular.library_settings import under
 from whyserve.formats.tabular.model import TabularModel
+from whyserve.structure.additive import Bent
 
 
 class ConfiguredModel(TabularModel):

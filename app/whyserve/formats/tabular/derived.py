@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.encoding import WRONG_DERIVED
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.formats.tabular.arithmetic import TracedColumn
+from whyserve.structure.encoding import WRONG_DERIVED
 
 _NAMES_SHOWN = 30
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, batches
 from whyserve.core.columns import LARGEST_FLOAT32, Column
-from whyserve.core.encoding import Encoding, Mixing, Predict, Probe, Recipe
 from whyserve.core.errors import Unsupported
 from whyserve.formats.tabular.arithmetic import Arithmetic, TracedColumn
 from whyserve.formats.tabular.derived import Declarations
@@ -18,6 +17,7 @@ from whyserve.formats.tabular.lookup import Lookup
 from whyserve.formats.tabular.pipeline import Steps
 from whyserve.formats.tabular.tracing import StepTracer
 from whyserve.formats.tabular.trials import comparable, trial_rows
+from whyserve.structure.encoding import Encoding, Mixing, Predict, Probe, Recipe
 
 MAX_ENCODED_COLUMNS = 10_000  # encoded rows are dense, and a background must fit in memory
 _MAX_RECORDED_CELLS = 2**21

@@ -7,7 +7,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.model import Units
-from whyserve.core.trees import LEAF, Trees
+from whyserve.structure.trees import LEAF, Trees
 
 FLOAT32_TOLERANCE = 1e-5
 FLOAT64_TOLERANCE = 1e-9

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.checks import mismatch
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.model import Model
 from whyserve.core.schema import Schema
@@ -29,6 +28,7 @@ from whyserve.formats.tabular.model import TabularModel
 from whyserve.formats.tabular.outputs import HeadOutputs, infer_scales
 from whyserve.formats.tabular.own_answers import columns_fitted_on_none, estimator_answers
 from whyserve.formats.tabular.pipeline import Form, Steps, reachable, transformed, unwrap
+from whyserve.structure.checks import mismatch
 
 EXAMPLE_ROWS = 256
 _COPY_TOLERANCE = 1e-5

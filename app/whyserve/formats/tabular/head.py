@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.encoding import Combinations
 from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
 from whyserve.core.spec import Task
 from whyserve.core.units import Units
 from whyserve.formats.tabular.forest import NodeArrays
+from whyserve.structure.encoding import Combinations
 
 Labels = dict[int, list[Any]]
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from whyserve.core.arrays import Bools, Floats
-from whyserve.core.bent import Bent
 from whyserve.core.errors import Unsupported
-from whyserve.core.linear import Linear
 from whyserve.core.media import Counting
 from whyserve.core.model import Encoding, Model, Units
-from whyserve.core.network import Network
-from whyserve.core.trees import Trees
 from whyserve.formats.tabular.counting import is_bag_of_words, mask_vectors
 from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.encoder import Encoder
 from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.outputs import HeadOutputs
 from whyserve.formats.tabular.pipeline import Steps, transformed
+from whyserve.structure.additive import Bent
+from whyserve.structure.linear import Linear
+from whyserve.structure.network import Network
+from whyserve.structure.trees import Trees
 
 
 class TabularModel(Model):
@@ -78,7 +78,7 @@ class TabularModel(Model):
         return Linear(weights @ spread, intercept @ spread, self.units[:1], tolerance)
 
     def parse_bent(self) -> tuple[Encoding, Bent]:
-        from whyserve.formats.bends import take_apart
+        from whyserve.formats.additive import take_apart
 
         return take_apart(self)
 

@@ -12,7 +12,6 @@ from torch.utils import _pytree as pytree
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.model import Model, Units
-from whyserve.core.network import Gates, Network
 from whyserve.core.schema import Schema
 from whyserve.formats.base import FormatState
 from whyserve.formats.graph.builder import Builder
@@ -26,6 +25,7 @@ from whyserve.formats.torch.feed import Argument, tensors
 from whyserve.formats.torch.modules import Positional, converted, scores_of, tensors_in
 from whyserve.formats.torch.program import GRAPH, Program
 from whyserve.formats.torch.runner import LARGEST_TENSOR_BYTES, Function, Runner
+from whyserve.structure.network import Gates, Network
 
 EXPORTED, PICKLED, SCRIPTED = "model.pt2", "module.pkl", "script.pt"
 RANGES = "ranges.npy"  # each column's lowest and highest value in the sample

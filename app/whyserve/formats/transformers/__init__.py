@@ -13,7 +13,7 @@ from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState, comes_from
-from whyserve.formats.pictures.carried import told_apart
+from whyserve.formats.images.carried import told_apart
 from whyserve.formats.scores import infer_scale
 
 FILE_ENDINGS = (".json", ".safetensors", ".txt", ".model", ".jinja")  # all that such a folder holds

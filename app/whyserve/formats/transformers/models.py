@@ -14,7 +14,7 @@ from whyserve.core.media import Embedded, MediaProfile, Pixels
 from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
 from whyserve.formats.base import FormatState
-from whyserve.formats.pictures.models import PictureModel
+from whyserve.formats.images.models import PictureModel
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.modules import converted

@@ -7,7 +7,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.columns import Unseen, knowing
 from whyserve.core.method import Context, EntryMethod, Findings, Scope
-from whyserve.methods.counterfactual.freedom import freedoms, scales_of
+from whyserve.methods.counterfactual.constraints import freedoms, scales_of
 from whyserve.methods.counterfactual.goal import goal_for
 from whyserve.methods.counterfactual.linear import prove_by_weights
 from whyserve.methods.counterfactual.options import CounterfactualOptions, check_options
@@ -25,7 +25,7 @@ _UNPROVED = (
 class Counterfactual(EntryMethod[CounterfactualOptions]):
     name = "counterfactual"
     summary = "The cheapest change that would give another answer, within your constraints."
-    fills = "counterfactuals"
+    result_kind = "counterfactuals"
     options = CounterfactualOptions
 
     def resolve(
@@ -80,7 +80,7 @@ def _solve(task: Task) -> tuple[str, bool]:
     parsed = column_wise_form(task.context, task.goal.units)
     if proved is None and parsed and parsed.bent:
         if parsed.bent.linear is None:
-            proved = kernels("counterfactual.trees").prove_by_trees(task, parsed)
+            proved = kernels("methods.counterfactual.trees").prove_by_trees(task, parsed)
         elif parsed.bent.trees is None:
             proved = prove_by_weights(task, parsed)
     if proved:

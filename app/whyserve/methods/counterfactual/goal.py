@@ -8,8 +8,8 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats
 from whyserve.core.method import Context
 from whyserve.core.model import Units
+from whyserve.core.wording import number
 from whyserve.methods.counterfactual.options import CounterfactualOptions
-from whyserve.wording import number
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.bends import Affine, Bend
 from whyserve.core.model import Model
 from whyserve.core.pacing import checkpoint
+from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.cuts import AFFINE, has_marker, plain_operations
-from whyserve.methods.counterfactual.freedom import Freedom
 from whyserve.methods.counterfactual.goal import Goal
 from whyserve.methods.counterfactual.task import Task
+from whyserve.structure.links import Affine, Bend
 
 _MOST_NODES = 20_000
 _MOST_MOVES = 5_000
@@ -26,7 +26,7 @@ _MAGNIFIED = 1e3  # the solver stops within 1e-6 of the optimum
 class _Move(NamedTuple):
     """One column takes `start`, and then up to `length` further steps."""
 
-    free: Freedom
+    free: FeatureConstraint
     start: float
     step: float = 0.0
     length: float = 0.0
@@ -66,7 +66,7 @@ def prove_by_weights(task: Task, parsed: Model) -> bool | None:
     return all(solved)
 
 
-def _is_affine(parsed: Model, free: Freedom) -> bool:
+def _is_affine(parsed: Model, free: FeatureConstraint) -> bool:
     encoding = parsed.encoding
     for column in np.flatnonzero(encoding.source == free.position):
         operations = encoding.recipes[column].operations if encoding.recipes else None
@@ -78,7 +78,7 @@ def _is_affine(parsed: Model, free: Freedom) -> bool:
     return True
 
 
-def _moves(free: Freedom, own: float) -> list[_Move]:
+def _moves(free: FeatureConstraint, own: float) -> list[_Move]:
     if free.choices is not None:
         return [_Move(free, value) for value in free.choices_from(own).tolist()]
     (low, high), step = free.range_from(own), free.step or free.scale

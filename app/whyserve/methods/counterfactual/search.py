@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches
-from whyserve.methods.counterfactual.freedom import Freedom
+from whyserve.games.columns import unequal
+from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.task import Task
-from whyserve.methods.games.columns import unequal
 
 SEARCH_EVALUATIONS = 12_000  # about
 
@@ -34,7 +34,7 @@ def search(task: Task) -> None:
             task.try_rows(rows)
 
 
-def _values(task: Task, free: Freedom, rng: np.random.Generator) -> Floats:
+def _values(task: Task, free: FeatureConstraint, rng: np.random.Generator) -> Floats:
     own = float(task.row[free.position])
     if free.choices is not None:
         return rng.permutation(free.choices_from(own))[:_CATEGORIES]
@@ -49,7 +49,7 @@ def _values(task: Task, free: Freedom, rng: np.random.Generator) -> Floats:
     return values[values != own] if low <= high else values[:0]
 
 
-def _allowed(free: Freedom, own: float, values: Floats) -> Floats:
+def _allowed(free: FeatureConstraint, own: float, values: Floats) -> Floats:
     """Each value moved to one that the column may take, or else the row's own."""
     if free.choices is not None:
         return np.where(np.isin(values, free.choices_from(own)), values, own)
@@ -58,7 +58,7 @@ def _allowed(free: Freedom, own: float, values: Floats) -> Floats:
     return np.where(np.isnan(values) | (values == own) | (low > high), own, moved)
 
 
-def _grow(task: Task, values: dict[Freedom, Floats]) -> None:
+def _grow(task: Task, values: dict[FeatureConstraint, Floats]) -> None:
     """Keeps the states that are nearest to the goal, and those that gain most for their cost."""
     beam, start = task.row[None], task.goal.distance(task.scores(task.row[None]))[0]
     for depth in range(task.max_changes):
@@ -101,7 +101,7 @@ def _stepped(
     return rows
 
 
-def _borrow(task: Task, freedoms: list[Freedom], rng: np.random.Generator) -> None:
+def _borrow(task: Task, freedoms: list[FeatureConstraint], rng: np.random.Generator) -> None:
     """Some columns from the nearest stored rows that meet the goal. Alone, none may show a gain."""
     context = task.context
     scores = context.model.prepared(

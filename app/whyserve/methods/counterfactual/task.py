@@ -7,13 +7,13 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.method import Context
-from whyserve.methods.counterfactual.freedom import Freedom
+from whyserve.games.columns import unequal
+from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.goal import Goal
-from whyserve.methods.games.columns import unequal
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Candidate:
     row: Floats
     positions: frozenset[int]
     cost: float
@@ -24,10 +24,10 @@ class Task:
     context: Context
     row: Floats
     goal: Goal
-    freedoms: list[Freedom]
+    freedoms: list[FeatureConstraint]
     max_changes: int
     count: int
-    plans: dict[frozenset[int], Plan] = field(default_factory=dict)  # each set's cheapest
+    plans: dict[frozenset[int], Candidate] = field(default_factory=dict)  # each set's cheapest
 
     def scores(self, rows: Floats) -> Floats:
         return self.context.model.score_rows(rows, self.goal.units)
@@ -47,12 +47,12 @@ class Task:
         for at in order[np.sort(np.unique(changed[order], axis=0, return_index=True)[1])]:
             positions = frozenset(np.flatnonzero(changed[at]).tolist())
             if positions not in self.plans or costs[at] < self.plans[positions].cost:
-                self.plans[positions] = Plan(met[at], positions, float(costs[at]))
+                self.plans[positions] = Candidate(met[at], positions, float(costs[at]))
         return self.goal.distance(scores)
 
-    def cheapest(self, count: int | None = None) -> list[Plan]:
+    def cheapest(self, count: int | None = None) -> list[Candidate]:
         """A plan that only adds changes to a cheaper one is no other way, and is left out."""
-        kept: list[Plan] = []
+        kept: list[Candidate] = []
         for plan in sorted(self.plans.values(), key=lambda plan: (plan.cost, len(plan.positions))):
             if not any(other.positions < plan.positions for other in kept):
                 kept.append(plan)

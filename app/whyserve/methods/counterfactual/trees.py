@@ -15,12 +15,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.model import Model
+from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.cuts import cuts_of
-from whyserve.methods.counterfactual.freedom import Freedom
 from whyserve.methods.counterfactual.task import Task
 from whyserve.methods.parsed_trees import each_column
-from whyserve.methods.tree_shap.explainer import paths_of
-from whyserve.methods.tree_shap.jit import (
+from whyserve.trees.explainer import paths_of
+from whyserve.trees.jit import (
     Failures,
     Floats2,
     Indices1,
@@ -82,7 +82,7 @@ def prove_by_trees(task: Task, parsed: Model) -> bool | None:
     return True
 
 
-def _values(task: Task, parsed: Model, free: Freedom, own: float) -> Floats | None:
+def _values(task: Task, parsed: Model, free: FeatureConstraint, own: float) -> Floats | None:
     """In each other cell, the allowed value that is nearest to the row's own; ascending."""
     if free.choices is not None:
         return free.choices_from(own)

@@ -11,15 +11,15 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches, chunks, of_outputs
 from whyserve.core.columns import knowing
-from whyserve.core.game import background_mean
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.core.network import Graph, Trace
-from whyserve.inputs import input_of
+from whyserve.games.background import background_mean
+from whyserve.gradients.contrast import contributions, graph_of, over_background
+from whyserve.gradients.paths import integrate
+from whyserve.gradients.reveal_cancel import RevealCancel, rescaled_operations
+from whyserve.gradients.sweep import rescale
 from whyserve.methods.deep import references
-from whyserve.methods.deep.contrast import contributions, graph_of, over_background
-from whyserve.methods.deep.paths import integrate
-from whyserve.methods.deep.reveal_cancel import RevealCancel, rescaled_operations
-from whyserve.methods.deep.sweep import rescale
+from whyserve.modalities import input_of
+from whyserve.structure.network import Graph, Trace
 
 Contrast = Callable[[Graph, Trace, Trace, Ints], Floats]
 
@@ -90,8 +90,10 @@ class AgainstReference(RowMethod[OptionsT]):
     def contrast(self, graph: Graph, options: OptionsT) -> tuple[Contrast, int]:
         """The function that shares out the change, and how many rows it may take at once."""
 
-    def refusal(self, scope: Scope, options: OptionsT) -> str | None:
-        return super().refusal(scope, options) or references.refusal(scope, options.reference)
+    def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
+        return super().unsupported_reason(scope, options) or references.unsupported_reason(
+            scope, options.reference
+        )
 
     def reference(self, scope: Scope, options: OptionsT) -> str:
         named = {"zeros": "zeros", "mean": "the background's mean", "blur": "the image, blurred"}

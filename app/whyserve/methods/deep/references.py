@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Context, Scope
-from whyserve.core.rows import Rows
-from whyserve.inputs import parse_rows
+from whyserve.modalities import parse_rows
 
 _NAMES = ("zeros", "mean", "blur")
 _LOC = ("options", "reference")
@@ -32,13 +32,13 @@ Reference = Annotated[
 ]
 
 
-def refusal(scope: Scope, reference: Reference) -> str | None:
+def unsupported_reason(scope: Scope, reference: Reference) -> str | None:
     if reference == "blur" and len(scope.profile.schema.tensor_shape or ()) < 2:
         return "only an image can be blurred; use zeros, mean or a row as the reference"
     return None
 
 
-def given_row(scope: Scope, reference: Reference) -> Rows | None:
+def given_row(scope: Scope, reference: Reference) -> Batch | None:
     if isinstance(reference, str):
         return None
     try:

@@ -64,9 +64,9 @@ class Effect:
 
 
 class EffectMethod(Method[OptionsT]):
-    fills = "effects"
+    result_kind = "effects"
 
-    def refusal(self, scope: Scope, options: OptionsT) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
         return needs_columns(scope)
 
     def resolve(self, scope: Scope, options: OptionsT, has_labels: bool) -> OptionsT:

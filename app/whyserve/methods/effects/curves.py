@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from whyserve.core.arrays import Floats, batches
-from whyserve.core.bends import Affine
 from whyserve.core.method import Context, Scope
 from whyserve.core.model import Model, require_finite
 from whyserve.methods.effects.base import Axis
 from whyserve.methods.parsed_trees import column_wise_form, is_column_wise, kernels
+from whyserve.structure.links import Affine
 
 
 def has_plain_trees(scope: Scope) -> bool:
@@ -33,7 +33,9 @@ class Curves:
         if self.parsed and self.parsed.bent:
             bend = self.parsed.bent.bends[self._context.units]
             if isinstance(bend, Affine):
-                margins = kernels("effects.trees").Walker(self.parsed, rows[0], axes).mean(rows)
+                margins = (
+                    kernels("methods.effects.trees").Walker(self.parsed, rows[0], axes).mean(rows)
+                )
                 return [bend(own) for own in margins]
         totals = [np.zeros(1)] * len(axes)
         for _, curves in self.each(rows, axes):
@@ -49,7 +51,7 @@ class Curves:
                 yield batch, [self._by_model(rows[batch], axis) for axis in axes]
             return
         walker, bend = (
-            kernels("effects.trees").Walker(self.parsed, rows[0], axes),
+            kernels("methods.effects.trees").Walker(self.parsed, rows[0], axes),
             self.parsed.bent.bends[units],
         )
         for batch in batches(

@@ -13,9 +13,9 @@ from whyserve.core.arrays import Floats, batches, chunks
 from whyserve.core.model import Model
 from whyserve.methods.effects.base import Axis
 from whyserve.methods.parsed_trees import each_column
-from whyserve.methods.tree_shap.explainer import paths_of
-from whyserve.methods.tree_shap.forest import forest_of
-from whyserve.methods.tree_shap.jit import (
+from whyserve.trees.explainer import paths_of
+from whyserve.trees.forest import forest_of
+from whyserve.trees.jit import (
     LANES,
     Failures,
     Floats2,

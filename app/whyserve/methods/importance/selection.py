@@ -50,9 +50,9 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
     summary = "The fewest top features that keep the metric, found by masking and not retraining."
     options = FeatureSelectionOptions
 
-    def refusal(self, scope: Scope, options: FeatureSelectionOptions) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: FeatureSelectionOptions) -> str | None:
         ranker, its_options = _ranker(options)
-        reason = ranker.refusal(scope, its_options)
+        reason = ranker.unsupported_reason(scope, its_options)
         return reason and f"it can't rank by {ranker.name}: {reason}"
 
     def resolve(

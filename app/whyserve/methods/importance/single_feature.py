@@ -35,7 +35,7 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
     summary = "How well each feature alone ranks the labels, whatever the model makes of it."
     options = SingleFeatureAucOptions
 
-    def refusal(self, scope: Scope, options: SingleFeatureAucOptions) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: SingleFeatureAucOptions) -> str | None:
         if scope.profile.task == "classification":
             return None
         return "AUC needs classes; if the model predicts some, register it as a classification"

@@ -17,11 +17,9 @@ from whyserve.core.method import (
     Scope,
     needs_columns,
 )
-from whyserve.core.straight import straight_context
-from whyserve.inputs.table import TableInput
-from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows
-from whyserve.methods.games import game_of
-from whyserve.methods.games.costs import ParsedCosts
+from whyserve.games import game_of
+from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows
+from whyserve.games.costs import ParsedCosts
 from whyserve.methods.interactions.estimates import (
     FEWEST_DRAWS,
     Pairs,
@@ -33,7 +31,9 @@ from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions
 from whyserve.methods.linear_shap import LinearShap
 from whyserve.methods.parsed_trees import kernels
 from whyserve.methods.tree_shap import TreeShap
+from whyserve.modalities.table import TableInput
 from whyserve.results.explanations.records import RESIDUAL_WARNING, is_visible
+from whyserve.structure.affine import straight_context
 
 MAX_PLAYERS = 500
 
@@ -56,10 +56,10 @@ class InteractionOptions(Options):
 class ShapInteractions(EntryMethod[InteractionOptions]):
     name = "shap_interactions"
     summary = "Which pairs of features act together, and each feature's effect alone."
-    fills = "interactions"
+    result_kind = "interactions"
     options = InteractionOptions
 
-    def refusal(self, scope: Scope, options: InteractionOptions) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: InteractionOptions) -> str | None:
         if len(scope.players) > MAX_PLAYERS:
             return f"it takes up to {MAX_PLAYERS} features; join some by `groups`"
         least = min(FEWEST_DRAWS * draw_size(len(scope.players)), enumeration_rows(scope))
@@ -117,7 +117,9 @@ def _closed_form(scope: Scope) -> RowMethod[Any] | None:
     if size and min(size.depth, len(scope.players)) > _MOST_ON_A_PATH:
         return None
     methods: list[RowMethod[Any]] = [LinearShap(), TreeShap()]
-    return next((each for each in methods if not each.refusal(scope, each.options())), None)
+    return next(
+        (each for each in methods if not each.unsupported_reason(scope, each.options())), None
+    )
 
 
 def _from_structure(
@@ -128,7 +130,9 @@ def _from_structure(
     pairs = np.zeros((*found.values.shape, len(context.players)))  # a weighted sum has none
     if isinstance(method, TreeShap):
         plain = straight_context(context, "trees")
-        kernels("interactions.trees").add_pairs(plain, plain.model.encode(rows), outputs, pairs)
+        kernels("methods.interactions.trees").add_pairs(
+            plain, plain.model.encode(rows), outputs, pairs
+        )
     return list(map(Pairs, found.prediction, found.base_value, found.values, pairs))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, batches
-from whyserve.methods.games import Game
+from whyserve.games import Game
 from whyserve.methods.intervals import widened_stderr
 
 FEWEST_DRAWS = 20

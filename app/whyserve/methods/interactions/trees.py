@@ -14,11 +14,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from whyserve.core.arrays import Floats, Ints, chunks
-from whyserve.core.game import encoded_background
 from whyserve.core.method import Context
-from whyserve.methods.tree_shap.explainer import paths_of
-from whyserve.methods.tree_shap.forest import Forest, forest_of, shapley_weights
-from whyserve.methods.tree_shap.jit import (
+from whyserve.games.background import encoded_background
+from whyserve.trees.explainer import paths_of
+from whyserve.trees.forest import Forest, forest_of, shapley_weights
+from whyserve.trees.jit import (
     Failures,
     Floats1,
     Floats2,
@@ -28,7 +28,7 @@ from whyserve.methods.tree_shap.jit import (
     inlined,
     kernel,
 )
-from whyserve.methods.tree_shap.paths import Paths
+from whyserve.trees.paths import Paths
 
 _BUDGET_SHARE = 0.3
 _MOST_TABLED = 8  # players on a leaf's path

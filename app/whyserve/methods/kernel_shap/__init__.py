@@ -9,8 +9,8 @@ from pydantic import Field
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
-from whyserve.methods.games import Game, cost_of, game_of, prepare_games
+from whyserve.games import Game, cost_of, game_of, prepare_games
+from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate

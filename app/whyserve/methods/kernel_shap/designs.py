@@ -9,7 +9,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from whyserve.core.arrays import Bools, Floats
-from whyserve.methods.coalitions import Design
+from whyserve.games.coalitions import Design
 from whyserve.methods.kernel_shap.kriging import unbiased_weights
 
 STORE = Path(__file__).with_name("designs.npz")

@@ -43,7 +43,7 @@ class Lime(RowMethod[LimeOptions]):
     options = LimeOptions
     adds_up = False
 
-    def refusal(self, scope: Scope, options: LimeOptions) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: LimeOptions) -> str | None:
         players = len(scope.players)
         fewest, most = fewest_samples(scope), most_samples(scope, options)
         if players > MAX_PLAYERS or fewest > most:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.method import Context, Scope
-from whyserve.methods.games import Game
-from whyserve.methods.games.pairs import PairGame
+from whyserve.games import Game
+from whyserve.games.pairs import PairGame
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.lime.binning import PlayerBins
 from whyserve.methods.lime.conditions import Wording

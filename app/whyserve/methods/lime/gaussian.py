@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.method import Context
-from whyserve.methods.games.columns import ColumnGame
+from whyserve.games.columns import ColumnGame
 from whyserve.methods.lime.conditions import Wording, all_of
 from whyserve.methods.lime.neighborhood import Contrasts, Neighborhood, kernel, uniform_points
 from whyserve.methods.lime.options import LimeOptions

@@ -10,7 +10,6 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.media_results import packed
 from whyserve.methods.deep import (
     NOT_CONVERGED,
     VISIBLE_RESIDUAL,
@@ -28,6 +27,7 @@ from whyserve.methods.media.superpixels import (
 )
 from whyserve.methods.media.words import WordsOfRow
 from whyserve.methods.parsed_trees import kernels
+from whyserve.results.media import packed
 
 _EVERY_WORD = 10**9
 _WORD_VALUES = 400
@@ -51,7 +51,7 @@ class PixelStepsOptions(StepsOptions, PixelOptions):
 
 
 class _ByGradient(RowMethod[Any]):
-    def refusal(self, scope: Scope, options: Any) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: Any) -> str | None:
         return scope.profile.media.no_gradients if scope.profile.media else "it needs a picture"
 
     def explain(self, context: Context, options: Any, rows: Floats, outputs: Ints) -> Attribution:
@@ -97,7 +97,7 @@ class _ByGradient(RowMethod[Any]):
         self, context: Context, forward: Any, own: Any, reference: Any, output: int, options: Any
     ) -> tuple[Floats, float]:
         """The shares of the input's elements in the change from a reference, and its prediction."""
-        backward, network = kernels("media.backward"), partial(forward, units=context.units)
+        backward, network = kernels("gradients.backward"), partial(forward, units=context.units)
         if steps := getattr(options, "steps", None):
             context.model.count(steps)
             return backward.integrate(network, own, reference, output, steps)
@@ -218,9 +218,9 @@ class GradCam(_OverPixels):
     summary = "A coarse map of where a picture network's last features speak for an output."
     options = Options
 
-    def refusal(self, scope: Scope, options: Any) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: Any) -> str | None:
         return (
-            super().refusal(scope, options)
+            super().unsupported_reason(scope, options)
             if scope.profile.schema.is_picture
             else "it needs a picture"
         )
@@ -234,6 +234,6 @@ class GradCam(_OverPixels):
         pictures = pictures_of(context)
         network = partial(pictures.forward, units=context.units)
         context.model.count(1)
-        return kernels("media.activation").class_map(
+        return kernels("gradients.grad_cam").class_map(
             network, pictures.as_tensor(pixels), output
         ), None

@@ -38,7 +38,7 @@ class Parts(ABC):
     def reference(cls, scope: Scope, options: Any) -> str: ...
 
     @classmethod
-    def refusal(cls, scope: Scope, options: Any) -> str | None:
+    def unsupported_reason(cls, scope: Scope, options: Any) -> str | None:
         return None
 
     @abstractmethod

@@ -9,7 +9,7 @@ from pydantic import Field, create_model
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.methods.coalitions import MAX_EVALUATIONS, enumeration_rows
+from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows
 from whyserve.methods.exact_shap import ExactShap
 from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions, budget
 from whyserve.methods.lime import Lime
@@ -65,8 +65,8 @@ class _OverParts(RowMethod[Any]):
         name = f"{parts.options.__name__.removesuffix('Options')}{type(self.inner).__name__}Options"
         self.options = create_model(name, __base__=(self.own_options, parts.options))
 
-    def refusal(self, scope: Scope, options: Any) -> str | None:
-        return self._parts.refusal(scope, options)
+    def unsupported_reason(self, scope: Scope, options: Any) -> str | None:
+        return self._parts.unsupported_reason(scope, options)
 
     def reference(self, scope: Scope, options: Any) -> str:
         return self._parts.reference(scope, options)

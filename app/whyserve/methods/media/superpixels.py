@@ -12,9 +12,9 @@ from whyserve.core.errors import require
 from whyserve.core.media import Pictures, Pixels
 from whyserve.core.method import Context, Options, Scope
 from whyserve.core.model import Units, blaming_input
-from whyserve.inputs.picture import picture_of
-from whyserve.media_results import by_pixel, packed
 from whyserve.methods.media.parts import Parts
+from whyserve.modalities.image import picture_of
+from whyserve.results.media import by_pixel, packed
 
 PIXEL_VALUES = 10_000  # what a picture's arrays count for, against the limit of a reply
 

@@ -9,12 +9,12 @@ import regex
 from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, batches
-from whyserve.core.checks import mismatch
 from whyserve.core.columns import Unseen, knowing, unseen_code
 from whyserve.core.media import Span
 from whyserve.core.method import Context, Options, Scope
 from whyserve.core.model import Units
 from whyserve.methods.media.parts import Parts
+from whyserve.structure.checks import mismatch
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 _LETTERS = rf"[\w--{_UNSPACED}]+"
@@ -82,7 +82,7 @@ class WordsOfRow(Parts):
         return bare if is_alone else f"{bare}, and the background for the other columns"
 
     @classmethod
-    def refusal(cls, scope: Scope, options: WordOptions) -> str | None:
+    def unsupported_reason(cls, scope: Scope, options: WordOptions) -> str | None:
         if options.absent == "mask" and not (scope.profile.media and scope.profile.media.can_mask):
             return "the model has no tokenizer with a mask token; leave `absent` out"
         return None

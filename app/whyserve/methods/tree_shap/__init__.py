@@ -7,17 +7,17 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
 from whyserve.core.errors import InvalidInput
-from whyserve.core.game import background_mean
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.core.straight import straight_context, straight_scope, why_bent
+from whyserve.games.background import background_mean
+from whyserve.games.mixing.explain import Solver, explain_mixed
+from whyserve.games.mixing.linear import linear_solver
+from whyserve.games.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
 from whyserve.methods.linear_shap import linear_values
-from whyserve.methods.mixing.explain import Solver, explain_mixed
-from whyserve.methods.mixing.linear import linear_solver
-from whyserve.methods.mixing.scope import mixed_context, mixed_scope, steps_cost, too_wide
-from whyserve.methods.tree_shap.costs import mixed_predictions_per_row, predictions_per_row
+from whyserve.structure.affine import straight_context, straight_scope, why_bent
+from whyserve.trees.costs import mixed_predictions_per_row, predictions_per_row
 
 if TYPE_CHECKING:
-    from whyserve.methods.tree_shap.explainer import Explainer
+    from whyserve.trees.explainer import Explainer
 
 _COVER_NOTE = (
     "Absent features follow the training data's cover through each tree: "
@@ -39,15 +39,15 @@ class TreeShap(RowMethod[TreeShapOptions]):
     options = TreeShapOptions
     needs = "trees"
 
-    def refusal(self, scope: Scope, options: TreeShapOptions) -> str | None:
+    def unsupported_reason(self, scope: Scope, options: TreeShapOptions) -> str | None:
         scope, bent = straight_scope(scope, "trees") or scope, scope.profile.bent
         if reason := why_bent(scope, "trees"):
             return reason
         if options.variant == "path_dependent" and bent and bent.tree_size and bent.has_weights:
             return "path_dependent is for trees alone, and a part of this model is linear"
         if options.variant == "interventional" and (mixed := mixed_scope(scope, "trees")):
-            return too_wide(scope) or super().refusal(mixed, options)
-        return super().refusal(scope, options)
+            return too_wide(scope) or super().unsupported_reason(mixed, options)
+        return super().unsupported_reason(scope, options)
 
     def cost(self, scope: Scope, options: TreeShapOptions) -> float:
         scope = straight_scope(scope, "trees") or scope
@@ -97,13 +97,13 @@ class TreeShap(RowMethod[TreeShapOptions]):
 
 def _explainer(context: Context, interventional: bool) -> "Explainer":
     """The import compiles every kernel, or loads it from disk."""
-    from whyserve.methods.tree_shap.explainer import Explainer
+    from whyserve.trees.explainer import Explainer
 
     return Explainer(context, interventional)
 
 
 def _mixed_solver(mixed: Context) -> Solver:
-    from whyserve.methods.tree_shap.mixed import MixedTrees
+    from whyserve.trees.mixed import MixedTrees
 
     assert mixed.model.trees is not None
     of_trees = MixedTrees.of(mixed, mixed.model.trees).solve

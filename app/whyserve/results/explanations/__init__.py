@@ -6,15 +6,15 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from whyserve.core.wording import Json, quoted
 from whyserve.results.differences import ByName, rounding_of, with_verbatim
 from whyserve.results.explanations.schema import Explanation
 from whyserve.results.kind import Presentation, RowKind
-from whyserve.wording import Json, quoted
 
 if TYPE_CHECKING:
-    from whyserve.charts.style import Spec
     from whyserve.core.arrays import Floats, Ints
     from whyserve.core.method import Context, Options, RowMethod
+    from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
     from whyserve.results.totals import Totals
 
@@ -66,13 +66,13 @@ class Explanations(RowKind):
         return attribution_columns(result)
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.charts import charts_of
+        from whyserve.presentation.charts import charts_of
 
         return charts_of(result, dependences=dependences)
 
     def comparable(self, entry: Json) -> Json:
         """Rounding may swap attributions that are all but equal. The order of reasons must hold."""
-        from whyserve.media_results import comparable_media
+        from whyserve.results.media import comparable_media
 
         reasons = enumerate(entry.get("reasons") or (), start=1)
         entries = entry["attributions"]
@@ -86,7 +86,7 @@ class Explanations(RowKind):
         }
 
     def rounding(self, entry: Json) -> float:
-        from whyserve.media_results import by_pixel
+        from whyserve.results.media import by_pixel
 
         values = [each.get("elements", each["attribution"]) for each in entry["attributions"]]
         values += [

@@ -11,7 +11,7 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.deciding import decisions_of, outside_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, RowMethod
-from whyserve.inputs import input_of
+from whyserve.modalities import input_of
 from whyserve.results.kind import as_record
 
 # Past this share of the numbers involved, a residual is more than float32 rounding.

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from whyserve.core.wording import Json
 from whyserve.results.columns import Columns, columns_of, repeated
-from whyserve.wording import Json
 
 _OF_EXPLANATION = {
     "instance": int,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from whyserve.core.network import Array, End, Step
 from whyserve.formats.graph.steps.linear import Shape, flat, shaped, summed_to
+from whyserve.structure.network import Array, End, Step
 
 
 class Broadcasting(Step):

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from whyserve.core.network import Array, Curve, LinearStep
 from whyserve.formats.graph.steps.curves import finite
 from whyserve.formats.graph.steps.linear import Shape
+from whyserve.structure.network import Array, Curve, LinearStep
 
 Function = Callable[[torch.Tensor], torch.Tensor]
 

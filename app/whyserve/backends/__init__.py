@@ -1,1 +1,0 @@
-"""Where results are cached, and where models run."""

@@ -1,0 +1,100 @@
+"""Models whose one column is a picture."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, chunks
+from whyserve.core.errors import InvalidInput
+from whyserve.core.media import MediaProfile, Pixels
+from whyserve.core.model import Model, Units
+from whyserve.core.schema import Schema
+from whyserve.formats.function import scores_in
+from whyserve.formats.images.preprocessing import Preprocessing
+from whyserve.formats.scores import ScoreMeaning
+from whyserve.modalities.image import picture_of
+
+MAX_UNSCALED_PIXELS = 2**21
+_AT_ONCE = 8
+
+
+class PictureModel(Model):
+    """It is its own `Pictures`."""
+
+    def __init__(self, schema: Schema, like: Model | ScoreMeaning, media: MediaProfile) -> None:
+        super().__init__(schema, like.task, like.outputs, like.units, like.classes)
+        self.media, self.pictures = media, self
+
+    def predict(self, rows: Floats, units: Units) -> Floats:
+        parts = (rows[part, 0] for part in chunks(len(rows), _AT_ONCE))
+        seen = ([self.seen(picture_of(self.schema, code)) for code in codes] for codes in parts)
+        return np.concatenate([self.score_pixels(pixels, units) for pixels in seen])
+
+    @abstractmethod
+    def seen(self, picture: Any) -> Pixels: ...
+
+    @abstractmethod
+    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats: ...
+
+    def as_tensor(self, pixels: Pixels) -> Any:
+        raise NotImplementedError(self.media.no_gradients)
+
+    def forward(self, batch: Any, units: Units) -> Any:
+        raise NotImplementedError(self.media.no_gradients)
+
+
+class TensorOfPictures(PictureModel):
+    def __init__(self, schema: Schema, steps: Preprocessing, inner: Any) -> None:
+        media = MediaProfile(True, None) if hasattr(inner, "forward") else MediaProfile(True)
+        super().__init__(schema, inner, media)
+        self._steps, self._inner = steps, inner
+
+    def seen(self, picture: Any) -> Pixels:
+        return self._steps.seen(picture)
+
+    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
+        return np.asarray(self._inner.predict(self._steps.rows(pixels), units))
+
+    def as_tensor(self, pixels: Pixels) -> Any:
+        import torch
+
+        run = self._inner.placed
+        return torch.from_numpy(self._steps.normalized(pixels).astype(run.feed[0].dtype)).to(
+            run.device
+        )
+
+    def forward(self, batch: Any, units: Units) -> Any:
+        return self._inner.forward(
+            batch.permute(0, 2, 3, 1) if self._steps.spec.channels_last else batch, units
+        )
+
+
+class FunctionOfPictures(PictureModel):
+    """It does its own preprocessing, so it is explained in the picture's own pixels."""
+
+    def __init__(self, schema: Schema, function: Callable[[Any], Any], scale: ScoreMeaning) -> None:
+        super().__init__(schema, scale, MediaProfile(slow=True))
+        self._function, self._scale = function, scale
+
+    def seen(self, picture: Any) -> Pixels:
+        if picture.width * picture.height > MAX_UNSCALED_PIXELS:
+            raise InvalidInput(
+                f"A function of whole pictures takes up to {MAX_UNSCALED_PIXELS:,} pixels. "
+                "Send a smaller one.",
+                code="model_refused_input",
+            )
+        return np.asarray(picture, dtype=np.float32)
+
+    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
+        from PIL import Image
+
+        pictures = [Image.fromarray(each.round().astype(np.uint8)) for each in pixels]
+        answer = self._function(handed_over(pictures, self.schema.columns[0].dtype))
+        return self._scale.convert(scores_in(answer, len(pixels)), units)
+
+
+def handed_over(pictures: list[Any], form: str) -> list[Any]:
+    """As arrays, if the data was."""
+    return [np.array(picture) for picture in pictures] if form == "array" else pictures

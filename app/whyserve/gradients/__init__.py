@@ -1,0 +1,1 @@
+"""Backward passes through neural networks, shared by the gradient methods."""

@@ -1,0 +1,95 @@
+"""One array of a fixed shape, whose elements are the players."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
+from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import is_frame
+from whyserve.core.method import Attribution
+from whyserve.core.schema import TENSOR_NAME, Players, Schema
+from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.kind import Groups, InputKind, Instance
+from whyserve.modalities.table import attribution_entries
+
+
+class TensorInput(InputKind):
+    name = "tensor"
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self._column = schema.columns[0]
+
+    @classmethod
+    def claims(cls, schema: Schema) -> bool:
+        return schema.tensor_shape is not None
+
+    def parse(self, data: Any, faults: RowFaults) -> Batch:
+        if is_frame(data):
+            data = data[TENSOR_NAME].tolist() if TENSOR_NAME in data else data.to_numpy()
+        values = np.zeros((len(data), self.schema.width))
+        for index, instance in enumerate(data):
+            try:
+                values[index] = self._elements(instance)
+            except ValueError as error:
+                faults.add(index, str(error))
+        return Batch(values)
+
+    def _elements(self, instance: Any) -> Floats:
+        shape = self._column.shape
+        expected = f"expected finite numbers in shape {list(shape)}"
+        try:
+            array = np.asarray(
+                instance.get(TENSOR_NAME) if isinstance(instance, dict) else instance
+            )
+        except ValueError:
+            raise ValueError(f"{expected}, got uneven lists") from None
+        if array.shape not in (shape, (self.schema.width,)):
+            raise ValueError(f"{expected}, got shape {list(array.shape)}")
+        if array.dtype.kind in "biuf":
+            with np.errstate(over="ignore"):
+                elements = self._column.canonical(array.ravel().astype(np.float64))
+            if np.isfinite(elements).all():
+                return elements
+        raise ValueError(expected)
+
+    def show(self, row: Floats) -> Instance:
+        elements = np.array([self._column.display(v) for v in row.tolist()], dtype=object)
+        return {TENSOR_NAME: elements.reshape(self._column.shape).tolist()}
+
+    def players(self, groups: Groups) -> Players:
+        _refuse(groups)
+        names = tuple(f"{TENSOR_NAME}{list(at)}" for at in np.ndindex(self._column.shape))
+        return Players(names, np.arange(self.schema.width))
+
+    def features(self, groups: Groups) -> Players:
+        _refuse(groups)
+        return Players((TENSOR_NAME,), np.zeros(self.schema.width, dtype=np.intp))
+
+    def attributions(
+        self, players: Players, instance: Instance, found: Attribution, at: int, k: int
+    ) -> list[dict[str, Any]]:
+        if found.features:
+            return attribution_entries(found.features, instance, found, at, k)
+        shape = self._column.shape
+        values = found.values[at, k]
+        entry = {
+            "feature": TENSOR_NAME,
+            "value": instance[TENSOR_NAME],
+            "attribution": values.sum(),
+            "stderr": None,
+            "elements": values.reshape(shape).tolist(),
+        }
+        if found.stderr is not None and not np.isnan(errors := found.stderr[at, k]).all():
+            entry["stderr"] = np.linalg.norm(errors)
+            entry["elements_stderr"] = errors.reshape(shape).tolist()
+        return [entry]
+
+
+def _refuse(groups: Groups) -> None:
+    if groups:
+        raise InvalidInput.at(["groups"], "a tensor input has no columns to group")

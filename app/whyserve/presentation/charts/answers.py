@@ -1,0 +1,70 @@
+"""Charts of one row's plans, pairs and rule."""
+
+from whyserve.core.wording import (
+    Json,
+    changes_said,
+    counted,
+    entry_label,
+    number,
+    quoted,
+    row_name,
+    status_said,
+    units_name,
+    with_error,
+)
+from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
+
+_TERMS_SHOWN = 16
+
+
+def plan_bars(result: Json, entry: Json) -> Spec:
+    now = entry["prediction"]
+    bars = [bar("As it is", now, now, None, number(now))]
+    for plan in entry["plans"]:
+        text = f"{number(plan['prediction'])}, at a cost of {number(plan['cost'], 3)}"
+        bars.append(bar(changes_said(plan), now, plan["prediction"], None, text))
+    return bar_layers(bars, f"Prediction ({units_name(result)})", zero=False) | heading(
+        "plans",
+        f"What would change {quoted(entry['output'])}",
+        f"{row_name(entry)}. {status_said(entry)}",
+    )
+
+
+def interaction_bars(result: Json, entry: Json) -> Spec:
+    terms = [
+        (" × ".join(pair["features"]), pair["interaction"], pair["stderr"])
+        for pair in entry["pairs"]
+    ]
+    alone = {entry_label(each) for each in entry["main"]}
+    terms += [
+        (entry_label(each), each["attribution"], each.get("stderr")) for each in entry["main"]
+    ]
+    terms.sort(key=lambda term: -abs(term[1]))
+    bars = [
+        bar(label, 0.0, value, error, with_error(value, error))
+        | ({"color": NEUTRAL} if label in alone else {})
+        for label, value, error in terms[:_TERMS_SHOWN]
+    ]
+    return bar_layers(bars, f"Effect ({units_name(result)})") | heading(
+        "interactions",
+        f"Which features act together on {quoted(entry['output'])}",
+        f"{row_name(entry)}. A grey bar is a feature alone; a coloured one is what a pair adds.",
+        f"The largest {_TERMS_SHOWN} of {counted(len(terms), 'term')}."
+        * (len(terms) > _TERMS_SHOWN),
+    )
+
+
+def rule_bars(entry: Json) -> Spec:
+    shares = {
+        "Precision": "precision",
+        "Its 95% lower bound": "precision_low",
+        "Coverage": "coverage",
+    }
+    bars = [
+        bar(name, 0.0, entry[key], None, f"{entry[key]:.1%}") | {"color": LOWERS}
+        for name, key in shares.items()
+    ]
+    outcome = quoted(entry.get("decision") or entry["output"])
+    return bar_layers(bars, "Share of rows") | heading(
+        "rule", f"When the model answers {outcome}", f"{row_name(entry)}. If {entry['text']}."
+    )

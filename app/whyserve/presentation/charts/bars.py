@@ -1,0 +1,104 @@
+"""Bars from zero: importances, and a row's values where they don't add up to its prediction."""
+
+from collections.abc import Sequence
+
+from whyserve.core.wording import (
+    GATES,
+    Json,
+    counted,
+    entry_label,
+    number,
+    quantity,
+    quoted,
+    with_error,
+)
+from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
+
+_FEATURES_SHOWN = 20
+
+
+def row_bars(result: Json, explanation: Json, subject: str) -> Spec:
+    entries, gates = explanation["attributions"], result["method"] == GATES
+    bars = [
+        _bar(entry_label(entry), entry["attribution"], entry["stderr"], signed=not gates)
+        for entry in entries[:_FEATURES_SHOWN]
+    ]
+    if gates:
+        kind, title = "gates", "SENet gates"
+        note = "The weight that the network gives each field. Weights are not contributions."
+    else:
+        kind, title = "slopes", f"Slopes of the prediction for {subject}"
+        note = "How the prediction changes close to this row. Slopes don't add up to it."
+    notes = heading(kind, title, note, *_notes(entries))
+    return bar_layers(bars, quantity(result).capitalize()) | notes
+
+
+def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -> Spec:
+    if "drifted" in result["details"]:
+        return _drift_bars(result, str(output), entries)
+    dropped = set(result["details"].get("dropped", ()))
+    bars = []
+    for entry in entries[:_FEATURES_SHOWN]:
+        record = _bar(entry["feature"], entry["importance"], entry["stderr"], signed=False)
+        bars.append(record | {"color": NEUTRAL} if entry["feature"] in dropped else record)
+    title = "Importance" if output is None else f"Importance for {quoted(output)}"
+    return bar_layers(bars, _measure(result)) | heading(
+        "importance",
+        "Average SENet gates" if result["method"] == GATES else title,
+        _rows_averaged(result, output),
+        *_notes(entries),
+        "Grey features are not selected." * bool(dropped),
+    )
+
+
+def _drift_bars(result: Json, output: str, entries: Sequence[Json]) -> Spec:
+    details, bars = result["details"], []
+    for entry in entries[:_FEATURES_SHOWN]:
+        record = _bar(entry["feature"], entry["importance"], entry["stderr"], signed=True)
+        bars.append(
+            record if entry["feature"] in details["drifted"] else record | {"color": NEUTRAL}
+        )
+    shift = details["prediction_shift"]
+    shift = shift[output] if isinstance(shift, dict) else shift
+    return bar_layers(bars, f"Shift in the mean {quantity(result)}") | heading(
+        "drift",
+        f"The mean score for {quoted(output)} has moved by {number(shift, 3, '+')}",
+        f"{counted(details['rows'], 'row')} against {details['reference_rows']:,} stored ones.",
+        "A grey shift is within chance.",
+        *_notes(entries),
+    )
+
+
+def _bar(label: str, value: float, stderr: float | None, *, signed: bool) -> Spec:
+    record = bar(label, 0.0, value, stderr, with_error(value, stderr, "+" * signed))
+    return record if signed else record | {"color": LOWERS}
+
+
+def _notes(entries: Sequence[Json]) -> list[str]:
+    cut = f"The largest {_FEATURES_SHOWN} of {counted(len(entries), 'feature')}."
+    return [
+        cut * (len(entries) > _FEATURES_SHOWN),
+        "Whiskers are 95% intervals." * any(entry["stderr"] for entry in entries),
+    ]
+
+
+def _rows_averaged(result: Json, output: str | None) -> str:
+    """With each row explained for its predicted class, an output has only some of the rows."""
+    counts = [e["rows"] for e in result["details"].get("summary", ()) if e["output"] == output]
+    if not counts:
+        return ""
+    which = " predicted as this class" * (result["request"]["outputs"] is None)
+    return f"The mean over {counted(counts[0], 'row')}{which}."
+
+
+def _measure(result: Json) -> str:
+    if result["explanations"]:
+        return f"Mean {'absolute ' * (result['method'] != GATES)}{quantity(result)}"
+    options = result["options"]
+    method = options.get("rank_by", result["method"])
+    measures = {
+        "permutation": f"Permutation importance ({options.get('metric')})",
+        "single_feature_auc": "AUC of the feature alone",
+        "tree_importance": f"Tree importance ({options.get('kind', 'total_gain')})",
+    }
+    return measures.get(method, "Importance")

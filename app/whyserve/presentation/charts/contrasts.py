@@ -1,0 +1,110 @@
+"""Charts that set cohorts, or two versions, side by side."""
+
+from collections import Counter, defaultdict
+
+from whyserve.core.wording import (
+    Json,
+    counted,
+    drawable,
+    number,
+    quantity,
+    quoted,
+    said,
+    units_name,
+)
+from whyserve.presentation.charts.labels import shortened
+from whyserve.presentation.charts.style import (
+    INK,
+    LOWERS,
+    ROW_HEIGHT,
+    ROWS,
+    TIP,
+    WIDTH,
+    Spec,
+    bar,
+    bar_layers,
+    heading,
+    row_keys,
+)
+
+_FEATURES_SHOWN = 15
+_COHORTS_SHOWN = 8
+
+
+def cohort_map(result: Json, output: str) -> Spec:
+    cohorts = sorted(result["cohorts"], key=lambda cohort: -cohort["rows"])[:_COHORTS_SHOWN]
+    ranked = [e["feature"] for e in result["importances"] if e["output"] == output]
+    rows = dict(zip(ranked, row_keys(ranked[:_FEATURES_SHOWN]), strict=False))
+    names = shortened([said(cohort["value"]) for cohort in cohorts], 12)
+    cells = [
+        {
+            "row": rows[entry["feature"]],
+            "cohort": f"{at} {name}",
+            "value": entry["importance"],
+            "text": number(entry["importance"], 2),
+            "tip": f"{drawable(entry['feature'], 400)}, over {counted(cohort['rows'], 'row')} "
+            f"of {name}: {number(entry['importance'])}",
+        }
+        for at, (cohort, name) in enumerate(zip(cohorts, names, strict=True))
+        for entry in cohort["importances"]
+        if entry["output"] == output and entry["feature"] in rows
+    ]
+    axis = {"labelExpr": "slice(datum.value, 2)", "labelAngle": 0, "orient": "top", "ticks": False}
+    scale = {"domainMin": 0, "range": ["#fafafa", "#56b4e9"], "interpolate": "lab"}
+    return {
+        "width": WIDTH,
+        "height": ROW_HEIGHT * len(rows),
+        "data": {"values": cells},
+        "encoding": {
+            "y": ROWS,
+            "x": {"field": "cohort", "type": "ordinal", "title": None, "axis": axis},
+        },
+        "layer": [
+            {
+                "mark": "rect",
+                "encoding": {
+                    "fill": {
+                        "field": "value",
+                        "type": "quantitative",
+                        "scale": scale,
+                        "legend": None,
+                    },
+                    **TIP,
+                },
+            },
+            {
+                "mark": {"type": "text", "color": INK, "aria": False},
+                "encoding": {"text": {"field": "text"}},
+            },
+        ],
+    } | heading(
+        "cohorts",
+        f"What matters for {quoted(output)}, by {quoted(result['request']['group_by'])}",
+        f"The mean absolute {quantity(result)} in each cohort.",
+        f"The largest {len(cohorts)} of {len(result['cohorts'])} cohorts."
+        * (len(cohorts) < len(result["cohorts"])),
+        f"The largest {len(rows)} of {len(ranked)} features." * (len(rows) < len(ranked)),
+    )
+
+
+def change_bars(result: Json) -> Spec:
+    entries, (old, new) = result["changes"], (each["version"] for each in result["versions"])
+    sizes: dict[str, float] = defaultdict(float)
+    for entry in entries:
+        for each in entry["shifts"]:
+            sizes[each["feature"]] += (
+                each["shift"] if len(entries) == 1 else abs(each["shift"])
+            ) / len(entries)
+    ranked = sorted(sizes, key=lambda name: -abs(sizes[name]))[:_FEATURES_SHOWN]
+    color = {"color": LOWERS} if len(entries) > 1 else {}
+    bars = [bar(name, 0.0, sizes[name], None, number(sizes[name], 3)) | color for name in ranked]
+    details = result["details"]
+    turns = Counter(" → ".join(entry["decisions"]) for entry in entries if entry["changed"])
+    measure = "Mean absolute shift" if len(entries) > 1 else "Shift"
+    return bar_layers(bars, f"{measure} in attribution ({units_name(result)})") | heading(
+        "changes",
+        f"What moved the score from version {old} to version {new}",
+        f"Of {counted(details['rows'], 'row')}, {details['changed']:,} got another answer.",
+        "; ".join(f"{turn}: {count:,}" for turn, count in turns.most_common(4)),
+        f"The largest {len(ranked)} of {len(sizes)} features." * (len(ranked) < len(sizes)),
+    )

@@ -1,0 +1,138 @@
+"""What all charts share. Users' text reaches a spec as data or a title, never as an expression."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from whyserve.core.wording import Z_95, drawable, is_rounding
+from whyserve.presentation.charts.labels import shortened
+
+Spec = dict[str, Any]
+
+# From the Okabe-Ito palette, which stays distinct under the common colour blindnesses.
+RAISES, LOWERS = "#d55e00", "#0072b2"
+NEUTRAL, INK, MUTED = "#9aa3ad", "#1b2430", "#56616e"
+WIDTH = 560
+ROW_HEIGHT = 26
+_LABEL_LENGTHS = (38, 26)
+
+TIP = {"tooltip": {"field": "tip"}, "description": {"field": "tip"}}
+OWN_COLOR = {"field": "color", "type": "nominal", "scale": None}
+OWN_SCALES = {"scale": dict.fromkeys(["color", "fill", "stroke", "yOffset"], "independent")}
+ROWS = {
+    "field": "row",
+    "type": "ordinal",
+    "title": None,
+    "axis": {"labelExpr": "split(datum.value, '\\t')[1]", "ticks": False, "labelColor": INK},
+}
+_CONFIG = {
+    "font": "Helvetica Neue, Arial, Liberation Sans, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "domain": False,
+        "gridColor": "#e9ecf0",
+        "tickColor": "#d5dae1",
+        "labelColor": MUTED,
+        "labelFontSize": 12,
+        "labelLimit": 280,
+        "labelPadding": 6,
+        "titleColor": MUTED,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "titlePadding": 8,
+    },
+    "axisQuantitative": {"tickCount": 5},
+    "legend": {
+        "orient": "bottom",
+        "gradientLength": 140,
+        "gradientThickness": 8,
+        "labelColor": MUTED,
+        "titleColor": MUTED,
+        "titleFontWeight": "normal",
+        "titleLimit": 260,
+    },
+    "text": {"color": INK, "fontSize": 12},
+    "title": {
+        "anchor": "start",
+        "color": INK,
+        "fontSize": 15,
+        "offset": 12,
+        "subtitleColor": MUTED,
+        "subtitleFontSize": 12,
+    },
+}
+
+
+def standalone(spec: Spec) -> Spec:
+    schema = "https://vega.github.io/schema/vega-lite/v6.json"
+    return {"$schema": schema, "config": _CONFIG, "padding": 12, **spec}
+
+
+def heading(kind: str, title: str, *notes: str, **about: str) -> Spec:
+    """`kind` and `about` let a page choose among a result's charts."""
+    lines = textwrap.wrap(drawable(" ".join(filter(None, notes)), 600), 100)
+    return {
+        "usermeta": {"kind": kind, **about},
+        "title": {"text": drawable(title, 110), "subtitle": lines},
+    }
+
+
+def row_keys(labels: Sequence[str]) -> list[str]:
+    """They sort in this order. `ROWS` shows the label in each; a phone shows the shorter one."""
+    lengths = zip(*(shortened(labels, limit) for limit in _LABEL_LENGTHS), strict=True)
+    return ["\t".join([f"{place:03}", *each]) for place, each in enumerate(lengths)]
+
+
+def side_color(value: float) -> str:
+    return RAISES if value > 0 else LOWERS
+
+
+def bar(label: str, start: float, end: float, stderr: float | None, text: str) -> Spec:
+    """One record for `bar_layers`. Its error bar is the 95% interval of its length."""
+    error = Z_95 * (stderr or 0.0) * (not is_rounding(end - start, stderr))
+    return {
+        "label": drawable(label, 400),
+        "start": start,
+        "end": end,
+        "low": end - error,
+        "high": end + error,
+        "right": max(start, end + error),
+        "text": text,
+        "tip": f"{drawable(label, 400)}: {text}",
+        "color": side_color(end - start),
+    }
+
+
+def bar_layers(bars: Sequence[Spec], axis_title: str, *, zero: bool = True) -> Spec:
+    def x(field: str) -> Spec:
+        scale = {"zero": zero, "nice": False, "padding": 8}
+        return {"field": field, "type": "quantitative", "title": axis_title, "scale": scale}
+
+    keys = row_keys([record["label"] for record in bars])
+    for at, record in enumerate(bars):
+        record["row"], record["below"] = keys[at], keys[at + 1] if at + 1 < len(keys) else None
+    erring = [{"filter": "datum.high > datum.low"}]
+    whisker = {"type": "tick", "color": INK, "size": 7, "opacity": 1, "aria": False}
+    return {
+        "width": WIDTH,
+        "height": ROW_HEIGHT * len(bars),
+        "data": {"values": list(bars)},
+        "encoding": {"y": ROWS},
+        "layer": [
+            {
+                "mark": {"type": "bar", "size": 17, "cornerRadius": 2},
+                "encoding": {"x": x("start"), "x2": {"field": "end"}, "color": OWN_COLOR, **TIP},
+            },
+            {
+                "transform": erring,
+                "mark": {"type": "rule", "color": INK, "aria": False},
+                "encoding": {"x": x("low"), "x2": {"field": "high"}},
+            },
+            {"transform": erring, "mark": whisker, "encoding": {"x": x("low")}},
+            {"transform": erring, "mark": whisker, "encoding": {"x": x("high")}},
+            {
+                "mark": {"type": "text", "align": "left", "dx": 7, "aria": False},
+                "encoding": {"x": x("right"), "text": {"field": "text"}},
+            },
+        ],
+    }

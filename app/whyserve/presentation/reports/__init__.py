@@ -1,0 +1,66 @@
+"""A result as a table, a picture or a report. Heavy libraries load when they are first used."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import orjson
+
+from whyserve.core.errors import InvalidInput
+from whyserve.core.wording import Json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MEDIA_TYPES = {
+    "svg": "image/svg+xml",
+    "png": "image/png",
+    "html": "text/html; charset=utf-8",
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
+    "charts": "application/json",
+}
+STREAMED_FORMATS = ("csv", "parquet")
+DRAWN_FORMATS = ("svg", "png", "html")  # drawing holds the GIL, so no thread can hide it
+
+
+def to_frame(result: Json) -> pd.DataFrame:
+    """One row per attribution or, for a result without explanations, per importance."""
+    from whyserve.presentation.reports.tidy import data_frame
+
+    return data_frame(result)
+
+
+def render(result: Json, format: str) -> bytes:
+    """The whole result in one of `MEDIA_TYPES`."""
+    if format in STREAMED_FORMATS:
+        return b"".join(stream([result], format))
+    _require_one_of(MEDIA_TYPES, format)
+    from whyserve.presentation.reports import images as pictures
+    from whyserve.presentation.reports import page
+
+    renderers = {
+        "svg": pictures.as_svg,
+        "png": pictures.as_png,
+        "charts": pictures.with_charts,
+        "html": page.as_html,
+    }
+    return renderers[format](result)
+
+
+def render_json(result: bytes, format: str) -> bytes:
+    return render(orjson.loads(result), format)
+
+
+def stream(pages: Iterable[Json], format: str) -> Iterator[bytes]:
+    """The pages of one result as one file, holding a page at a time."""
+    _require_one_of(STREAMED_FORMATS, format)
+    from whyserve.presentation.reports import files
+
+    return files.as_csv(pages) if format == "csv" else files.as_parquet(pages)
+
+
+def _require_one_of(formats: Iterable[str], format: str) -> None:
+    if format not in formats:
+        raise InvalidInput.at(["format"], f"expected one of {', '.join(formats)}, got {format!r}")

@@ -1,0 +1,87 @@
+"""The HTML report: one file with no script, and nothing to fetch."""
+
+import itertools
+import re
+from functools import cache
+from importlib.resources import files
+from importlib.util import find_spec
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from whyserve.core import wording
+from whyserve.core.wording import Json
+from whyserve.presentation.charts import has_overview, row_chart
+from whyserve.presentation.charts.style import Spec
+from whyserve.presentation.reports.images import svg_of
+from whyserve.results import KINDS, kind_of
+from whyserve.results.media import highlights
+
+_LIMITS = {"charts": 10, "explanations": 100, "features": 50, "listings": 100, "rows": 200}
+# Only a tag can match, since the text of an SVG has its quotes or angle brackets escaped.
+_GRADIENT = re.compile(r'(<[^<>]* (?:id="|fill="url\(#))(gradient_)')
+
+
+def as_html(result: Json) -> bytes:
+    numbers = itertools.count()
+
+    def figure(spec: Spec) -> dict[str, Any]:
+        svg = svg_of({key: part for key, part in spec.items() if key != "title"})
+        svg = _GRADIENT.sub(rf"\1chart{next(numbers)}_\2", svg)  # ids are shared by the page
+        return {
+            "title": spec["title"]["text"],
+            "note": " ".join(spec["title"]["subtitle"]),
+            "svg": Markup(svg),
+        }
+
+    explanations = result["explanations"]
+    can_draw = find_spec("vl_convert") is not None  # without it, the tables still make a report
+    kind = kind_of(result)
+    overview = (
+        kind.charts(result) if can_draw and (not explanations or has_overview(result)) else []
+    )
+    listed = KINDS["importances"] if result["importances"] and explanations else kind
+    listings = list(itertools.islice(listed.listings(result), _LIMITS["listings"] + 1))
+    charted = explanations[: _LIMITS["charts"]] if can_draw else []
+    rows = [row_chart(result, explanation) for explanation in charted]
+    text = _template().render(
+        result=result,
+        can_draw=can_draw,
+        overview=[figure(spec) for spec in overview],
+        row_figures=[figure(spec) for spec in rows],
+        listings=listings,
+        checks=_checks(explanations),
+        limits=_LIMITS,
+    )
+    return text.encode(errors="replace")
+
+
+def _checks(explanations: list[Json]) -> dict[str, Any]:
+    residuals = [abs(e["residual"]) for e in explanations if e["residual"] is not None]
+    return {
+        "rows": len({explanation["instance"] for explanation in explanations}),
+        "exact": sum(explanation["exact"] for explanation in explanations),
+        "unconverged": sum(e["diagnostics"].get("converged") is False for e in explanations),
+        "residual": max(residuals, default=None),
+    }
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    names: tuple[str, ...] = (
+        "number",
+        "said",
+        "counted",
+        "with_error",
+        "provenance",
+        "units_name",
+        "quantity",
+    )
+    names += ("row_name", "rule", "compared_with")
+    environment.filters |= {name: getattr(wording, name) for name in names}
+    environment.filters["highlights"] = highlights
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))

@@ -1,0 +1,78 @@
+"""A result as a table: its kind's columns, and then where they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import orjson
+
+from whyserve.core.heavy import pa
+from whyserve.core.wording import Json
+from whyserve.results import kind_of
+from whyserve.results.columns import Columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def data_frame(result: Json) -> pd.DataFrame:
+    table, mixed = _tidy(result, lambda values: pa.nulls(len(values)))
+    frame = table.to_pandas()
+    for name, values in mixed.items():
+        frame[name] = np.fromiter(values, dtype=object, count=len(values))
+    return frame
+
+
+def arrow_table(result: Json, *, numeric_values: bool = False) -> pa.Table:
+    """`value` mixes kinds, so it is text; `numeric_value` repeats the numbers among it."""
+    table, mixed = _tidy(result, _as_texts)
+    mixed.pop("id", None)
+    for name, values in mixed.items() if numeric_values else ():
+        numbers = [float(v) if type(v) in (int, float) else None for v in values]
+        table = table.append_column(f"numeric_{name}", pa.array(numbers, pa.float64()))
+    return table
+
+
+def _tidy(
+    result: Json, convert: Callable[[list[Any]], pa.Array]
+) -> tuple[pa.Table, dict[str, list[Any]]]:
+    """The table, and as they were, the columns that had to be converted."""
+    columns = _with_skipped(result, _with_ids(result, kind_of(result).columns(result)))
+    mixed = {name: column for name, column in columns.items() if isinstance(column, list)}
+    model, count = result["model"], len(next(iter(columns.values())))
+    origin = {"model_id": model["id"], "model_version": model["version"]}
+    for name, constant in (origin | {key: result[key] for key in ("method", "units")}).items():
+        columns[name] = pa.repeat(constant, count)
+    return pa.table(columns | {name: convert(values) for name, values in mixed.items()}), mixed
+
+
+def _with_ids(result: Json, columns: Columns) -> Columns:
+    if result["request"].get("ids") is None or "instance" not in columns:
+        return columns
+    ids = {entry["instance"]: entry["id"] for entry in result[kind_of(result).section]}
+    instances: Any = columns["instance"]
+    return {"instance": instances, "id": [ids[at] for at in instances.to_pylist()]} | columns
+
+
+def _with_skipped(result: Json, columns: Columns) -> Columns:
+    """A line for each skipped row, so that none goes missing from a file unseen."""
+    if result["request"].get("on_error") != "skip" or "instance" not in columns:
+        return columns
+    lines = [entry | {"skipped": entry["message"]} for entry in result["skipped"]]
+    columns = columns | {"skipped": pa.nulls(len(columns["instance"]), pa.string())}
+    longer: Columns = {}
+    for name, column in columns.items():
+        more = [line.get(name) for line in lines]
+        longer[name] = (
+            column + more
+            if isinstance(column, list)
+            else pa.concat_arrays([column, pa.array(more, column.type)])
+        )
+    return longer
+
+
+def _as_texts(values: list[Any]) -> pa.Array:
+    texts = [v if v is None or type(v) is str else orjson.dumps(v).decode() for v in values]
+    return pa.array(texts, pa.string())

@@ -1,0 +1,145 @@
+"""The one reader of data files: for registration, for rows to explain, and for uploads.
+
+A file gives the same values as its clean twin, or an error that names the flag that mends
+it. What had to be guessed is listed in each frame's `attrs["warnings"]`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.errors import WhyserveError, describe_exception
+from whyserve.core.heavy import pd
+from whyserve.core.image_files import SUFFIXES as PICTURE_SUFFIXES
+from whyserve.core.schema import Schema
+from whyserve.readers.delimited import read_delimited
+from whyserve.readers.dialect import Dialect
+from whyserve.readers.images import read_pictures
+from whyserve.readers.meaning import Meaning
+from whyserve.readers.parquet import read_parquet
+from whyserve.readers.records import read_json, read_json_lines
+from whyserve.readers.request import Request, unreadable
+from whyserve.readers.workbook import read_workbook
+
+__all__ = ["Dialect", "read_chunks", "read_table"]
+
+Reader = Callable[[Request], Iterator["pd.DataFrame"]]
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ""], read_delimited),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
+    **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
+    ".json": read_json,
+    **dict.fromkeys(PICTURE_SUFFIXES, read_pictures),
+    **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
+}
+TYPED = (read_pictures, read_parquet, read_json_lines, read_json)
+ARRAY_SUFFIX = ".npy"
+
+
+def read_table(
+    path: str | Path,
+    *,
+    schema: Schema | None = None,
+    columns: Sequence[str] = (),
+    dialect: Dialect | None = None,
+    only_columns: bool = False,
+    as_written: Sequence[str] = (),
+    lenient: bool = False,
+) -> Any:
+    """A whole file as a DataFrame, or as an array if it is a .npy file.
+
+    `schema` gives the names and kinds to expect, and `columns` further names. Headers match
+    them whatever their case or stray spaces. With a schema or `only_columns`, most of a wide
+    file's other columns are skipped.
+    """
+    request = Request(Path(path), schema, columns, dialect or Dialect(), rows=None)
+    request.only_wanted, request.as_written, request.lenient = only_columns, as_written, lenient
+    with _explaining_failures(request):
+        if request.path.suffix.lower() == ARRAY_SUFFIX:
+            return np.array(_map_array(request.path))
+        read = _reader(request.path)
+        chunks = list(read(request))
+        whole = [pd.concat(chunks)] if len(chunks) > 1 else chunks
+        if read is read_parquet and schema is None and whole:
+            return whole[0].reset_index(drop=True)  # it has every type of its own
+        meaning = Meaning(request, whole, typed=read in TYPED)
+        return meaning.convert(whole[0]).reset_index(drop=True)
+
+
+def read_chunks(
+    path: str | Path,
+    *,
+    schema: Schema | None = None,
+    columns: Sequence[str] = (),
+    dialect: Dialect | None = None,
+    rows: int = 10_000,
+    max_rows: int | None = None,
+    as_written: Sequence[str] = (),
+    lenient: bool = False,
+) -> Iterator[Any]:
+    """The rows of `read_table`, at most `rows` at a time.
+
+    The file is read twice, since its last line can decide what the first one means. So a
+    fault anywhere in it is raised before the first chunk.
+    """
+    request = Request(
+        Path(path), schema, columns, dialect or Dialect(), rows, max_rows, as_written, lenient
+    )
+    with _explaining_failures(request):
+        if request.path.suffix.lower() == ARRAY_SUFFIX:
+            array = _map_array(request.path)
+            request.check_rows(len(array))
+            step = request.chunk_rows(array[0].size)
+            yield from (np.array(array[at : at + step]) for at in range(0, len(array), step))
+            return
+        read = _reader(request.path)
+        meaning = Meaning(request, read(request), typed=read in TYPED)
+        request.check_rows(meaning.row_count)
+        start, request.max_rows = 0, None
+        for chunk in read(request):
+            yield meaning.convert(chunk).set_axis(range(start, start + len(chunk)))
+            start += len(chunk)
+
+
+def _reader(path: Path) -> Reader:
+    if path.is_dir():
+        return read_pictures
+    if path.suffix.lower() not in READERS:
+        known = ", ".join([*filter(None, READERS), ARRAY_SUFFIX])
+        raise unreadable(f"a data file's name ends in one of: {known}")
+    return READERS[path.suffix.lower()]
+
+
+def _map_array(path: Path) -> Any:
+    """Mapping the file refuses pickles, and a header that claims more than the file holds."""
+    array = np.lib.format.open_memmap(path, mode="r")
+    if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
+        raise unreadable("expected an array of numbers with one row for each instance")
+    return np.atleast_2d(array)
+
+
+@contextmanager
+def _explaining_failures(request: Request) -> Iterator[None]:
+    try:
+        try:
+            if not request.path.exists():
+                raise unreadable("there is no such file")
+            yield
+        except UnicodeError:
+            encoding = request.dialect.encoding.removesuffix("-sig")
+            raise unreadable(
+                f"this is not {encoding} text; pass --encoding, such as cp1252 or utf-16"
+            ) from None
+        except WhyserveError:
+            raise
+        except Exception as error:  # each library has its own for a damaged file
+            raise unreadable(f"it can't be read. {describe_exception(error)}") from error
+    except WhyserveError as error:
+        detail = f"{request.path.name}: {error.detail}"
+        raise type(error)(detail, code=error.code, errors=error.errors) from error.__cause__

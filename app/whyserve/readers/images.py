@@ -1,0 +1,28 @@
+"""A picture's file, or a folder of them, as rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from whyserve.core.heavy import pd
+from whyserve.core.image_files import as_b64, picture_paths
+from whyserve.core.schema import PICTURE_NAME
+from whyserve.readers.request import Request, unreadable
+
+_AT_ONCE = 8
+
+
+def read_pictures(request: Request) -> Iterator[pd.DataFrame]:
+    """The column `file` has each one's name, for an id."""
+    if not (request.schema and request.schema.is_picture):
+        raise unreadable("this model takes no pictures; give a data file")
+    paths = picture_paths(request.path)
+    request.check_rows(len(paths))
+    top = request.path if request.path.is_dir() else request.path.parent
+    for start in range(0, len(paths), _AT_ONCE):
+        some = paths[start : start + _AT_ONCE]
+        columns = {
+            PICTURE_NAME: [{"b64": as_b64(path)} for path in some],
+            "file": [path.relative_to(top).as_posix() for path in some],
+        }
+        yield pd.DataFrame(columns, range(start + 1, start + 1 + len(some)), dtype=object)

@@ -1,0 +1,207 @@
+"""Work out what one column's texts mean, from all of them.
+
+A column starts with every spelling that it might use. Each text rules out those that can't
+read it, so the outcome doesn't depend on how the file is cut into chunks.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.columns import Column
+from whyserve.core.heavy import pd
+from whyserve.readers import spellings
+from whyserve.readers.dialect import Dialect
+from whyserve.readers.request import unreadable
+from whyserve.readers.spellings import Parser
+
+DECIMALS = (".", ",")
+DATE_ORDERS = ("dmy", "mdy")
+MARKERS = frozenset(
+    ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"]
+)
+MAX_KNOWN_TEXTS = 10_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    line: int
+    text: str
+
+    @classmethod
+    def first(cls, texts: pd.Series[str]) -> Cell:
+        return cls(texts.index[0], texts.iloc[0][:60])
+
+
+class Survey:
+    """`column` is what the schema expects; without one, the texts decide."""
+
+    def __init__(self, name: Any, column: Column | None, dialect: Dialect, typed: bool) -> None:
+        self.name, self.column, self.typed = name, column, typed
+        self.missing = {"", *dialect.na}
+        self.parsers = _parsers(column, dialect, typed)
+        self.chosen: str | None = None
+        self.has_values = False
+        self.markers: set[str] = set()  # the words for a missing value that occur here
+        self.known: set[str] = set()
+        self.ambiguous: Cell | None = None  # a text that two spellings read differently
+        self.misfit: tuple[float, Cell] | None = None  # where the likeliest spelling failed
+
+    def observe(self, cells: pd.Series[Any]) -> None:
+        verbatim = _texts(cells).drop_duplicates()
+        texts = verbatim.str.strip()
+        self.markers |= set(texts[texts.isin(MARKERS - self.missing)])
+        if self.column is None:
+            self.known.update(verbatim.iloc[: MAX_KNOWN_TEXTS - len(self.known)])
+        texts = texts[~texts.isin(MARKERS | self.missing)]
+        if texts.empty:
+            return
+        self.has_values = True
+        if self.column is None and texts.str.fullmatch(r"0\d+").any():
+            self.parsers, self.misfit = {}, None  # codes such as 007
+        if self.parsers:
+            self._rule_out(texts)
+
+    def _rule_out(self, texts: pd.Series[str]) -> None:
+        readings = {name: parse(texts) for name, parse in self.parsers.items()}
+        fitting = [values for values in readings.values() if values.notna().all()]
+        self.parsers = {k: v for k, v in self.parsers.items() if readings[k].notna().all()}
+        if not fitting:
+            read = max((values.notna() for values in readings.values()), key=np.count_nonzero)
+            self.misfit = (read.mean(), Cell.first(texts[~read]))
+            if self.column:
+                line, text = self.misfit[1].line, self.misfit[1].text
+                message = f"{text!r} is not {_EXPECTED[self.column.kind]}"
+                raise unreadable(message, line, self.name)
+        elif self.ambiguous is None and (differs := fitting[0] != fitting[-1]).any():
+            self.ambiguous = Cell.first(texts[differs])
+
+    def convert(self, cells: pd.Series[Any], markers: set[str]) -> pd.Series[Any]:
+        """`markers` are the words that the file shows to mean a missing value."""
+        texts = _texts(cells)
+        if self.chosen is None:
+            values = self._as_text(texts, markers)
+        else:
+            texts = texts.str.strip()
+            values = self.parsers[self.chosen](texts[~texts.isin(MARKERS | self.missing)])
+        if cells.dtype != object or len(texts) == cells.count():
+            return values.reindex(cells.index)
+        merged = cells.where(cells.notna(), np.nan)
+        if self.column and self.column.kind == "text":
+            merged = merged.map(_written, na_action="ignore").astype(object)
+        merged[texts.index] = values.astype(object).reindex(texts.index)
+        return merged.infer_objects()
+
+    def _as_text(self, texts: pd.Series[str], markers: set[str]) -> pd.Series[Any]:
+        """A text stands for a known one that differs only in spaces or in how accents are coded."""
+        if self.column:
+            known = set(self.column.categories or ())
+            missing = self.missing if self.typed else self.missing | MARKERS
+            lookalikes = {_tidy(text): text for text in self.column.categories or ()}
+            lookalikes |= {text: text for text in known}
+        else:
+            known, missing = set(), self.missing | markers
+            lookalikes = {text: text for text in self.known}
+        if not self.typed:
+            known.discard("")
+
+        def meaning(text: str) -> str | float:
+            if text in known:
+                return text
+            tidy = _tidy(text)
+            if tidy in missing and lookalikes.get(tidy) not in known:
+                return text if self.typed and not tidy else np.nan
+            return lookalikes.get(tidy, text)
+
+        positions, distinct = texts.factorize()
+        meanings = np.array([meaning(str(text)) for text in distinct.tolist()], dtype=np.object_)
+        return pd.Series(meanings[positions], index=texts.index)
+
+
+class LenientSurvey(Survey):
+    """Takes the spellings that read most cells. The cells that they can't read stay texts."""
+
+    def __init__(self, name: Any, column: Column | None, dialect: Dialect, typed: bool) -> None:
+        super().__init__(name, column, dialect, typed)
+        self._candidates = self.parsers
+        self._misfits = dict.fromkeys(self.parsers, 0)
+
+    def observe(self, cells: pd.Series[Any]) -> None:
+        self._counts = _texts(cells).str.strip().value_counts()
+        super().observe(cells)
+
+    def _rule_out(self, texts: pd.Series[str]) -> None:
+        texts = texts.drop_duplicates()
+        readings = {name: parse(texts) for name, parse in self._candidates.items()}
+        for name, values in readings.items():
+            self._misfits[name] += int(self._counts[texts[values.isna()].tolist()].sum())
+        fewest = min(self._misfits.values())
+        self.parsers = {k: v for k, v in self._candidates.items() if self._misfits[k] == fewest}
+        for family in (DECIMALS, DATE_ORDERS):
+            if self.ambiguous is None and readings.keys() >= set(family):
+                first, second = (readings[name] for name in family)
+                if (differs := first.notna() & second.notna() & (first != second)).any():
+                    self.ambiguous = Cell.first(texts[differs])
+
+    def convert(self, cells: pd.Series[Any], markers: set[str]) -> pd.Series[Any]:
+        values, texts = super().convert(cells, markers), _texts(cells).str.strip()
+        unread = texts[values[texts.index].isna() & ~texts.isin(MARKERS | self.missing)]
+        if self.chosen is None or unread.empty:
+            return values
+        values = values.astype(object)
+        values[unread.index] = unread.astype(object)
+        return values
+
+
+_NUMBER = (
+    "a number like the others. Leave a missing value empty, or name its marker with --na; "
+    "--decimal sets the decimal mark"
+)
+_EXPECTED = {
+    "number": _NUMBER,
+    "integer": _NUMBER,
+    "tensor": _NUMBER,
+    "boolean": "true or false",
+    "datetime": "a date like the others. Write it as 2024-03-31, or pass --date-order",
+}
+
+
+def _parsers(column: Column | None, dialect: Dialect, typed: bool) -> dict[str, Parser]:
+    """Formats that have their own types leave only dates to be recognised."""
+    expected = column is not None
+    decimals: Iterable[str] = [dialect.decimal] if dialect.decimal else DECIMALS
+    orders: Iterable[str] = [dialect.date_order] if dialect.date_order else DATE_ORDERS
+    booleans: dict[str, Parser] = {"boolean": partial(spellings.booleans, expected=expected)}
+    numbers: dict[str, Parser] = {m: partial(spellings.numbers, decimal=m) for m in decimals}
+    dates: dict[str, Parser] = {
+        order: partial(spellings.dates, order=order, expected=expected or bool(dialect.date_order))
+        for order in orders
+    }
+    dates["zoned"] = spellings.zoned_dates
+    if column is None:
+        return dates if typed else numbers | booleans | dates
+    by_kind: dict[str, dict[str, Parser]] = {"text": {}, "boolean": booleans, "datetime": dates}
+    return by_kind.get(column.kind, numbers)
+
+
+def _texts(cells: pd.Series[Any]) -> pd.Series[str]:
+    if cells.dtype == object:
+        cells = cells[np.array([type(cell) is str for cell in cells.tolist()], dtype=bool)]
+    return cells.dropna().astype(pd.StringDtype("pyarrow"))
+
+
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _written(cell: Any) -> Any:
+    """Spreadsheets store a code such as 60601 as a number."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell) if isinstance(cell, int | float) else cell

@@ -1,0 +1,74 @@
+"""The parts and the arrays of an attribution to a text or a picture."""
+
+import base64
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats
+from whyserve.core.wording import Json, with_error
+
+_BLOCKS = 32  # along each side of a map, for `verify`
+
+
+def packed(array: np.ndarray) -> dict[str, str]:
+    np.save(file := io.BytesIO(), array)
+    return {"b64": base64.b64encode(file.getvalue()).decode()}
+
+
+def unpacked(file: Json) -> np.ndarray:
+    return np.asarray(np.load(io.BytesIO(base64.b64decode(file["b64"]))))
+
+
+def picture_of(entry: Json) -> Any:
+    from PIL import Image
+
+    return Image.open(io.BytesIO(base64.b64decode(entry["picture"]["b64"])), formats=["JPEG"])
+
+
+def by_pixel(entry: Json) -> Floats:
+    """Each pixel's attribution. A segment's is spread evenly."""
+    if "map" in entry:
+        return unpacked(entry["map"]).astype(float)
+    labels = unpacked(entry["segments"])
+    values = np.array([part["attribution"] for part in entry["parts"]])
+    return np.asarray(values / np.bincount(labels.ravel()))[labels]
+
+
+def runs(entry: Json) -> Iterator[tuple[str, Json | None]]:
+    """The whole text in order, each piece with its part or with None."""
+    text, at = entry["value"] or "", 0
+    for part in entry["parts"]:
+        if part["start"] > at:
+            yield text[at : part["start"]], None
+        yield part["text"], part
+        at = part["end"]
+    if text[at:]:
+        yield text[at:], None
+
+
+def comparable_media(entry: Json) -> Json:
+    """Without the JPEG, whose bytes depend on its library, and with a map as sums of blocks."""
+    fields = {key: value for key, value in entry.items() if key != "picture"}
+    if "map" in entry:
+        try:
+            pixels = by_pixel(entry)
+        except (ValueError, OSError, EOFError):
+            return fields
+        for axis, length in enumerate(pixels.shape):
+            pixels = np.add.reduceat(pixels, np.arange(0, length, -(-length // _BLOCKS)), axis=axis)
+        fields["map"] = pixels.tolist()
+    return fields
+
+
+def highlights(entry: Json) -> list[tuple[str, float, str]]:
+    """Each piece of a text, with its strength from -1 to 1 and its figure."""
+    largest = max((abs(part["attribution"]) for part in entry["parts"]), default=0) or 1
+    return [
+        (text, part["attribution"] / largest, with_error(part["attribution"], part["stderr"]))
+        if part
+        else (text, 0.0, "")
+        for text, part in runs(entry)
+    ]

@@ -1,0 +1,1 @@
+"""The engine with a cache, workers and the decision log around it."""

@@ -1,0 +1,92 @@
+"""POST /compare with `versions`: the same rows through two versions of a model."""
+
+import asyncio
+from typing import Any
+
+from whyserve.core.batch import Batch
+from whyserve.core.errors import InvalidInput, TooLarge
+from whyserve.core.model import Profile
+from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.modalities import input_of
+from whyserve.registry.data import DEFAULT_BACKGROUND
+from whyserve.registry.version import ModelVersion
+from whyserve.service.compare.changes import changes_between, requests_of
+from whyserve.service.compare.methods import MAX_ROWS
+from whyserve.service.compare.schema import CompareRequest
+from whyserve.service.service import Pipeline, time_limit
+
+_OWN_BACKGROUNDS = (
+    "The second version can't take the first one's background, so each has its own, and a shift "
+    "may come from that and not from the model."
+)
+
+
+async def compare_versions(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]:
+    if len(request.instances) > MAX_ROWS:
+        raise TooLarge(
+            f"A comparison is limited to {MAX_ROWS:,} rows. The client and the command line run "
+            "a larger one as two jobs."
+        )
+    settled = await asyncio.to_thread(settle, pipeline, request)
+    bodies = [
+        parse_body(ExplainRequest, each | {"timeout_s": request.timeout_s})
+        for each in requests_of(settled)
+    ]
+    async with time_limit(request.timeout_s):
+        before, after = [await pipeline.explain(body) for body in bodies]
+    return await asyncio.to_thread(changes_between, before, after, settled)
+
+
+def settle(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]:
+    """The comparison's `request`: for each version one that pins all, in the same terms."""
+    if request.methods or request.model_version:
+        raise InvalidInput.at(["versions"], "give this without methods and model_version")
+    old, new = [pipeline.registry.get(request.model_id, at) for at in request.versions or ()]
+    _check_alike(old.profile, new.profile)
+    units = request.units or next((u for u in old.profile.units if u in new.profile.units), None)
+    if units is None:
+        raise InvalidInput.at(["versions"], "they have no units in common")
+    shared = {"model_id": request.model_id, "units": units, "seed": request.seed}
+    shared["groups"] = request.groups
+    if request.groups is None and old.profile.schema.groups != new.profile.schema.groups:
+        shared["groups"] = {}
+
+    def plan(version: ModelVersion, **fields: Any) -> Any:
+        body = (
+            shared | {"model_version": version.version, "background": request.background} | fields
+        )
+        return pipeline.plan(parse_body(ExplainRequest, body))
+
+    usual, classes, notes = (
+        plan(old, outputs=request.outputs).replay["outputs"],
+        old.profile.task == "classification",
+        [],
+    )
+    outputs = list(old.profile.outputs) if classes else usual
+    try:
+        second = plan(new, outputs=outputs, background=_rows_of(old, request.background))
+    except InvalidInput:
+        second, notes = plan(new, outputs=outputs), [_OWN_BACKGROUNDS]
+    return {
+        "model_id": request.model_id,
+        "requests": [plan(old, outputs=outputs).replay, second.replay],
+        "outputs": usual,
+        "classes": classes,
+        "notes": notes,
+        **{name: getattr(request, name) for name in ("top_k", "instances", "ids", "id_column")},
+    }
+
+
+def _check_alike(old: Profile, new: Profile) -> None:
+    if (old.task, set(old.outputs)) != (new.task, set(new.outputs)):
+        raise InvalidInput.at(["versions"], "they have different outputs")
+
+
+def _rows_of(version: ModelVersion, background: Any) -> Any:
+    """Against one background, only the model differs."""
+    if isinstance(background, list):
+        return background
+    rows = Batch(
+        version.rows.backgrounds[background or DEFAULT_BACKGROUND], version.manifest.unseen
+    )
+    return input_of(version.profile.schema).show_all(rows)

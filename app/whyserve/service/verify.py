@@ -1,0 +1,97 @@
+"""Replay a saved result, and say where it no longer holds."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from whyserve.core.errors import InvalidInput
+from whyserve.service.compare.changes import replayed_changes
+
+Json = Mapping[str, Any]
+
+_HEADER = ("model", "method", "options", "units", "seed", "background")
+# The request is what is replayed. The others tell how a result came about, or draw it.
+_INCIDENTAL = ("request", "page", "cached", "warnings", "charts", "listings", "recorded")
+_OF_WHOLE_JOB = ("importances", "details")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True if the result holds. Each of `differences` names a value, as saved and as it is now."""
+
+    differences: list[str]
+
+    def __bool__(self) -> bool:
+        return not self.differences
+
+
+def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
+    """`explain` computes a request's result, without the cache."""
+    from pydantic import ValidationError
+
+    from whyserve.results.explanations import predictions_of
+    from whyserve.results.schema import ExplainResult
+
+    try:
+        ExplainResult.model_validate(saved)
+    except ValidationError as error:
+        fault = InvalidInput.from_pydantic(error.errors()[:1]).detail
+        raise _not_replayable(f"This is not a whyserve result ({fault}).") from None
+    if "model_id" not in saved["request"]:
+        raise _not_replayable("This result doesn't hold its request.")
+    page = saved.get("page") or {}
+    is_part = bool(page.get("offset") or page.get("next"))
+    instances = saved["request"].get("instances")
+    if instances == [] or (is_part and instances is None):
+        raise _not_replayable(
+            "This result of a job doesn't hold its rows. Explain the same rows again to compare."
+        )
+    if "requests" in saved["request"]:
+        replayed = replayed_changes(saved["request"], explain)
+    else:
+        replayed = dict(explain(replay_request(saved)))
+    if "predictions" in saved:
+        replayed = {**replayed, "predictions": predictions_of(replayed["explanations"])}
+    skipped = _INCIDENTAL + _OF_WHOLE_JOB * is_part
+    return Verdict(list(_differences(saved, replayed, skipped, page.get("offset", 0))))
+
+
+def replay_request(saved: Json) -> dict[str, Any]:
+    from whyserve.results.reasons import as_released
+
+    return as_released(saved["request"]) | {"record": False}
+
+
+def _not_replayable(detail: str) -> InvalidInput:
+    return InvalidInput(detail, code="not_replayable")
+
+
+def _differences(
+    saved: Json, replayed: Json, skipped: tuple[str, ...], offset: int
+) -> Iterator[str]:
+    """Every field that was saved is compared, so that one we don't know can't pass unchecked."""
+    from whyserve.results import KINDS
+    from whyserve.results.differences import ABSENT, differences, rounding_of
+    from whyserve.results.kind import RowKind
+
+    tolerance = rounding_of(
+        [entry["importance"] for entry in replayed["importances"]]
+        + [entry["predictions"] for entry in replayed.get("changes", ())]
+        + [list(scores.values()) for scores in replayed.get("predictions", ())]
+    )
+    for key in dict.fromkeys([*_HEADER, *KINDS, *saved]):
+        if key in skipped:
+            continue
+        if key == "skipped":  # their values aren't kept, so a replay skips them for that
+            then = [entry["instance"] for entry in saved[key] or ()]
+            now = [entry["instance"] + offset for entry in replayed.get(key) or ()]
+            yield from differences(key, then, now, 0)
+            continue
+        if key not in KINDS:
+            allowed = 0 if key in _HEADER else tolerance
+            yield from differences(key, saved[key], replayed.get(key, ABSENT), allowed)
+            continue
+        entries = replayed.get(key) or []
+        if isinstance(KINDS[key], RowKind):
+            entries = [entry | {"instance": entry["instance"] + offset} for entry in entries]
+        yield from KINDS[key].differences(saved.get(key) or [], entries)

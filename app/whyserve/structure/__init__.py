@@ -1,0 +1,1 @@
+"""Trees, weights, links and encodings read from a model, and their verification."""

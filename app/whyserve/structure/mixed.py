@@ -1,0 +1,64 @@
+"""Check and describe an encoding in which some columns read several raw columns."""
+
+import numpy as np
+
+from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.errors import Unsupported
+from whyserve.core.model import Capability, CapabilityName, MixedProfile, Model
+from whyserve.structure.encoding import MAX_MIXED_PLAYERS, Encoding, Reads
+from whyserve.structure.trees import Trees
+
+TOO_MANY_MIXES = "its columns have too many mixes of raw columns to hold in memory"
+
+# What one row needs at once stays under 128 MB: for a mix, a kilobyte a column and 16 B a split.
+_MOST_COLUMN_MIXES = 2**15
+_MOST_SPLIT_MIXES = 2**22
+_TRIAL_MIXES = 14
+
+
+def describe_mixed(mixed: Model, offers: dict[CapabilityName, Capability]) -> MixedProfile:
+    if not fits_in_memory(mixed.encoding, mixed.trees):
+        too_many = Capability(reason=TOO_MANY_MIXES)
+        offers = {name: offer if offer.reason else too_many for name, offer in offers.items()}
+    size = mixed.trees.size() if mixed.trees else None
+    return MixedProfile(offers, several(mixed.encoding.reads), size)
+
+
+def several(reads: Reads) -> Reads:
+    return tuple(dict.fromkeys(each for each in reads if len(each) > 1))
+
+
+def fits_in_memory(encoding: Encoding, trees: Trees | None) -> bool:
+    mixes = 2 ** np.array([min(len(each), MAX_MIXED_PLAYERS) for each in encoding.reads])
+    splits = trees.splits_by_depth(trees.roots) if trees else []
+    of_splits = sum(mixes[trees.feature[level]].sum() for level in splits) if trees else 0
+    return bool(mixes.sum() <= _MOST_COLUMN_MIXES and of_splits <= _MOST_SPLIT_MIXES)
+
+
+def check_reads(encoding: Encoding, rows: Floats) -> None:
+    """Mixes of two rows that agree on what a column reads must agree on the column."""
+    if encoding.probes:
+        return  # such an encoding is checked on each answer, and serves the rows where it holds
+    masks = np.random.default_rng(0).random((_TRIAL_MIXES + 2, rows.shape[1])) < 0.5
+    masks[0], masks[1] = False, True
+    mixes = np.where(masks[:, None], rows, np.roll(rows, 1, axis=0))
+    encoded = encoding.transform(mixes.reshape(-1, rows.shape[1]))
+    if not agree(encoded.reshape(len(masks), len(rows), -1), first_alike(masks, encoding.reads)):
+        raise Unsupported("an encoded column depends on more raw columns than its step says")
+
+
+def first_alike(masks: Bools, reads: Reads) -> Ints:
+    """For each mask and column, the first mask that is the same at the positions that it reads."""
+    found = {}
+    for positions in set(reads):
+        own = masks[:, list(positions)]
+        found[positions] = (own[:, None] == own).all(axis=2).argmax(axis=1)
+    return np.column_stack([found[positions] for positions in reads])
+
+
+def agree(cells: Floats, alike: Ints) -> bool:
+    """Whether cells (masks, pairs of rows, columns) are equal wherever `first_alike` says so."""
+    cells = cells.transpose(0, 2, 1)
+    expected = cells[alike, np.arange(alike.shape[1])]
+    odd = cells != expected
+    return np.allclose(cells[odd], expected[odd], rtol=1e-12, atol=0, equal_nan=True)

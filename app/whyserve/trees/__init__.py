@@ -1,0 +1,1 @@
+"""Compiled kernels over tree ensembles, shared by the methods that read trees."""

@@ -1,0 +1,179 @@
+import io
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from captum.attr import DeepLift, IntegratedGradients, LayerGradCam
+from PIL import Image
+from torch import nn
+
+from tests.modalities.models import (
+    IMAGE,
+    as_tensor,
+    convolutions,
+    file_of,
+    instance,
+    only,
+    photos,
+    values_of,
+)
+from tests.support.truth import shapley_values
+from whyserve import InvalidInput, WhyserveError
+from whyserve.formats.torch import device
+from whyserve.formats.torch import model as torch_model
+from whyserve.registry.loading import open_model
+from whyserve.results.media import by_pixel, unpacked
+
+NETWORK = convolutions(nn.AvgPool2d)
+
+
+class Shifted(nn.Module):
+    def forward(self, x):
+        return x.mean((2, 3)) + torch.arange(3.0)
+
+
+@pytest.fixture(scope="module")
+def cnn(lab):
+    return lab.register(NETWORK, photos(), image=IMAGE)
+
+
+def logits(picture, network=NETWORK):
+    return network(as_tensor(picture)[None])[0].detach().numpy()
+
+
+def explained(lab, model_id, picture, **fields):
+    return only(lab.explain(model_id, [instance(picture)], outputs=["1"], **fields))
+
+
+def test_superpixels_get_their_shapley_values(lab, cnn):
+    photo, options = photos()[1], {"segments": 6, "absent": "black"}
+    explanation, entry = explained(lab, cnn, photo, method="exact_shap", options=options)
+    labels = unpacked(entry["segments"])
+    seen = np.asarray(photo.resize((24, 24), Image.Resampling.BILINEAR))
+
+    def worth(masks):
+        return np.array([logits(Image.fromarray(seen * m[labels, None]))[1] for m in masks > 0])
+
+    assert len(entry["parts"]) > 2
+    truth = shapley_values(worth, len(entry["parts"]))
+    np.testing.assert_allclose(values_of(entry), truth, atol=1e-5)
+    assert explanation["exact"]
+
+
+@pytest.mark.parametrize(
+    ("method", "peer"), [("deeplift", DeepLift), ("integrated_gradients", IntegratedGradients)]
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_pixel_methods_agree_with_captum(lab, cnn, method, peer):
+    _, entry = explained(lab, cnn, photos()[0], method=method, options={"reference": "zeros"})
+    steps = {"n_steps": 48} if peer is IntegratedGradients else {}
+    truth = peer(NETWORK).attribute(as_tensor(photos()[0])[None], target=1, **steps)
+    np.testing.assert_allclose(by_pixel(entry), truth[0].sum(0).detach(), atol=2e-7)
+
+
+def test_grad_cam_agrees_with_captum(lab, cnn):
+    result = lab.explain(cnn, [instance(photos()[0])], method="grad_cam", outputs=["0", "1", "2"])
+    drawn = 0
+    for output in range(3):
+        coarse = LayerGradCam(NETWORK, NETWORK[4]).attribute(
+            as_tensor(photos()[0])[None], output, relu_attributions=True
+        )
+        truth = nn.functional.interpolate(coarse, (24, 24), mode="bilinear")[0, 0].detach().numpy()
+        found = by_pixel(only(result, output)[1])
+        np.testing.assert_allclose(found * truth.max(), truth * found.max(), atol=1e-9)
+        drawn += found.any()
+    assert drawn
+
+
+@pytest.mark.parametrize("method", ["deeplift", "deep_shap"])
+def test_pixels_add_up_through_max_pooling(lab, method):
+    model_id = lab.register(network := convolutions(), photos(), image=IMAGE)
+    explanation, entry = explained(lab, model_id, photos()[2], method=method)
+    moved = logits(photos()[2], network)[1] - explanation["base_value"]
+    assert by_pixel(entry).sum() == pytest.approx(moved, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("mode", "format"),
+    [("L", "PNG"), ("P", "PNG"), ("RGBA", "PNG"), ("CMYK", "JPEG"), ("RGB", "WEBP")],
+)
+def test_any_mode_gives_the_models_own_tensor(lab, cnn, mode, format):
+    file = file_of(photos()[0].convert(mode), format)
+    explanation, _ = explained(lab, cnn, file, method="deeplift")
+    assert explanation["prediction"] == pytest.approx(logits(Image.open(io.BytesIO(file)))[1], 1e-5)
+
+
+def test_a_photograph_is_turned_upright(lab, cnn):
+    (exif := Image.Exif())[0x0112] = 6  # to be turned a quarter, clockwise
+    file = file_of(photos()[0], "JPEG", exif=exif)
+    upright = Image.open(io.BytesIO(file)).rotate(-90, expand=True)
+    explanation, _ = explained(lab, cnn, file, method="deeplift")
+    assert explanation["prediction"] == pytest.approx(logits(upright)[1], 1e-5)
+    assert explanation["prediction"] != pytest.approx(logits(photos()[0])[1], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (lambda: instance(Image.new("1", (6_000, 6_000))), "pixels"),
+        (lambda: instance(Image.new("1", (20_000, 20_000))), "pixels"),
+        (lambda: instance(Image.new("L", (3_000, 2))), "one side"),
+        (lambda: instance(b"%PDF-1.7"), "PNG, JPEG or WebP"),
+        (lambda: instance(file_of(photos()[0], "GIF")), "PNG, JPEG or WebP"),
+        (lambda: instance(file_of(photos()[0])[:-400]), "can't be decoded"),
+        (lambda: {"image": "photo.jpg"}, "never a URL or a path"),
+        (lambda: {"image": {"b64": "*"}}, "PNG, JPEG or WebP"),
+        (lambda: {"image": None}, "PNG, JPEG or WebP"),
+    ],
+)
+def test_what_is_no_usable_picture_is_refused(lab, cnn, given, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        lab.explain(cnn, [given()])
+
+
+def test_a_function_gets_whole_pictures(lab):
+    def redness(pictures):
+        return np.array([np.asarray(picture)[..., 0].mean() for picture in pictures])
+
+    photo, options = photos()[1], {"absent": "black", "segments": 20}
+    result = lab.explain(lab.register(redness, photos()), [instance(photo)], options=options)
+    _, entry = only(result)
+    reds = np.asarray(photo)[..., 0]
+    truth = np.bincount(unpacked(entry["segments"]).ravel(), reds.ravel()) / reds.size
+    np.testing.assert_allclose(values_of(entry), truth, atol=1e-8)
+
+
+def test_an_onnx_network_takes_pictures_from_a_folder(lab, tmp_path):
+    for at, photo in enumerate(photos()):
+        photo.save(tmp_path / f"{at}.PNG")
+    graph = """<ir_version: 10, opset_import: ["" : 18]>
+        means (float[N, 3, 24, 24] x) => (float[N, 3] y)
+        { m = GlobalAveragePool(x) y = Flatten(m) }"""
+    model_id = lab.register(onnx.parser.parse_model(graph), tmp_path, image=IMAGE)
+    result = lab.explain(model_id, [instance(photos()[0])], options={"segments": 4})
+    predictions = [explanation["prediction"] for explanation in result["explanations"]]
+    np.testing.assert_allclose(predictions, as_tensor(photos()[0]).mean((1, 2)), atol=1e-5)
+    assert not lab.describe(model_id)["methods"]["grad_cam"]["usable"]
+
+
+def test_a_network_must_say_how_pictures_become_its_tensor(lab):
+    with pytest.raises(WhyserveError, match="becomes the tensor"):
+        lab.register(NETWORK, photos())
+
+
+@pytest.mark.parametrize("network", [NETWORK, Shifted()], ids=["layers", "a made tensor"])
+def test_a_network_and_its_inputs_are_placed_on_the_device(lab, network, monkeypatch):
+    """torch's `meta` device refuses to mix with the CPU, as a GPU does."""
+    version = lab.registry.get(lab.register(network, photos(), image=IMAGE))
+    monkeypatch.setattr(torch_model, "device", lambda: torch.device("meta"))
+    pictures = open_model(version).pictures
+    tensor = pictures.as_tensor(pictures.seen(photos()[0]))
+    scores = pictures.forward(tensor[None], "log_odds")
+    assert (tensor.device.type, scores.device.type, scores.shape) == ("meta", "meta", (1, 3))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_asking_for_a_gpu_that_is_not_there_is_a_clear_error():
+    with pytest.raises(WhyserveError, match="--device is cuda:1, but torch finds"):
+        device.check_device("cuda:1")
