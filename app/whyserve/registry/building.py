@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
@@ -58,6 +59,7 @@ from whyserve.registry.version import (
     MANIFEST,
     MODEL_FOLDER,
     ROWS,
+    UNREGISTERED,
     Manifest,
     ModelVersion,
     StoredRows,
@@ -69,11 +71,19 @@ from whyserve.structure.parsed import bent_profile
 _LIBRARIES = ("numpy", "pandas", "sklearn", "xgboost", "lightgbm", "catboost", "torch", "onnx")
 
 
+def parse_spec(fields: dict[str, Any]) -> Spec:
+    try:
+        return Spec.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput.from_pydantic(error.errors(), "spec") from None
+
+
 def build_version(
     folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
-) -> None:
+) -> LoadedModel:
+    """Write a version into `folder`, and return the stored model as it was loaded and checked."""
     try:
-        _build(folder, source, data, labels, spec, dialect)
+        return _build(folder, source, data, labels, spec, dialect)
     except (WhyserveError, OSError):
         raise
     except Exception as error:
@@ -83,7 +93,9 @@ def build_version(
         ) from error
 
 
-def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any) -> None:
+def _build(
+    folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
+) -> LoadedModel:
     pictures = pictures_in(data)
     format_ = format_of(source.model, of_pictures=pictures is not None)
     if pictures:
@@ -170,8 +182,10 @@ def _build(folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dia
         )
         (folder / MANIFEST).write_bytes(manifest.sealed())
         # This compiles any kernels onto the disk, where running workers find them.
-        context = default_context(LoadedModel(ModelVersion.read("", 0, folder), model, offers))
+        loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model, offers)
+        context = default_context(loaded)
         choose_method(context).prepare(context)
+    return loaded
 
 
 def _read_table(

@@ -20,13 +20,11 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import Cache, LRUCache, TTLCache
-from pydantic import ValidationError
 
 from whyserve.core.errors import Conflict, InvalidInput, NotFound, WhyserveError
-from whyserve.core.spec import Spec
 from whyserve.formats.pickling import storing_code
 from whyserve.formats.sources import open_source
-from whyserve.registry.building import build_version
+from whyserve.registry.building import build_version, parse_spec
 from whyserve.registry.equality import are_same
 from whyserve.registry.trial import trial
 from whyserve.registry.version import MANIFEST, ModelVersion
@@ -74,10 +72,7 @@ class Registry:
         model, data and spec. The fields of `spec` are in docs/models.md.
         """
         check_model_id(model_id)
-        try:
-            parsed = Spec.model_validate(spec)
-        except ValidationError as error:
-            raise InvalidInput.from_pydantic(error.errors(), "spec") from None
+        parsed = parse_spec(spec)
         with trial() as fresh_process, storing_code(parsed.code, fresh_process.start):
             source = open_source(model, parsed, trust=trust)
             with storing("The model"), self.staging() as staging:

@@ -27,6 +27,7 @@ FORMAT_VERSION = 2  # the newest that this release reads
 MANIFEST = "manifest.json"
 ROWS = "rows.npz"
 MODEL_FOLDER = "model"
+UNREGISTERED = "model", 0  # the id and number of a version that no registry holds
 
 
 class Manifest(BaseModel):
@@ -151,20 +152,17 @@ class ModelVersion:
         """Call this before reading them, since it also fetches them."""
         with _reading(self.model_id, self.version):
             for name in names:
+                if Path(name).is_absolute() or ".." in Path(name).parts:
+                    raise ValueError(f"{MANIFEST} names a file outside its folder")
                 if self.source and (self.folder / name).exists() and self._is_whole(name):
                     continue
                 if self.source:
-                    self._fetch(name)
+                    open_storage(self.source).download(name, self.folder / name)
                 if not self._is_whole(name):
                     raise ValueError(f"{name} has changed since it was registered")
 
     def _is_whole(self, name: str) -> bool:
         return hash_file(self.folder / name) == self.manifest.files[name]
-
-    def _fetch(self, name: str) -> None:
-        if not (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
-            raise ValueError(f"{MANIFEST} names a file outside its folder")
-        open_storage(self.source).download(name, self.folder / name)
 
 
 @contextmanager
