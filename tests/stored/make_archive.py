@@ -13,11 +13,11 @@ import zipfile
 from pathlib import Path
 
 from sklearn.linear_model import Ridge
-from whyserve.service.local import Local
 
 from tests.stored import models, remote, surface
 from tests.support.servers import Server, wait_until
 from whyserve import Client, Registry
+from whyserve.service.local import Local
 
 
 def store_models(registry, scratch):
