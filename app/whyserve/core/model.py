@@ -22,11 +22,12 @@ from whyserve.core.ranges import TrainingRanges
 from whyserve.core.schema import Schema
 from whyserve.core.spec import DecisionSpec, Task
 from whyserve.core.units import Units as Units
+from whyserve.gradients.graph.network import Network
 from whyserve.structure.additive import Bent
 from whyserve.structure.encoding import Encoding as Encoding
 from whyserve.structure.encoding import Probe, Reads
+from whyserve.structure.gates import Gates
 from whyserve.structure.linear import Linear
-from whyserve.structure.network import Gates, Network
 from whyserve.structure.traversal import TraversalStatistics
 from whyserve.structure.trees import Trees, TreeSize
 

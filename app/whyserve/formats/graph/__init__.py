@@ -1,1 +1,1 @@
-"""Lower a network to the neutral graph of `core/network.py`."""
+"""What formats share to read a network as a graph of `gradients.graph` steps."""

@@ -5,12 +5,12 @@ from typing import Any
 
 from whyserve.core.errors import Unsupported
 from whyserve.core.model import Model
-from whyserve.formats.graph.builder import Builder
-from whyserve.formats.graph.heads import in_units
-from whyserve.formats.graph.steps import curves
-from whyserve.formats.graph.symbols import Symbol
+from whyserve.formats.graph.units import in_units
 from whyserve.formats.scores import ScoreMeaning
-from whyserve.structure.network import Curve, Network
+from whyserve.gradients.graph.builder import Builder
+from whyserve.gradients.graph.network import Curve, Network
+from whyserve.gradients.graph.steps import curves
+from whyserve.gradients.graph.symbols import Symbol
 
 _CURVES: dict[str, Callable[[], Curve]] = {
     "relu": curves.Relu,

@@ -13,9 +13,9 @@ from whyserve.formats.tabular.encoder import Encoder
 from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.outputs import HeadOutputs
 from whyserve.formats.tabular.pipeline import Steps, transformed
+from whyserve.gradients.graph.network import Network
 from whyserve.structure.additive import Bent
 from whyserve.structure.linear import Linear
-from whyserve.structure.network import Network
 from whyserve.structure.trees import Trees
 
 

@@ -14,18 +14,19 @@ from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
 from whyserve.formats.base import FormatState
-from whyserve.formats.graph.builder import Builder
-from whyserve.formats.graph.heads import in_units
-from whyserve.formats.graph.lowering.tracer import Tracer
-from whyserve.formats.graph.symbols import Symbol
+from whyserve.formats.graph.units import in_units
 from whyserve.formats.pickling import load_object
 from whyserve.formats.scores import ScoreMeaning, Unusable
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.feed import Argument, tensors
+from whyserve.formats.torch.lowering.tracer import Tracer
 from whyserve.formats.torch.modules import Positional, converted, scores_of, tensors_in
 from whyserve.formats.torch.program import GRAPH, Program
 from whyserve.formats.torch.runner import LARGEST_TENSOR_BYTES, Function, Runner
-from whyserve.structure.network import Gates, Network
+from whyserve.gradients.graph.builder import Builder
+from whyserve.gradients.graph.network import Network
+from whyserve.gradients.graph.symbols import Symbol
+from whyserve.structure.gates import Gates
 
 EXPORTED, PICKLED, SCRIPTED = "model.pt2", "module.pkl", "script.pt"
 RANGES = "ranges.npy"  # each column's lowest and highest value in the sample

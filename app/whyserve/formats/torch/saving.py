@@ -15,10 +15,10 @@ from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, descr
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
-from whyserve.formats.graph.watching import largest_result
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.scores import infer_scale
 from whyserve.formats.torch import exporting, modules
+from whyserve.formats.torch.dispatch import largest_result
 from whyserve.formats.torch.feed import declared_feed, exported_feed, tensors, typings
 from whyserve.formats.torch.gates import find_gates
 from whyserve.formats.torch.model import EXPORTED, PICKLED, RANGES, SCRIPTED, exported_function

@@ -13,13 +13,13 @@ from whyserve.core.arrays import Floats, Ints, batches, chunks, of_outputs
 from whyserve.core.columns import knowing
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.games.background import background_mean
-from whyserve.gradients.contrast import contributions, graph_of, over_background
-from whyserve.gradients.paths import integrate
-from whyserve.gradients.reveal_cancel import RevealCancel, rescaled_operations
-from whyserve.gradients.sweep import rescale
+from whyserve.gradients.graph.network import Graph, Trace
+from whyserve.gradients.graph.paths import integrate
+from whyserve.gradients.graph.reveal_cancel import RevealCancel, rescaled_operations
+from whyserve.gradients.graph.sweep import rescale
 from whyserve.methods.deep import references
+from whyserve.methods.deep.contrast import contributions, graph_of, over_background
 from whyserve.modalities import input_of
-from whyserve.structure.network import Graph, Trace
 
 Contrast = Callable[[Graph, Trace, Trace, Ints], Floats]
 

@@ -97,7 +97,10 @@ class _ByGradient(RowMethod[Any]):
         self, context: Context, forward: Any, own: Any, reference: Any, output: int, options: Any
     ) -> tuple[Floats, float]:
         """The shares of the input's elements in the change from a reference, and its prediction."""
-        backward, network = kernels("gradients.backward"), partial(forward, units=context.units)
+        backward, network = (
+            kernels("gradients.autograd.backward"),
+            partial(forward, units=context.units),
+        )
         if steps := getattr(options, "steps", None):
             context.model.count(steps)
             return backward.integrate(network, own, reference, output, steps)
@@ -234,6 +237,6 @@ class GradCam(_OverPixels):
         pictures = pictures_of(context)
         network = partial(pictures.forward, units=context.units)
         context.model.count(1)
-        return kernels("gradients.grad_cam").class_map(
+        return kernels("gradients.autograd.grad_cam").class_map(
             network, pictures.as_tensor(pixels), output
         ), None

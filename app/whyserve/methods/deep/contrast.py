@@ -7,8 +7,8 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints, chunks
 from whyserve.core.method import Context
 from whyserve.games.background import encoded_background
-from whyserve.gradients.sweep import credit, rescale
-from whyserve.structure.network import INPUT, Array, Graph, Trace
+from whyserve.gradients.graph.network import INPUT, Array, Graph, Trace
+from whyserve.gradients.graph.sweep import credit, rescale
 
 Rule = Callable[[Graph, Trace, Trace, Ints], Array | None]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.formats.graph.lowering.calls import NoRule, Operation, rule
-from whyserve.formats.graph.steps import curves
-from whyserve.formats.graph.symbols import Symbol
+from whyserve.formats.torch.lowering.calls import NoRule, Operation, rule
+from whyserve.gradients.graph.steps import curves
+from whyserve.gradients.graph.symbols import Symbol
 
 
 def _axes(call: Operation) -> Sequence[int]:

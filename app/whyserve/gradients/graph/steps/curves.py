@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from whyserve.structure.network import Array, Curve, End, Step
+from whyserve.gradients.graph.network import Array, Curve, End, Step
 
 Function = Callable[[Array], Array]
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from whyserve.formats.graph.steps.curves import finite
-from whyserve.formats.graph.steps.linear import Shape
-from whyserve.structure.network import Array, Curve, LinearStep
+from whyserve.gradients.graph.network import Array, Curve, LinearStep
+from whyserve.gradients.graph.steps.curves import finite
+from whyserve.gradients.graph.steps.linear import Shape
 
 Function = Callable[[torch.Tensor], torch.Tensor]
 

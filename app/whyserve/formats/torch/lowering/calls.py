@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from whyserve.formats.graph.symbols import Symbol
+from whyserve.gradients.graph.symbols import Symbol
 
 
 class NoRule(Exception):

@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.gradients.backward import Network, gradient_of
-from whyserve.gradients.torch_rules import operation_name, varies
+from whyserve.gradients.autograd.backward import Network, gradient_of
+from whyserve.gradients.autograd.rescale import operation_name, varies
 
 _MOST_EXTRA_TOKENS = 8  # a class token and registers
 

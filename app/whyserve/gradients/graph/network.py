@@ -7,7 +7,7 @@ on an axis along which it doesn't vary, so that rows and references pair up by b
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -176,11 +176,3 @@ class Network:
         """Rows off the data, where other units are active and other clamps bind."""
         moved = encoded * rng.normal(1, 1, encoded.shape)
         return np.where(self.ids | self.whole, encoded, moved)
-
-
-@dataclass(frozen=True, eq=False)
-class Gates:
-    module: str
-    activation: str
-    fields: tuple[str, ...]
-    weights: Callable[[Floats], Floats]  # of canonical rows, shape (rows, fields)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from whyserve.formats.graph.steps.linear import Shape, flat, shaped, summed_to
-from whyserve.structure.network import Array, End, Step
+from whyserve.gradients.graph.network import Array, End, Step
+from whyserve.gradients.graph.steps.linear import Shape, flat, shaped, summed_to
 
 
 class Broadcasting(Step):
@@ -101,7 +101,7 @@ class Maximum(Reduction):
         return shaped(inputs[0], self.shape).max(axis=3)
 
     def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
-        from whyserve.formats.graph.steps.envelope import leading_shares
+        from whyserve.gradients.graph.steps.envelope import leading_shares
 
         ends = np.broadcast_arrays(then.inputs[0], now.inputs[0])
         start, end = (np.array(each).reshape(-1, self.shape[1]) for each in ends)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.structure.network import INPUT, Array, Graph, LinearStep, Step, Trace
+from whyserve.gradients.graph.network import INPUT, Array, Graph, LinearStep, Step, Trace
 
 
 class Multipliers:

@@ -9,7 +9,7 @@ from scipy.special import roots_legendre
 
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.pacing import checkpoint
-from whyserve.gradients.torch_rules import Rescaling
+from whyserve.gradients.autograd.rescale import Rescaling
 
 Network = Callable[[torch.Tensor], torch.Tensor]
 

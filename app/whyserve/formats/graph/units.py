@@ -1,9 +1,9 @@
 """The last steps of a network, which give its scores in each of the model's units."""
 
-from whyserve.core.model import Units
-from whyserve.formats.graph.steps import curves
-from whyserve.formats.graph.symbols import Symbol
+from whyserve.core.units import Units
 from whyserve.formats.scores import ScoreMeaning
+from whyserve.gradients.graph.steps import curves
+from whyserve.gradients.graph.symbols import Symbol
 
 
 def in_units(scores: Symbol, scale: ScoreMeaning, units: Units) -> Symbol:

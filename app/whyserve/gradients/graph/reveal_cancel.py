@@ -8,8 +8,8 @@ input of a layer of weights, starts afresh with the mass |Δ|, as in Shrikumar e
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.gradients.sweep import Multipliers, pairs_of, seeded
-from whyserve.structure.network import INPUT, Array, Curve, End, Graph, LinearStep, Trace
+from whyserve.gradients.graph.network import INPUT, Array, Curve, End, Graph, LinearStep, Trace
+from whyserve.gradients.graph.sweep import Multipliers, pairs_of, seeded
 
 
 class RevealCancel:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.structure.network import Array, LinearStep, Place
+from whyserve.gradients.graph.network import Array, LinearStep, Place
 
 Shape = tuple[int, ...]
 

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, chunks
-from whyserve.gradients.sweep import credit, seeded
-from whyserve.structure.network import INPUT, Array, Graph, LinearStep, Trace
+from whyserve.gradients.graph.network import INPUT, Array, Graph, LinearStep, Trace
+from whyserve.gradients.graph.sweep import credit, seeded
 
 
 def integrate(graph: Graph, now: Trace, then: Trace, outputs: Ints, steps: int) -> Floats:

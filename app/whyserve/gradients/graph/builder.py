@@ -13,9 +13,9 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Ints
 from whyserve.core.errors import Unsupported
-from whyserve.core.model import Units
-from whyserve.formats.graph.steps.linear import Constant, Gather
-from whyserve.structure.network import INPUT, Array, End, Graph, Network, Step
+from whyserve.core.units import Units
+from whyserve.gradients.graph.network import INPUT, Array, End, Graph, Network, Step
+from whyserve.gradients.graph.steps.linear import Constant, Gather
 
 NO_COLUMN = -1
 TOLERANCE = 1e-4  # float32 sums round differently in another order

@@ -17,12 +17,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.weak import WeakIdKeyDictionary
 
 from whyserve.core.errors import Unsupported
-from whyserve.formats.graph.builder import Builder, Unknown
-from whyserve.formats.graph.lowering import layers, pointwise
-from whyserve.formats.graph.lowering.calls import RULES, NoRule, Operation, names
-from whyserve.formats.graph.steps.native import stored_dtype
-from whyserve.formats.graph.symbols import Symbol
-from whyserve.formats.graph.watching import Watcher
+from whyserve.formats.torch.dispatch import Watcher
+from whyserve.formats.torch.lowering import layers, pointwise
+from whyserve.formats.torch.lowering.calls import RULES, NoRule, Operation, names
+from whyserve.gradients.graph.builder import Builder, Unknown
+from whyserve.gradients.graph.steps.native import stored_dtype
+from whyserve.gradients.graph.symbols import Symbol
 
 _CONSTANT = -1
 _SHAPE_ONLY = names(

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.formats.graph.builder import NO_COLUMN, Builder
-from whyserve.formats.graph.steps import curves, joint, linear
-from whyserve.formats.graph.steps.linear import Shape
-from whyserve.structure.network import Array, Curve, Step
+from whyserve.gradients.graph.builder import NO_COLUMN, Builder
+from whyserve.gradients.graph.network import Array, Curve, Step
+from whyserve.gradients.graph.steps import curves, joint, linear
+from whyserve.gradients.graph.steps.linear import Shape
 
 Axes = Sequence[int]
 
