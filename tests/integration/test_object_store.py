@@ -53,6 +53,8 @@ def storage(location):
 
 test_keys = promises.test_keys_are_put_listed_and_deleted
 test_races = promises.test_one_of_many_writers_gets_a_key_or_a_folder
+test_updates = promises.test_updates_at_once_all_count
+test_update_and_delete = promises.test_an_update_brings_nothing_back
 test_numbers = promises.test_a_registry_keeps_numbers_and_aliases
 test_cancelled = promises.test_a_cancelled_job_keeps_no_rows_and_no_late_results
 

@@ -1,5 +1,8 @@
 """What every storage promises, and that the registry and the jobs ask for no more."""
 
+import subprocess
+import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,7 +23,7 @@ class Memory(Storage):
     """As bare as an object store: no folders, renames or locks."""
 
     def __init__(self, home):
-        self.home, self.objects = home, {}
+        self.home, self.objects, self.lock = home, {}, threading.Lock()
 
     def get(self, key):
         if key not in self.objects:
@@ -34,12 +37,19 @@ class Memory(Storage):
         entry = content, time.time()
         return self.objects.setdefault(key, entry) is entry
 
+    def update(self, key, change):
+        with self.lock:
+            if key in self.objects and (content := change(self.get(key))) is not None:
+                self.put(key, content)
+            return key in self.objects
+
     def list(self, prefix=""):
         return list({name.split("/")[0] for name in self._below(prefix)})
 
     def delete(self, key):
         for name in [key, *(f"{key}/{name}" for name in self._below(key))]:
-            self.objects.pop(name, None)
+            with self.lock:
+                self.objects.pop(name, None)
 
     def modified(self, key):
         return self.objects.get(key, (None, None))[1]
@@ -105,6 +115,47 @@ def test_one_of_many_writers_gets_a_key_or_a_folder(storage, tmp_path):
     assert (sum(won_key), sum(won_folder)) == (1, 1)
     assert storage.get("key") == contents[won_key.index(True)]
     assert (storage.local("job/inputs") / "rows").read_bytes() == contents[won_folder.index(True)]
+
+
+def test_updates_at_once_all_count(storage):
+    storage.put("job/count", b"0")
+
+    def add_one(_):
+        return storage.update("job/count", lambda count: b"%d" % (int(count) + 1))
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(add_one, range(20)))
+    assert storage.update("job/count", lambda _: None)
+    assert storage.get("job/count") == b"20"
+
+
+@pytest.mark.parametrize("deleted", ["job", "job/results/0"])
+def test_an_update_brings_nothing_back(storage, deleted):
+    storage.put("job/results/0", b"old")
+    deleting = threading.Timer(0, storage.delete, [deleted])
+
+    def change(_):
+        deleting.start()
+        deleting.join(0.3)  # where there are locks, it waits for the update
+        return b"new"
+
+    storage.update("job/results/0", change)
+    deleting.join()
+    assert not storage.update("job/results/0", lambda _: b"newer")
+    assert storage.modified(deleted) is None
+
+
+@pytest.mark.parametrize("write", ["put(key, b'secret')", "update(key, lambda _: b'secret')"])
+def test_an_update_clears_what_a_killed_writer_left(tmp_path, write):
+    (storage := open_storage(tmp_path)).put("job/0", b"secret too")
+    killed = (
+        "import os, sys; from whyserve.storage import open_storage; key = 'job/0'\n"
+        f"os.fsync = lambda _: os._exit(9); open_storage(sys.argv[1]).{write}"
+    )
+    assert subprocess.run([sys.executable, "-c", killed, tmp_path]).returncode == 9
+    assert len(storage.list("job")) == 2
+    storage.update("job/0", lambda _: b"erased")
+    assert (storage.list("job"), storage.get("job/0")) == (["0"], b"erased")
 
 
 def test_a_registry_keeps_numbers_and_aliases(storage, monkeypatch):

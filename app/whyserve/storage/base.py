@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextvars
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ParamSpec, TypeVar
 
 from whyserve.core.errors import Unavailable
 
 STORE_DOWN = "store_unavailable"
 
 _CLAIM = ".claimed"
+_THREADS = ThreadPoolExecutor(32, thread_name_prefix="storage")
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class StoreDown(Unavailable):
@@ -30,6 +38,17 @@ class Storage(ABC):
     home: Path  # a folder of this machine, for scratch files
     is_remote = False
 
+    @staticmethod
+    async def call(
+        function: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
+        """`asyncio.to_thread` for a function that uses a storage.
+
+        It has threads of its own, so that a store that hangs holds up no other work.
+        """
+        run = partial(contextvars.copy_context().run, function, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, run)
+
     @abstractmethod
     def get(self, key: str) -> bytes: ...
 
@@ -40,6 +59,15 @@ class Storage(ABC):
     @abstractmethod
     def put_if_absent(self, key: str, content: bytes) -> bool:
         """Whether this call made the key. Of calls at once, one does."""
+
+    @abstractmethod
+    def update(self, key: str, change: Callable[[bytes], bytes | None]) -> bool:
+        """Replace a key's content by `change(content)`, or leave it if that is None.
+
+        No update or delete of another process comes between the read and the write. Returns False
+        if the key is absent. `change` may be called again, even on its own result, and must not
+        update or delete anything itself.
+        """
 
     @abstractmethod
     def list(self, prefix: str = "") -> Sequence[str]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import obstore
-from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
 from whyserve.config.settings import WorkerSettings
 from whyserve.core.arrays import digest
@@ -56,6 +57,21 @@ class BucketStorage(Storage):
             except AlreadyExistsError:
                 return False
             return True
+
+    def update(self, key: str, change: Callable[[bytes], bytes | None]) -> bool:
+        mark = _new_mark()
+        with self._client() as store:
+            while True:
+                try:
+                    reply = store.get(self._path(key))
+                except FileNotFoundError:
+                    return False
+                unchanged = {name: reply.meta[name] or "" for name in ("e_tag", "version")}
+                if _bears(reply, mark) or (content := change(bytes(reply.bytes()))) is None:
+                    return True
+                with suppress(PreconditionError, AlreadyExistsError, FileNotFoundError):
+                    store.put(self._path(key), content, mode=unchanged, attributes=mark)
+                    return True
 
     def list(self, prefix: str = "") -> Sequence[str]:
         with self._client() as store:
@@ -127,6 +143,18 @@ class BucketStorage(Storage):
                 code=STORE_DOWN,
                 retry_after=1,
             ) from None
+
+
+def _new_mark() -> dict[str, str]:
+    """Metadata by which a conditional put knows its own write.
+
+    A put whose reply is lost is sent again, and is then refused although it has landed.
+    """
+    return {"writer": uuid.uuid4().hex}
+
+
+def _bears(reply: Any, mark: dict[str, str]) -> bool:
+    return mark.items() <= reply.attributes.items()
 
 
 @cache

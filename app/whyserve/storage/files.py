@@ -1,5 +1,6 @@
 """Writes that survive a crash whole or not at all."""
 
+import glob
 import os
 import uuid
 from collections.abc import Iterator
@@ -36,12 +37,18 @@ def filling(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _written_beside(path: Path, content: bytes) -> Iterator[Path]:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(content)
         flush_to_disk(partial)
         yield partial
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Delete the unfinished writes of a file, which a killed process may have left."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
         partial.unlink(missing_ok=True)
 
 

@@ -1,22 +1,28 @@
-"""Storage in a folder, which any release may be using at the same time."""
+"""Storage in a folder, on a local disk or one that machines share."""
 
 from __future__ import annotations
 
 import errno
 import os
 import shutil
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from filelock import FileLock
 
 from whyserve.storage.base import Storage
-from whyserve.storage.files import flush_to_disk, write_once, write_whole
+from whyserve.storage.files import flush_to_disk, remove_partials, write_once, write_whole
 
 _LOCK_SECONDS = 30
+_KEY_LOCKS = ".locks"
+_KEY_LOCK_COUNT = 32
+_WRITE_RETRIES = 20
 _OUT_OF_SIGHT = (FileNotFoundError, NotADirectoryError, PermissionError)
+
+_Result = TypeVar("_Result")
 
 
 class FolderStorage(Storage):
@@ -30,24 +36,40 @@ class FolderStorage(Storage):
         return (self.home / key).open("rb")
 
     def put(self, key: str, content: bytes) -> None:
-        write_whole(self._with_parents(key), content)
+        self._write(write_whole, key, content)
 
     def put_if_absent(self, key: str, content: bytes) -> bool:
-        return write_once(self._with_parents(key), content)
+        return self._write(write_once, key, content)
+
+    def update(self, key: str, change: Callable[[bytes], bytes | None]) -> bool:
+        path = self.home / key
+        if not path.parent.is_dir():
+            return False
+        with self._lock_of(key):
+            remove_partials(path)  # they hold what the change may be meant to remove
+            if not path.exists():
+                return False
+            if (content := change(path.read_bytes())) is not None:
+                write_whole(path, content)
+                flush_to_disk(path.parent)
+        return True
 
     def list(self, prefix: str = "") -> Sequence[str]:
         try:
-            return os.listdir(self.home / prefix)
+            return [name for name in os.listdir(self.home / prefix) if name != _KEY_LOCKS]
         except _OUT_OF_SIGHT:
             return []
 
     def delete(self, key: str) -> None:
         path = self.home / key
-        shutil.rmtree(path, ignore_errors=True)  # another process may be deleting it too
-        if path.is_dir():
-            shutil.rmtree(path)  # which says what is in the way
-        else:
-            path.unlink(missing_ok=True)
+        if not path.exists():
+            return
+        with self._lock_of(key):
+            shutil.rmtree(path, ignore_errors=True)  # another process may be writing in it
+            if path.is_dir():
+                shutil.rmtree(path)  # which says what is in the way
+            else:
+                path.unlink(missing_ok=True)
 
     def modified(self, key: str) -> float | None:
         try:
@@ -59,7 +81,7 @@ class FolderStorage(Storage):
         return self.home / prefix
 
     def put_folder(self, prefix: str, built: Path, last: str) -> bool:
-        """One rename both claims and fills it: release 0.1 takes any folder for a whole one."""
+        """One rename both claims and fills it."""
         folder = self._with_parents(prefix)
         try:
             built.rename(folder)
@@ -80,6 +102,17 @@ class FolderStorage(Storage):
 
     def exclusive(self) -> AbstractContextManager[object]:
         return FileLock(self.home / ".lock", timeout=_LOCK_SECONDS)
+
+    def _lock_of(self, key: str) -> FileLock:
+        """The lock of a key's top folder. It lies outside, so it outlives the folder's deletion."""
+        number = zlib.crc32(key.partition("/")[0].encode()) % _KEY_LOCK_COUNT
+        return FileLock(self.home / _KEY_LOCKS / str(number), timeout=_LOCK_SECONDS)
+
+    def _write(self, write: Callable[[Path, bytes], _Result], key: str, content: bytes) -> _Result:
+        for _ in range(_WRITE_RETRIES):
+            with suppress(FileNotFoundError):  # an update or a delete took the partial file
+                return write(self._with_parents(key), content)
+        return write(self._with_parents(key), content)
 
     def _with_parents(self, key: str) -> Path:
         path = self.home / key
