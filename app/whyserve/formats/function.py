@@ -17,13 +17,13 @@ from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState
+from whyserve.formats.layout import Layout, as_pandas
+from whyserve.formats.library_settings import under
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.reference import Answers, Reference
 from whyserve.formats.scores import ScoreMeaning, Unusable, infer_scale
+from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.format import fitted_names, load_on_one_thread
-from whyserve.formats.tabular.head import to_floats
-from whyserve.formats.tabular.layout import Layout, as_pandas
-from whyserve.formats.tabular.library_settings import under
 
 _FILE = "function.pkl"
 

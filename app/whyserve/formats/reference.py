@@ -6,7 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
 from whyserve.core.model import Model, Units
-from whyserve.formats.tabular.layout import Layout
+from whyserve.formats.layout import Layout
 
 Answers = dict[bool, Floats]  # raw scores under True; probabilities or values under False
 

@@ -14,23 +14,23 @@ from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState, comes_from
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.scores import is_distribution
+from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.format import TabularFormat
-from whyserve.formats.tabular.head import Head, to_floats
 
 _FILE = "net.pkl"
 
 
 class SkorchFormat(TabularFormat):
     name = "skorch"
-    head_codes_labels = False
+    estimator_codes_labels = False
 
-    def claims_head(self, last: Any) -> bool:
+    def claims_estimator(self, last: Any) -> bool:
         return comes_from(last, "skorch") and hasattr(last, "initialized_")
 
-    def head_columns(self, last: Any) -> list[str] | None:
+    def estimator_columns(self, last: Any) -> list[str] | None:
         return None
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+    def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if not last.initialized_:
             raise InvalidInput(
                 f"The {type(last).__name__} is not fitted. Call fit first.",
@@ -44,14 +44,14 @@ class SkorchFormat(TabularFormat):
     def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
         return last.predict_proba(inputs), False
 
-    def load_head(self, folder: Path, settings: FormatState) -> Head:
+    def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
         cls, state = load_object(folder / _FILE)
         net = cls.__new__(cls)
         vars(net).update(state)
-        return SkorchHead(net)
+        return SkorchEstimator(net)
 
 
-class SkorchHead(Head):
+class SkorchEstimator(FinalEstimator):
     """Every net has `predict_proba`, which is its module's output and need be no probability."""
 
     def __init__(self, net: Any) -> None:

@@ -14,8 +14,8 @@ from whyserve.core.heavy import pd
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState, comes_from
 from whyserve.formats.pickling import dump_object, load_object
+from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.format import TabularFormat
-from whyserve.formats.tabular.head import Head, to_floats
 from whyserve.formats.tabular.pipeline import is_stock
 
 _FILE = "results.pkl"
@@ -24,12 +24,12 @@ _TOLERANCE = 1e-9
 
 class StatsmodelsFormat(TabularFormat):
     name = "statsmodels"
-    head_codes_labels = False
+    estimator_codes_labels = False
 
-    def claims_head(self, last: Any) -> bool:
+    def claims_estimator(self, last: Any) -> bool:
         return comes_from(last, "statsmodels")
 
-    def head_columns(self, last: Any) -> list[str] | None:
+    def estimator_columns(self, last: Any) -> list[str] | None:
         data = _model_of(last).data
         if formula := getattr(last.model, "formula", None):
             terms = str(formula).partition("~")[2]
@@ -40,15 +40,15 @@ class StatsmodelsFormat(TabularFormat):
         names = data.xnames or []  # all that `remove_data` leaves
         return None if all(re.fullmatch(r"const|x\d+", name) for name in names) else list(names)
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+    def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         dump_object(last, folder / _FILE)
         return {}
 
     def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
         return last.predict(inputs), False
 
-    def load_head(self, folder: Path, settings: FormatState) -> Head:
-        return StatsmodelsHead(load_object(folder / _FILE))
+    def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
+        return StatsmodelsEstimator(load_object(folder / _FILE))
 
 
 def _model_of(results: Any) -> Any:
@@ -60,7 +60,7 @@ def _model_of(results: Any) -> Any:
     return results.model
 
 
-class StatsmodelsHead(Head):
+class StatsmodelsEstimator(FinalEstimator):
     def __init__(self, results: Any) -> None:
         super().__init__()
         self._results, model = results, results.model

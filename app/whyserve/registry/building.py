@@ -24,7 +24,7 @@ from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
-from whyserve.formats.tabular.library_settings import under
+from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
 from whyserve.modalities import parse_rows
 from whyserve.registry.column_kinds import infer_schema

@@ -14,7 +14,7 @@ from whyserve.core.errors import DataWarning, InvalidInput, TooLarge
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
-from whyserve.formats.tabular.layout import as_pandas
+from whyserve.formats.layout import as_pandas
 from whyserve.modalities import parse_rows
 from whyserve.readers import read_table
 from whyserve.registry.media import BACKGROUND_PICTURES, pictures_in, small_pictures

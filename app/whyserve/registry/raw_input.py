@@ -13,7 +13,7 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.heavy import pa, pc, pd
-from whyserve.formats.tabular.layout import (
+from whyserve.formats.layout import (
     Layout,
     arrow_frame,
     encode_arrow_schema,

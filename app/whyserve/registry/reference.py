@@ -20,8 +20,8 @@ from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format
+from whyserve.formats.library_settings import changed_settings, under
 from whyserve.formats.reference import Reference, rows_apart, units_of
-from whyserve.formats.tabular.library_settings import changed_settings, under
 from whyserve.modalities import input_of, parse_rows
 from whyserve.registry.data import Table
 from whyserve.registry.raw_input import Handed, cells_of

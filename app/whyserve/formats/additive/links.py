@@ -6,7 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.units import Units
-from whyserve.formats.tabular.outputs import HeadOutputs
+from whyserve.formats.tabular.outputs import EstimatorOutputs
 from whyserve.structure.checks import mismatch
 from whyserve.structure.links import (
     BOTH_MARGINS,
@@ -23,8 +23,8 @@ _TOLERANCE = 1e-5  # libraries may apply a link in float32
 _SLOPE_DIGITS = 4
 
 
-def links_of(scales: HeadOutputs, raw: Floats, response: Floats) -> dict[Units, Bend]:
-    """The bends from raw scores, as the head gives them, to the outputs in the other units."""
+def links_of(scales: EstimatorOutputs, raw: Floats, response: Floats) -> dict[Units, Bend]:
+    """The links from raw scores to the outputs in the other units."""
     responding: Units = "probability" if "probability" in scales.units else "value"
     is_binary = raw.shape[1] < len(scales.outputs)
     own = response[:, 1:] if response.shape[1] > raw.shape[1] else response

@@ -13,11 +13,11 @@ from whyserve.core.spec import Spec
 from whyserve.core.units import Units
 from whyserve.formats import format_of
 from whyserve.formats.sklearn import SklearnFormat
-from whyserve.formats.sklearn.heads import head_of
+from whyserve.formats.sklearn.estimators import estimator_for
+from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE
 from whyserve.formats.tabular.format import TabularFormat
-from whyserve.formats.tabular.head import Head, to_floats
-from whyserve.formats.tabular.outputs import HeadOutputs, infer_scales
+from whyserve.formats.tabular.outputs import EstimatorOutputs, infer_scales
 from whyserve.formats.tabular.pipeline import unwrap
 
 
@@ -26,12 +26,12 @@ class Member:
     """It takes the inputs of the estimator around it, through steps of its own."""
 
     transformers: list[Any]
-    head: Head
-    scales: HeadOutputs
+    final: FinalEstimator
+    scales: EstimatorOutputs
 
     def predict(self, inputs: Any, units: Units) -> Floats:
         raw = self.scales.is_raw(units)
-        scores = self.head.scores(_through(self.transformers, inputs), raw=raw)
+        scores = self.final.scores(_through(self.transformers, inputs), raw=raw)
         return self.scales.to_outputs(scores, units)
 
     def units_of(self, method: str) -> Units:
@@ -49,25 +49,27 @@ class Member:
 def open_member(estimator: Any, example: Any) -> Member:
     """`example` is some inputs of the estimator around it."""
     *transformers, last = unwrap(estimator)
-    head, inputs = _head(last), _through(transformers, example)
-    head.fit_to(inputs)
-    return Member(transformers, head, infer_scales(head, inputs, Spec()))
+    final, inputs = _final(last), _through(transformers, example)
+    final.fit_to(inputs)
+    return Member(transformers, final, infer_scales(final, inputs, Spec()))
 
 
 def passing_through(example: Any) -> Member:
     """A member whose outputs are its inputs."""
-    head = _Inputs()
-    head.fit_to(example)
-    return Member([], head, infer_scales(head, example, Spec()))
+    final = _Inputs()
+    final.fit_to(example)
+    return Member([], final, infer_scales(final, example, Spec()))
 
 
-def _head(estimator: Any) -> Head:
-    """A booster's head reads its library's own file."""
+def _final(estimator: Any) -> FinalEstimator:
+    """A booster is read from its library's own file."""
     format_ = format_of(estimator)
     if isinstance(format_, SklearnFormat) or not isinstance(format_, TabularFormat):
-        return head_of(estimator)
+        return estimator_for(estimator)
     with TemporaryDirectory() as folder:
-        return format_.load_head(Path(folder), format_.save_head(estimator, Path(folder), Spec()))
+        return format_.load_estimator(
+            Path(folder), format_.save_estimator(estimator, Path(folder), Spec())
+        )
 
 
 def _through(transformers: list[Any], table: Any) -> Any:
@@ -77,7 +79,7 @@ def _through(transformers: list[Any], table: Any) -> Any:
     return table
 
 
-class _Inputs(Head):
+class _Inputs(FinalEstimator):
     has_raw = False
 
     def fit_to(self, inputs: Any) -> None:

@@ -10,8 +10,8 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
 from whyserve.core.units import Units
 from whyserve.formats.additive.members import Member, open_member, passing_through
-from whyserve.formats.sklearn.linear import LinearHead
-from whyserve.formats.tabular.head import to_floats
+from whyserve.formats.sklearn.linear import LinearEstimator
+from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.pipeline import is_stock
 from whyserve.structure.links import (
     BOTH_MARGINS,
@@ -127,12 +127,12 @@ def _stacking(estimator: Any, example: Any) -> Wrapper:
         kept.append(np.ones(example.shape[1], np.bool_))
     taken = np.concatenate(kept)
     features = Affine.taking(np.flatnonzero(taken).tolist(), len(taken))
-    final = open_member(estimator.final_estimator_, to_floats(estimator.transform(example)))
-    bends: dict[Units, Bend] = {u: partial(final.predict, units=u) for u in final.scales.units}
-    if isinstance(final.head, LinearHead) and not final.transformers:
-        weights, intercept, _ = final.head.weights()
-        spread = Affine.of(final.scales.spread(len(intercept)))
-        bends[final.scales.units[0]] = chain(Affine.of(weights, intercept), spread)
+    last = open_member(estimator.final_estimator_, to_floats(estimator.transform(example)))
+    bends: dict[Units, Bend] = {u: partial(last.predict, units=u) for u in last.scales.units}
+    if isinstance(last.final, LinearEstimator) and not last.transformers:
+        weights, intercept, _ = last.final.weights()
+        spread = Affine.of(last.scales.spread(len(intercept)))
+        bends[last.scales.units[0]] = chain(Affine.of(weights, intercept), spread)
     return Wrapper(members, {u: Reading(read, chain(features, bend)) for u, bend in bends.items()})
 
 

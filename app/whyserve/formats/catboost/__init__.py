@@ -6,10 +6,10 @@ from typing import Any
 from whyserve.core.errors import InvalidInput
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
-from whyserve.formats.catboost.categorical import CategoricalCatBoostHead
-from whyserve.formats.catboost.head import CatBoostHead, read_catboost
+from whyserve.formats.catboost.categorical import CategoricalCatBoostEstimator
+from whyserve.formats.catboost.estimator import CatBoostEstimator, read_catboost
+from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat
-from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.pipeline import is_stock
 
 __all__ = ["CatBoostFormat", "read_catboost"]
@@ -20,14 +20,14 @@ _FILE = "model.cbm"
 class CatBoostFormat(TabularFormat):
     name = "catboost"
 
-    def claims_head(self, last: Any) -> bool:
+    def claims_estimator(self, last: Any) -> bool:
         return is_stock(last, "catboost", "CatBoost")
 
-    def head_columns(self, last: Any) -> list[str] | None:
+    def estimator_columns(self, last: Any) -> list[str] | None:
         names = last.feature_names_ or []
         return None if all(name in ("", str(at)) for at, name in enumerate(names)) else names
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+    def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if not last.is_fitted():
             raise InvalidInput(
                 f"The {type(last).__name__} is not fitted. Call fit first.",
@@ -39,9 +39,9 @@ class CatBoostFormat(TabularFormat):
     def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
         return last.predict(inputs, prediction_type="RawFormulaVal", thread_count=1), True
 
-    def load_head(self, folder: Path, settings: FormatState) -> Head:
+    def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
         model = read_catboost(folder / _FILE)
         has_others = model.get_text_feature_indices() or model.get_embedding_feature_indices()
         if model.get_cat_feature_indices() and not has_others:
-            return CategoricalCatBoostHead(model)
-        return CatBoostHead(model)
+            return CategoricalCatBoostEstimator(model)
+        return CatBoostEstimator(model)

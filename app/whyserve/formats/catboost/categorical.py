@@ -1,4 +1,4 @@
-"""A CatBoost model with categorical features as the head of a model."""
+"""A CatBoost model with categorical features as a final estimator."""
 
 from functools import cached_property
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.formats.catboost.categories import CategoryColumns
+from whyserve.formats.catboost.estimator import CatBoostEstimator, numbers_of, texts_of
 from whyserve.formats.catboost.hashing import TextHashes
-from whyserve.formats.catboost.head import CatBoostHead, numbers_of, texts_of
 from whyserve.formats.catboost.trees import Split, parse_forest, read_document, summed_leaves
 from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.formats.tabular.labels import columns_of
@@ -16,7 +16,7 @@ from whyserve.structure.links import sigmoid, softmax
 from whyserve.structure.trees import Trees
 
 
-class CategoricalCatBoostHead(CatBoostHead):
+class CategoricalCatBoostEstimator(CatBoostEstimator):
     """The library takes no encoded rows, so those are scored from the parsed trees.
 
     That serves only to check them: an answer's prediction comes from the library.

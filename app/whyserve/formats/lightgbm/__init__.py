@@ -7,10 +7,10 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.labels import class_name
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
+from whyserve.formats.lightgbm.estimator import LightGBMEstimator
 from whyserve.formats.lightgbm.files import read_lightgbm
-from whyserve.formats.lightgbm.head import LightGBMHead
+from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat
-from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.pipeline import is_stock
 
 __all__ = ["LightGBMFormat", "read_lightgbm"]
@@ -21,15 +21,15 @@ _FILE = "model.txt"
 class LightGBMFormat(TabularFormat):
     name = "lightgbm"
 
-    def claims_head(self, last: Any) -> bool:
+    def claims_estimator(self, last: Any) -> bool:
         return is_stock(last, "lightgbm", "Booster", "LGBMModel")
 
-    def head_columns(self, last: Any) -> list[str] | None:
+    def estimator_columns(self, last: Any) -> list[str] | None:
         names = _booster(last).feature_name()
         made_up = all(name in (f"Column_{at}", str(at)) for at, name in enumerate(names))
         return None if made_up else names
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+    def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if spec.missing is not None:
             raise InvalidInput.at(["missing"], "this is for XGBoost models only; leave it out")
         booster = _booster(last)
@@ -45,8 +45,8 @@ class LightGBMFormat(TabularFormat):
         binary = is_classifier and scores.ndim == 2 and last.n_classes_ == 2
         return scores[:, 1] if binary else scores, False
 
-    def load_head(self, folder: Path, settings: FormatState) -> Head:
-        return LightGBMHead(folder / _FILE, **settings)
+    def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
+        return LightGBMEstimator(folder / _FILE, **settings)
 
 
 def _booster(model: Any) -> Any:

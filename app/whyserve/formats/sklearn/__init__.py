@@ -8,8 +8,8 @@ from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState, comes_from
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.sklearn.files import read_skops, read_trusted_skops
+from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat, fitted_names, load_on_one_thread
-from whyserve.formats.tabular.head import Head
 
 __all__ = ["SklearnFormat", "read_skops", "read_trusted_skops"]
 
@@ -18,15 +18,15 @@ _FILE = "estimator.pkl"
 
 class SklearnFormat(TabularFormat):
     name = "sklearn"
-    head_codes_labels = False
+    estimator_codes_labels = False
 
-    def claims_head(self, last: Any) -> bool:
+    def claims_estimator(self, last: Any) -> bool:
         return not isinstance(last, type) and (comes_from(last, "sklearn") or _predicts(last))
 
-    def head_columns(self, last: Any) -> list[str] | None:
+    def estimator_columns(self, last: Any) -> list[str] | None:
         return fitted_names(last)
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+    def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if refusal := _refusal(last):
             raise InvalidInput(f"The {type(last).__name__} {refusal}", code="unsupported_model")
         if spec.missing is not None:
@@ -34,10 +34,10 @@ class SklearnFormat(TabularFormat):
         dump_object(last, folder / _FILE)
         return {}
 
-    def load_head(self, folder: Path, settings: FormatState) -> Head:
-        from whyserve.formats.sklearn.heads import head_of
+    def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
+        from whyserve.formats.sklearn.estimators import estimator_for
 
-        return head_of(load_on_one_thread(folder / _FILE))
+        return estimator_for(load_on_one_thread(folder / _FILE))
 
 
 def _predicts(estimator: Any) -> bool:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.formats.sklearn.trees import CategoricalHead
+from whyserve.formats.sklearn.trees import CategoricalEstimator
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE, NodeArrays, members, truncating_to
 from whyserve.structure.trees import LEAF
 
 
-class HistogramHead(CategoricalHead):
+class HistogramTrees(CategoricalEstimator):
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
         self._trees = [tree for stage in estimator._predictors for tree in stage]

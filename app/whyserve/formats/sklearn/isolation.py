@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.formats.sklearn.head import EstimatorHead
+from whyserve.formats.sklearn.estimator import SklearnEstimator
 
 
-class IsolationHead(EstimatorHead):
+class IsolationTrees(SklearnEstimator):
     """Its own `decision_function` takes 10 ms to start, so encoded rows ask its trees directly."""
 
     def __init__(self, estimator: Any) -> None:

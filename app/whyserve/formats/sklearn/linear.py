@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.formats.sklearn.head import EstimatorHead
+from whyserve.formats.sklearn.estimator import SklearnEstimator
+from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE
-from whyserve.formats.tabular.head import to_floats
 
 _FLOAT32_TOLERANCE = 1e-4  # large terms may cancel in the sum
 
 
-class LinearHead(EstimatorHead):
+class LinearEstimator(SklearnEstimator):
     def fit_to(self, inputs: Any) -> None:
         super().fit_to(inputs)
         coefficients = self.estimator.coef_

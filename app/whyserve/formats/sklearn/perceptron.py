@@ -4,11 +4,11 @@ from copy import copy
 from typing import Any
 
 from whyserve.core.arrays import Floats
-from whyserve.formats.sklearn.head import EstimatorHead
-from whyserve.formats.tabular.head import to_floats
+from whyserve.formats.sklearn.estimator import SklearnEstimator
+from whyserve.formats.tabular.estimator import to_floats
 
 
-class PerceptronHead(EstimatorHead):
+class MlpEstimator(SklearnEstimator):
     """Its raw scores are the last layer's, before the activation."""
 
     def __init__(self, estimator: Any) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import Unsupported
-from whyserve.formats.sklearn.head import EstimatorHead
+from whyserve.formats.sklearn.estimator import SklearnEstimator
+from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.forest import (
     FLOAT64_TOLERANCE,
     NodeArrays,
@@ -15,12 +16,11 @@ from whyserve.formats.tabular.forest import (
     members,
     truncating_to,
 )
-from whyserve.formats.tabular.head import to_floats
 
 _BITSET_SPLIT, _HASH_SPLIT = 1, 2  # values of `split_kind`, from scikit-learn 1.10 on
 
 
-class CategoricalHead(EstimatorHead):
+class CategoricalEstimator(SklearnEstimator):
     """An estimator that may code some columns itself, and then moves them to the front."""
 
     def __init__(self, estimator: Any) -> None:
@@ -43,7 +43,7 @@ class CategoricalHead(EstimatorHead):
         return to_floats(self._preprocessor.transform(inputs))[:, np.argsort(self.order)]
 
 
-class AveragingHead(CategoricalHead):
+class AveragedTrees(CategoricalEstimator):
     """One tree, or the mean of several."""
 
     def __init__(self, estimator: Any) -> None:
@@ -67,7 +67,7 @@ class AveragingHead(CategoricalHead):
         return self.join_targets([values[:, at, :count] for at, count in enumerate(counts)])
 
 
-class BaggingHead(EstimatorHead):
+class BaggedTrees(SklearnEstimator):
     """Each tree sees its own choice of the columns, and maybe not every class."""
 
     def forest(self) -> NodeArrays:
@@ -87,7 +87,7 @@ class BaggingHead(EstimatorHead):
         return forest
 
 
-class BoostingHead(EstimatorHead):
+class BoostedTrees(SklearnEstimator):
     def __init__(self, estimator: Any) -> None:
         from sklearn.dummy import DummyClassifier, DummyRegressor
         from sklearn.ensemble._gradient_boosting import predict_stages

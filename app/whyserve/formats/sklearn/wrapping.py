@@ -6,14 +6,14 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.units import Units
-from whyserve.formats.sklearn.head import EstimatorHead
+from whyserve.formats.sklearn.estimator import SklearnEstimator
 
 
-class WrappingHead(EstimatorHead):
+class WrappingEstimator(SklearnEstimator):
     wraps_models = True
 
 
-class CalibratedHead(WrappingHead):
+class CalibratedEstimator(WrappingEstimator):
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
         self._inner = [fold.estimator for fold in estimator.calibrated_classifiers_]

@@ -11,7 +11,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.heavy import pd
-from whyserve.formats.tabular.head import is_float32, is_sparse
+from whyserve.formats.tabular.estimator import is_float32, is_sparse
 from whyserve.formats.tabular.pipeline import is_stock
 
 Function = Callable[..., np.ndarray]

@@ -2,7 +2,7 @@
 
 from whyserve.core.arrays import Floats
 from whyserve.core.model import Encoding, Units
-from whyserve.formats.tabular.library_settings import under
+from whyserve.formats.library_settings import under
 from whyserve.formats.tabular.model import TabularModel
 from whyserve.structure.additive import Bent
 

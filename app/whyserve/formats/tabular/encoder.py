@@ -1,4 +1,4 @@
-"""Turn canonical rows into the numbers that the head sees, without the steps' overhead."""
+"""Turn canonical rows into the final estimator's inputs, without the steps' overhead."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +12,7 @@ from whyserve.core.columns import LARGEST_FLOAT32, Column
 from whyserve.core.errors import Unsupported
 from whyserve.formats.tabular.arithmetic import Arithmetic, TracedColumn
 from whyserve.formats.tabular.derived import Declarations
-from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.lookup import Lookup
 from whyserve.formats.tabular.pipeline import Steps
 from whyserve.formats.tabular.tracing import StepTracer
@@ -30,14 +30,14 @@ class Encoder:
     """
 
     def __init__(
-        self, steps: Steps, head: Head, example: Floats, declarations: Declarations
+        self, steps: Steps, final: FinalEstimator, example: Floats, declarations: Declarations
     ) -> None:
-        self._steps, self._head, self._example = steps, head, example
+        self._steps, self._final, self._example = steps, final, example
         tracer = StepTracer(declarations)
-        traces, self._probe = _trace(tracer, steps, head, example)
+        traces, self._probe = _trace(tracer, steps, final, example)
         if self._probe:  # only the user's own code is worth a harder try
             tracer = StepTracer(declarations)
-            traces, self._probe = _trace(tracer, steps, head, trial_rows(steps, example))
+            traces, self._probe = _trace(tracer, steps, final, trial_rows(steps, example))
         declarations.check_names()
         self.source = np.array([traced.source for traced in traces], dtype=np.intp)
         self._reads = tuple(traced.reads for traced in traces)
@@ -48,13 +48,13 @@ class Encoder:
         self._recipes = tuple(
             Recipe(None, tuple(tracer.looked_up.get(traced.source, ())))
             if traced.operations is None
-            else Recipe((*traced.operations, *head.missing_operations()))
+            else Recipe((*traced.operations, *final.missing_operations()))
             for traced in (traces if self.is_compiled else ())
         )
 
     def encoding(self, predict: Predict) -> Encoding:
         probes = (self._probe,) if self._probe else ()
-        if not (combinations := self._head.combinations()):
+        if not (combinations := self._final.combinations()):
             mixing = (Mixing(self.transform, self._reads),) if self.mixer else ()
             return Encoding(self.transform, self.source, predict, mixing, probes, self._recipes)
         combine = combinations.reader(range(len(combinations.inputs)), combinations.inputs)
@@ -81,11 +81,11 @@ class Encoder:
 
     def transform(self, rows: Floats) -> Floats:
         if not self.is_compiled:
-            return self._head.with_missing(self._by_steps(rows))
+            return self._final.with_missing(self._by_steps(rows))
         encoded, unsure = self._quickly(rows)
         if unsure is not None:
             encoded[unsure] = self._by_steps(rows[unsure])
-        return self._head.with_missing(encoded)
+        return self._final.with_missing(encoded)
 
     def _quickly(self, rows: Floats) -> tuple[Floats, Bools | None]:
         encoded = np.empty((len(rows), len(self.source)))
@@ -105,10 +105,10 @@ class Encoder:
         encoded = np.empty((len(rows), len(self.source)))
         for batch in batches(len(rows), len(self.source)):
             inputs = self._steps.run(rows[batch])
-            encoded[batch] = self._head.coded(inputs)
+            encoded[batch] = self._final.coded(inputs)
             # The quick predictions don't validate, so ask now.
             if (_odd(encoded[batch]) & ~(np.isnan(encoded[batch]) & self._takes_missing)).any():
-                self._head.scores(inputs, raw=self._head.has_raw)
+                self._final.scores(inputs, raw=self._final.has_raw)
         return encoded
 
     def _record(self, looked_up: dict[int, list[Any]]) -> tuple[Floats, Floats]:
@@ -132,7 +132,7 @@ class Encoder:
 
 
 def _trace(
-    tracer: StepTracer, steps: Steps, head: Head, example: Floats
+    tracer: StepTracer, steps: Steps, final: FinalEstimator, example: Floats
 ) -> tuple[list[TracedColumn], Probe | None]:
     traces = [
         TracedColumn(at, None if column.kind in ("text", "datetime") else ())
@@ -147,8 +147,8 @@ def _trace(
     if len(traces) > MAX_ENCODED_COLUMNS:
         raise Unsupported(f"its steps make more than {MAX_ENCODED_COLUMNS:,} columns")
     traces = [
-        tracer.look_up(traced, head.labels.get(at, ()))
-        if head.is_category(at) or traced.operations is None
+        tracer.look_up(traced, final.labels.get(at, ()))
+        if final.is_category(at) or traced.operations is None
         else traced
         for at, traced in enumerate(traces)
     ]

@@ -1,4 +1,4 @@
-"""Store a model as its steps, its head and what its scores mean."""
+"""Store a model as its steps, its final estimator and what its scores mean."""
 
 import warnings
 from abc import abstractmethod
@@ -16,16 +16,16 @@ from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState
+from whyserve.formats.layout import Layout
+from whyserve.formats.library_settings import under
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.reference import Answers, Reference
 from whyserve.formats.tabular.configured import ConfiguredModel
+from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.forms import best_form
-from whyserve.formats.tabular.head import Head, to_floats
 from whyserve.formats.tabular.labels import columns_of
-from whyserve.formats.tabular.layout import Layout
-from whyserve.formats.tabular.library_settings import under
 from whyserve.formats.tabular.model import TabularModel
-from whyserve.formats.tabular.outputs import HeadOutputs, infer_scales
+from whyserve.formats.tabular.outputs import EstimatorOutputs, infer_scales
 from whyserve.formats.tabular.own_answers import columns_fitted_on_none, estimator_answers
 from whyserve.formats.tabular.pipeline import Form, Steps, reachable, transformed, unwrap
 from whyserve.structure.checks import mismatch
@@ -38,30 +38,32 @@ _STEPS, _EXAMPLE = "steps.pkl", "example.npy"
 class TabularFormat(Format):
     """A model belongs to the format of its last step."""
 
-    head_codes_labels = True  # whether a head with no column names still reads category types
+    estimator_codes_labels = (
+        True  # whether a final estimator with no column names still reads category types
+    )
 
     @abstractmethod
-    def claims_head(self, last: Any) -> bool: ...
+    def claims_estimator(self, last: Any) -> bool: ...
 
     @abstractmethod
-    def head_columns(self, last: Any) -> list[str] | None: ...
+    def estimator_columns(self, last: Any) -> list[str] | None: ...
 
     @abstractmethod
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState: ...
+    def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState: ...
 
     @abstractmethod
-    def load_head(self, folder: Path, settings: FormatState) -> Head: ...
+    def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator: ...
 
     def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
-        """What the live object predicts, and whether that is raw, if the head is not itself."""
+        """What the live object predicts, and whether that is raw, where a copy is served."""
         return None
 
     def claims(self, model: Any) -> bool:
-        return any(map(self.claims_head, unwrap(model)[-1:]))
+        return any(map(self.claims_estimator, unwrap(model)[-1:]))
 
     def column_names(self, model: Any) -> list[str] | None:
         first, *rest = unwrap(model)
-        return fitted_names(first) if rest else self.head_columns(first)
+        return fitted_names(first) if rest else self.estimator_columns(first)
 
     def own_answers(self, model: Any, table: Any, spec: Spec) -> Answers:
         *transformers, last = unwrap(model)
@@ -88,7 +90,7 @@ class TabularFormat(Format):
         spec: Spec,
     ) -> tuple[FormatState, Reference | None]:
         *transformers, last = unwrap(model)
-        settings = {"head": self.save_head(last, folder, spec), "steps": len(transformers)}
+        settings = {"head": self.save_estimator(last, folder, spec), "steps": len(transformers)}
         if transformers:
             dump_object(transformers, folder / _STEPS)
         # Texts outside the schema have no meaning apart from the sample that they came with.
@@ -104,20 +106,20 @@ class TabularFormat(Format):
                 # If none is faithful, the check that follows says where the data's own is not.
                 forms = [best] if best else [reference.layout, *plain]
                 with suppress(Exception):
-                    steps, head = opened[plain[0]]
-                    if not best and _takes_labels_for_codes(head, steps.run(sample[:1])):
+                    steps, final = opened[plain[0]]
+                    if not best and _takes_labels_for_codes(final, steps.run(sample[:1])):
                         forms = [*plain]
         failures = []
         for form in forms:
             try:
-                steps, head = opened[form]
+                steps, final = opened[form]
                 with warnings.catch_warnings(action="ignore"), under(steps.settings):
                     inputs = steps.run(sample)
-                    scales = infer_scales(head, inputs, spec)
-                    if _takes_labels_for_codes(head, inputs):
+                    scales = infer_scales(final, inputs, spec)
+                    if _takes_labels_for_codes(final, inputs):
                         reference = None
                     else:
-                        self._check_copy(last, head, inputs, spec)
+                        self._check_copy(last, final, inputs, spec)
                 return settings | _stored(form) | {"scales": asdict(scales)}, reference
             except (WhyserveError, OSError):
                 raise
@@ -129,18 +131,18 @@ class TabularFormat(Format):
         ) from failures[0]
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
-        steps, head, example = self._open(folder, schema, settings)
+        steps, final, example = self._open(folder, schema, settings)
         kind = ConfiguredModel if steps.settings else TabularModel
-        model = kind(steps, head, HeadOutputs.from_json(settings["scales"]), example)
+        model = kind(steps, final, EstimatorOutputs.from_json(settings["scales"]), example)
         model.derived = spec.derived
         return model
 
     def _open(
         self, folder: Path, schema: Schema, settings: FormatState
-    ) -> tuple[Steps, Head, Floats]:
+    ) -> tuple[Steps, FinalEstimator, Floats]:
         transformers = load_on_one_thread(folder / _STEPS) if settings["steps"] else []
-        head = self.load_head(folder, settings["head"])
-        width = getattr(transformers[0], "n_features_in_", None) if transformers else head.width
+        final = self.load_estimator(folder, settings["head"])
+        width = getattr(transformers[0], "n_features_in_", None) if transformers else final.width
         # A step that knows its columns by name may do without one that it drops, such as an id.
         if transformers and set(schema.names) < set(fitted_names(transformers[0]) or ()):
             width = None
@@ -156,10 +158,10 @@ class TabularFormat(Format):
         inputs = steps.run(example)
         if (inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)) != len(example):
             raise ValueError("its steps change the number of rows")
-        head.fit_to(inputs)
-        return steps, head, example
+        final.fit_to(inputs)
+        return steps, final, example
 
-    def _check_copy(self, last: Any, head: Head, inputs: Any, spec: Spec) -> None:
+    def _check_copy(self, last: Any, final: FinalEstimator, inputs: Any, spec: Spec) -> None:
         """A library's own file may drop a setting that changes the predictions."""
         try:
             own = self.own_scores(last, inputs, spec)
@@ -167,7 +169,7 @@ class TabularFormat(Format):
             return  # it is strict about column types, which a CSV file loses
         if own is None:
             return
-        if error := mismatch(head.scores(inputs, raw=own[1]), to_floats(own[0]), _COPY_TOLERANCE):
+        if error := mismatch(final.scores(inputs, raw=own[1]), to_floats(own[0]), _COPY_TOLERANCE):
             raise InvalidInput(
                 f"Once saved in its library's format, the {type(last).__name__} predicts "
                 f"differently, by up to {error:.3g}. Check that it has no setting that changes "
@@ -184,7 +186,7 @@ class TabularFormat(Format):
         first = unwrap(model)[0]
         unnamed = schema.names == tuple(f"x{at}" for at in range(schema.width))
         has_labels = any(c.kind == "text" or c.dtype == "category" for c in schema.columns)
-        codes_labels = has_labels and self.head_codes_labels and len(unwrap(model)) == 1
+        codes_labels = has_labels and self.estimator_codes_labels and len(unwrap(model)) == 1
         on_arrays = (unnamed or hasattr(first, "n_features_in_")) and not codes_labels
         forms: list[Form] = ["array", "frame"] if on_arrays else ["frame", "array"]
         return [*forms, "series"] if schema.width == 1 else forms
@@ -193,29 +195,31 @@ class TabularFormat(Format):
 class _Opened:
     """The stored model as each form feeds it, opened once."""
 
-    def __init__(self, open_: Callable[[Form | Layout], tuple[Steps, Head, Floats]]) -> None:
+    def __init__(
+        self, open_: Callable[[Form | Layout], tuple[Steps, FinalEstimator, Floats]]
+    ) -> None:
         self._open = open_
-        self._by_form: dict[str, tuple[Steps, Head]] = {}
+        self._by_form: dict[str, tuple[Steps, FinalEstimator]] = {}
 
-    def __getitem__(self, form: Form | Layout) -> tuple[Steps, Head]:
+    def __getitem__(self, form: Form | Layout) -> tuple[Steps, FinalEstimator]:
         if (key := repr(form)) not in self._by_form:
             with warnings.catch_warnings(action="ignore"):
                 self._by_form[key] = self._open(form)[:2]
         return self._by_form[key]
 
     def scores(self, form: Form | Layout, rows: Floats, raw: bool) -> Floats:
-        steps, head = self[form]
+        steps, final = self[form]
         with under(steps.settings):
-            return head.scores(steps.run(rows), raw=raw)
+            return final.scores(steps.run(rows), raw=raw)
 
 
 def _stored(form: Form | Layout) -> FormatState:
     return {"layout": asdict(form)} if isinstance(form, Layout) else {"form": form}
 
 
-def _takes_labels_for_codes(head: Head, inputs: Any) -> bool:
+def _takes_labels_for_codes(final: FinalEstimator, inputs: Any) -> bool:
     """A booster's own library does, once a column has lost its category type."""
-    return any(columns_of(inputs)[at].dtype != "category" for at in head.labels)
+    return any(columns_of(inputs)[at].dtype != "category" for at in final.labels)
 
 
 def fitted_names(estimator: Any) -> list[str] | None:

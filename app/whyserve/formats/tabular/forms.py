@@ -11,8 +11,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.schema import Schema
+from whyserve.formats.layout import Layout
 from whyserve.formats.reference import Reference, rows_apart
-from whyserve.formats.tabular.layout import Layout
 from whyserve.formats.tabular.pipeline import Form
 
 Score = Callable[[Form | Layout, Floats, bool], Floats]  # the last says whether raw

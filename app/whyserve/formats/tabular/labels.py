@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
-from whyserve.formats.tabular.head import Labels, to_floats
+from whyserve.formats.tabular.estimator import Labels, to_floats
 
 
 def columns_of(inputs: Any) -> list[pd.Series[Any]]:

@@ -1,4 +1,4 @@
-"""A model made of steps and a head."""
+"""A model made of steps and a final estimator."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,8 +10,8 @@ from whyserve.core.model import Encoding, Model, Units
 from whyserve.formats.tabular.counting import is_bag_of_words, mask_vectors
 from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.encoder import Encoder
-from whyserve.formats.tabular.head import Head
-from whyserve.formats.tabular.outputs import HeadOutputs
+from whyserve.formats.tabular.estimator import FinalEstimator
+from whyserve.formats.tabular.outputs import EstimatorOutputs
 from whyserve.formats.tabular.pipeline import Steps, transformed
 from whyserve.gradients.graph.network import Network
 from whyserve.structure.additive import Bent
@@ -20,22 +20,24 @@ from whyserve.structure.trees import Trees
 
 
 class TabularModel(Model):
-    def __init__(self, steps: Steps, head: Head, scales: HeadOutputs, example: Floats) -> None:
-        self.steps, self.head, self.scales, self.example = steps, head, scales, example
+    def __init__(
+        self, steps: Steps, final: FinalEstimator, scales: EstimatorOutputs, example: Floats
+    ) -> None:
+        self.steps, self.final, self.scales, self.example = steps, final, scales, example
         self.derived: dict[str, list[str]] = {}  # as in the spec
         self.why_not_encoded = "the encoding of its columns failed its check against the model"
         super().__init__(steps.schema, scales.task, scales.outputs, scales.units, scales.classes)
-        self.more_units = head.more_units
+        self.more_units = final.more_units
         # Whether these are all the steps, so that a name in `derived` must come from one.
-        self.has_all_steps = not head.wraps_models
+        self.has_all_steps = not final.wraps_models
 
     def predict(self, rows: Floats, units: Units) -> Floats:
         return self._from_inputs(self.steps.run(rows), units)
 
     def _from_inputs(self, inputs: Any, units: Units) -> Floats:
         if units in self.more_units:
-            return self.head.more_scores(inputs, units, encoded=False)
-        scores = self.head.scores(inputs, raw=self.scales.is_raw(units))
+            return self.final.more_scores(inputs, units, encoded=False)
+        scores = self.final.scores(inputs, raw=self.scales.is_raw(units))
         return self.scales.to_outputs(scores, units)
 
     def counting(self) -> Counting | None:
@@ -53,10 +55,10 @@ class TabularModel(Model):
         try:
             if self.schema.has_text:
                 raise Unsupported("it reads free text")
-            if self.schema.tensor_shape or not self.head.can_be_encoded(self.steps.transformers):
+            if self.schema.tensor_shape or not self.final.can_be_encoded(self.steps.transformers):
                 return super().parse_encoding()
             declared = Declarations(self.derived, self.schema, self.has_all_steps)
-            encoder = Encoder(self.steps, self.head, self.example, declared)
+            encoder = Encoder(self.steps, self.final, self.example, declared)
         except Unsupported as refusal:
             self.why_not_encoded = str(refusal)
             raise
@@ -67,12 +69,12 @@ class TabularModel(Model):
         return encoding
 
     def parse_trees(self) -> Trees:
-        forest = self.head.forest()
+        forest = self.final.forest()
         self._require_encoding()
         return forest.to_trees(self.scales.spread(len(forest.base)), self.units[0])
 
     def parse_linear(self) -> Linear:
-        weights, intercept, tolerance = self.head.weights()
+        weights, intercept, tolerance = self.final.weights()
         self._require_encoding()
         spread = self.scales.spread(len(intercept))
         return Linear(weights @ spread, intercept @ spread, self.units[:1], tolerance)
@@ -83,7 +85,7 @@ class TabularModel(Model):
         return take_apart(self)
 
     def parse_network(self) -> Network:
-        estimator = self.head.perceptron()
+        estimator = self.final.perceptron()
         self._require_encoding()
         from whyserve.formats.graph.mlp import network_of_mlp
 
@@ -91,11 +93,11 @@ class TabularModel(Model):
 
     def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
         if units in self.more_units:
-            return self.head.more_scores(encoded, units, encoded=True)
-        scores = self.head.scores_encoded(encoded, raw=self.scales.is_raw(units))
+            return self.final.more_scores(encoded, units, encoded=True)
+        scores = self.final.scores_encoded(encoded, raw=self.scales.is_raw(units))
         return self.scales.to_outputs(scores, units)
 
     def _require_encoding(self) -> None:
-        """The head's structure is over encoded columns, which must each have one raw column."""
+        """Its structure is over encoded columns, which must each have one raw column."""
         if not self.is_encoded:
             raise Unsupported(self.why_not_encoded)

@@ -10,15 +10,17 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.labels import class_name
 from whyserve.core.model import Units
 from whyserve.core.spec import Spec, Task
-from whyserve.formats.tabular.head import Head
+from whyserve.formats.tabular.estimator import FinalEstimator
 
 
 @dataclass(frozen=True)
-class HeadOutputs:
+class EstimatorOutputs:
     task: Task
     outputs: tuple[str, ...]
     units: tuple[Units, ...]
-    raw_units: Units | None  # what the head's raw scores are, unless they are its responses
+    raw_units: (
+        Units | None
+    )  # what the final estimator's raw scores are, unless they are its responses
     classes: tuple[str, ...]  # the outputs as the model itself names them
 
     @classmethod
@@ -30,7 +32,7 @@ class HeadOutputs:
         return units == self.raw_units
 
     def to_outputs(self, scores: Floats, units: Units) -> Floats:
-        """The head's scores in these units, with a column for each class of a binary model."""
+        """Scores in these units, with a column for each class of a binary model."""
         if scores.shape[1] < len(self.outputs):
             first = -scores if self.is_raw(units) else 1 - scores
             scores = np.concatenate([first, scores], axis=1)
@@ -45,28 +47,28 @@ class HeadOutputs:
         return np.array([[-1.0, 1.0]]) if score_count < len(self.outputs) else np.eye(score_count)
 
 
-def infer_scales(head: Head, inputs: Any, spec: Spec) -> HeadOutputs:
+def infer_scales(final: FinalEstimator, inputs: Any, spec: Spec) -> EstimatorOutputs:
     """Name each scale by how the model's own scores relate, which no parameter list can outdate."""
-    if head.task and spec.task and head.task != spec.task:
-        raise InvalidInput.at(["task"], f"the model itself says {head.task}; leave task out")
-    raw = head.scores(inputs, raw=True) if head.has_raw else None
-    response = head.scores(inputs, raw=False) if head.has_response else None
+    if final.task and spec.task and final.task != spec.task:
+        raise InvalidInput.at(["task"], f"the model itself says {final.task}; leave task out")
+    raw = final.scores(inputs, raw=True) if final.has_raw else None
+    response = final.scores(inputs, raw=False) if final.has_response else None
     count = next(scores for scores in (response, raw) if scores is not None).shape[1]
-    task = head.task or spec.task or "regression"
-    names = _own_names(head, task, count)
+    task = final.task or spec.task or "regression"
+    names = _own_names(final, task, count)
     outputs = names if spec.outputs is None else tuple(spec.outputs)
     if not len(set(outputs)) == len(outputs) == len(names):
         raise InvalidInput.at(["outputs"], f"give {len(names)} different names, one per output")
-    if task == "classification" and not head.gives_probabilities:
+    if task == "classification" and not final.gives_probabilities:
         response = None  # a booster that was trained on an objective of the user's own
     raw_units = None if raw is None else _raw_units(raw, response, task)
     units: list[Units] = [raw_units] if raw_units else []
     if response is not None:
-        units.append("probability" if head.gives_probabilities else "value")
+        units.append("probability" if final.gives_probabilities else "value")
         binary = task == "classification" and len(outputs) == 2
         if binary and "log_odds" not in units and ((response > 0) & (response < 1)).all():
             units.append("log_odds")
-    return HeadOutputs(task, outputs, tuple(units), raw_units, names)
+    return EstimatorOutputs(task, outputs, tuple(units), raw_units, names)
 
 
 def _raw_units(raw: Floats, response: Floats | None, task: Task) -> Units | None:
@@ -87,14 +89,14 @@ def _raw_units(raw: Floats, response: Floats | None, task: Task) -> Units | None
         return "log_odds" if matches(1 / (1 + np.exp(-raw))) else "margin"
 
 
-def _own_names(head: Head, task: Task, count: int) -> tuple[str, ...]:
+def _own_names(final: FinalEstimator, task: Task, count: int) -> tuple[str, ...]:
     if task == "classification":
-        names = [class_name(label) for label in head.classes or range(max(count, 2))]
+        names = [class_name(label) for label in final.classes or range(max(count, 2))]
         if count != len(names) and (count, len(names)) != (1, 2):
             raise InvalidInput(
                 f"The model gives {count} scores for {len(names)} classes.",
                 code="unsupported_model",
             )
     else:
-        names = head.output_names or (["y"] if count == 1 else [f"y{at}" for at in range(count)])
+        names = final.output_names or (["y"] if count == 1 else [f"y{at}" for at in range(count)])
     return tuple(names)

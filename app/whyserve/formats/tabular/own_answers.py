@@ -9,7 +9,7 @@ import numpy as np
 
 from whyserve.core.heavy import pd
 from whyserve.formats.reference import Answers
-from whyserve.formats.tabular.head import to_floats
+from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.pipeline import is_stock, reachable
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.schema import Schema
-from whyserve.formats.tabular.layout import Layout, as_pandas
-from whyserve.formats.tabular.library_settings import Settings, under
+from whyserve.formats.layout import Layout, as_pandas
+from whyserve.formats.library_settings import Settings, under
 
 Form = Literal["frame", "array", "series"]
 
@@ -85,7 +85,7 @@ def reachable(model: Any) -> Iterator[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """All that happens to canonical rows before the head sees them."""
+    """All that happens to canonical rows before the final estimator sees them."""
 
     schema: Schema
     form: Form | Layout

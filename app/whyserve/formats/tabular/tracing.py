@@ -12,7 +12,7 @@ from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
 from whyserve.formats.tabular.arithmetic import TracedColumn, as_arithmetic
 from whyserve.formats.tabular.derived import Declarations
-from whyserve.formats.tabular.head import is_sparse
+from whyserve.formats.tabular.estimator import is_sparse
 from whyserve.formats.tabular.pipeline import is_stock, unwrap
 from whyserve.formats.tabular.trials import inputs_of_outputs
 

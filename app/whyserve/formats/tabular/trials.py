@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
 from whyserve.formats.tabular.arithmetic import TracedColumn
-from whyserve.formats.tabular.head import is_sparse, to_floats
+from whyserve.formats.tabular.estimator import is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import Steps
 
 _RARE_ROWS = 128

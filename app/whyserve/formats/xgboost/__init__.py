@@ -8,11 +8,11 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.labels import class_name
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
+from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat
-from whyserve.formats.tabular.head import Head
 from whyserve.formats.tabular.pipeline import is_stock
+from whyserve.formats.xgboost.estimator import XGBoostEstimator
 from whyserve.formats.xgboost.files import read_xgboost
-from whyserve.formats.xgboost.head import XGBoostHead
 
 __all__ = ["XGBoostFormat", "read_xgboost"]
 
@@ -22,15 +22,15 @@ _FILE = "model.ubj"
 class XGBoostFormat(TabularFormat):
     name = "xgboost"
 
-    def claims_head(self, last: Any) -> bool:
+    def claims_estimator(self, last: Any) -> bool:
         return is_stock(last, "xgboost", "Booster", "XGBModel")
 
-    def head_columns(self, last: Any) -> list[str] | None:
+    def estimator_columns(self, last: Any) -> list[str] | None:
         names = _booster(last).feature_names
         # A frame made from an array has its positions as names.
         return list(names) if names and names != [str(at) for at in range(len(names))] else None
 
-    def save_head(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+    def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         booster = _booster(last)
         (folder / _FILE).write_bytes(booster.save_raw("ubj"))
         settings: FormatState = {
@@ -64,8 +64,8 @@ class XGBoostFormat(TabularFormat):
         matrix = DMatrix(inputs, missing=spec.missing, enable_categorical=True)
         return last.predict(matrix, output_margin=True), True
 
-    def load_head(self, folder: Path, settings: FormatState) -> Head:
-        return XGBoostHead(folder / _FILE, **settings)
+    def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
+        return XGBoostEstimator(folder / _FILE, **settings)
 
 
 def _booster(model: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
-from whyserve.formats.tabular.head import Labels
+from whyserve.formats.tabular.estimator import Labels
 from whyserve.formats.tabular.labels import columns_of, holds_texts
 from whyserve.formats.xgboost.trees import model_part
 

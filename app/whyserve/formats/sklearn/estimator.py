@@ -1,4 +1,4 @@
-"""A scikit-learn estimator as the head of a model."""
+"""A scikit-learn estimator as a final estimator."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
-from whyserve.formats.tabular.head import Head, is_float32, is_sparse, to_floats
+from whyserve.formats.tabular.estimator import FinalEstimator, is_float32, is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import is_stock
 
 
-class EstimatorHead(Head):
+class SklearnEstimator(FinalEstimator):
     def __init__(self, estimator: Any) -> None:
         super().__init__()
         self.estimator = estimator

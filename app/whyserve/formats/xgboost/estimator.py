@@ -1,4 +1,4 @@
-"""An XGBoost Booster as the head of a model."""
+"""An XGBoost Booster as a final estimator."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,15 +10,15 @@ import orjson
 from whyserve.core.arrays import Floats
 from whyserve.core.spec import Task
 from whyserve.formats.tabular.arithmetic import OPERATIONS
+from whyserve.formats.tabular.estimator import FinalEstimator, is_sparse, to_floats
 from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, NodeArrays
-from whyserve.formats.tabular.head import Head, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels
 from whyserve.formats.xgboost.dense import dense_predictor
 from whyserve.formats.xgboost.labels import label_tables
 from whyserve.formats.xgboost.trees import base_margin, document_of, model_part, parse_forest
 
 
-class XGBoostHead(Head):
+class XGBoostEstimator(FinalEstimator):
     def __init__(
         self,
         path: Path,

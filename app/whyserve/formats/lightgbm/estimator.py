@@ -1,4 +1,4 @@
-"""A LightGBM Booster as the head of a model."""
+"""A LightGBM Booster as a final estimator."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from whyserve.core.spec import Task
 from whyserve.formats.lightgbm.dense import dense_predictor
 from whyserve.formats.lightgbm.text import Document
 from whyserve.formats.lightgbm.trees import parse_forest
+from whyserve.formats.tabular.estimator import FinalEstimator, Labels, is_sparse, to_floats
 from whyserve.formats.tabular.forest import NodeArrays
-from whyserve.formats.tabular.head import Head, Labels, is_sparse, to_floats
 from whyserve.formats.tabular.labels import code_labels, columns_of, holds_texts
 
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
 _MAX_PAIRINGS = 1000
 
 
-class LightGBMHead(Head):
+class LightGBMEstimator(FinalEstimator):
     def __init__(self, path: Path, task: Task | None, classes: list[str] | None) -> None:
         super().__init__()
         text = path.read_bytes().decode()

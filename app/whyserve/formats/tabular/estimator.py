@@ -18,7 +18,7 @@ from whyserve.structure.encoding import Combinations
 Labels = dict[int, list[Any]]
 
 
-class Head(ABC):
+class FinalEstimator(ABC):
     """`inputs` is what the steps before give: a frame, an array or a sparse matrix.
 
     Scores have the library's own shape, so a binary classifier may give one column. Raw scores
@@ -36,7 +36,7 @@ class Head(ABC):
     more_units: tuple[Units, ...] = ()
 
     def __init__(self) -> None:
-        self.labels: Labels = {}  # by input column, the categories that the head codes itself
+        self.labels: Labels = {}  # by input column, the categories that it codes itself
 
     def fit_to(self, inputs: Any) -> None:  # noqa: B027
         """Learn the form of the inputs from an example, before any scores are asked for."""
@@ -58,7 +58,7 @@ class Head(ABC):
         return column in self.labels
 
     def combinations(self) -> Combinations | None:
-        """Columns that the head makes from its inputs. In an encoded row they follow those."""
+        """Columns that it makes from its inputs. In an encoded row they follow those."""
         return None
 
     def with_missing(self, coded: Floats) -> Floats:
@@ -86,7 +86,7 @@ class Head(ABC):
         raise Unsupported("the model is not linear")
 
     def perceptron(self) -> Any:
-        """The head as a scikit-learn MLP."""
+        """The final estimator as a scikit-learn MLP."""
         raise Unsupported("the model is not a neural network")
 
 

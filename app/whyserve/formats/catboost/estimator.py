@@ -1,4 +1,4 @@
-"""A CatBoost model as the head of a model."""
+"""A CatBoost model as a final estimator."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from whyserve.core.errors import InvalidInput, Unsupported, require
 from whyserve.core.heavy import pd
 from whyserve.core.labels import class_name
 from whyserve.formats.catboost.trees import parse_forest, read_document
+from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.forest import NodeArrays
-from whyserve.formats.tabular.head import Head, to_floats
 from whyserve.formats.tabular.labels import columns_of
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
@@ -30,7 +30,7 @@ def read_catboost(path: Path) -> Any:
     return require("catboost", "catboost").CatBoost().load_model(str(path))
 
 
-class CatBoostHead(Head):
+class CatBoostEstimator(FinalEstimator):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self._model = model

@@ -1,0 +1,43 @@
+"""Choose the final estimator that knows most about an estimator."""
+
+from typing import Any
+
+from whyserve.formats.sklearn.estimator import SklearnEstimator
+from whyserve.formats.sklearn.histogram import HistogramTrees
+from whyserve.formats.sklearn.isolation import IsolationTrees
+from whyserve.formats.sklearn.linear import LinearEstimator
+from whyserve.formats.sklearn.perceptron import MlpEstimator
+from whyserve.formats.sklearn.trees import AveragedTrees, BaggedTrees, BoostedTrees
+from whyserve.formats.sklearn.wrapping import CalibratedEstimator, WrappingEstimator
+from whyserve.formats.tabular.pipeline import is_stock
+
+_CLASSES: dict[str, type[SklearnEstimator]] = {
+    "BaseDecisionTree": AveragedTrees,
+    "BaseForest": AveragedTrees,
+    "BaseGradientBoosting": BoostedTrees,
+    "BaseHistGradientBoosting": HistogramTrees,
+    "BaseMultilayerPerceptron": MlpEstimator,
+    "IsolationForest": IsolationTrees,
+    "CalibratedClassifierCV": CalibratedEstimator,
+    "_BaseVoting": WrappingEstimator,
+    "_BaseStacking": WrappingEstimator,
+    "TransformedTargetRegressor": WrappingEstimator,
+}
+
+
+def estimator_for(estimator: Any) -> SklearnEstimator:
+    for name, final in _CLASSES.items():
+        if is_stock(estimator, "sklearn", name):
+            return final(estimator)
+    if is_stock(estimator, "sklearn", "BaggingClassifier", "BaggingRegressor") and is_stock(
+        estimator.estimators_[0], "sklearn", "BaseDecisionTree"
+    ):
+        return BaggedTrees(estimator)
+    return LinearEstimator(estimator) if _is_linear(estimator) else SklearnEstimator(estimator)
+
+
+def _is_linear(estimator: Any) -> bool:
+    if not is_stock(estimator, "sklearn") or not hasattr(estimator, "coef_"):
+        return False
+    # With more than two classes, an SVC's coefficients are for pairs, which then vote.
+    return not is_stock(estimator, "sklearn", "BaseSVC") or len(estimator.classes_) == 2
