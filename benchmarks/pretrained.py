@@ -64,9 +64,7 @@ def _measure(name, lab, model_id, row, kind, forward, seeds):
 
     profile = lab.registry.get(model_id).profile
     rows, output = parse_rows(profile.schema, [row]), profile.outputs.index(outputs[0])
-    with computing(
-        lab.pipeline.plan(ExplainRequest(model_id=model_id)).work, rows.unseen
-    ) as context:
+    with computing(lab.pipeline.plan(ExplainRequest(model_id=model_id)).work, rows) as context:
         parts = kind.of(context, kind.options(), rows.values[0])
 
         def game(masks):

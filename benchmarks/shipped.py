@@ -23,6 +23,7 @@ from xgboost import XGBClassifier, XGBRegressor
 from benchmarks.harness import Measurement, in_turns
 from tests.support import data
 from tests.support.lab import Lab
+from whyserve.core.batch import Batch
 from whyserve.games.mixing.probed import checking_probes
 from whyserve.methods import METHODS
 from whyserve.methods.auto import choose_method
@@ -48,7 +49,7 @@ class Subject:
             found.append(method.explain(context, options, rows, outputs))
             return [b""] * len(rows)
 
-        checking_probes(records, context, method, method.options(), rows, outputs)
+        checking_probes(records, context, method, method.options(), Batch(rows), outputs)
         return found[-1]
 
     def timer(self, *, sampled=False):

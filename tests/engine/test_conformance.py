@@ -22,7 +22,7 @@ from whyserve.cli.views import Preview
 from whyserve.demo.networks import senet
 from whyserve.demo.reviews import reviews
 from whyserve.methods import METHODS
-from whyserve.modalities import INPUTS, input_of
+from whyserve.modalities import MODALITIES, modality_of
 from whyserve.presentation import reports
 from whyserve.results import KINDS, kind_of
 from whyserve.results.kind import RowKind
@@ -108,7 +108,9 @@ def values(explanations):
 
 
 def test_every_method_and_kind_is_covered(lab):
-    assert {type(input_of(lab.registry.get(kind).profile.schema)) for kind in USABLE} == set(INPUTS)
+    assert {type(modality_of(lab.registry.get(kind).profile.schema)) for kind in USABLE} == set(
+        MODALITIES
+    )
     assert {method for _, method in CASES} == set(METHODS)
     assert {method.result_kind for method in METHODS.values()} == set(KINDS) - {
         "cohorts",

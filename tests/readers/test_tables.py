@@ -82,7 +82,7 @@ def assert_reads_as_clean(path, **dialect):
     ):
         rows = parse_rows(SCHEMA, table)
         np.testing.assert_array_equal(rows.values, parse_rows(SCHEMA, CLEAN).values)
-        assert not rows.warnings
+        assert not rows.texts
 
 
 @pytest.mark.parametrize("name", TEXTS)

@@ -8,7 +8,7 @@ from whyserve.core.method import Context
 from whyserve.core.model import Model, Profile
 from whyserve.core.schema import Schema
 from whyserve.methods import METHODS
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 from whyserve.structure.trees import LEAF, Trees
 
 METHOD = METHODS["tree_shap"]
@@ -56,7 +56,7 @@ class MadeModel(Model):
 
     def context(self, background, groups=None):
         profile = Profile(self.schema, self.task, self.outputs, self.units, {}, 1e-6)
-        players = input_of(self.schema).players(groups or {})
+        players = modality_of(self.schema).players(groups or {})
         key = players.of_position.tobytes() + background.tobytes()
         return Context(profile, "value", players, background, 0, self, background, background, key)
 

@@ -132,7 +132,9 @@ class LocalRegistry:
         for chunk in chunks:
             inputs = reading.parse(chunk, totals.rows)
             if len(warned) < _MAX_WARNINGS:
-                warned |= dict.fromkeys([*_notes(chunk, "warnings", ()), *inputs.rows.warnings])
+                warned |= dict.fromkeys(
+                    [*_notes(chunk, "warnings", ()), *inputs.all_warnings(reading.schema)]
+                )
             head = result_head(plan, request, list(warned), stored=False, has_ids=bool(inputs.ids))
             for part in self._local.run(plan, request, inputs):
                 assert isinstance(part, RowsPart)

@@ -1,21 +1,46 @@
-"""Rows in canonical form, with the texts that their codes stand for."""
+"""Instances in the form that is hashed, stored, sent between processes and explained."""
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
-from whyserve.core.columns import Unseen
+from whyserve.core.arrays import Floats, digest
+
+Texts = Mapping[int, str]  # by `text_code`
 
 
-@dataclass(frozen=True)
+def text_code(text: str) -> int:
+    """The negative number that stands for a text in a float matrix.
+
+    It depends on the text alone, so a row has the same floats, and the same seed, in any batch.
+    """
+    hashed = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+    return -1 - (int.from_bytes(hashed[:8], "little") >> 12)
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
-    values: Floats  # (rows, schema.width)
-    unseen: Unseen = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    """Parsed instances, with everything that a model needs to score them.
+
+    `values` has shape (rows, schema.width): numbers, category codes and NaN; see `Column`.
+    A cell that no float can hold (free text, an out-of-vocabulary category, an image file in
+    base64) has a negative code there, and its content in `texts`. To store a batch, keep that
+    array and that mapping.
+    """
+
+    values: Floats
+    texts: Texts = field(default_factory=dict)
+
+    @classmethod
+    def concat(cls, batches: Sequence[Batch]) -> Batch:
+        texts = {code: text for batch in batches for code, text in batch.texts.items()}
+        return cls(np.concatenate([batch.values for batch in batches]), texts)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -23,14 +48,39 @@ class Batch:
     def __reduce__(self) -> tuple[Any, ...]:
         """numpy's own pickling takes several times as long for one row."""
         cells = bytearray(np.ascontiguousarray(self.values, np.float64).data)
-        return _rebuilt, (cells, self.values.shape, self.unseen, self.warnings)
+        return _unpickled, (cells, self.values.shape, self.texts)
 
     def take(self, which: Any) -> Batch:
-        """Some of the rows, with only the unseen texts that they use."""
+        """The rows that a slice, mask or list of positions picks, and nothing of the others."""
         values = self.values[which]
-        used = set(values[values < 0].tolist()) if self.unseen else set()
-        return Batch(values, {int(code): self.unseen[code] for code in used & self.unseen.keys()})
+        used = set(values[values < 0].tolist()) & self.texts.keys() if self.texts else ()
+        texts = {int(code): self.texts[int(code)] for code in used}
+        return Batch(values.copy() if isinstance(which, slice) else values, texts)
+
+    @cached_property
+    def digests(self) -> list[bytes]:
+        """32 bytes for each row, which depend on its own values and texts alone."""
+        cells, size = self.values.tobytes(), 8 * self.values.shape[1]
+        found = [
+            hashlib.sha256(cells[at : at + size]).digest() for at in range(0, len(cells), size)
+        ]
+        if self.texts:  # a code has only 52 bits, which is too few to key a cache by
+            hashed = {
+                code: digest(text.encode(errors="surrogatepass"))
+                for code, text in self.texts.items()
+            }
+            coded = np.isin(self.values, list(hashed))
+            for row, code in zip(
+                coded.nonzero()[0].tolist(), self.values[coded].tolist(), strict=True
+            ):
+                found[row] = hashlib.sha256(found[row] + hashed[code]).digest()
+        return found
+
+    @property
+    def nbytes(self) -> int:
+        """About what it takes in memory."""
+        return self.values.nbytes + sum(map(len, self.texts.values()))
 
 
-def _rebuilt(cells: bytearray, shape: tuple[int, ...], *rest: Any) -> Batch:
-    return Batch(np.frombuffer(cells).reshape(shape), *rest)
+def _unpickled(cells: bytearray, shape: tuple[int, ...], texts: Texts) -> Batch:
+    return Batch(np.frombuffer(cells).reshape(shape), texts)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from pydantic import Field
 
 from whyserve.core import cells
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Texts, text_code
 from whyserve.core.heavy import pd
 
 Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor", "image"]
@@ -30,13 +30,7 @@ MAX_TEXT_LENGTH = 100_000
 _unseen: ContextVar[Mapping[int, str]] = ContextVar("unseen")
 
 
-def unseen_code(text: str) -> int:
-    """The negative code of a text outside a column's categories.
-
-    It depends on the text alone, so a row has the same bytes in any batch.
-    """
-    hashed = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
-    return -1 - (int.from_bytes(hashed[:8], "little") >> 12)
+unseen_code = text_code
 
 
 @contextmanager
@@ -177,15 +171,15 @@ class Column:
             raise ValueError("this column has no time zone, so leave the offset out")
         return float(moment.as_unit("us").asm8.astype(np.int64))
 
-    def display(self, value: float) -> Any:
+    def display(self, value: float, texts: Texts | None = None) -> Any:
         """A canonical float as the JSON value that parses back to it."""
         if math.isnan(value):
             return None
         if self.kind == "image":
-            return {"b64": _unseen.get()[int(value)]}
+            return {"b64": (texts or _unseen.get())[int(value)]}
         if self.kind == "text":
             code = int(value)
-            return (self.categories or ())[code] if code >= 0 else _unseen.get()[code]
+            return (self.categories or ())[code] if code >= 0 else (texts or _unseen.get())[code]
         if self.kind == "boolean":
             return bool(value)
         if self.kind == "datetime":
@@ -194,6 +188,18 @@ class Column:
         if self.kind == "integer" and value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:
             return int(value)
         return float(str(np.float32(value))) if self.is_float32 else value
+
+    def display_all(self, values: Floats, texts: Texts) -> list[Any]:
+        """`display` for a vector, working out each distinct value once."""
+        if self._keeps_floats:
+            shown: Any = values.astype(object)
+            shown[np.isnan(values)] = None
+        else:
+            distinct, positions = np.unique(values, return_inverse=True)
+            each = (self.display(value, texts) for value in distinct.tolist())
+            shown = np.fromiter(each, object, len(distinct))[positions]
+        cells: list[Any] = shown.tolist()
+        return cells
 
     def to_series(self, values: Floats) -> pd.Series[Any]:
         """Canonical floats in the type that the model was trained on."""

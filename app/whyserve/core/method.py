@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from whyserve.core.arrays import Bools, Floats, Ints, digest
+from whyserve.core.batch import Batch, Texts
 from whyserve.core.model import CapabilityName, Model, Profile, Units
 from whyserve.core.schema import Players
 
@@ -43,6 +44,13 @@ class Context(Scope):
     sample: Floats  # the stored sample of typical rows, in random order
     population: Floats  # that sample, or the background if the request chose its own
     key: bytes  # identifies the units, players, background and population, for `Model.prepared`
+    texts: Texts = field(default_factory=dict, kw_only=True)  # for the codes in all those rows
+
+    def unpack(self, batch: Batch) -> tuple[Context, Floats]:
+        """A context that can also score the batch's texts, alone or mixed, and its floats."""
+        if not batch.texts or batch.texts is self.texts:
+            return self, batch.values
+        return replace(self, texts={**self.texts, **batch.texts}), batch.values
 
     def rng(self, row: Floats) -> np.random.Generator:
         """Randomness from the seed and the row itself, never from its place in a batch."""
@@ -147,7 +155,7 @@ class RowMethod(Method[OptionsT]):
 
     @abstractmethod
     def explain(
-        self, context: Context, options: OptionsT, rows: Floats, outputs: Ints
+        self, context: Context, options: OptionsT, instances: Batch, outputs: Ints
     ) -> Attribution:
         """`outputs` is (n, k): the positions in `model.outputs` to explain for each row."""
 
@@ -162,7 +170,7 @@ class DatasetMethod(Method[OptionsT]):
         self,
         context: Context,
         options: OptionsT,
-        rows: Floats,
+        instances: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
@@ -185,7 +193,9 @@ class EntryMethod(Method[OptionsT]):
         return needs_columns(scope)
 
     @abstractmethod
-    def find(self, context: Context, options: OptionsT, rows: Floats, outputs: Ints) -> Findings:
+    def find(
+        self, context: Context, options: OptionsT, instances: Batch, outputs: Ints
+    ) -> Findings:
         """`outputs` is as for `RowMethod.explain`."""
 
 

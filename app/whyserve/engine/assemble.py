@@ -70,7 +70,8 @@ def assemble_rows(
 def head_for(plan: Plan, request: ExplainRequest, inputs: Inputs) -> Head:
     """A result that is only a summary has its rows in its head, for a replay."""
     has_ids = bool(inputs.ids)
-    head = result_head(plan, request, inputs.rows.warnings, stored=inputs.stored, has_ids=has_ids)
+    warnings = inputs.all_warnings(plan.scope.profile.schema)
+    head = result_head(plan, request, warnings, stored=inputs.stored, has_ids=has_ids)
     if (plan.is_dataset or inputs.cohorts) and not inputs.stored:
         shown = iter(plan.show(inputs.good()[0]))
         instances = [

@@ -17,7 +17,7 @@ from cachetools import LRUCache
 from whyserve.config.settings import WorkerSettings
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.columns import Unseen, knowing
+from whyserve.core.columns import knowing
 from whyserve.core.method import Context, Method, Options, Scope
 from whyserve.core.schema import Players
 from whyserve.engine.plan import Work, players_for
@@ -40,23 +40,23 @@ class Computed:
 
 def execute(work: Work, rows: Batch, labels: Floats | None = None) -> Computed:
     """One record for each row; or, for a dataset method, one for them all."""
-    with computing(work, rows.unseen) as context:
+    with computing(work, rows) as context:
         method, options, _ = _RESOLVED[work]
         kind = KINDS[method.result_kind]
         before = context.model.evaluations
         if isinstance(kind, RowKind):
             outputs = outputs_of(work, context, rows.values)
-            records = checking_probes(kind.records, context, method, options, rows.values, outputs)
+            records = checking_probes(kind.records, context, method, options, rows, outputs)
         else:
             assert isinstance(kind, DatasetKind)
             named = None if work.outputs is None else np.array(work.outputs)
             context = context if method.needs or method.checks_probes else without_probed(context)
-            records = [kind.record(context, method, options, rows.values, labels, named)]
+            records = [kind.record(context, method, options, rows, labels, named)]
         return Computed(records, context.model.evaluations - before)
 
 
 @contextmanager
-def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
+def computing(work: Work, rows: Batch | None = None) -> Iterator[Context]:
     """The context for some work. A remote model must be unchanged before and after it."""
     loaded = _loaded(work.model_id, work.version, work.place, work.fingerprint)
     version, background = loaded.version, work.background
@@ -71,8 +71,10 @@ def computing(work: Work, unseen: Unseen) -> Iterator[Context]:
     loaded.require(method, scope)
     if version.profile.remote:
         loaded.check_unchanged()
-    with knowing(version.manifest.unseen | background.unseen | unseen):
-        yield loaded.context(scope, work.scope_key, work.background == DEFAULT_BACKGROUND)
+    context = loaded.context(scope, work.scope_key, work.background == DEFAULT_BACKGROUND)
+    context = context.unpack(background)[0].unpack(rows or background)[0]
+    with knowing(context.texts):
+        yield context
     if version.profile.remote:
         loaded.check_unchanged()
 
@@ -89,7 +91,7 @@ def check_unchanged(work: Work) -> None:
 
 
 def prepare(work: Work) -> None:
-    with computing(work, {}) as context:
+    with computing(work) as context:
         methods_for(context.profile)[work.method].prepare(context)
 
 

@@ -11,7 +11,7 @@ from whyserve.core.labels import parse_labels
 from whyserve.engine.plan import Plan
 from whyserve.engine.reading import Inputs, Reading, with_cohorts
 from whyserve.engine.request import ExplainRequest
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 
 MAX_ROWS = 100_000
 MAX_ATTRIBUTIONS = 1_000_000
@@ -47,7 +47,7 @@ def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
     if request.group_by is not None and not (request.summarize and plan.kind.ranks_features):
         raise InvalidInput.at(["group_by"], "set summarize too, with a method that explains rows")
     for at, name in enumerate(request.reasons.exclude if request.reasons else ()):
-        if name not in input_of(plan.scope.profile.schema).features(plan.work.groups).names:
+        if name not in modality_of(plan.scope.profile.schema).features(plan.work.groups).names:
             groups = [group for group, members in plan.work.groups.items() if name in members]
             message = "the model has no such feature or group"
             if groups:
@@ -63,7 +63,8 @@ def _stored_inputs(plan: Plan, request: ExplainRequest) -> Inputs:
     for name in ("labels", "ids"):
         if getattr(request, name) is not None:
             raise InvalidInput.at([name], f"give the instances that these {name} belong to")
-    inputs = Inputs(_stored_rows(plan), plan.version.rows.labels, stored=True)
+    rows, warnings = _stored_rows(plan)
+    inputs = Inputs(rows, plan.version.rows.labels, stored=True, warnings=warnings)
     return with_cohorts(inputs, plan.scope.profile.schema, request.group_by)
 
 
@@ -86,16 +87,16 @@ def check_size(plan: Plan, row_count: int, *, summary_only: bool) -> None:
         )
 
 
-def _stored_rows(plan: Plan) -> Batch:
+def _stored_rows(plan: Plan) -> tuple[Batch, list[str]]:
     sample, unseen = plan.version.rows.sample, plan.version.manifest.unseen
     if plan.is_dataset:
-        return Batch(sample, unseen)
+        return Batch(sample, unseen), []
     affordable = max(_FEWEST_SUMMARY_ROWS, int(_SUMMARY_EVALUATIONS / max(plan.cost, 1)))
     count = max(1, min(affordable, MAX_ATTRIBUTIONS // plan.values_per_row))
     if count >= len(sample):
-        return Batch(sample, unseen)
+        return Batch(sample, unseen), []
     warning = (
         f"The summary is of {count} of the {len(sample):,} stored rows, to bound its cost. "
         "Post instances to choose the rows."
     )
-    return Batch(sample[:count], unseen, (warning,))
+    return Batch(sample[:count], unseen), [warning]

@@ -18,7 +18,9 @@ from whyserve.core.schema import Players, Schema
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.auto import AUTO, choose_method
-from whyserve.modalities import input_of, parse_rows
+from whyserve.modalities import modality_of
+from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.vocabulary import OutOfVocabulary
 from whyserve.registry.data import DEFAULT_BACKGROUND, check_background_size
 from whyserve.registry.loading import scope_key
 from whyserve.registry.version import ModelVersion, Place
@@ -138,7 +140,7 @@ class Plan:
         }
 
     def show(self, rows: Batch) -> list[dict[str, Any]]:
-        return input_of(self.version.profile.schema).show_all(rows)
+        return modality_of(self.version.profile.schema).show(rows)
 
 
 def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
@@ -149,7 +151,7 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
     if request.method != AUTO and request.method not in METHODS:
         raise InvalidInput.at(["method"], f"the methods are {AUTO}, {', '.join(METHODS)}")
     groups = profile.schema.groups if request.groups is None else request.groups
-    background = _background(version, request)
+    background, warnings = _background(version, request)
     inline = background if isinstance(background, Batch) else None
     values = inline.values if inline else version.rows.backgrounds[str(background)]
     players = players_for(profile.schema, groups, METHODS.get(request.method))
@@ -184,27 +186,30 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         request.seed,
         scope_key(scope, background == DEFAULT_BACKGROUND),
     )
-    warnings = tuple(f"Background: {text}" for text in inline.warnings) if inline else ()
-    return Plan(version, method, options, scope, work, warnings)
+    return Plan(
+        version, method, options, scope, work, tuple(f"Background: {text}" for text in warnings)
+    )
 
 
 def players_for(
     schema: Schema, groups: dict[str, list[str]], method: Method[Any] | None
 ) -> Players:
-    kind = input_of(schema)
+    kind = modality_of(schema)
     over_rows = method is not None and isinstance(KINDS[method.result_kind], DatasetKind)
     return kind.features(groups) if over_rows else kind.players(groups)
 
 
-def _background(version: ModelVersion, request: ExplainRequest) -> str | Batch:
+def _background(version: ModelVersion, request: ExplainRequest) -> tuple[str | Batch, list[str]]:
     given = DEFAULT_BACKGROUND if request.background is None else request.background
     if isinstance(given, list):
         check_background_size(version.profile.schema, len(given))
-        return parse_rows(version.profile.schema, given, ["background"])
+        schema, faults = version.profile.schema, RowFaults(["background"])
+        rows = modality_of(schema).parse(given, faults)
+        return rows, [*faults.warnings, *OutOfVocabulary.of(schema, rows).warnings()]
     if given not in version.manifest.backgrounds:
         names = ", ".join(version.manifest.backgrounds)
         raise InvalidInput.at(["background"], f"give rows, or one of these names: {names}")
-    return given
+    return given, []
 
 
 def _options(method: Method[Any], request: ExplainRequest) -> Options:

@@ -10,15 +10,15 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
-from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame, pd
 from whyserve.core.ids import MAX_ID_LENGTH, RowId, checked_id
 from whyserve.core.schema import Schema
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
-from whyserve.modalities import parse_noting
+from whyserve.modalities import modality_of
 from whyserve.modalities.faults import RowFaults, renumbered
+from whyserve.modalities.vocabulary import OutOfVocabulary
 from whyserve.results.totals import check_cohort_count
 
 _NO_COLUMN = "the rows have no column of this name"
@@ -33,6 +33,11 @@ class Inputs:
     ids: Sequence[RowId | None] | None = None  # only a skipped row may lack its own
     cohorts: Sequence[Any] | None = None  # each row's value of `group_by`
     skipped: Mapping[int, str] = field(default_factory=dict)  # why, by position in `rows`
+    warnings: Sequence[str] = ()  # about the request's shape; they quote no row's value
+
+    def all_warnings(self, schema: Schema) -> list[str]:
+        new = OutOfVocabulary() if self.stored else OutOfVocabulary.of(schema, self.rows)
+        return [*self.warnings, *new.warnings()]
 
     def piece(self, start: int, stop: int) -> Inputs:
         if start == 0 and stop >= len(self.rows):
@@ -98,13 +103,15 @@ class Reading:
             if self.id_column:
                 data, cells = _split_column(data, self.id_column, self.schema)
                 ids = None if self.ids else self._ids_in(cells, faults)
-            rows = parse_noting(self.schema, data, faults)
+            rows = modality_of(self.schema).parse(data, faults)
         except InvalidInput as error:
             raise renumbered(error, first_instance) from None
         if self.ids:
             ids = self.ids[first_instance : first_instance + len(rows)]
             ids = [*ids, *[None] * (len(rows) - len(ids))]  # their count is checked at the end
-        inputs = Inputs(rows, None, False, first_instance, ids, cohorts, faults.by_row)
+        inputs = Inputs(
+            rows, None, False, first_instance, ids, cohorts, faults.by_row, faults.warnings
+        )
         return with_cohorts(inputs, self.schema, self.group_by)
 
     def _ids_in(self, cells: list[Any] | None, faults: RowFaults) -> list[RowId | None] | None:
@@ -131,11 +138,8 @@ def with_cohorts(inputs: Inputs, schema: Schema, group_by: str | None) -> Inputs
         if group_by not in schema.names or not schema.is_plain:
             raise InvalidInput.at(["group_by"], _NO_COLUMN)
         at = schema.names.index(group_by)
-        with knowing(inputs.rows.unseen):
-            cells = enumerate(inputs.rows.values[:, at].tolist())
-            shown = [
-                None if row in inputs.skipped else schema.columns[at].display(v) for row, v in cells
-            ]
+        cells = schema.columns[at].display_all(inputs.rows.values[:, at], inputs.rows.texts)
+        shown = [None if row in inputs.skipped else cell for row, cell in enumerate(cells)]
         inputs = replace(inputs, cohorts=shown)
     check_cohort_count(set(inputs.cohorts or ()))
     return inputs

@@ -17,6 +17,7 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge, Unavailable
 from whyserve.core.labels import parse_labels
 from whyserve.core.model import Profile
+from whyserve.core.schema import Schema
 from whyserve.engine.reading import Inputs, Reading
 from whyserve.modalities.faults import renumbered
 from whyserve.readers import Dialect, read_chunks
@@ -46,10 +47,10 @@ class Stored:
 
 
 def store_table(folder: Path, profile: Profile, reading: Reading, table: DataFile) -> Stored:
-    return store(folder, _pieces(profile, reading, table))
+    return store(folder, profile.schema, _pieces(profile, reading, table))
 
 
-def store(folder: Path, pieces: Iterable[Inputs]) -> Stored:
+def store(folder: Path, schema: Schema, pieces: Iterable[Inputs]) -> Stored:
     count, warnings, has_ids = 0, dict[str, None](), False
     cohorts: set[Any] = set()
     with storing("The job"):
@@ -64,7 +65,7 @@ def store(folder: Path, pieces: Iterable[Inputs]) -> Stored:
             for table, pairs in _notes(piece).items():
                 _store_pairs(folder / _TEXTS, table, pairs)
             if len(warnings) < _MAX_WARNINGS:
-                warnings |= dict.fromkeys(rows.warnings)
+                warnings |= dict.fromkeys(piece.all_warnings(schema))
             check_cohort_count(cohorts := cohorts | set(piece.cohorts or ()))
             has_ids = bool(piece.ids)
         flush_to_disk(*folder.iterdir(), folder)
@@ -112,9 +113,8 @@ def _pieces(profile: Profile, reading: Reading, table: DataFile) -> Iterator[Inp
             labels = None if given is None else parse_labels(profile, given, len(piece.rows))
         except InvalidInput as error:
             raise renumbered(error, start) from None
-        rows = replace(piece.rows, warnings=(*guesses, *piece.rows.warnings))
-        yield replace(piece, rows=rows, labels=labels)
-        start += len(rows)
+        yield replace(piece, labels=labels, warnings=(*guesses, *piece.warnings))
+        start += len(piece.rows)
     if not start:
         raise InvalidInput.at(["file"], "the file has no rows")
 
@@ -123,7 +123,7 @@ def _notes(piece: Inputs) -> dict[str, list[tuple[int, Any]]]:
     """What isn't floats: texts by their code, and ids and faults by their row."""
     first = piece.first_instance
     notes: dict[str, list[tuple[int, Any]]] = {
-        "texts": list(piece.rows.unseen.items()),
+        "texts": list(piece.rows.texts.items()),
         "ids": list(enumerate(piece.ids or (), first)),
         "cohorts": list(enumerate(map(json.dumps, piece.cohorts or ()), first)),
         "faults": [(first + at, message) for at, message in piece.skipped.items()],

@@ -109,7 +109,9 @@ def request_for_table(request: ExplainRequest, table: DataFile) -> ExplainReques
 
 
 def _store_instances(folder: Path, plan: Plan, request: ExplainRequest) -> Stored:
-    return inputs.store(folder, [parse_inputs(plan, request, request.instances)])
+    return inputs.store(
+        folder, plan.scope.profile.schema, [parse_inputs(plan, request, request.instances)]
+    )
 
 
 def _oldest_format(head: Head) -> int:

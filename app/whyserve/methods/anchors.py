@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.batch import Batch
 from whyserve.core.method import Context, EntryMethod, Findings, Options, Scope, needs_columns
 from whyserve.core.wording import said
 
@@ -66,8 +67,9 @@ class Anchors(EntryMethod[AnchorOptions]):
         return options.max_conditions
 
     def find(
-        self, context: Context, options: AnchorOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: AnchorOptions, instances: Batch, outputs: Ints
     ) -> Findings:
+        context, rows = context.unpack(instances)
         entries = [[_Search(context, options, row).entry()] for row in rows]
         return Findings(entries, [[_NOT_REACHED] * (not own[0]["reached"]) for own in entries])
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.batch import Batch
 from whyserve.core.deciding import usual_outputs
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import (
@@ -64,10 +65,11 @@ class Drift(DatasetMethod[DriftOptions]):
         self,
         context: Context,
         options: DriftOptions,
-        rows: Floats,
+        instances: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
+        context, rows = context.unpack(instances)
         reference = context.sample[: options.reference_rows]
         if min(len(rows), len(reference)) < 2:
             raise InvalidInput.at(["instances"], "drift needs two rows here, and two stored ones")
@@ -129,7 +131,9 @@ def _moments(context: Context, rows: Floats, outputs: Ints) -> Floats:
     first, sums = None, np.zeros((2, len(outputs), len(context.players) + 1))
     for batch in batches(len(rows), sums[0].size):
         chosen = np.tile(outputs, (len(rows[batch]), 1))
-        values = np.array(checking_probes(_values, context, method, options, rows[batch], chosen))
+        values = np.array(
+            checking_probes(_values, context, method, options, Batch(rows[batch]), chosen)
+        )
         first = values[0].copy() if first is None else first
         values -= first  # so that a large mean costs the variance no digits
         sums += [values.sum(axis=0), (values**2).sum(axis=0)]
@@ -138,9 +142,9 @@ def _moments(context: Context, rows: Floats, outputs: Ints) -> Floats:
 
 
 def _values(
-    context: Context, method: Any, options: Options, rows: Floats, outputs: Ints
+    context: Context, method: Any, options: Options, instances: Batch, outputs: Ints
 ) -> list[Floats]:
-    found = method.explain(context, options, rows, outputs)
+    found = method.explain(context, options, instances, outputs)
     return list(np.concatenate([found.values, found.prediction[..., None]], axis=2))
 
 

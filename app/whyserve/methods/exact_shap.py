@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Ints
+from whyserve.core.batch import Batch
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.games import cost_of, game_of, prepare_games
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
@@ -29,8 +30,9 @@ class ExactShap(RowMethod[Options]):
         )
 
     def explain(
-        self, context: Context, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         values = np.empty((*outputs.shape, len(context.players)))
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         diagnostics = []

@@ -3,6 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
+from whyserve.core.batch import Batch
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.games.background import background_mean, encoded_background
 from whyserve.games.mixing.explain import explain_mixed
@@ -37,8 +38,9 @@ class LinearShap(RowMethod[Options]):
         background_mean(context)
 
     def explain(
-        self, context: Context, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         context = straight_context(context, "linear")
         if mixed := mixed_context(context):
             return explain_mixed(context, mixed, linear_solver(mixed), rows, outputs)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
+from whyserve.core.batch import Batch
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 
 _NOT_CONTRIBUTIONS = (
@@ -30,8 +31,9 @@ class SenetGates(RowMethod[Options]):
         return 2.0
 
     def explain(
-        self, context: Context, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         gates = context.model.gates
         assert gates is not None
         predictions = context.model.score_rows(rows, context.units)

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.structure.trees import Trees
 
@@ -36,7 +37,7 @@ class TreeImportance(DatasetMethod[TreeImportanceOptions]):
         self,
         context: Context,
         options: TreeImportanceOptions,
-        rows: Floats,
+        instances: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:

@@ -8,11 +8,12 @@ Loc = Sequence[str | int]
 
 
 class RowFaults:
-    """They fail the whole table, unless its bad rows are to be skipped."""
+    """Collects a parse's errors, which fail all the rows unless `skip` is set, and its warnings."""
 
     def __init__(self, loc: Loc = ("instances",), *, skip: bool = False) -> None:
         self.loc, self.skip = loc, skip
         self.by_row: dict[int, str] = {}  # each skipped row's first fault
+        self.warnings: list[str] = []  # about the request's shape; they quote no row's value
         self._faults: list[Fault] = []
 
     def add(self, row: int, message: str, column: str | None = None) -> None:

@@ -108,11 +108,11 @@ def _build(
         )
     sample = rows.take(kept)
     backgrounds = parse_backgrounds(schema, rows, spec, dialect)
-    unseen = {k: v for part in (sample, *backgrounds.values()) for k, v in part.unseen.items()}
+    unseen = {k: v for part in (sample, *backgrounds.values()) for k, v in part.texts.items()}
     spec = spec.model_copy(update={"background": None, "backgrounds": {}})
 
     (folder / MODEL_FOLDER).mkdir(parents=True)
-    with knowing(unseen | rows.take(checked).unseen), under({}):
+    with knowing({**unseen, **rows.take(checked).texts}), under({}):
         settings, reference = format_.save_like(
             scored.reference if scored else None,
             source.model,

@@ -19,7 +19,7 @@ from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 from whyserve.registry import Registry
 from whyserve.registry.loading import default_scope
 from whyserve.registry.version import ModelVersion
@@ -188,7 +188,7 @@ def describe_model(
 def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
     profile, stored = version.profile, version.rows
     rows = Batch(stored.sample[:limit], version.manifest.unseen)
-    instances = input_of(profile.schema).show_all(rows)
+    instances = modality_of(profile.schema).show(rows)
     labels: list[Any] | None = None
     if stored.labels is not None and profile.task == "classification":
         labels = [profile.outputs[int(at)] for at in stored.labels[:limit]]

@@ -12,7 +12,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.schema import TENSOR_NAME, Schema
 from whyserve.core.spec import Spec
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 
 MAX_CATEGORIES = 10_000
 
@@ -47,7 +47,7 @@ def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
         for name in data.columns
     )
     schema = Schema(tuple(columns), spec.groups)
-    input_of(schema).players(schema.groups)  # checks the groups
+    modality_of(schema).players(schema.groups)  # checks the groups
     return schema
 
 

@@ -26,7 +26,7 @@ from whyserve.core.pacing import uninterrupted
 from whyserve.formats import FORMATS
 from whyserve.formats import portable as lasting
 from whyserve.formats.pickling import holds_bytecode
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.reference import read_reference
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
@@ -52,7 +52,12 @@ class LoadedModel:
         sample = self.version.rows.sample
         population = sample if default_background else scope.background
         return Context(
-            **vars(scope), model=self.model, sample=sample, population=population, key=key
+            **vars(scope),
+            model=self.model,
+            sample=sample,
+            population=population,
+            key=key,
+            texts=self.version.manifest.unseen,
         )
 
     def require(self, method: Method[Any], scope: Scope) -> None:
@@ -199,7 +204,7 @@ def same_predictions(first: Floats, second: Floats) -> bool:
 def default_scope(version: ModelVersion) -> Scope:
     profile = version.profile
     background = version.rows.backgrounds[DEFAULT_BACKGROUND]
-    players = input_of(profile.schema).players(profile.schema.groups)
+    players = modality_of(profile.schema).players(profile.schema.groups)
     return Scope(profile, profile.units[0], players, background, seed=0)
 
 

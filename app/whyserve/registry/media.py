@@ -61,7 +61,7 @@ def picture_rows(pictures: list[Any], labels: Any, spec: Spec) -> tuple[Schema, 
 def small_pictures(schema: Schema, pictures: list[Any], loc: list[str]) -> Batch:
     """They are kept in the manifest, so a large one is scaled down."""
     given = parse_rows(schema, [{"b64": as_b64(each)} for each in pictures], loc)
-    texts = [given.unseen[int(code)] for code in given.values[:, 0]]
+    texts = [given.texts[int(code)] for code in given.values[:, 0]]
     return parse_rows(schema, [{"b64": _small(text)} for text in texts], loc)
 
 
@@ -78,6 +78,6 @@ def affordable_texts(schema: Schema, rows: Batch, kept: Ints, *, slow: bool) -> 
     if not schema.has_text:
         return kept
     codes = rows.values[kept][:, [column.free_text for column in schema.columns]]
-    lengths = [sum(len(rows.unseen.get(code, "")) for code in row) for row in codes.tolist()]
+    lengths = [sum(len(rows.texts.get(code, "")) for code in row) for row in codes.tolist()]
     count = max(_FEWEST_TEXTS, int((np.cumsum(lengths) <= _STORED_CHARACTERS).sum()))
     return kept[: min(count, _TEXTS_OF_A_SLOW_MODEL) if slow else count]

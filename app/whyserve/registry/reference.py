@@ -22,7 +22,7 @@ from whyserve.core.spec import Spec
 from whyserve.formats.base import Format
 from whyserve.formats.library_settings import changed_settings, under
 from whyserve.formats.reference import Reference, rows_apart, units_of
-from whyserve.modalities import input_of, parse_rows
+from whyserve.modalities import modality_of, parse_rows
 from whyserve.registry.data import Table
 from whyserve.registry.raw_input import Handed, cells_of
 from whyserve.registry.version import ModelVersion
@@ -126,7 +126,7 @@ def _through_json(schema: Schema, rows: Floats) -> Floats:
     """The first rows as a request would bring them."""
     if not (count := _CELLS_THROUGH_JSON // schema.width):
         return rows
-    sent = orjson.loads(orjson.dumps([*map(input_of(schema).show, rows[:count])]))
+    sent = orjson.loads(orjson.dumps(modality_of(schema).show(Batch(rows[:count]))))
     return np.concatenate([parse_rows(schema, sent, ["data"]).values, rows[count:]])
 
 

@@ -14,6 +14,7 @@ from whyserve.results.kind import DatasetKind, Listing, as_record
 
 if TYPE_CHECKING:
     from whyserve.core.arrays import Floats, Ints
+    from whyserve.core.batch import Batch
     from whyserve.core.method import Context, Options
     from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
@@ -51,7 +52,7 @@ class Effects(DatasetKind):
         context: Context,
         method: Any,
         options: Options,
-        rows: Floats,
+        rows: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> bytes:

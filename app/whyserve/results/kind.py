@@ -15,6 +15,7 @@ from whyserve.results.differences import differences, rounding_of
 
 if TYPE_CHECKING:
     from whyserve.core.arrays import Floats, Ints
+    from whyserve.core.batch import Batch
     from whyserve.core.method import Context, Method, Options
     from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
@@ -110,7 +111,7 @@ class RowKind(ResultKind):
 
     @abstractmethod
     def records(
-        self, context: Context, method: Any, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, method: Any, options: Options, rows: Batch, outputs: Ints
     ) -> list[bytes]:
         """For each row, its `instance`, its entries under `section`, `warnings` and `details`."""
 
@@ -127,18 +128,18 @@ class EntryKind(RowKind):
     """Filled by an `EntryMethod`."""
 
     def records(
-        self, context: Context, method: Any, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, method: Any, options: Options, rows: Batch, outputs: Ints
     ) -> list[bytes]:
-        from whyserve.modalities import input_of
+        from whyserve.modalities import modality_of
 
         found, show = (
             method.find(context, options, rows, outputs),
-            input_of(context.profile.schema).show,
+            modality_of(context.profile.schema).show,
         )
         return [
             as_record(
                 {
-                    "instance": show(row),
+                    "instance": instance,
                     self.section: [{"instance": None, **entry} for entry in found.entries[at]],
                     "warnings": [
                         *context.model.notices,
@@ -147,7 +148,7 @@ class EntryKind(RowKind):
                     "details": found.details,
                 }
             )
-            for at, row in enumerate(rows)
+            for at, instance in enumerate(show(rows))
         ]
 
 
@@ -160,7 +161,7 @@ class DatasetKind(ResultKind):
         context: Context,
         method: Any,
         options: Options,
-        rows: Floats,
+        rows: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> bytes:

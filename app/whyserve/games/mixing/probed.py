@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Method, Options, RowMethod
 from whyserve.core.model import blaming_input
@@ -32,21 +33,21 @@ _MIXES_MORE = (
 
 
 def checking_probes(
-    records: Callable[[Context, Any, Options, Floats, Ints], list[T]],
+    records: Callable[[Context, Any, Options, Batch, Ints], list[T]],
     context: Context,
     method: Method[Any],
     options: Options,
-    rows: Floats,
+    rows: Batch,
     outputs: Ints,
 ) -> list[T]:
     """Rows for which the structure holds use it. The others are explained without."""
-    checks = [_holds(context, probe, rows) for probe in probes_of(context)]
+    checks = [_holds(context, probe, rows.values) for probe in probes_of(context)]
     if not checks or (holds := np.all(checks, axis=0)).all():
         return records(context, method, options, rows, outputs)
     stand_in = _stand_in(method, options)
-    others = iter(records(without_probed(context), *stand_in, rows[~holds], outputs[~holds]))
+    others = iter(records(without_probed(context), *stand_in, rows.take(~holds), outputs[~holds]))
     own = iter(
-        records(context, method, options, rows[holds], outputs[holds]) if holds.any() else ()
+        records(context, method, options, rows.take(holds), outputs[holds]) if holds.any() else ()
     )
     return [next(own if passed else others) for passed in holds]
 
@@ -69,9 +70,9 @@ def without_probed(context: Context) -> Context:
 
 class _StandIn(KernelShap):
     def explain(
-        self, context: Context, options: KernelShapOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: KernelShapOptions, instances: Batch, outputs: Ints
     ) -> Attribution:
-        found = super().explain(context, options, rows, outputs)
+        found = super().explain(context, options, instances, outputs)
         warning = _MIXES_MORE.format(f"it was explained by {self.name}, which is slower")
         return replace(
             found,

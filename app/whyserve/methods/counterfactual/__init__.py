@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Ints
+from whyserve.core.batch import Batch
 from whyserve.core.columns import Unseen, knowing
 from whyserve.core.method import Context, EntryMethod, Findings, Scope
 from whyserve.methods.counterfactual.constraints import freedoms, scales_of
@@ -44,8 +45,9 @@ class Counterfactual(EntryMethod[CounterfactualOptions]):
         return options.count * options.max_changes
 
     def find(
-        self, context: Context, options: CounterfactualOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: CounterfactualOptions, instances: Batch, outputs: Ints
     ) -> Findings:
+        context, rows = context.unpack(instances)
         unseen = Unseen()
         free, entries, warnings = freedoms(context, options, unseen), [], []
         with knowing(unseen):

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches, chunks, of_outputs
+from whyserve.core.batch import Batch
 from whyserve.core.columns import knowing
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.games.background import background_mean
@@ -19,7 +20,7 @@ from whyserve.gradients.graph.reveal_cancel import RevealCancel, rescaled_operat
 from whyserve.gradients.graph.sweep import rescale
 from whyserve.methods.deep import references
 from whyserve.methods.deep.contrast import contributions, graph_of, over_background
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 
 Contrast = Callable[[Graph, Trace, Trace, Ints], Floats]
 
@@ -40,11 +41,14 @@ class DeepShap(RowMethod[Options]):
         return 2.0 * len(scope.background)
 
     def prepare(self, context: Context) -> None:
-        self.explain(context, Options(), context.background[:1], np.zeros((1, 1), dtype=np.intp))
+        self.explain(
+            context, Options(), Batch(context.background[:1]), np.zeros((1, 1), dtype=np.intp)
+        )
 
     def explain(
-        self, context: Context, options: Options, rows: Floats, outputs: Ints
+        self, context: Context, options: Options, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         model, source = context.model, context.model.encoding.source
         values = np.empty((*outputs.shape, len(context.players)))
         predictions = np.empty((len(rows), len(model.outputs)))
@@ -104,15 +108,16 @@ class AgainstReference(RowMethod[OptionsT]):
         return options
 
     def explain(
-        self, context: Context, options: OptionsT, rows: Floats, outputs: Ints
+        self, context: Context, options: OptionsT, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         model, graph, schema = context.model, graph_of(context), context.profile.schema
         contrast, most_rows = self.contrast(graph, options)
         values = np.empty((*outputs.shape, len(context.players)))
         predictions = model.score_rows(rows, context.units)
         base_values = np.empty_like(predictions)
         given = references.given_row(context, options.reference)
-        with knowing(given.unseen if given else {}), np.errstate(all="ignore"):
+        with knowing(given.texts if given else {}), np.errstate(all="ignore"):
             fixed = given.values if given else references.fixed_row(context, options.reference)
             for part in chunks(len(rows), most_rows):
                 reference = references.blurred(context, rows[part]) if fixed is None else fixed
@@ -126,7 +131,9 @@ class AgainstReference(RowMethod[OptionsT]):
                     by_column = contrast(graph, now, then, output)
                     values[part, k] = context.players.total(by_column, model.encoding.source)
             shown = fixed is not None and not schema.tensor_shape
-            details = {"reference": input_of(schema).show(reference[0])} if shown else {}
+            details = (
+                {"reference": modality_of(schema).show(Batch(reference[:1]))[0]} if shown else {}
+            )
         return Attribution(
             values=values,
             prediction=of_outputs(predictions, outputs),
@@ -149,13 +156,13 @@ class DeepLift(AgainstReference[DeepLiftOptions]):
         return partial(contributions, rule), max(1, graph.most_rows // 2)
 
     def explain(
-        self, context: Context, options: DeepLiftOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: DeepLiftOptions, instances: Batch, outputs: Ints
     ) -> Attribution:
-        found = super().explain(context, options, rows, outputs)
+        found = super().explain(context, options, instances, outputs)
         if options.rule == "rescale" or not (others := rescaled_operations(graph_of(context))):
             return found
         note = f"RevealCancel covers activations. These keep their usual rule: {', '.join(others)}."
-        return replace(found, warnings=[[note]] * len(rows))
+        return replace(found, warnings=[[note]] * len(instances))
 
 
 class IntegratedGradients(AgainstReference[IntegratedGradientsOptions]):
@@ -171,9 +178,9 @@ class IntegratedGradients(AgainstReference[IntegratedGradientsOptions]):
         return partial(integrate, steps=options.steps), max(1, graph.most_rows // options.steps)
 
     def explain(
-        self, context: Context, options: IntegratedGradientsOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: IntegratedGradientsOptions, instances: Batch, outputs: Ints
     ) -> Attribution:
-        found = super().explain(context, options, rows, outputs)
+        found = super().explain(context, options, instances, outputs)
         assert found.base_value is not None
         residual = found.prediction - found.base_value - found.values.sum(axis=2)
         rounding = 1e-5 * np.maximum(np.abs(found.prediction), np.abs(found.base_value))

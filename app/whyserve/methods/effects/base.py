@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.columns import Column, Unseen, knowing
 from whyserve.core.deciding import usual_outputs
 from whyserve.core.errors import InvalidInput, TooLarge
@@ -86,8 +87,9 @@ class EffectMethod(Method[OptionsT]):
         return sum(int(np.prod([sizes[at] for at in each])) for each in _asked(schema, options))
 
     def measure(
-        self, context: Context, options: OptionsT, rows: Floats, outputs: Ints | None
+        self, context: Context, options: OptionsT, instances: Batch, outputs: Ints | None
     ) -> list[dict[str, Any]]:
+        context, rows = context.unpack(instances)
         schema, unseen = context.profile.schema, Unseen()
         outputs = usual_outputs(context.profile) if outputs is None else outputs
         given, asked = _given_points(schema, options, unseen), _asked(schema, options)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.methods.importance.correlation import correlated_groups, correlation_warnings
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order
@@ -50,10 +51,11 @@ class Permutation(DatasetMethod[PermutationOptions]):
         self,
         context: Context,
         options: PermutationOptions,
-        rows: Floats,
+        instances: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
+        context, rows = context.unpack(instances)
         rows, labels = in_fixed_order(context, rows, labels)
         metric = resolve_metric(context, options.metric, labels is not None)
         scorer = Scorer(context, metric, rows, labels, outputs)

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
@@ -76,12 +77,13 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
         self,
         context: Context,
         options: FeatureSelectionOptions,
-        rows: Floats,
+        instances: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
+        context, rows = context.unpack(instances)
         ranker, its_options = _ranker(options)
-        ranking = ranker.measure(context, its_options, rows, labels, outputs)
+        ranking = ranker.measure(context, its_options, instances, labels, outputs)
         order = np.argsort(-ranking.values.mean(axis=0), kind="stable")
         rows, labels = in_fixed_order(context, rows, labels)
         metric = resolve_metric(context, options.metric, labels is not None)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.core.pacing import checkpoint
 from whyserve.methods.importance.dataset import in_fixed_order
@@ -54,10 +55,11 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
         self,
         context: Context,
         options: SingleFeatureAucOptions,
-        rows: Floats,
+        instances: Batch,
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
+        context, rows = context.unpack(instances)
         rows, labels = in_fixed_order(context, rows, labels)
         assert labels is not None
         members = list(class_members(context, labels, outputs).values())

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.batch import Batch
 from whyserve.core.method import (
     Attribution,
     Context,
@@ -31,7 +32,7 @@ from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions
 from whyserve.methods.linear_shap import LinearShap
 from whyserve.methods.parsed_trees import kernels
 from whyserve.methods.tree_shap import TreeShap
-from whyserve.modalities.table import TableInput
+from whyserve.modalities.table import Table
 from whyserve.results.explanations.records import RESIDUAL_WARNING, is_visible
 from whyserve.structure.affine import straight_context
 
@@ -87,8 +88,9 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
         return len(scope.players) * (len(scope.players) + 1) // 2
 
     def find(
-        self, context: Context, options: InteractionOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: InteractionOptions, instances: Batch, outputs: Ints
     ) -> Findings:
+        context, rows = context.unpack(instances)
         entries: list[list[dict[str, Any]]] = []
         for batch in batches(len(rows), outputs.shape[1] * len(context.players) ** 2):
             found = self.measure(context, options, rows[batch], outputs[batch])
@@ -125,7 +127,7 @@ def _closed_form(scope: Scope) -> RowMethod[Any] | None:
 def _from_structure(
     context: Context, method: RowMethod[Any], rows: Floats, outputs: Ints
 ) -> list[Pairs]:
-    found: Attribution = method.explain(context, method.options(), rows, outputs)
+    found: Attribution = method.explain(context, method.options(), Batch(rows), outputs)
     assert found.base_value is not None
     pairs = np.zeros((*found.values.shape, len(context.players)))  # a weighted sum has none
     if isinstance(method, TreeShap):
@@ -144,7 +146,7 @@ def _played(context: Context, options: InteractionOptions, row: Floats, outputs:
     # The pairs' draws would give Shapley values too, but not ones that add up.
     shapley = KernelShap()
     ample = shapley.resolve(context, KernelShapOptions(tolerance=0), False)
-    found = shapley.explain(context, ample, row[None], outputs[None])
+    found = shapley.explain(context, ample, Batch(row[None]), outputs[None])
     assert found.stderr is not None
     pairs = sampled(game, budget, context.rng(row))
     assert pairs.main_stderr is not None
@@ -153,8 +155,8 @@ def _played(context: Context, options: InteractionOptions, row: Floats, outputs:
 
 
 def _entries(context: Context, row: Floats, outputs: Ints, found: Pairs) -> list[dict[str, Any]]:
-    kind, names = TableInput(context.profile.schema), context.players.names
-    shown = kind.values_of(context.players, kind.show(row))
+    kind, names = Table(context.profile.schema), context.players.names
+    shown = kind.values_of(context.players, kind.show(Batch(row[None], context.texts))[0])
     first, second = np.triu_indices(len(names), 1)
     entries = []
     for k, output in enumerate(outputs.tolist()):

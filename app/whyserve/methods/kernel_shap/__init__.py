@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.games import Game, cost_of, game_of, prepare_games
@@ -103,8 +104,9 @@ class KernelShap(RowMethod[KernelShapOptions]):
         prepare_games(context)
 
     def explain(
-        self, context: Context, options: KernelShapOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: KernelShapOptions, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         answers, diagnostics = [], []
         prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
         for at, row in enumerate(rows):

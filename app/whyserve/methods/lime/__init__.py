@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints, of_outputs
+from whyserve.core.arrays import Ints, of_outputs
+from whyserve.core.batch import Batch
 from whyserve.core.method import Attribution, Context, RowMethod, Scope
 from whyserve.methods.lime.bins import BinSampler, most_pairs
 from whyserve.methods.lime.gaussian import GaussianSampler
@@ -90,8 +91,9 @@ class Lime(RowMethod[LimeOptions]):
             BinSampler(context, samples, kernel_width(context, options))
 
     def explain(
-        self, context: Context, options: LimeOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: LimeOptions, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         samples, width = sample_count(context, options), kernel_width(context, options)
         sampler = (
             BinSampler(context, samples, width)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.deep import (
     NOT_CONVERGED,
@@ -54,7 +55,10 @@ class _ByGradient(RowMethod[Any]):
     def unsupported_reason(self, scope: Scope, options: Any) -> str | None:
         return scope.profile.media.no_gradients if scope.profile.media else "it needs a picture"
 
-    def explain(self, context: Context, options: Any, rows: Floats, outputs: Ints) -> Attribution:
+    def explain(
+        self, context: Context, options: Any, instances: Batch, outputs: Ints
+    ) -> Attribution:
+        context, rows = context.unpack(instances)
         found = []
         for row, wanted in zip(rows, outputs, strict=True):
             # The model's own prediction, so that the residual checks the walk.

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, create_model
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows
@@ -74,7 +75,10 @@ class _OverParts(RowMethod[Any]):
     def values_per_output(self, scope: Scope, options: Any) -> int:
         return self._parts.most(scope, options) + PIXEL_VALUES * scope.profile.schema.is_picture
 
-    def explain(self, context: Context, options: Any, rows: Floats, outputs: Ints) -> Attribution:
+    def explain(
+        self, context: Context, options: Any, instances: Batch, outputs: Ints
+    ) -> Attribution:
+        context, rows = context.unpack(instances)
         return stacked(
             [self._explain_row(context, options, *each) for each in zip(rows, outputs, strict=True)]
         )
@@ -96,7 +100,7 @@ class _OverParts(RowMethod[Any]):
         switches = parts.as_context()
         chosen = self.inner_options(context, switches, options)
         return parts.folded(
-            self.inner.explain(switches, chosen, parts.switched_on[None], outputs[None])
+            self.inner.explain(switches, chosen, Batch(parts.switched_on[None]), outputs[None])
         )
 
 

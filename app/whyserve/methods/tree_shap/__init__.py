@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field
 
-from whyserve.core.arrays import Floats, Ints, batches, of_outputs
+from whyserve.core.arrays import Ints, batches, of_outputs
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.games.background import background_mean
@@ -62,13 +63,16 @@ class TreeShap(RowMethod[TreeShapOptions]):
 
     def prepare(self, context: Context) -> None:
         if context.model.mixed or straight_scope(context, "trees"):
-            self.explain(context, self.options(), context.background[:1], np.zeros((1, 1), np.intp))
+            self.explain(
+                context, self.options(), Batch(context.background[:1]), np.zeros((1, 1), np.intp)
+            )
         else:
             _explainer(context, interventional=True).prepare()
 
     def explain(
-        self, context: Context, options: TreeShapOptions, rows: Floats, outputs: Ints
+        self, context: Context, options: TreeShapOptions, instances: Batch, outputs: Ints
     ) -> Attribution:
+        context, rows = context.unpack(instances)
         context = straight_context(context, "trees")
         model, interventional = context.model, options.variant == "interventional"
         if mixed := mixed_context(context):

@@ -12,7 +12,8 @@ from whyserve.results.explanations.schema import Explanation
 from whyserve.results.kind import Presentation, RowKind
 
 if TYPE_CHECKING:
-    from whyserve.core.arrays import Floats, Ints
+    from whyserve.core.arrays import Ints
+    from whyserve.core.batch import Batch
     from whyserve.core.method import Context, Options, RowMethod
     from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
@@ -39,7 +40,7 @@ class Explanations(RowKind):
         context: Context,
         method: RowMethod[Any],
         options: Options,
-        rows: Floats,
+        rows: Batch,
         outputs: Ints,
     ) -> list[bytes]:
         from whyserve.results.explanations.records import row_records

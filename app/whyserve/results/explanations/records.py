@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.deciding import decisions_of, outside_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution, Context, RowMethod
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 from whyserve.results.kind import as_record
 
 # Past this share of the numbers involved, a residual is more than float32 rounding.
@@ -23,15 +24,14 @@ RESIDUAL_WARNING = (
 
 
 def row_records(
-    context: Context, method: RowMethod[Any], rows: Floats, outputs: Ints, found: Attribution
+    context: Context, method: RowMethod[Any], rows: Batch, outputs: Ints, found: Attribution
 ) -> list[bytes]:
     """One record a row: its instance, an explanation for each output, and its warnings."""
     require_finite(found.values)
-    kind = input_of(context.profile.schema)
-    decisions, outside = decisions_of(context, rows), outside_of(context, rows)
+    kind = modality_of(context.profile.schema)
+    decisions, outside = decisions_of(context, rows.values), outside_of(context, rows.values)
     records = []
-    for at, row in enumerate(rows):
-        instance = kind.show(row)
+    for at, instance in enumerate(kind.show(rows)):
         warnings = [*context.model.notices, *(found.warnings[at] if found.warnings else ())]
         explanations = []
         for k, output in enumerate(outputs[at].tolist()):

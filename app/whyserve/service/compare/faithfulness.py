@@ -42,7 +42,7 @@ def masked_counts(players: int) -> Ints:
 
 def deletion_curves(work: Work, rows: Batch, values: Values) -> Floats:
     """Predictions (rows, outputs, orders, steps): each method's order, then each random pair."""
-    with computing(work, rows.unseen) as context:
+    with computing(work, rows) as context:
         context = without_probed(context)
         outputs = outputs_of(work, context, rows.values)
         orders = 2 * RANDOM_PAIRS + len(values.signed)
@@ -65,7 +65,7 @@ def curves_over_parts(
     `attributions` is by row, output and method. Rows differ in their parts, so a step is a share.
     """
     found = []
-    with computing(work, rows.unseen) as context:
+    with computing(work, rows) as context:
         kind: type[Parts] = Superpixels if context.profile.schema.is_picture else WordsOfRow
         outputs = outputs_of(work, context, rows.values)
         for row, wanted, own in zip(rows.values, outputs, attributions, strict=True):

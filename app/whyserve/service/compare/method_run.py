@@ -109,7 +109,7 @@ def _timed(
     execute: Callable[..., Computed], work: Work, *inputs: Any
 ) -> tuple[Computed, float, int]:
     """Loading and preparing are paid once for a model, so they are off the clock."""
-    with computing(work, {}) as context:
+    with computing(work) as context:
         method = methods_for(context.profile)[work.method]
         options = method.options.model_validate(work.options)
         one_off = method.one_off(context, options)

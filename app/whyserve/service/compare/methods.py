@@ -88,7 +88,7 @@ async def _comparison(
             {"methods": [entrants[at].label for at in pair]} | scores
             for pair, scores in agreement.items()
         ],
-        "warnings": [*plan.warnings, *rows.warnings],
+        "warnings": [*plan.warnings, *inputs.all_warnings(plan.scope.profile.schema)],
     }
 
 

@@ -7,7 +7,7 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.model import Profile
 from whyserve.engine.request import ExplainRequest, parse_body
-from whyserve.modalities import input_of
+from whyserve.modalities import modality_of
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.version import ModelVersion
 from whyserve.service.compare.changes import changes_between, requests_of
@@ -89,4 +89,4 @@ def _rows_of(version: ModelVersion, background: Any) -> Any:
     rows = Batch(
         version.rows.backgrounds[background or DEFAULT_BACKGROUND], version.manifest.unseen
     )
-    return input_of(version.profile.schema).show_all(rows)
+    return modality_of(version.profile.schema).show(rows)

@@ -10,16 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.columns import Unseen, unseen_code
 from whyserve.core.errors import InvalidInput, describe_exception, require
 from whyserve.core.heavy import is_frame
-from whyserve.core.method import Attribution
 from whyserve.core.schema import PICTURE_NAME, Players, Schema
+from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
-from whyserve.modalities.kind import Groups, InputKind, Instance
-from whyserve.modalities.table import attribution_entries
 
 MAX_BYTES = 16 * 2**20
 MAX_PIXELS = 25_000_000
@@ -31,14 +28,14 @@ _EXPECTED = (
 )
 
 
-class PictureInput(InputKind):
+class Image(Modality):
     name = "picture"
 
     @classmethod
     def claims(cls, schema: Schema) -> bool:
         return schema.is_picture
 
-    def parse(self, data: Any, faults: RowFaults) -> Batch:
+    def read(self, data: Any, faults: RowFaults) -> Batch:
         if is_frame(data):
             data = data.to_dict("records")
         values, unseen = np.zeros((len(data), 1)), Unseen()
@@ -52,20 +49,19 @@ class PictureInput(InputKind):
             unseen[code] = text
         return Batch(values, unseen)
 
-    def show(self, row: Floats) -> Instance:
-        return {PICTURE_NAME: self.schema.columns[0].display(float(row[0]))}
+    def show(self, batch: Batch) -> list[Instance]:
+        files = self.schema.columns[0].display_all(batch.values[:, 0], batch.texts)
+        return [{PICTURE_NAME: file} for file in files]
 
     def players(self, groups: Groups) -> Players:
         if groups:
             raise InvalidInput.at(["groups"], "a picture has no columns to group")
         return Players((PICTURE_NAME,), np.zeros(1, dtype=np.intp))
 
-    def attributions(
-        self, players: Players, instance: Instance, found: Attribution, at: int, k: int
-    ) -> list[dict[str, Any]]:
+    def values_of(self, players: Players, instance: Instance) -> Instance:
+        """Only its size, since the request holds its bytes."""
         width, height = _opened(instance[PICTURE_NAME]["b64"]).size
-        shown = {PICTURE_NAME: {"width": width, "height": height}}  # the request holds its bytes
-        return attribution_entries(players.names, shown, found, at, k)
+        return {PICTURE_NAME: {"width": width, "height": height}}
 
 
 def picture_of(schema: Schema, code: float) -> Any:

@@ -28,7 +28,8 @@ def parse_instances(schema: Schema, instances: Sequence[Any], faults: RowFaults)
                 values[index, position] = column.parse(cell, unseen)
             except (ValueError, OverflowError) as error:
                 faults.add(index, str(error), column.name)
-    return Batch(values, unseen, _warnings(schema, values, unseen, extra))
+    _warn_of_extra(extra, faults)
+    return Batch(values, unseen)
 
 
 def _cells(
@@ -88,7 +89,8 @@ def parse_frame(schema: Schema, frame: pd.DataFrame, faults: RowFaults) -> Batch
     for position, column in enumerate(schema.columns):
         values[:, position] = _parse_series(column, frame[column.name], unseen, faults)
     extra = set(map(str, frame.columns)) - set(schema.names)
-    return Batch(values, unseen, _warnings(schema, values, unseen, extra))
+    _warn_of_extra(extra, faults)
+    return Batch(values, unseen)
 
 
 def _parse_series(
@@ -116,17 +118,7 @@ def _parse_series(
     return parsed[positions]
 
 
-def _warnings(schema: Schema, values: Floats, unseen: Unseen, extra: set[str]) -> tuple[str, ...]:
-    warnings = []
-    if extra:
-        listed = ", ".join(repr(name[:80]) for name in sorted(extra)[:MAX_FAULTS])
-        warnings.append(f"Ignored columns that the model doesn't have: {listed}.")
-    for position, column in enumerate(schema.columns if unseen else ()):
-        if column.kind == "text" and not column.open_ended:
-            codes = values[:, position]
-            if new := np.unique(codes[codes < 0])[:3].tolist():
-                listed = ", ".join(repr(unseen[code][:80]) for code in new)
-                warnings.append(
-                    f"Column {column.name!r} has values not seen at registration: {listed}."
-                )
-    return tuple(warnings)
+def _warn_of_extra(names: set[str], faults: RowFaults) -> None:
+    if names:
+        listed = ", ".join(repr(name[:80]) for name in sorted(names)[:MAX_FAULTS])
+        faults.warnings.append(f"Ignored columns that the model doesn't have: {listed}.")

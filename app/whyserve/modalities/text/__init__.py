@@ -5,17 +5,17 @@ from typing import Any
 from whyserve.core.batch import Batch
 from whyserve.core.schema import Schema
 from whyserve.modalities.faults import RowFaults
-from whyserve.modalities.table import TableInput
+from whyserve.modalities.table import Table
 
 
-class TextInput(TableInput):
+class Text(Table):
     name = "text"
 
     @classmethod
     def claims(cls, schema: Schema) -> bool:
         return schema.has_text
 
-    def parse(self, data: Any, faults: RowFaults) -> Batch:
+    def read(self, data: Any, faults: RowFaults) -> Batch:
         if isinstance(data, list) and self.schema.width == 1:
             data = [[each] if isinstance(each, str) else each for each in data]
-        return super().parse(data, faults)
+        return super().read(data, faults)

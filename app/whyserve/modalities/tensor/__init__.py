@@ -12,12 +12,11 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame
 from whyserve.core.method import Attribution
 from whyserve.core.schema import TENSOR_NAME, Players, Schema
+from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
-from whyserve.modalities.kind import Groups, InputKind, Instance
-from whyserve.modalities.table import attribution_entries
 
 
-class TensorInput(InputKind):
+class Tensor(Modality):
     name = "tensor"
 
     def __init__(self, schema: Schema) -> None:
@@ -28,7 +27,7 @@ class TensorInput(InputKind):
     def claims(cls, schema: Schema) -> bool:
         return schema.tensor_shape is not None
 
-    def parse(self, data: Any, faults: RowFaults) -> Batch:
+    def read(self, data: Any, faults: RowFaults) -> Batch:
         if is_frame(data):
             data = data[TENSOR_NAME].tolist() if TENSOR_NAME in data else data.to_numpy()
         values = np.zeros((len(data), self.schema.width))
@@ -57,9 +56,9 @@ class TensorInput(InputKind):
                 return elements
         raise ValueError(expected)
 
-    def show(self, row: Floats) -> Instance:
-        elements = np.array([self._column.display(v) for v in row.tolist()], dtype=object)
-        return {TENSOR_NAME: elements.reshape(self._column.shape).tolist()}
+    def show(self, batch: Batch) -> list[Instance]:
+        elements = np.array(self._column.display_all(batch.values.ravel(), {}), dtype=object)
+        return [{TENSOR_NAME: each} for each in elements.reshape(-1, *self._column.shape).tolist()]
 
     def players(self, groups: Groups) -> Players:
         _refuse(groups)
@@ -74,7 +73,7 @@ class TensorInput(InputKind):
         self, players: Players, instance: Instance, found: Attribution, at: int, k: int
     ) -> list[dict[str, Any]]:
         if found.features:
-            return attribution_entries(found.features, instance, found, at, k)
+            return super().attributions(players, instance, found, at, k)
         shape = self._column.shape
         values = found.values[at, k]
         entry = {

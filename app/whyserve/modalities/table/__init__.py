@@ -2,38 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame, pd
-from whyserve.core.method import Attribution
 from whyserve.core.schema import Players, Schema
+from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
-from whyserve.modalities.kind import Groups, InputKind, Instance
-from whyserve.modalities.parsing import parse_frame, parse_instances
+from whyserve.modalities.table.parse import parse_frame, parse_instances
 
 
-class TableInput(InputKind):
+class Table(Modality):
     name = "table"
 
     @classmethod
     def claims(cls, schema: Schema) -> bool:
         return True
 
-    def parse(self, data: Any, faults: RowFaults) -> Batch:
+    def read(self, data: Any, faults: RowFaults) -> Batch:
         if isinstance(data, np.ndarray):
             data = pd.DataFrame(np.atleast_2d(data))
         parse = parse_frame if is_frame(data) else parse_instances
         return parse(self.schema, data, faults)
 
-    def show(self, row: Floats) -> Instance:
-        columns = self.schema.columns
-        return {c.name: c.display(v) for c, v in zip(columns, row.tolist(), strict=True)}
+    def show(self, batch: Batch) -> list[Instance]:
+        names, columns = self.schema.names, self.schema.columns
+        if len(batch) == 1:
+            cells = zip(columns, batch.values[0].tolist(), strict=True)
+            return [{column.name: column.display(value, batch.texts) for column, value in cells}]
+        rows = zip(*self._columns(batch).values(), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def _columns(self, batch: Batch) -> dict[str, list[Any]]:
+        cells = zip(self.schema.columns, batch.values.T, strict=True)
+        return {column.name: column.display_all(values, batch.texts) for column, values in cells}
+
+    def feature_values(self, players: Players, batch: Batch) -> dict[str, list[Any]]:
+        if players.names == self.schema.names:
+            return self._columns(batch)
+        return super().feature_values(players, batch)
 
     def players(self, groups: Groups) -> Players:
         """In column order, with a group in the place of its first column."""
@@ -41,12 +51,6 @@ class TableInput(InputKind):
         owners = [group_of.get(name, name) for name in self.schema.names]
         index = {name: place for place, name in enumerate(dict.fromkeys(owners))}
         return Players(tuple(index), np.array([index[name] for name in owners], dtype=np.intp))
-
-    def attributions(
-        self, players: Players, instance: Instance, found: Attribution, at: int, k: int
-    ) -> list[dict[str, Any]]:
-        shown = self.values_of(players, instance)
-        return attribution_entries(found.features or players.names, shown, found, at, k)
 
     def values_of(self, players: Players, instance: Instance) -> Instance:
         """The instance, and for each group an object of its columns."""
@@ -72,20 +76,3 @@ class TableInput(InputKind):
                 if group_of.setdefault(member, group) != group:
                     raise InvalidInput.at(loc, f"{member!r} is already in {group_of[member]!r}")
         return group_of
-
-
-def attribution_entries(
-    names: Sequence[str], shown: Instance, found: Attribution, at: int, k: int
-) -> list[dict[str, Any]]:
-    values = found.values[at, k].tolist()
-    errors = [None] * len(values) if found.stderr is None else found.stderr[at, k].tolist()
-    entries = [
-        {"feature": name, "value": shown.get(name), "attribution": value + 0.0, "stderr": error}
-        for name, value, error in zip(names, values, errors, strict=True)
-    ]
-    for field, notes in (found.annotations[at][k] if found.annotations else {}).items():
-        for entry, note in zip(entries, notes, strict=True):
-            if note is not None:
-                entry[field] = note
-    order = np.argsort(-np.abs(found.values[at, k]), kind="stable")
-    return [entries[player] for player in order.tolist()]

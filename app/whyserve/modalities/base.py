@@ -1,0 +1,87 @@
+"""What every modality does: parse instances, name their players, and present attributions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from whyserve.core.batch import Batch
+from whyserve.core.errors import InvalidInput
+from whyserve.core.method import Attribution
+from whyserve.core.schema import Players, Schema
+from whyserve.modalities.faults import RowFaults
+
+Groups = Mapping[str, Sequence[str]]
+Instance = dict[str, Any]
+
+
+class Modality(ABC):
+    """One kind of input, such as a table or an image, for the model that has this schema."""
+
+    name: ClassVar[str]
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    @classmethod
+    @abstractmethod
+    def claims(cls, schema: Schema) -> bool:
+        """Whether a model with this schema takes this kind of input."""
+
+    def parse(self, data: Any, faults: RowFaults) -> Batch:
+        """Parse a table, an array or a list of JSON instances.
+
+        A bad row raises `InvalidInput`, unless `faults` skips it: its values then mean nothing.
+        """
+        batch = self.read(data, faults)
+        faults.check()
+        if not len(batch):
+            raise InvalidInput.at(faults.loc, "give at least one row")
+        return batch
+
+    @abstractmethod
+    def read(self, data: Any, faults: RowFaults) -> Batch:
+        """The work of `parse`. Equal instances must give equal bytes, however they were sent."""
+
+    @abstractmethod
+    def show(self, batch: Batch) -> list[Instance]:
+        """The JSON instances that parse back to these rows."""
+
+    @abstractmethod
+    def players(self, groups: Groups) -> Players:
+        """What a row's prediction is shared between."""
+
+    def features(self, groups: Groups) -> Players:
+        """What is ranked over many rows."""
+        return self.players(groups)
+
+    def feature_values(self, players: Players, batch: Batch) -> dict[str, list[Any]]:
+        """The `value` of each feature's attributions, as a column with one JSON value a row."""
+        shown = [self.values_of(players, instance) for instance in self.show(batch)]
+        return {name: [each[name] for each in shown] for name in (shown[0] if shown else ())}
+
+    def values_of(self, players: Players, instance: Instance) -> Instance:
+        """The `value` of each feature's attribution, for one shown instance."""
+        return instance
+
+    def attributions(
+        self, players: Players, instance: Instance, found: Attribution, at: int, k: int
+    ) -> list[dict[str, Any]]:
+        """The attributions of row `at`, which is shown as `instance`, for its `k`th output.
+
+        The largest comes first.
+        """
+        names, shown = found.features or players.names, self.values_of(players, instance)
+        values = found.values[at, k].tolist()
+        errors = [None] * len(values) if found.stderr is None else found.stderr[at, k].tolist()
+        entries = [
+            {"feature": name, "value": shown.get(name), "attribution": value + 0.0, "stderr": error}
+            for name, value, error in zip(names, values, errors, strict=True)
+        ]
+        for field, notes in (found.annotations[at][k] if found.annotations else {}).items():
+            for entry, note in zip(entries, notes, strict=True):
+                if note is not None:
+                    entry[field] = note
+        order = np.argsort(-np.abs(found.values[at, k]), kind="stable")
+        return [entries[player] for player in order.tolist()]
