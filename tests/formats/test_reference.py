@@ -24,9 +24,9 @@ from whyserve.core.errors import InvalidInput
 from whyserve.registry.reference import read_reference
 
 
-def stored_format(lab, model_id):
-    manifest = lab.registry.get(model_id).folder / "manifest.json"
-    return json.loads(manifest.read_text())["format_version"]
+def has_layout(lab, model_id):
+    """Whether the model needs more of its rows than their names and types."""
+    return "layout" in lab.registry.get(model_id).manifest.settings
 
 
 def served(lab, model_id, rows):
@@ -104,7 +104,7 @@ def test_a_marker_that_makes_no_difference_keeps_the_first_format(lab):
     filling = FunctionTransformer(lambda frame: frame.fillna("none"))
     model = encoding_homes(filling).fit(table, target)
     model_id = assert_exact_on(lab, model, table, method="linear_shap")
-    assert stored_format(lab, model_id) == 1
+    assert not has_layout(lab, model_id)
     version = lab.registry.get(model_id)
     sample = version.profile.schema.to_frame(version.rows.sample)
     np.testing.assert_allclose(read_reference(version)[:, 0], model.predict(sample))
@@ -154,7 +154,7 @@ def test_polars_and_arrow_columns_are_read_by_name_with_their_target(lab, frame)
     model = LinearRegression().fit(table, target)
     model_id = lab.register(model, frame(table.assign(y=target)[["c", "y", "a", "b"]]), target="y")
     assert_exact(lab, model_id, model.predict, table[:3], table[-6:], method="linear_shap")
-    assert stored_format(lab, model_id) == 1
+    assert not has_layout(lab, model_id)
     assert sorted(lab.registry.get(model_id).rows.labels[:, 0]) == sorted(target)
 
 
@@ -198,7 +198,7 @@ def test_a_column_reaches_the_model_in_its_own_type(lab, kind):
     model = make_pipeline(step, LinearRegression()).fit(table, target)
     model_id = assert_exact_on(lab, model, table, method="linear_shap")
     np.testing.assert_allclose(served(lab, model_id, table[:5]), model.predict(table[:5]))
-    assert stored_format(lab, model_id) == 2
+    assert has_layout(lab, model_id)
 
 
 @pytest.mark.parametrize(
@@ -236,7 +236,7 @@ def test_a_setting_that_makes_no_difference_keeps_the_first_format(lab):
     with sklearn.config_context(transform_output="pandas"):
         columns = make_column_transformer((StandardScaler(), make_column_selector("a|b")))
         model = make_pipeline(columns, LinearRegression()).fit(table, target)
-        assert stored_format(lab, lab.register(model, table)) == 1
+        assert not has_layout(lab, lab.register(model, table))
 
 
 BATCH_STEPS = {

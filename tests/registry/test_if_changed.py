@@ -1,7 +1,6 @@
 """A training job that runs twice, and what it says about a version."""
 
 import importlib
-import json
 from pathlib import Path
 
 import numpy as np
@@ -71,9 +70,6 @@ def test_tags_are_shown_and_change_nothing_else(lab):
     tagged = lab.registry.register("m", LINE, DATA, tags={"git": "3f2a", "run": 7})
     assert tagged.tags == lab.registry.get("m").tags == {"git": "3f2a", "run": "7"}
     assert tagged.fingerprint == plain.fingerprint
-    first, second = (json.loads((v.folder / "manifest.json").read_bytes()) for v in (plain, tagged))
-    assert (second["format_version"], second["spec"]) == (1, first["spec"])
-    assert "tags" not in first | first["spec"]
     again = lab.registry.register("m", LINE, DATA, tags={"git": "other"}, if_changed=True)
     assert (again.version, again.tags) == (2, tagged.tags)
 

@@ -43,9 +43,9 @@ def factor(lab, model_id, **fields):
 
 HERE = "from pathlib import Path\nHERE = Path(__file__).parent"
 PROJECTS = {
-    "plain": (1, {"scoring.py": scorer("return f()", "from util import f")}),
+    "plain": (False, {"scoring.py": scorer("return f()", "from util import f")}),
     "lru_cache": (
-        1,
+        False,
         {
             "scoring.py": scorer(
                 "return f(2)",
@@ -53,14 +53,14 @@ PROJECTS = {
             )
         },
     ),
-    "module": (2, {"scoring.py": scorer("return util.f()", "import util")}),
-    "inside": (2, {"scoring.py": scorer("from util import f; return f()")}),
+    "module": (True, {"scoring.py": scorer("return util.f()", "import util")}),
+    "inside": (True, {"scoring.py": scorer("from util import f; return f()")}),
     "by name": (
-        2,
+        True,
         {"scoring.py": scorer("import importlib; return importlib.import_module('util').f()")},
     ),
     "lock": (
-        2,
+        True,
         {
             "scoring.py": scorer(
                 "with LOCK: return 3.0", "import threading\nLOCK = threading.Lock()"
@@ -68,7 +68,7 @@ PROJECTS = {
         },
     ),
     "package": (
-        2,
+        True,
         {
             "scoring/__init__.py": "from .models import Scorer",
             "scoring/models.py": scorer("from .deep import rates; return rates.rate()"),
@@ -76,7 +76,7 @@ PROJECTS = {
         },
     ),
     "file": (
-        2,
+        True,
         {
             "scoring.py": scorer("return float((HERE / 'tables' / 'rate.txt').read_text())", HERE),
             "tables/rate.txt": "3",
@@ -85,13 +85,13 @@ PROJECTS = {
 }
 
 
-@pytest.mark.parametrize(("stored_format", "files"), PROJECTS.values(), ids=PROJECTS)
-def test_a_model_is_served_without_its_modules(lab, project, stored_format, files):
+@pytest.mark.parametrize(("needs_files", "files"), PROJECTS.values(), ids=PROJECTS)
+def test_a_model_is_served_without_its_modules(lab, project, needs_files, files):
     project.write(files | {"util.py": UTIL, "unrelated.py": ""})
     version = lab.registry.register("m", model(), DATA)
     project.remove()
     assert factor(lab, "m") == 3
-    assert version.manifest.format_version == stored_format
+    assert any(".code/" in name for name in version.manifest.files) == needs_files
     assert not {"scoring", "util"} & sys.modules.keys()
     assert not [*version.folder.rglob("unrelated.py"), *version.folder.rglob("__pycache__")]
 
@@ -194,7 +194,6 @@ def test_a_library_on_pythonpath_is_not_taken_for_own_code(lab, project):
     record = {"vendor-1.0.dist-info/RECORD": "vendor/__init__.py,,\n"}
     project.write({"vendor/__init__.py": scorer("import vendor; return 3.0")} | record)
     version = lab.registry.register("m", model("vendor"), DATA)
-    assert version.manifest.format_version == 1
     assert b"cloudpickle" not in (version.folder / "model/estimator.pkl").read_bytes()
 
 

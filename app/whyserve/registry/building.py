@@ -56,7 +56,6 @@ from whyserve.registry.reference import (
     write_reference,
 )
 from whyserve.registry.version import (
-    MANIFEST,
     MODEL_FOLDER,
     ROWS,
     UNREGISTERED,
@@ -166,7 +165,6 @@ def _build(
         keep_lasting(folder, model, sample.values)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         manifest = Manifest(
-            format_version=2 if any(column.needs_format_2 for column in schema.columns) else 1,
             created_at=datetime.now(UTC).isoformat(timespec="seconds"),
             format=format_.name,
             settings=settings,
@@ -179,8 +177,9 @@ def _build(
             files={path.relative_to(folder).as_posix(): hash_file(path) for path in files},
             origin=source.origin,
             libraries=_library_versions(),
+            tags=spec.tags,
         )
-        (folder / MANIFEST).write_bytes(manifest.sealed())
+        manifest.write(folder)
         # This compiles any kernels onto the disk, where running workers find them.
         loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model, offers)
         context = default_context(loaded)

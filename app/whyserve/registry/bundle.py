@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
 import numpy as np
-import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import knowing
@@ -86,8 +85,7 @@ def unpack(path: Path, folder: Path, *, trust: bool) -> None:
         with ZipFile(folder / ROWS) as arrays:
             _check_size(arrays)
         expected = np.load(folder / _EXPECTED)
-        manifest = _make_loadable(folder, trust)
-        _seal(folder, manifest)
+        _make_loadable(folder, trust).write(folder)
         _check_and_prepare(folder, expected)
     except WhyserveError as error:
         if isinstance(error, InvalidInput | Forbidden | TooLarge):
@@ -97,7 +95,7 @@ def unpack(path: Path, folder: Path, *, trust: bool) -> None:
         if getattr(error, "errno", None) == errno.ENOSPC:
             raise
         raise InvalidInput(
-            f"The upload is not a whole version, as this release's Client.register sends it. "
+            f"The upload is not a whole version, as Client.register sends it. "
             f"{describe_exception(error).replace(f'{folder}/', '')}",
             code="unreadable_model",
         ) from error
@@ -109,7 +107,7 @@ def _check_size(archive: ZipFile) -> None:
 
 
 def _make_loadable(folder: Path, trust: bool) -> Manifest:
-    manifest = Manifest.model_validate(orjson.loads((folder / MANIFEST).read_bytes()))
+    manifest = Manifest.parse((folder / MANIFEST).read_bytes(), "The upload", check=False)
     if manifest.spec.remote or manifest.profile.remote or manifest.format == "remote":
         raise InvalidInput("A model behind a URL is registered with the remote spec and its data.")
     if (folder / _AS_DATA).exists() or not trust:
@@ -149,13 +147,9 @@ def _check_and_prepare(folder: Path, expected: Floats) -> None:
     with knowing(version.manifest.unseen):  # made here, since an upload's can't be trusted
         keep_lasting(folder, model, rows.sample)
     files = {name: hash_file(folder / name) for name in _names(folder) if name != MANIFEST}
-    _seal(folder, version.manifest.model_copy(update={"profile": profile, "files": files}))
+    version.manifest.model_copy(update={"profile": profile, "files": files}).write(folder)
     context = default_context(replace(loaded, version=ModelVersion.read("upload", 0, folder)))
     choose_method(context).prepare(context)
-
-
-def _seal(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_bytes(manifest.sealed())
 
 
 def _names(folder: Path) -> list[str]:

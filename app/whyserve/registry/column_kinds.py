@@ -76,7 +76,7 @@ def _column(name: str, series: pd.Series[Any], categorical: bool) -> Column:
             held, texts = f"category[{dtype.categories.dtype}]", map(str, dtype.categories)
             return Column(name, "text", held, tuple(texts), ordered=bool(dtype.ordered))
         kind, held = _kind_of_cells(name, dtype.categories)
-        if kind == "datetime" or Column(name, kind, held).needs_format_2:
+        if kind == "datetime" or held in ("decimal", "timedelta64[us]"):
             message = "categories of dates, durations or decimals must be made text"
             raise InvalidInput.at(["data", name], message)
         categories = tuple(dtype.categories.tolist())

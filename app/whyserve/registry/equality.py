@@ -4,22 +4,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from whyserve.formats import portable
 from whyserve.formats.as_data import REWRITES
 from whyserve.formats.own_code.contents import content_digest
 from whyserve.formats.pickling import CODE_SUFFIX, VARIABLES, load_object
-from whyserve.registry.version import MODEL_FOLDER, ModelVersion
+from whyserve.registry.reference import REFERENCE
+from whyserve.registry.version import MODEL_FOLDER, ModelVersion, identity_of
+
+_DERIVED = (portable.FILE, REFERENCE)  # they follow from the other files; older formats lack them
 
 
 def are_same(first: ModelVersion, second: ModelVersion) -> bool:
-    """Fingerprints cover the bytes of pickles, which a second run of one script changes."""
-    ours, theirs = first.manifest, second.manifest
-    if ours.files.keys() != theirs.files.keys():
+    """Fingerprints can't tell: they differ between formats, and with the bytes of a pickle."""
+    ours, theirs = (_defining_files(version) for version in (first, second))
+    if ours.keys() != theirs.keys() or _identity(first) != _identity(second):
         return False
-    if ours.model_copy(update={"files": theirs.files}).identity() != theirs.identity():
-        return False
-    first.check_files(*ours.files)
-    differing = {name for name in ours.files if ours.files[name] != theirs.files[name]}
-    return all(_hold_the_same(first, second, name) for name in differing)
+    first.check_files(*first.manifest.files)
+    return all(_hold_the_same(first, second, name) for name in ours if ours[name] != theirs[name])
+
+
+def _defining_files(version: ModelVersion) -> dict[str, str]:
+    return {name: sha for name, sha in version.manifest.files.items() if name not in _DERIVED}
+
+
+def _identity(version: ModelVersion) -> list[Any]:
+    return identity_of(version.manifest.model_dump(mode="json") | {"files": None})
 
 
 def _hold_the_same(first: ModelVersion, second: ModelVersion, name: str) -> bool:

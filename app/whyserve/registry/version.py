@@ -20,10 +20,9 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
 from whyserve.core.model import Profile
 from whyserve.core.spec import Spec
-from whyserve.registry.format_versions import in_oldest_format
+from whyserve.registry.migrations import FORMAT_VERSION, Fields, migrate
 from whyserve.storage import open_storage
 
-FORMAT_VERSION = 2  # the newest that this release reads
 MANIFEST = "manifest.json"
 ROWS = "rows.npz"
 MODEL_FOLDER = "model"
@@ -31,7 +30,9 @@ UNREGISTERED = "model", 0  # the id and number of a version that no registry hol
 
 
 class Manifest(BaseModel):
-    format_version: int = 1
+    """All that is known of a version without loading its model."""
+
+    format_version: int = FORMAT_VERSION
     fingerprint: str = ""
     created_at: str
     format: str
@@ -48,24 +49,36 @@ class Manifest(BaseModel):
     python: str = platform.python_version()
     tags: dict[str, str] = {}
 
-    def sealed(self) -> bytes:
-        """The manifest as it is stored, with its fingerprint."""
-        fields = in_oldest_format(self.model_dump(mode="json", exclude={"tags"}), self.spec)
-        if tags := self.tags or self.spec.tags:
-            fields["tags"] = tags
-        return orjson.dumps(fields | {"fingerprint": _fingerprint(fields)})
+    @classmethod
+    def parse(cls, stored: bytes, subject: str, *, check: bool = True) -> Manifest:
+        """Read a manifest of any format so far. `subject` names the version in an error."""
+        fields = orjson.loads(stored)
+        if fields["format_version"] > FORMAT_VERSION:
+            message = f"{subject} was stored by a newer whyserve. Upgrade."
+            raise Conflict(message, code="newer_format")
+        if check and _fingerprint(fields) != fields["fingerprint"]:
+            raise ValueError(f"{MANIFEST} doesn't match its fingerprint")
+        migrate(fields)
+        return cls.model_validate(fields)
 
-    def identity(self) -> str:
-        """The fingerprint that these fields would be given."""
-        return orjson.loads(self.sealed())["fingerprint"]
+    def write(self, folder: Path) -> None:
+        """Store it in a version's folder, with the fingerprint of its present fields."""
+        fields = self.model_dump(mode="json")
+        (folder / MANIFEST).write_bytes(
+            orjson.dumps(fields | {"fingerprint": _fingerprint(fields)})
+        )
 
 
-def _fingerprint(fields: dict[str, Any]) -> str:
-    """Covers all that can change a number. It is over the stored JSON, so it never drifts."""
+def identity_of(fields: Fields) -> list[Any]:
+    """The fields of a manifest that can change a number."""
     identity = [fields[key] for key in ("format", "settings", "spec", "unseen", "files")]
     identity += [fields["profile"][key] for key in ("schema", "task", "outputs", "units")]
-    identity.append(list(fields["backgrounds"]))
-    return f"sha256:{hashlib.sha256(orjson.dumps(identity)).hexdigest()}"
+    return [*identity, list(fields["backgrounds"])]
+
+
+def _fingerprint(fields: Fields) -> str:
+    """It is taken over the stored JSON, before any migration, so that no release changes it."""
+    return f"sha256:{hashlib.sha256(orjson.dumps(identity_of(fields))).hexdigest()}"
 
 
 def hash_file(path: Path) -> str:
@@ -110,15 +123,9 @@ class ModelVersion:
         with _reading(model_id, version):
             if source and not (folder / MANIFEST).exists():
                 open_storage(source).download(MANIFEST, folder / MANIFEST)
-            fields = orjson.loads((folder / MANIFEST).read_bytes())
-            if fields["format_version"] > FORMAT_VERSION:
-                raise Conflict(
-                    f"Version {version} of {model_id!r} was stored by a newer whyserve. Upgrade.",
-                    code="newer_format",
-                )
-            if _fingerprint(fields) != fields["fingerprint"]:
-                raise ValueError(f"{MANIFEST} doesn't match its fingerprint")
-            return cls(model_id, version, folder, Manifest.model_validate(fields), source)
+            subject = f"Version {version} of {model_id!r}"
+            manifest = Manifest.parse((folder / MANIFEST).read_bytes(), subject)
+            return cls(model_id, version, folder, manifest, source)
 
     def __repr__(self) -> str:
         return f"ModelVersion({self.model_id!r}, {self.version}, {self.fingerprint!r})"

@@ -70,16 +70,3 @@ def test_a_server_that_only_hints_at_one_row_still_gets_batches(lab, model_serve
     model_server.pages["/v2/models/m"] = {"inputs": [hint]}
     lab.register(None, numbers, remote=model_server.remote("v2"))
     assert len(model_server.calls) < len(numbers)
-
-
-def test_a_model_in_a_plain_layout_is_stored_as_format_1(lab, model_server):
-    remote = act_as_triton(model_server, {"x": ("FP32", [6])}, 256)
-    manifest = lab.registry.register("m", None, NUMBERS / 8, remote=remote).manifest
-    released = {"layout", "gaps", "input_name", "output_name", "datatypes", "flat", "check_row"}
-    assert manifest.settings["dialect"].keys() == released
-    assert manifest.format_version == 1
-
-
-def test_a_model_with_shapes_of_its_own_is_stored_as_format_2(lab, model_server):
-    remote = act_as_triton(model_server, {"x": ("FP32", [2, 3])}, 256)
-    assert lab.registry.register("m", None, TABLE, remote=remote).manifest.format_version == 2

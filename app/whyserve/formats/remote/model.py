@@ -36,7 +36,7 @@ class RemoteModel(Model):
         self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
-        remote, dialect = RemoteSpec(**settings["remote"]), CallStyle.restored(settings)
+        remote, dialect = RemoteSpec(**settings["remote"]), CallStyle(**settings["dialect"])
         self._endpoint = Endpoint(Transport(remote), schema, dialect, remote.batch_size)
         self._names: list[str] = settings["names"]
         self._width: int = settings["width"]
@@ -75,7 +75,7 @@ def survey(
     names = found.names if len(found.names) > 1 else None
     settings = {
         "remote": remote.model_dump() | {"batch_size": found.endpoint.batch_size},
-        **dialect.stored(),
+        "dialect": asdict(dialect),
         "names": found.names,
         "width": found.scores.shape[1],
         "check_scores": found.check_scores.tolist(),

@@ -1,7 +1,7 @@
 """Write canonical rows as the body of a predict call."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,17 +32,6 @@ class CallStyle:
     check_row: list[float]  # canonical, with no missing value
     feeds: list[Feed] | None = None  # the declared inputs, where no layout writes those
     strict: bool = False  # whether the server takes only the types that it declared
-
-    def stored(self) -> dict[str, Any]:
-        """A reader of format 1 takes no other key in `dialect`, and can do without `strict`."""
-        fields = asdict(self)
-        if not self.feeds:
-            del fields["feeds"]
-        return {"dialect": fields} | ({"strict": True} if fields.pop("strict") else {})
-
-    @classmethod
-    def restored(cls, settings: dict[str, Any]) -> "CallStyle":
-        return cls(**settings["dialect"], strict=settings.get("strict", False))
 
 
 def write_body(spec: RemoteSpec, dialect: CallStyle, schema: Schema, rows: Floats) -> bytes:

@@ -1,6 +1,6 @@
 """Choose the simplest form of rows that a model can't tell from the caller's own data.
 
-A simple form keeps the version readable by older releases, and its steps easy to follow.
+A simple form is quick to build, and its steps can be followed column by column.
 """
 
 from collections.abc import Callable, Iterator
