@@ -1,7 +1,9 @@
 """Calls for a pool's workers. They import next to nothing, so that a worker starts at once."""
 
 import os
+import sys
 import time
+from types import SimpleNamespace
 
 from whyserve.core.pacing import checkpoint, clock, uninterrupted
 
@@ -32,6 +34,20 @@ def nap(seconds):
     """Has no checkpoint."""
     time.sleep(seconds)
     return os.getpid()
+
+
+def ruin_the_gpu():
+    """Leaves torch.cuda as a failed assertion in a kernel does, and returns all the same."""
+
+    def synchronize(index):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    sys.modules["torch.cuda"] = SimpleNamespace(
+        is_initialized=lambda: True,
+        device_count=lambda: 2,
+        memory_reserved=lambda index: 512 * index,
+        synchronize=synchronize,
+    )
 
 
 def hang(folder):

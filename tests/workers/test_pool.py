@@ -4,14 +4,17 @@ import os
 import psutil
 import pytest
 
-from tests.support.servers import wait_until
+from tests.support import chores
+from tests.support.servers import ROOT, wait_until
+from whyserve import Unavailable
 from whyserve.workers.pool import ProcessPool
 
 pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture
-async def pool():
+async def pool(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     yield (pool := ProcessPool(1))
     await pool.close()
 
@@ -30,6 +33,15 @@ async def test_a_call_that_a_dead_worker_never_read_goes_to_its_replacement(pool
     assert pool.waiting == 0
     first.kill()
     assert await call != first.pid
+
+
+async def test_a_worker_whose_gpu_is_ruined_fails_that_call_alone(pool):
+    first = await pool.run(os.getpid)
+    ruining = asyncio.create_task(pool.run(chores.ruin_the_gpu))
+    later = await hand_over(pool)
+    with pytest.raises(Unavailable, match="has been replaced"):
+        await ruining
+    assert await later != first
 
 
 @pytest.mark.parametrize("max_waiting", [0, 1, 3])

@@ -50,7 +50,9 @@ class _Worker(pacing.Pacer):
         if kind == wire.START:
             self._listen_at = time.perf_counter() + _LISTEN_SECONDS
             self._thread.interruptible = True
-            self._channel.sendall(wire.frame(wire.DONE, number, _outcome(payload)))
+            outcome = _outcome(payload)
+            _check_gpus()
+            self._channel.sendall(wire.frame(wire.DONE, number, outcome))
         elif kind in (wire.RESUME, wire.DROP):
             self._spare_threads.append(needed := SimpleQueue[None]())
             self._paused.pop(number).put(kind)
@@ -121,6 +123,14 @@ def _outcome(payload: bytes) -> tuple[bool, Any]:
         _log_place(error)
         detail = f"The worker failed with {type(error).__name__}. The server's log says where."
         return False, Unavailable(detail, code="worker_failed")
+
+
+def _check_gpus() -> None:
+    """After a failed kernel, every CUDA call raises. So this ends the process, to be replaced."""
+    if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized():
+        for index in range(cuda.device_count()):
+            if cuda.memory_reserved(index):  # don't open a GPU that the process doesn't use
+                cuda.synchronize(index)
 
 
 def _log_place(error: BaseException) -> None:

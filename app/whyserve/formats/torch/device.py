@@ -7,12 +7,15 @@ import torch
 
 from whyserve.core.errors import InvalidInput
 
+CPU = torch.device("cpu")
+
 _MEMORY_SHARE = 0.25  # of what is free, since several processes share a GPU
 _LIVE_TENSORS = 8  # at once in a forward pass, each as large as the largest
 
 
 @cache
 def device() -> torch.device:
+    """The device of the `--device` setting."""
     if (name := os.environ.get("WHYSERVE_DEVICE") or "cpu") != "cpu":
         check_device(name)
         # TF32 keeps three digits, too few to reproduce a stored prediction.
@@ -32,7 +35,7 @@ def check_device(name: str) -> None:
 
 
 def rows_at_once(on_cpu: int, row_bytes: float) -> int:
-    """`row_bytes` is the size of one row's largest tensor."""
+    """The batch size for this device. `row_bytes` is the size of one row's largest tensor."""
     if device().type != "cuda":
         return on_cpu
     free = torch.cuda.mem_get_info(device())[0]

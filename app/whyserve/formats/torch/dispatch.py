@@ -8,13 +8,15 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
-class Watcher(TorchDispatchMode):
+class DispatchMode(TorchDispatchMode):
+    """While it is active, every ATen operation goes through its `__torch_dispatch__`."""
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # otherwise torch imports its compiler, which takes seconds
 
 
-class _SizeMeter(Watcher):
+class _SizeMeter(DispatchMode):
     largest = 0
 
     def __torch_dispatch__(

@@ -10,9 +10,9 @@ from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
-from whyserve.formats.torch.lowering.calls import names
 from whyserve.formats.torch.program import Node, Program, Ref
 from whyserve.formats.torch.runner import Runner
+from whyserve.gradients.rules import names
 
 _OWN_GATE = "whyserve.nn._Gate"
 _RESHAPING = names(

@@ -1,6 +1,6 @@
 """A stored torch model."""
 
-from copy import deepcopy
+from bisect import bisect_left
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from whyserve.formats.base import FormatState
 from whyserve.formats.graph.units import in_units
 from whyserve.formats.pickling import load_object
 from whyserve.formats.scores import ScoreMeaning, Unusable
-from whyserve.formats.torch.device import device, rows_at_once
+from whyserve.formats.torch.device import CPU, device, rows_at_once
 from whyserve.formats.torch.feed import Argument, tensors
+from whyserve.formats.torch.ids import UnknownId
 from whyserve.formats.torch.lowering.tracer import Tracer
-from whyserve.formats.torch.modules import Positional, converted, scores_of, tensors_in
+from whyserve.formats.torch.modules import Positional, converted, copy_to, scores_of, tensors_in
 from whyserve.formats.torch.program import GRAPH, Program
 from whyserve.formats.torch.runner import LARGEST_TENSOR_BYTES, Function, Runner
 from whyserve.gradients.graph.builder import Builder
@@ -30,16 +31,14 @@ from whyserve.structure.gates import Gates
 
 EXPORTED, PICKLED, SCRIPTED = "model.pt2", "module.pkl", "script.pt"
 RANGES = "ranges.npy"  # each column's lowest and highest value in the sample
-_MOST_SUSPECTS = 100
 
 
 class TorchModel(Model):
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
-        feed = [Argument(**argument) for argument in settings["feed"]]
-        function = _load_function(folder, settings, feed)
-        self._run = Runner(function, feed, schema, settings["least_rows"], settings["most_rows"])
-        # Its graph for DeepLIFT is traced from the CPU's copy.
-        self.placed = self._run if device().type == "cpu" else _placed(folder, settings, self._run)
+        # The graph for DeepLIFT is traced from a copy on the CPU.
+        self._run = self.placed = _load_runner(folder, schema, settings, CPU)
+        if device() != CPU:
+            self.placed = _load_runner(folder, schema, settings, device())
         self._scale, self._settings = ScoreMeaning.from_json(settings["scale"]), settings
         self._lowest, self._highest = np.load(folder / RANGES)
         scale = self._scale
@@ -50,9 +49,8 @@ class TorchModel(Model):
             return self._scale.convert(self.placed(rows), units)
         except Unusable as fault:
             raise InvalidInput(f"The model answered with {fault}.") from None
-        except (IndexError, RuntimeError):
-            self._blame_ids(rows)
-            raise
+        except UnknownId as fault:
+            raise self._with_column(fault, rows) from None
 
     def forward(self, batch: torch.Tensor, units: Units) -> torch.Tensor:
         return converted(self._scale, self.placed.forward(batch), units)
@@ -89,50 +87,53 @@ class TorchModel(Model):
         weights = replace(self._run, function=program.until(found["node"]))
         return Gates(found["module"], found["activation"], tuple(found["fields"]), weights)
 
-    def _blame_ids(self, rows: Floats) -> None:
-        """torch says that an index is out of range, but not which."""
-        ids = self.network.ids if self.network else False
-        outside = ids & ~((rows >= self._lowest) & (rows <= self._highest))
-        for row, at in np.argwhere(outside)[:_MOST_SUSPECTS]:
-            alone = np.nan_to_num(self._highest)
-            alone[at] = rows[row, at]
+    def _with_column(self, fault: UnknownId, rows: Floats) -> InvalidInput:
+        """The same error with the column that the id comes from, found by bisection."""
+        known = np.nan_to_num(self._highest)
+
+        def fails(tried: Floats) -> bool:
             try:
-                self._run(alone[None])
-            except (IndexError, RuntimeError):
-                raise InvalidInput(
-                    f"The model has no embedding for the id {rows[row, at]:.15g} in "
-                    f"{self.schema.column_at(at).name!r}, where its data has ids from "
-                    f"{self._lowest[at]:.15g} to {self._highest[at]:.15g}.",
-                    code="model_refused_input",
-                ) from None
+                self.placed(tried)
+            except UnknownId as found:
+                return found.id == fault.id
+            return False
+
+        while len(rows) > 1:
+            first, second = np.array_split(rows, 2)
+            rows = first if fails(first) else second
+        columns = np.arange(len(known))
+        at = bisect_left(
+            columns, True, key=lambda last: fails(np.where(columns <= last, rows, known))
+        )
+        if at == len(known) or rows[0, at] == known[at]:
+            return fault
+        computed = "" if rows[0, at] == fault.id else f", which it computes from {rows[0, at]:.15g}"
+        return InvalidInput(
+            f"The model has no embedding for the id {fault.id}{computed} in "
+            f"{self.schema.column_at(at).name!r}, where its data goes from "
+            f"{self._lowest[at]:.15g} to {self._highest[at]:.15g}.",
+            code=fault.code,
+        )
 
 
-def _placed(folder: Path, settings: FormatState, run: Runner) -> Runner:
-    function: Any = run.function
-    if settings["file"] == EXPORTED:
+def _load_runner(folder: Path, schema: Schema, settings: FormatState, on: torch.device) -> Runner:
+    """The stored model, with all its tensors on a device."""
+    feed, file = [Argument(**argument) for argument in settings["feed"]], settings["file"]
+    function: Function
+    if file == GRAPH:
+        function = Program.load(folder, on)
+    elif file == EXPORTED:
         from torch.export.passes import move_to_device_pass
 
-        function = exported_function(
-            move_to_device_pass(torch.export.load(folder / EXPORTED), device())
-        )
+        exported = torch.export.load(folder / file)
+        function = exported_function(exported if on == CPU else move_to_device_pass(exported, on))
     else:
-        function = (
-            function.on(device())
-            if isinstance(function, Program)
-            else deepcopy(function).to(device())
-        )
-    most = rows_at_once(run.most_rows, LARGEST_TENSOR_BYTES / run.most_rows)
-    return replace(run, function=function, most_rows=most, device=device())
-
-
-def _load_function(folder: Path, settings: FormatState, feed: list[Argument]) -> Function:
-    file = settings["file"]
-    if file == GRAPH:
-        return Program.load(folder)
-    if file == EXPORTED:
-        return exported_function(torch.export.load(folder / file))
-    module = torch.jit.load(folder / file) if file == SCRIPTED else load_object(folder / file)
-    return Positional(module, [argument.name for argument in feed], settings["passing"])
+        module = torch.jit.load(folder / file) if file == SCRIPTED else load_object(folder / file)
+        module = module if on == CPU else copy_to(module, on)
+        function = Positional(module, [argument.name for argument in feed], settings["passing"])
+    most = settings["most_rows"]
+    most = most if on == CPU else rows_at_once(most, LARGEST_TENSOR_BYTES / most)
+    return Runner(function, feed, schema, settings["least_rows"], most, on)
 
 
 def exported_function(exported: Any) -> Function:

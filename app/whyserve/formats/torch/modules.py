@@ -2,16 +2,19 @@
 
 import copy
 import inspect
+import io
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from whyserve.core.errors import InvalidInput, describe_exception
 from whyserve.core.spec import Spec
 from whyserve.core.units import Units
 from whyserve.formats.scores import ScoreMeaning
+from whyserve.formats.torch.device import CPU
 
 PREFIX = "module."
 
@@ -59,15 +62,38 @@ def private_copy(module: Any) -> Any:
             module = module._orig_mod
         else:
             break
-    # deepcopy refuses tensors that still hold their history, such as a cached attention map.
-    attributes = [value for part in module.modules() for value in vars(part).values()]
-    detached = {id(x): x.detach().clone() for x in tensors_in(attributes) if x.grad_fn is not None}
     try:
-        copied = copy.deepcopy(module, detached)
+        copied = copy_to(module, CPU).eval()
     except Exception as error:
         raise InvalidInput(f"The model can't be copied. {describe_exception(error)}") from error
-    copied.cpu().eval()
     return copied if float_type(copied) == "float64" else copied.float()
+
+
+def copy_to(module: Any, device: torch.device) -> Any:
+    """A copy with all its tensors on a device. `Module.to` moves only parameters and buffers."""
+    if isinstance(module, torch.jit.ScriptModule):
+        torch.jit.save(module, file := io.BytesIO())
+        return torch.jit.load(io.BytesIO(file.getvalue()), map_location=device)
+    attributes = (value for part in module.modules() for value in vars(part).values())
+    devices = {id(value): device for value in attributes if isinstance(value, torch.device)}
+    with _CopyingTo(device):
+        copied = copy.deepcopy(module, devices)
+    return copied.to(device)
+
+
+class _CopyingTo(TorchFunctionMode):
+    """Makes `deepcopy` put each plain tensor on a device, wherever in an object it lies."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self._device = device
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.Tensor.__deepcopy__:
+            return args[0].detach().to(self._device, copy=True)  # it may still hold its history
+        return func(*args, **kwargs or {})
 
 
 def float_type(module: Any) -> str:

@@ -9,12 +9,14 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+
+from whyserve.formats.torch.device import CPU
 
 GRAPH, WEIGHTS = "graph.json", "weights.npz"
 _PYTHON = "operator."
@@ -85,22 +87,6 @@ class Program:
                     values[at] = None
         return [values[at] for at in wanted]
 
-    def on(self, device: torch.device) -> Program:
-        def placed(value: Any) -> Any:
-            if isinstance(value, list):
-                return [placed(item) for item in value]
-            return device if isinstance(value, torch.device) else value
-
-        nodes = [
-            replace(
-                node, args=placed(node.args), kwargs={k: placed(v) for k, v in node.kwargs.items()}
-            )
-            for node in self.nodes.values()
-        ]
-        return Program(
-            self.inputs, [weight.to(device) for weight in self.weights], nodes, self.outputs
-        )
-
     def until(self, last: int) -> Program:
         """The start of the program, before any later operation can write over a value."""
         nodes = [node for at, node in self.nodes.items() if at <= last]
@@ -116,12 +102,20 @@ class Program:
         (folder / GRAPH).write_text(graph, "utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> Program:
+    def load(cls, folder: Path, device: torch.device = CPU) -> Program:
+        """Its weights and constants, and the tensors that it makes, go to `device`."""
         graph = json.loads((folder / GRAPH).read_text("utf-8"))
         with np.load(folder / WEIGHTS) as arrays, torch.inference_mode(False):
-            weights = [torch.from_numpy(arrays[f"arr_{at}"]) for at in range(len(arrays))]
+            weights = [
+                torch.from_numpy(arrays[f"arr_{at}"]).to(device) for at in range(len(arrays))
+            ]
         nodes = [
-            Node(operation, _decode(args), dict(_decode(kwargs)), [tuple(m) for m in modules])
+            Node(
+                operation,
+                _decode(args, device),
+                dict(_decode(kwargs, device)),
+                [tuple(m) for m in modules],
+            )
             for operation, args, kwargs, modules in graph["nodes"]
         ]
         return cls(graph["inputs"], weights, nodes, graph["outputs"])
@@ -151,11 +145,11 @@ def _encode(value: Any) -> Any:
     return {"device": "cpu"} if isinstance(value, torch.device) else value
 
 
-def _decode(value: Any) -> Any:
+def _decode(value: Any, device: torch.device) -> Any:
     if isinstance(value, list):
-        return [_decode(item) for item in value]
+        return [_decode(item, device) for item in value]
     if not isinstance(value, dict):
         return value
     if "value" in value:
         return Ref(value["value"])
-    return getattr(torch, value["torch"]) if "torch" in value else torch.device(value["device"])
+    return getattr(torch, value["torch"]) if "torch" in value else device

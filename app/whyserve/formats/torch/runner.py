@@ -8,7 +8,9 @@ import torch
 
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.schema import Schema
+from whyserve.formats.torch.device import CPU
 from whyserve.formats.torch.feed import Argument, tensors
+from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import scores_of
 
 LARGEST_TENSOR_BYTES = 8 * 2**20  # in one batch on a CPU
@@ -23,7 +25,7 @@ class Runner:
     schema: Schema
     least_rows: int = 2  # a bare `squeeze()` breaks many models on one row
     most_rows: int = 16
-    device: str | torch.device = "cpu"
+    device: torch.device = CPU
 
     def __call__(self, rows: Floats) -> Floats:
         with torch.inference_mode():
@@ -32,12 +34,12 @@ class Runner:
 
     def _scores(self, rows: Floats) -> Floats:
         padded = rows if len(rows) >= self.least_rows else rows.repeat(self.least_rows, axis=0)
-        results = self.function(
-            *(x.to(self.device) for x in tensors(self.feed, self.schema, padded))
-        )
+        inputs = (x.to(self.device) for x in tensors(self.feed, self.schema, padded))
+        results = call_checked(self.device, self.function, *inputs)
         return scores_of(results, len(padded)).cpu().numpy()[: len(rows)]
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         """For a model of one tensor, with its history kept."""
         padded = batch if len(batch) >= self.least_rows else torch.cat([batch] * self.least_rows)
-        return scores_of(self.function(padded), len(padded))[: len(batch)]
+        results = call_checked(self.device, self.function, padded)
+        return scores_of(results, len(padded))[: len(batch)]

@@ -17,6 +17,7 @@ from whyserve.formats.base import FormatState
 from whyserve.formats.images.models import PictureModel
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
+from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import converted
 
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
@@ -92,7 +93,9 @@ class TextTransformer(Model):
                     for k, v in tokens.items()
                 }
                 with torch.inference_mode():
-                    logits[alike[part]] = self._network(**inputs).logits.cpu().numpy()
+                    logits[alike[part]] = (
+                        call_checked(device(), self._network, **inputs).logits.cpu().numpy()
+                    )
         return logits
 
     def window(self, text: str) -> int:
@@ -109,7 +112,11 @@ class TextTransformer(Model):
         spans = [(start, end) for start, end in found.pop("offset_mapping")[0].tolist()]
         ids, table = found.pop("input_ids")[0].to(device()), self._network.get_input_embeddings()
         own, mask = table(ids), self._tokenizer.mask_token_id
-        absent = torch.zeros_like(own) if mask is None else table(torch.full_like(ids, mask))
+        absent = (
+            torch.zeros_like(own)
+            if mask is None
+            else call_checked(device(), table, torch.full_like(ids, mask))
+        )
 
         def forward(batch: torch.Tensor, units: Units) -> torch.Tensor:
             others = {name: value.to(device()) for name, value in found.items()}
@@ -163,5 +170,7 @@ class PictureTransformer(PictureModel):
         for part in chunks(len(pixels), rows_at_once(_PICTURES_AT_ONCE, _BYTES_PER_PICTURE)):
             with torch.inference_mode():
                 batch = torch.stack([self.as_tensor(each) for each in pixels[part]])
-                logits.append(self._network(pixel_values=batch).logits.cpu().numpy())
+                logits.append(
+                    call_checked(device(), self._network, pixel_values=batch).logits.cpu().numpy()
+                )
         return np.concatenate(logits, dtype=float)

@@ -7,6 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from whyserve.gradients.graph.symbols import Symbol
+from whyserve.gradients.rules import names
 
 
 class NoRule(Exception):
@@ -66,10 +67,6 @@ class Operation:
 
 Rule = Callable[[Operation], Any]
 RULES: dict[str, Rule] = {}  # by name, without the underscores at its ends
-
-
-def names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
 
 
 def rule(operations: str) -> Callable[[Rule], Rule]:

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from whyserve.formats.torch.lowering.calls import NoRule, Operation, Rule, names, rule
+from whyserve.formats.torch.lowering.calls import NoRule, Operation, Rule, rule
 from whyserve.gradients.graph.steps.native import Convolution, Resampling
 from whyserve.gradients.graph.symbols import Symbol
+from whyserve.gradients.rules import names
 
 _MOVING = names(
     "cat stack clone flip roll repeat index index_select gather take index_put index_copy "

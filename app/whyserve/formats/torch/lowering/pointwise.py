@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from whyserve.formats.torch.lowering.calls import NoRule, Operation, names, rule
+from whyserve.formats.torch.lowering.calls import NoRule, Operation, rule
 from whyserve.gradients.graph.steps import curves, joint
 from whyserve.gradients.graph.steps.native import Pointwise, stored_dtype
 from whyserve.gradients.graph.symbols import Symbol
+from whyserve.gradients.rules import names
 
 _ACTIVATIONS = names(
     "celu clamp clamp_max clamp_min elu gelu hardshrink hardsigmoid hardswish hardtanh leaky_relu "

@@ -17,12 +17,13 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.weak import WeakIdKeyDictionary
 
 from whyserve.core.errors import Unsupported
-from whyserve.formats.torch.dispatch import Watcher
+from whyserve.formats.torch.dispatch import DispatchMode
 from whyserve.formats.torch.lowering import layers, pointwise
-from whyserve.formats.torch.lowering.calls import RULES, NoRule, Operation, names
+from whyserve.formats.torch.lowering.calls import RULES, NoRule, Operation
 from whyserve.gradients.graph.builder import Builder, Unknown
 from whyserve.gradients.graph.steps.native import stored_dtype
 from whyserve.gradients.graph.symbols import Symbol
+from whyserve.gradients.rules import names
 
 _CONSTANT = -1
 _SHAPE_ONLY = names(
@@ -32,7 +33,7 @@ _SHAPE_ONLY = names(
 )
 
 
-class Tracer(Watcher):
+class Tracer(DispatchMode):
     def __init__(self, builder: Builder, weights: Sequence[torch.Tensor]) -> None:
         super().__init__()
         self._builder = builder
