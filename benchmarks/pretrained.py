@@ -19,9 +19,7 @@ from tests.support.lab import Lab
 from whyserve.engine.execute import computing
 from whyserve.engine.request import ExplainRequest
 from whyserve.formats.torch.program import Program
-from whyserve.methods.media.superpixels import Superpixels
-from whyserve.methods.media.words import WordsOfRow
-from whyserve.modalities import parse_rows
+from whyserve.modalities import modality_of, parse_rows
 
 CALLS = 600
 WORD_SEEDS, PICTURE_SEEDS = range(10), range(3)  # a picture takes three times as long
@@ -32,13 +30,13 @@ def run():
         lab = Lab(Path(folder))
         forward = (transformers.DistilBertForSequenceClassification, "forward")
         words = lab.register(distilbert(), SENTENCES)
-        yield from _measure("DistilBERT", lab, words, SENTENCES[0], WordsOfRow, forward, WORD_SEEDS)
+        yield from _measure("DistilBERT", lab, words, SENTENCES[0], forward, WORD_SEEDS)
         pictures, cat = lab.register(resnet(), photos()), instance(photos()[0])
         forward = (Program, "__call__")
-        yield from _measure("ResNet-18", lab, pictures, cat, Superpixels, forward, PICTURE_SEEDS)
+        yield from _measure("ResNet-18", lab, pictures, cat, forward, PICTURE_SEEDS)
 
 
-def _measure(name, lab, model_id, row, kind, forward, seeds):
+def _measure(name, lab, model_id, row, forward, seeds):
     inside, network, outputs = [], getattr(*forward), []
 
     def timed(*arguments, **more):
@@ -65,12 +63,13 @@ def _measure(name, lab, model_id, row, kind, forward, seeds):
     profile = lab.registry.get(model_id).profile
     rows, output = parse_rows(profile.schema, [row]), profile.outputs.index(outputs[0])
     with computing(lab.pipeline.plan(ExplainRequest(model_id=model_id)).work, rows) as context:
-        parts = kind.of(context, kind.options(), rows.values[0])
+        masker = modality_of(profile.schema).masker
+        parts = masker(context, masker.options()).mask(context, rows.values[0])
 
         def game(masks):
-            return parts.predict(np.asarray(masks, float), context.units)[:, output]
+            return parts.space.score(np.asarray(masks, float))[:, output]
 
-        count = len(parts.owners)
+        count = len(parts.row)
         theirs = {peer: [peer(game, count, seed) for seed in seeds] for peer in (_shap, _lime)}
 
     name = f"{name}, {count} parts"

@@ -20,10 +20,11 @@ from tests.modalities.models import (
 )
 from tests.support.truth import shapley_values
 from whyserve import InvalidInput, WhyserveError
+from whyserve.core.arrays import unpacked
+from whyserve.core.image_files import by_pixel
 from whyserve.formats.torch import device
 from whyserve.formats.torch import model as torch_model
 from whyserve.registry.loading import open_model
-from whyserve.results.media import by_pixel, unpacked
 
 NETWORK = convolutions(nn.AvgPool2d)
 

@@ -15,7 +15,7 @@ from tests.modalities.models import (
     values_of,
 )
 from whyserve import WhyserveError
-from whyserve.results.media import by_pixel
+from whyserve.core.image_files import by_pixel
 
 TEXTS = ["the screen is lovely", "slow and awful", "was it ok"]
 TEXT = "The screen is dim, and slow!"

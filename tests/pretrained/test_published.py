@@ -11,7 +11,7 @@ import torchvision
 from tests.pretrained.published import SENTENCES, distilbert, instance, photos, resnet, vit
 from tests.support.lab import Lab
 from tests.support.servers import ROOT
-from whyserve.results.media import by_pixel
+from whyserve.core.image_files import by_pixel
 from whyserve.service.compare.methods import CompareRequest, compare
 
 MEMORY = """

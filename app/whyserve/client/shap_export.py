@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.errors import InvalidInput
+from whyserve.core.image_files import by_pixel
 from whyserve.core.wording import Json, said
-from whyserve.results.media import by_pixel, picture_of
+from whyserve.results.media import picture_of
 
 
 def to_shap(result: Json, output: str | None) -> Any:

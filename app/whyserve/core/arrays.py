@@ -1,7 +1,9 @@
 """Array types, and the bound on how much is held at once."""
 
+import base64
 import hashlib
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +38,21 @@ def digest(*parts: bytes) -> bytes:
         hasher.update(len(part).to_bytes(8, "little"))
         hasher.update(part)
     return hasher.digest()
+
+
+def row_rng(seed: int, row: Floats) -> np.random.Generator:
+    """Randomness from a seed and the row itself, never from its place in a batch."""
+    return np.random.default_rng([seed, int.from_bytes(digest(row.tobytes())[:16])])
+
+
+def packed(array: np.ndarray) -> dict[str, str]:
+    """An array for JSON: the bytes of its .npy file, in base64."""
+    np.save(file := io.BytesIO(), array)
+    return {"b64": base64.b64encode(file.getvalue()).decode()}
+
+
+def unpacked(file: Mapping[str, str]) -> np.ndarray:
+    return np.asarray(np.load(io.BytesIO(base64.b64decode(file["b64"]))))
 
 
 def of_outputs(scores: Floats, outputs: Ints) -> Floats:

@@ -2,8 +2,13 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, unpacked
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
@@ -41,3 +46,12 @@ def as_b64(picture: Any) -> str:
         )
         picture = file.getvalue()
     return base64.b64encode(picture).decode()
+
+
+def by_pixel(entry: Mapping[str, Any]) -> Floats:
+    """An image's attribution as (height, width). A superpixel's value is spread evenly."""
+    if "map" in entry:
+        return unpacked(entry["map"]).astype(float)
+    labels = unpacked(entry["segments"])
+    values = np.array([part["attribution"] for part in entry["parts"]])
+    return np.asarray(values / np.bincount(labels.ravel()))[labels]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from whyserve.core.arrays import Bools, Floats, Ints, digest
+from whyserve.core.arrays import Bools, Floats, Ints, row_rng
 from whyserve.core.batch import Batch, Texts
 from whyserve.core.model import CapabilityName, Model, Profile, Units
 from whyserve.core.schema import Players
@@ -35,6 +35,11 @@ class Scope:
     seed: int
     by_default: bool = field(default=False, kw_only=True)  # whether it is the default background
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether the model is a network or a server that reads texts or images."""
+        return bool(self.profile.media and self.profile.media.slow)
+
 
 @dataclass(frozen=True, eq=False)
 class Context(Scope):
@@ -54,7 +59,7 @@ class Context(Scope):
 
     def rng(self, row: Floats) -> np.random.Generator:
         """Randomness from the seed and the row itself, never from its place in a batch."""
-        return np.random.default_rng([self.seed, int.from_bytes(digest(row.tobytes())[:16])])
+        return row_rng(self.seed, row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,17 @@ class Attribution:
     details: dict[str, Any] = field(default_factory=dict)  # the same for every row
     features: tuple[str, ...] | None = None  # names for the last axis, if not the players
     sizes: Floats | None = None  # (n, k): Σ|part|, where parts may cancel within a player
+
+    @classmethod
+    def concat(cls, parts: list[Attribution]) -> Attribution:
+        """The rows of several results of one method, in order."""
+        joined: dict[str, Any] = {}
+        for name, first in vars(parts[0]).items():
+            if isinstance(first, np.ndarray):
+                joined[name] = np.concatenate([getattr(part, name) for part in parts])
+            elif isinstance(first, list):
+                joined[name] = [row for part in parts for row in getattr(part, name)]
+        return replace(parts[0], **joined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +119,10 @@ class Method(ABC, Generic[OptionsT]):
     needs_labels: ClassVar[bool] = False
     checks_probes: ClassVar[bool] = False  # for a dataset method: row by row, by itself
     needs_additive_units: ClassVar[bool] = True  # whether `needs` must hold in the asked units
+
+    def for_modality(self, modality: Any) -> Method[Any]:
+        """The method for models of this `Modality` class, which may add options of its own."""
+        return self
 
     def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
         """Why the method can't serve this scope, and the way out; None if it can."""

@@ -71,6 +71,13 @@ class Schema:
         return math.prod(self.tensor_shape) if self.tensor_shape else len(self.columns)
 
     @cached_property
+    def position_names(self) -> tuple[str, ...]:
+        """A name for each position of a row: a column's own, or one such as `input[2, 0]`."""
+        if not self.tensor_shape:
+            return self.names
+        return tuple(f"{TENSOR_NAME}{list(at)}" for at in np.ndindex(self.tensor_shape))
+
+    @cached_property
     def discrete(self) -> Bools:
         """The positions that hold labels rather than quantities."""
         return np.array([self.column_at(position).discrete for position in range(self.width)])

@@ -13,7 +13,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.method import Scope
-from whyserve.games import Game
+from whyserve.games.game import Game
 
 MAX_EVALUATIONS = 50_000_000  # model rows for one instance
 

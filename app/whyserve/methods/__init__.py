@@ -1,5 +1,6 @@
 """The table of methods. It yields the request schema, GET /methods and the conformance tests."""
 
+from functools import cache
 from typing import Any
 
 from whyserve.core.method import Method
@@ -15,10 +16,12 @@ from whyserve.methods.interactions import ShapInteractions
 from whyserve.methods.kernel_shap import KernelShap
 from whyserve.methods.lime import Lime
 from whyserve.methods.linear_shap import LinearShap
-from whyserve.methods.media import PICTURE_METHODS, TEXT_METHODS, GradCam
+from whyserve.methods.media import GRADIENT_FORMS, GradCam
 from whyserve.methods.senet_gates import SenetGates
 from whyserve.methods.tree_importance import TreeImportance
 from whyserve.methods.tree_shap import TreeShap
+from whyserve.modalities import modality_of
+from whyserve.modalities.base import Modality
 
 _ALL: list[Method[Any]] = [
     LinearShap(),
@@ -45,11 +48,13 @@ _ALL: list[Method[Any]] = [
 
 METHODS: dict[str, Method[Any]] = {method.name: method for method in _ALL}
 
-_OF_TEXT = METHODS | {method.name: method for method in TEXT_METHODS}
-_OF_PICTURES = METHODS | {method.name: method for method in PICTURE_METHODS}
-
 
 def methods_for(profile: Profile) -> dict[str, Method[Any]]:
-    """The same names. Words and pictures have their own forms of some, with further options."""
-    schema = profile.schema
-    return _OF_PICTURES if schema.is_picture else _OF_TEXT if schema.has_text else METHODS
+    """The table for one model, whose modality may add options such as `segments`."""
+    return _of_modality(type(modality_of(profile.schema)))
+
+
+@cache
+def _of_modality(modality: type[Modality]) -> dict[str, Method[Any]]:
+    forms = {method.name: method for method in GRADIENT_FORMS.get(modality.name, ())}
+    return {name: method.for_modality(modality) for name, method in METHODS.items()} | forms

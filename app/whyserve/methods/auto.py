@@ -5,7 +5,8 @@ from typing import Any
 from whyserve.core.method import Method, Scope
 from whyserve.games.coalitions import enumeration_rows
 from whyserve.games.costs import ParsedCosts
-from whyserve.methods import METHODS, methods_for
+from whyserve.methods import methods_for
+from whyserve.modalities import modality_of
 
 AUTO = "auto"
 AFFORDABLE_EXACT_EVALUATIONS = 2**17
@@ -14,16 +15,13 @@ _AFFORDABLE_NANOSECONDS = 5e8
 
 
 def choose_method(scope: Scope) -> Method[Any]:
-    if media := scope.profile.media:
-        # DeepLIFT is quick on a picture. On a text it is a poor guide, and sampling is affordable.
-        is_quick = scope.profile.schema.is_picture and not media.no_gradients
-        return methods_for(scope.profile)["deep_shap" if is_quick else "kernel_shap"]
-    for name in ("linear_shap", "tree_shap", "exact_shap", "deep_shap"):
-        method = METHODS[name]
+    methods = methods_for(scope.profile)
+    for name in modality_of(scope.profile.schema).preferred_methods:
+        method = methods[name]
         usable = method.unsupported_reason(scope, method.options()) is None
         if usable and (name != "exact_shap" or _can_enumerate(scope)):
             return method
-    return METHODS["kernel_shap"]
+    return methods["kernel_shap"]
 
 
 def _can_enumerate(scope: Scope) -> bool:

@@ -11,6 +11,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.masker import Masker
 
 Groups = Mapping[str, Sequence[str]]
 Instance = dict[str, Any]
@@ -20,6 +21,9 @@ class Modality(ABC):
     """One kind of input, such as a table or an image, for the model that has this schema."""
 
     name: ClassVar[str]
+    masker: ClassVar[type[Masker]]
+    # `auto` takes the first of these that can serve the model, and otherwise kernel_shap.
+    preferred_methods: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema

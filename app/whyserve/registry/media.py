@@ -18,7 +18,7 @@ from whyserve.core.image_files import as_b64, is_picture, picture_paths
 from whyserve.core.schema import PICTURE_NAME, TEXT_NAME, Schema
 from whyserve.core.spec import Spec
 from whyserve.modalities import parse_rows
-from whyserve.modalities.image import decoded
+from whyserve.modalities.image.parse import decoded
 
 STORED_PICTURES, BACKGROUND_PICTURES = 16, 8
 

@@ -7,34 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
+from whyserve.core.image_files import by_pixel
 from whyserve.core.wording import Json, with_error
 
 _BLOCKS = 32  # along each side of a map, for `verify`
-
-
-def packed(array: np.ndarray) -> dict[str, str]:
-    np.save(file := io.BytesIO(), array)
-    return {"b64": base64.b64encode(file.getvalue()).decode()}
-
-
-def unpacked(file: Json) -> np.ndarray:
-    return np.asarray(np.load(io.BytesIO(base64.b64decode(file["b64"]))))
 
 
 def picture_of(entry: Json) -> Any:
     from PIL import Image
 
     return Image.open(io.BytesIO(base64.b64decode(entry["picture"]["b64"])), formats=["JPEG"])
-
-
-def by_pixel(entry: Json) -> Floats:
-    """Each pixel's attribution. A segment's is spread evenly."""
-    if "map" in entry:
-        return unpacked(entry["map"]).astype(float)
-    labels = unpacked(entry["segments"])
-    values = np.array([part["attribution"] for part in entry["parts"]])
-    return np.asarray(values / np.bincount(labels.ravel()))[labels]
 
 
 def runs(entry: Json) -> Iterator[tuple[str, Json | None]]:

@@ -16,7 +16,7 @@ from whyserve.formats.images.models import FunctionOfPictures, TensorOfPictures,
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.scores import ScoreMeaning, infer_scale
-from whyserve.modalities.image import picture_of
+from whyserve.modalities.image.parse import picture_of
 
 _FUNCTION = "function.pkl"
 

@@ -14,7 +14,7 @@ from whyserve.core.schema import Schema
 from whyserve.formats.function import scores_in
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.scores import ScoreMeaning
-from whyserve.modalities.image import picture_of
+from whyserve.modalities.image.parse import picture_of
 
 MAX_UNSCALED_PIXELS = 2**21
 _AT_ONCE = 8

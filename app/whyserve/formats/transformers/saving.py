@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.formats.transformers.models import quietly
-from whyserve.modalities.image import picture_of
+from whyserve.modalities.image.parse import picture_of
 
 _COMPARED_ROWS = 8
 _TOLERANCE = {2: 5e-2, 4: 1e-4, 8: 1e-4}  # by the bytes of a weight; ours are float32

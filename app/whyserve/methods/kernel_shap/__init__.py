@@ -1,22 +1,27 @@
 """Shapley values of any model within a budget of model rows, with error bars."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.games import Game, cost_of, game_of, prepare_games
+from whyserve.core.method import Attribution, Context, Options, Scope
+from whyserve.games import cost_of, prepare_games
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
+from whyserve.games.game import Game
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.sampling import extrapolate, refine
+from whyserve.methods.masking import USUAL_EVALUATIONS, MaskingMethod
+from whyserve.modalities.masker import Masked
 
+# An instance with parts has one game, and twenty repeats would leave a slow model only walks.
+FEWEST_REPEATS_OF_PARTS = 3
 ROUNDING = 1e-12  # relative to the predictions
 NOT_CONVERGED = (
     "kernel_shap ran out of max_evaluations before it converged to the tolerance. "
@@ -43,6 +48,17 @@ class KernelShapOptions(Options):
         description="Stop once the norm of the standard errors is this share of the norm of "
         "the values. 0 spends all of max_evaluations.",
     )
+
+
+class PartsOptions(Options):
+    max_evaluations: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_EVALUATIONS,
+        description="The most model rows for each instance. Default: 8,000, or 600 for a network "
+        "or a remote model; or more, where error bars need it.",
+    )
+    tolerance: float = KernelShapOptions.model_fields["tolerance"]  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,65 +90,70 @@ class Answer:
         return cls(mean.values.T, stderr.T, met.tolist(), warnings=warnings)
 
 
-class KernelShap(RowMethod[KernelShapOptions]):
+class KernelShap(MaskingMethod):
     name = "kernel_shap"
     summary = "Shapley values of any model, sampled within a budget, with error bars."
     options = KernelShapOptions
+    parts_options = PartsOptions
 
-    def __init__(self, fewest_repeats: int = budget.WANTED_REPEATS) -> None:
-        """A lower default would change tables' numbers, and stored results would not replay."""
-        self._fewest_repeats = fewest_repeats
-
-    def resolve(
-        self, scope: Scope, options: KernelShapOptions, has_labels: bool
-    ) -> KernelShapOptions:
-        if "max_evaluations" in options.model_fields_set:
+    def resolve(self, scope: Scope, options: Any, has_labels: bool) -> Any:
+        if self.masker.has_parts or "max_evaluations" in options.model_fields_set:
             return options
         widest = np.full(len(scope.background), len(scope.players))
         ample = min(1 + len(widest) + budget.ample_budget(widest), MAX_EVALUATIONS)
         return options.model_copy(update={"max_evaluations": max(options.max_evaluations, ample)})
 
-    def cost(self, scope: Scope, options: KernelShapOptions) -> float:
-        rows = enumeration_rows(scope)
-        most = options.max_evaluations
+    def cost(self, scope: Scope, options: Any) -> float:
+        most, rows = options.max_evaluations, enumeration_rows(scope)
+        if self.masker.has_parts:
+            players = self.masker(scope, options).most_players()
+            return float(most or max(USUAL_EVALUATIONS[scope.is_slow], 12 * players))
         return cost_of(scope, min(most, rows), enumerated=rows <= most)
 
     def prepare(self, context: Context) -> None:
         import scipy.special  # noqa: F401
 
         stored_designs()
-        prepare_games(context)
+        if not self.masker.has_parts:
+            prepare_games(context)
 
-    def explain(
-        self, context: Context, options: KernelShapOptions, instances: Batch, outputs: Ints
-    ) -> Attribution:
-        context, rows = context.unpack(instances)
-        answers, diagnostics = [], []
-        prediction, base_value = np.empty(outputs.shape), np.empty(outputs.shape)
-        for at, row in enumerate(rows):
-            game = game_of(context, row, outputs[at], options.max_evaluations)
-            answer = _solve(game, options, self._fewest_repeats, context.rng(row))
-            prediction[at], base_value[at] = game.prediction, game.base_value
-            answers.append(answer)
-            diagnostics.append(
-                [{"evaluations": game.model_rows, "converged": met} for met in answer.converged]
+    def estimate(
+        self, context: Context, options: Any, masked: list[Masked], outputs: Ints
+    ) -> Iterator[Attribution]:
+        repeats = FEWEST_REPEATS_OF_PARTS if self.masker.has_parts else budget.WANTED_REPEATS
+        for each, wanted in zip(masked, outputs, strict=True):
+            game = each.game(wanted, options.max_evaluations)
+            most = options.max_evaluations or _usual_budget(game, context.is_slow)
+            answer = solve(game, most, options.tolerance, repeats, each.rng())
+            yield Attribution(
+                answer.values[None],
+                game.prediction[None],
+                game.base_value[None],
+                exact=np.array([answer.exact]),
+                stderr=answer.stderr[None],
+                diagnostics=[
+                    [{"evaluations": game.model_rows, "converged": met} for met in answer.converged]
+                ],
+                warnings=[list(answer.warnings)],
             )
-        return Attribution(
-            values=np.array([answer.values for answer in answers]),
-            prediction=prediction,
-            base_value=base_value,
-            exact=np.array([answer.exact for answer in answers]),
-            stderr=np.array([answer.stderr for answer in answers]),
-            diagnostics=diagnostics,
-            warnings=[list(answer.warnings) for answer in answers],
-        )
 
 
-def _solve(
-    game: Game, options: KernelShapOptions, fewest_repeats: int, rng: np.random.Generator
+def _usual_budget(game: Game, is_slow: bool) -> int:
+    sizes = np.full(len(game.sizes), game.shape[0])
+    needed = budget.least_budget(sizes) if is_slow else budget.ample_budget(sizes)
+    return max(USUAL_EVALUATIONS[is_slow], 1 + len(sizes) + needed)
+
+
+def solve(
+    game: Game,
+    max_evaluations: int,
+    tolerance: float,
+    fewest_repeats: int,
+    rng: np.random.Generator,
 ) -> Answer:
-    _check_budget(game, options.max_evaluations)
-    rows, tolerance = options.max_evaluations - game.model_rows, options.tolerance
+    """A game's Shapley values: exact if the budget covers every coalition, and else sampled."""
+    _check_budget(game, max_evaluations)
+    rows = max_evaluations - game.model_rows
     if budget.covers_all(game.sizes, rows):
         return Answer.enumerated(game)
     if not budget.reaches_all(game.sizes, rows):

@@ -7,8 +7,8 @@ from itertools import islice, tee
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.games import Game
 from whyserve.games.coalitions import Design, Played, Plays, play, split
+from whyserve.games.game import Game
 from whyserve.methods.kernel_shap.budget import Allotment
 from whyserve.methods.kernel_shap.designs import design_of
 from whyserve.methods.kernel_shap.estimate import NOISE, Estimate

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from whyserve.games import Game
 from whyserve.games.coalitions import exact_total
+from whyserve.games.game import Game
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.repeats import repeat_games

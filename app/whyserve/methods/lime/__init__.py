@@ -1,23 +1,31 @@
 """LIME: fit a simple surrogate to the model's predictions around a row."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
-from whyserve.core.arrays import Ints, of_outputs
-from whyserve.core.batch import Batch
-from whyserve.core.method import Attribution, Context, RowMethod, Scope
+from whyserve.core.arrays import Ints
+from whyserve.core.method import Attribution, Context, Scope
 from whyserve.methods.lime.bins import BinSampler, most_pairs
+from whyserve.methods.lime.conditions import Wording
 from whyserve.methods.lime.gaussian import GaussianSampler
 from whyserve.methods.lime.linear import fit_linear
 from whyserve.methods.lime.neighborhood import Fit, Neighborhood, effective_samples
 from whyserve.methods.lime.options import (
     MAX_PLAYERS,
+    MIN_SAMPLES_PER_PLAYER,
     LimeOptions,
+    PartsOptions,
     fewest_samples,
     kernel_width,
     most_samples,
     sample_count,
 )
 from whyserve.methods.lime.tree import fit_tree
+from whyserve.methods.masking import USUAL_EVALUATIONS, MaskingMethod
+from whyserve.modalities.masker import Masked
+from whyserve.modalities.table.mask import column_space
 
 POOR_R2 = 0.5
 FEWEST_NEIGHBORS = 20
@@ -38,13 +46,16 @@ FEW_NEIGHBORS = (
 )
 
 
-class Lime(RowMethod[LimeOptions]):
+class Lime(MaskingMethod):
     name = "lime"
     summary = "A simple surrogate fitted around the row, with readable conditions and its R²."
     options = LimeOptions
+    parts_options = PartsOptions
     adds_up = False
 
     def unsupported_reason(self, scope: Scope, options: LimeOptions) -> str | None:
+        if self.masker.has_parts:
+            return super().unsupported_reason(scope, options)
         players = len(scope.players)
         fewest, most = fewest_samples(scope), most_samples(scope, options)
         if players > MAX_PLAYERS or fewest > most:
@@ -57,68 +68,74 @@ class Lime(RowMethod[LimeOptions]):
         return None
 
     def resolve(self, scope: Scope, options: LimeOptions, has_labels: bool) -> LimeOptions:
+        if self.masker.has_parts:
+            return options
         filled = {
             "samples": sample_count(scope, options),
-            "kernel_width": kernel_width(scope, options),
+            "kernel_width": kernel_width(len(scope.players), options),
         }
         return options.model_copy(update=filled)
 
     def cost(self, scope: Scope, options: LimeOptions) -> float:
+        if self.masker.has_parts:
+            return options.samples or USUAL_EVALUATIONS[scope.is_slow]
         samples = sample_count(scope, options)
         if options.neighborhood == "bins":
             return most_pairs(scope, samples)  # the shared sample is paid for once
         return samples + len(scope.background) * len(scope.players)
 
     def reference(self, scope: Scope, options: LimeOptions) -> str | None:
+        if self.masker.has_parts:
+            return super().reference(scope, options)
         if options.neighborhood == "gaussian":
             return "small steps from the row"
         return "the stored sample" if scope.by_default else None
 
     def one_off(self, context: Context, options: LimeOptions) -> int:
-        if options.neighborhood != "bins":
+        if self.masker.has_parts or options.neighborhood != "bins":
             return 0
-        BinSampler(
-            context, samples := sample_count(context, options), kernel_width(context, options)
-        )
+        samples = sample_count(context, options)
+        BinSampler(column_space(context), samples, kernel_width(len(context.players), options))
         return samples
 
     def prepare(self, context: Context) -> None:
-        options = LimeOptions()
-        samples = sample_count(context, options)
         # Drawing a value takes about as long as a fast model takes to read it.
-        seconds = samples * (context.profile.seconds_per_row + 1e-7 * len(context.players))
+        each = context.profile.seconds_per_row + 1e-7 * len(context.players)
+        seconds = sample_count(context, LimeOptions()) * each
         if not context.profile.remote and seconds <= PREPARE_SECONDS:
-            BinSampler(context, samples, kernel_width(context, options))
+            self.one_off(context, LimeOptions())
 
-    def explain(
-        self, context: Context, options: LimeOptions, instances: Batch, outputs: Ints
-    ) -> Attribution:
-        context, rows = context.unpack(instances)
-        samples, width = sample_count(context, options), kernel_width(context, options)
-        sampler = (
-            BinSampler(context, samples, width)
-            if options.neighborhood == "bins"
-            else GaussianSampler(context, options, samples, width)
+    def estimate(
+        self, context: Context, options: LimeOptions, masked: list[Masked], outputs: Ints
+    ) -> Iterator[Attribution]:
+        space, has_parts = masked[0].space, self.masker.has_parts
+        if has_parts:
+            samples = max(
+                int(self.cost(context, options)), MIN_SAMPLES_PER_PLAYER * len(space.players)
+            )
+        else:
+            samples = sample_count(context, options)
+        width, additive = kernel_width(len(space.players), options), options.neighborhood == "bins"
+        sampler: Any = (
+            BinSampler(space, samples, width)
+            if additive
+            else GaussianSampler(context, space, options, samples, width)
         )
-        predictions = context.model.score_rows(rows, context.units)
-        fits, annotations, warnings = [], [], []
-        for row, wanted in zip(rows, outputs, strict=True):
-            around = sampler.around(row, wanted)
+        predictions = space.score(np.array([each.row for each in masked]))
+        for each, wanted, prediction in zip(masked, outputs, predictions, strict=True):
+            wording = None if has_parts else Wording(context, each.row)
+            around = sampler.around(each.row, wanted, wording)
             fit = _fit(around, options)
-            fits.append(fit)
-            annotations.append([{"condition": around.conditions}] * len(wanted))
-            warnings.append(around.warnings + _warnings(around, fit))
-        additive = options.neighborhood == "bins"
-        return Attribution(
-            values=np.array([fit.values for fit in fits]),
-            prediction=of_outputs(predictions, outputs),
-            base_value=np.array([fit.intercept for fit in fits]) if additive else None,
-            exact=np.zeros(len(rows), dtype=bool),
-            stderr=np.array([fit.stderr for fit in fits]),
-            diagnostics=[fit.diagnostics for fit in fits],
-            annotations=[] if context.profile.schema.tensor_shape else annotations,
-            warnings=warnings,
-        )
+            yield Attribution(
+                values=fit.values[None],
+                prediction=prediction[None, wanted],
+                base_value=fit.intercept[None] if additive else None,
+                exact=np.zeros(1, dtype=bool),
+                stderr=fit.stderr[None],
+                diagnostics=[fit.diagnostics],
+                annotations=[[{"condition": around.conditions}] * len(wanted)],
+                warnings=[around.warnings + _warnings(around, fit)],
+            )
 
 
 def _fit(around: Neighborhood, options: LimeOptions) -> Fit:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
-from whyserve.core.method import Context, Scope
-from whyserve.games import Game
-from whyserve.games.pairs import PairGame
+from whyserve.core.method import Scope
+from whyserve.games.game import Game
+from whyserve.games.space import FeatureSpace, PairGame
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.lime.binning import PlayerBins
 from whyserve.methods.lime.conditions import Wording
@@ -51,16 +51,16 @@ class BinSample:
 class BinSampler:
     """The neighbours don't depend on the row, so they are scored once and only reweighted."""
 
-    def __init__(self, context: Context, samples: int, width: float) -> None:
-        self._context, self._samples, self._width = context, samples, width
-        self._binning = context.model.prepared(("lime bins", context.key), self._make_bins)
+    def __init__(self, space: FeatureSpace, samples: int, width: float) -> None:
+        self._space, self._samples, self._width = space, samples, width
+        self._binning: Binning = space.cached("lime bins", self._make_bins)
         self._shared = self._sample(samples, keep_rows=False)
 
-    def around(self, row: Floats, outputs: Ints) -> Neighborhood:
+    def around(self, row: Floats, outputs: Ints, wording: Wording | None) -> Neighborhood:
+        """`row` is in the sampler's space. Without `wording` it gets no conditions."""
         own, shares = map(np.array, zip(*(bins.find(row) for bins in self._binning), strict=True))
         same = _in_own_bins(self._shared, own)
-        wording = Wording(self._context, row)
-        conditions = [bins.describe(wording, row) for bins in self._binning]
+        conditions = [bins.describe(wording, row) for bins in self._binning] if wording else []
         contrasts = self._contrasts(row, outputs, own, shares)
         return Neighborhood(
             features=same,
@@ -102,8 +102,8 @@ class BinSampler:
         self, row: Floats, outputs: Ints, players: Ints, own: Ints, inward: Bools, places: Ints
     ) -> Game:
         """The game against these anchors in which a player moves into its bin, or out of it."""
-        context, anchors = self._context, self._anchors.rows[places]
-        rng, each = np.random.default_rng([context.seed, REPLICATES]), len(places) // REPLICATES
+        space, anchors = self._space, self._anchors.rows[places]
+        rng, each = np.random.default_rng([space.seed, REPLICATES]), len(places) // REPLICATES
         strata = rng.permuted(np.tile(np.arange(each), (REPLICATES, 1)), axis=1).ravel()
         points = (strata + rng.random(len(places))) / each
         moved = anchors.copy()
@@ -113,36 +113,37 @@ class BinSampler:
                 moved[:, bins.positions] = row[bins.positions]
             else:
                 confined = bins.confine(points, own[player], inside=inward[player])
-                moved[:, bins.positions] = bins.draw(context.population, confined)[1]
-        return PairGame(context, moved, anchors, outputs)
+                moved[:, bins.positions] = bins.draw(space.population, confined)[1]
+        return PairGame(space, moved, anchors, outputs)
 
     @cached_property
     def _anchors(self) -> BinSample:
         return self._sample(MOST_PAIRS, keep_rows=True)
 
     def _make_bins(self) -> Binning:
-        context, players = self._context, self._context.players
+        space, players = self._space, self._space.players
         return Binning(
-            PlayerBins(context.population, players.positions(at), context.profile.schema.discrete)
+            PlayerBins(space.population, players.positions(at), space.discrete)
             for at in range(len(players))
         )
 
     def _sample(self, samples: int, *, keep_rows: bool) -> BinSample:
-        key = ("lime sample", self._context.key, self._context.seed, samples, keep_rows)
-        return self._context.model.prepared(key, lambda: self._draw(samples, keep_rows))
+        key = ("lime sample", self._space.seed, samples, keep_rows)
+        sample: BinSample = self._space.cached(key, lambda: self._draw(samples, keep_rows))
+        return sample
 
     def _draw(self, samples: int, keep_rows: bool) -> BinSample:
-        context, width = self._context, self._context.profile.schema.width
+        space, width = self._space, len(self._space.discrete)
         dtype = np.min_scalar_type(max(bins.count for bins in self._binning))
         drawn = np.empty((len(self._binning), samples), dtype)
-        scores = np.empty((samples, len(context.model.outputs)))
+        scores = np.empty((samples, space.outputs))
         rows = np.empty((samples * keep_rows, width))
-        for place, uniform in uniform_points(context, samples):
+        for place, uniform in uniform_points(space, samples):
             columns = np.empty((width, uniform.shape[1]))
             for player, (bins, points) in enumerate(zip(self._binning, uniform, strict=True)):
-                drawn[player, place], values = bins.draw(context.population, points)
+                drawn[player, place], values = bins.draw(space.population, points)
                 columns[bins.positions] = values.T
-            scores[place] = context.model.score_rows(np.ascontiguousarray(columns.T), context.units)
+            scores[place] = space.score(np.ascontiguousarray(columns.T))
             if keep_rows:
                 rows[place] = columns.T
         return BinSample(drawn, scores, rows)

@@ -3,7 +3,7 @@
 import math
 
 from whyserve.core.arrays import Floats
-from whyserve.core.method import Scope
+from whyserve.core.method import Context
 
 MEMBERS_SHOWN = 4
 
@@ -11,13 +11,13 @@ MEMBERS_SHOWN = 4
 class Wording:
     """Phrases for the positions of one row. Each phrase is true of that row."""
 
-    def __init__(self, scope: Scope, row: Floats) -> None:
-        self._schema = scope.profile.schema
-        self._names = scope.players.names if self._schema.tensor_shape else self._schema.names
+    def __init__(self, context: Context, row: Floats) -> None:
+        self._schema, self._texts = context.profile.schema, context.texts
+        self._names = self._schema.position_names
         self._row = row
 
     def equal(self, position: int) -> str:
-        value = self._schema.column_at(position).display(float(self._row[position]))
+        value = self._schema.column_at(position).display(float(self._row[position]), self._texts)
         if value is None:
             return f"{self._names[position]} is missing"
         if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.method import Context
 from whyserve.games.columns import ColumnGame
+from whyserve.games.space import FeatureSpace
 from whyserve.methods.lime.conditions import Wording, all_of
 from whyserve.methods.lime.neighborhood import Contrasts, Neighborhood, kernel, uniform_points
 from whyserve.methods.lime.options import LimeOptions
@@ -14,12 +15,19 @@ from whyserve.methods.lime.options import LimeOptions
 class GaussianSampler:
     """A group's members take the same step. Categories and missing values stay put."""
 
-    def __init__(self, context: Context, options: LimeOptions, samples: int, width: float) -> None:
+    def __init__(
+        self,
+        context: Context,
+        space: FeatureSpace,
+        options: LimeOptions,
+        samples: int,
+        width: float,
+    ) -> None:
         self._context, self._scale, self._width = context, options.scale, width
         model, schema = context.model, context.profile.schema
         self._noise = model.prepared(
             ("lime noise", len(context.players), context.seed, samples),
-            lambda: _standard_normal(context, samples),
+            lambda: _standard_normal(space, samples),
         )
         columns = [schema.column_at(position) for position in range(schema.width)]
         deviations = model.prepared("lime deviations", lambda: _deviations(context.sample))
@@ -27,7 +35,7 @@ class GaussianSampler:
         self._units = np.where(is_date | options.standardize, deviations, 1.0)
         self._precision = np.where([column.is_float32 for column in columns], 1e-6, 1e-14)
 
-    def around(self, row: Floats, outputs: Ints) -> Neighborhood:
+    def around(self, row: Floats, outputs: Ints, wording: Wording) -> Neighborhood:
         context, players = self._context, self._context.players
         steps_show = self._scale * self._units > self._precision * np.abs(row)  # false for NaN
         stuck = players.total(np.where(context.profile.schema.discrete | ~steps_show, 1.0, 0)) > 0
@@ -37,7 +45,6 @@ class GaussianSampler:
             moved = row + np.multiply(offsets[players.of_position, batch].T, self._units, order="C")
             scores[batch] = context.model.score_rows(moved, context.units)[:, outputs]
         contrasts = self._contrasts(row, outputs, stuck)
-        wording = Wording(context, row)
 
         def condition(player: int) -> str:
             members = players.positions(player).tolist()
@@ -84,11 +91,11 @@ NO_SLOPE = (
 )
 
 
-def _standard_normal(context: Context, samples: int) -> NDArray[np.float32]:
+def _standard_normal(space: FeatureSpace, samples: int) -> NDArray[np.float32]:
     from scipy.special import ndtri
 
-    noise = np.empty((len(context.players), samples), np.float32)
-    for place, uniform in uniform_points(context, samples):
+    noise = np.empty((len(space.players), samples), np.float32)
+    for place, uniform in uniform_points(space, samples):
         noise[:, place] = ndtri(uniform)
     return noise
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, batches
-from whyserve.core.method import Context
+from whyserve.games.space import FeatureSpace
 from whyserve.methods.lime.options import REPLICATES
 
 
@@ -61,16 +61,16 @@ def replicates(samples: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(ends)]
 
 
-def uniform_points(context: Context, samples: int) -> Iterator[tuple[slice, Floats]]:
+def uniform_points(space: FeatureSpace, samples: int) -> Iterator[tuple[slice, Floats]]:
     """Batches of points in the open unit cube, (players, count), and their places in the sample.
 
     Each replicate is a Sobol sequence with a scrambling of its own.
     """
     from scipy.stats import qmc
 
-    widest = max(context.profile.schema.width, len(context.profile.outputs))
+    widest = max(len(space.discrete), space.outputs)
     for number, part in enumerate(replicates(samples)):
-        engine = qmc.Sobol(len(context.players), rng=np.random.default_rng([context.seed, number]))
+        engine = qmc.Sobol(len(space.players), rng=np.random.default_rng([space.seed, number]))
         # The engine objects to a first draw that isn't a power of two, though any prefix serves.
         first = engine.random(1)
         for batch in batches(part.stop - part.start, widest):

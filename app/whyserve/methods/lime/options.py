@@ -1,7 +1,7 @@
 """LIME's options, and the defaults that depend on the model."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -50,6 +50,20 @@ class LimeOptions(Options):
     max_depth: int = Field(4, ge=1, le=8, description="`tree`: the most splits in a rule.")
 
 
+class PartsOptions(Options):
+    neighborhood: ClassVar[str] = "bins"
+    surrogate: ClassVar[str] = "linear"
+
+    samples: int | None = Field(
+        None,
+        ge=32,
+        le=2**17,
+        description="How many neighbours. Default: 8,000, or 600 for a network or a remote model.",
+    )
+    kernel_width: float | None = LimeOptions.model_fields["kernel_width"]  # type: ignore[assignment]
+    max_features: int | None = LimeOptions.model_fields["max_features"]  # type: ignore[assignment]
+
+
 def sample_count(scope: Scope, options: LimeOptions) -> int:
     if options.samples is not None:
         return options.samples
@@ -71,7 +85,7 @@ def most_samples(scope: Scope, options: LimeOptions) -> int:
     return min(cells // len(scope.players), MAX_SCORES // len(scope.profile.outputs))
 
 
-def kernel_width(scope: Scope, options: LimeOptions) -> float:
+def kernel_width(players: int, options: LimeOptions) -> float:
     if options.kernel_width is not None:
         return options.kernel_width
-    return 0.75 * math.sqrt(len(scope.players)) if options.neighborhood == "bins" else 0.75
+    return 0.75 * math.sqrt(players) if options.neighborhood == "bins" else 0.75

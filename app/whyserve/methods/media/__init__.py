@@ -12,21 +12,10 @@ from whyserve.methods.media.gradients import (
     WordDeepShap,
     WordGradients,
 )
-from whyserve.methods.media.sampled import over_parts
-from whyserve.methods.media.superpixels import Superpixels
-from whyserve.methods.media.words import WordsOfRow
 
-__all__ = ["PICTURE_METHODS", "TEXT_METHODS", "GradCam"]
+__all__ = ["GRADIENT_FORMS", "GradCam"]
 
-TEXT_METHODS: list[Method[Any]] = [
-    *over_parts(WordsOfRow),
-    WordDeepShap(),
-    WordDeepLift(),
-    WordGradients(),
-]
-PICTURE_METHODS: list[Method[Any]] = [
-    *over_parts(Superpixels),
-    PixelDeepShap(),
-    PixelDeepLift(),
-    PixelGradients(),
-]
+GRADIENT_FORMS: dict[str, list[Method[Any]]] = {
+    "text": [WordDeepShap(), WordDeepLift(), WordGradients()],
+    "image": [PixelDeepShap(), PixelDeepLift(), PixelGradients()],
+}

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Floats, Ints, packed
 from whyserve.core.batch import Batch
 from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.methods.deep import (
@@ -18,17 +18,15 @@ from whyserve.methods.deep import (
     DeepShap,
     IntegratedGradients,
 )
-from whyserve.methods.media.parts import stacked
-from whyserve.methods.media.superpixels import (
+from whyserve.methods.parsed_trees import kernels
+from whyserve.modalities.image.mask import (
     PIXEL_VALUES,
     as_jpeg,
     blurred,
     pictures_of,
     pixels_of,
 )
-from whyserve.methods.media.words import WordsOfRow
-from whyserve.methods.parsed_trees import kernels
-from whyserve.results.media import packed
+from whyserve.modalities.text.mask import WordsOfRow
 
 _EVERY_WORD = 10**9
 _WORD_VALUES = 400
@@ -87,7 +85,7 @@ class _ByGradient(RowMethod[Any]):
                     sizes=sizes[None],
                 )
             )
-        return stacked(found)
+        return Attribution.concat(found)
 
     @abstractmethod
     def walk(

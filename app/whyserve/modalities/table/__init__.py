@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,11 +12,20 @@ from whyserve.core.heavy import is_frame, pd
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.masker import Masker
+from whyserve.modalities.table.mask import ColumnMasker
 from whyserve.modalities.table.parse import parse_frame, parse_instances
 
 
 class Table(Modality):
     name = "table"
+    masker: ClassVar[type[Masker]] = ColumnMasker
+    preferred_methods: ClassVar[tuple[str, ...]] = (
+        "linear_shap",
+        "tree_shap",
+        "exact_shap",
+        "deep_shap",
+    )
 
     @classmethod
     def claims(cls, schema: Schema) -> bool:

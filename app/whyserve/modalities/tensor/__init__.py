@@ -14,10 +14,14 @@ from whyserve.core.method import Attribution
 from whyserve.core.schema import TENSOR_NAME, Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.table import Table
+from whyserve.modalities.table.mask import ColumnMasker
 
 
 class Tensor(Modality):
     name = "tensor"
+    masker = ColumnMasker
+    preferred_methods = Table.preferred_methods
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
@@ -62,8 +66,7 @@ class Tensor(Modality):
 
     def players(self, groups: Groups) -> Players:
         _refuse(groups)
-        names = tuple(f"{TENSOR_NAME}{list(at)}" for at in np.ndindex(self._column.shape))
-        return Players(names, np.arange(self.schema.width))
+        return Players(self.schema.position_names, np.arange(self.schema.width))
 
     def features(self, groups: Groups) -> Players:
         _refuse(groups)

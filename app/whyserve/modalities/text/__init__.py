@@ -3,13 +3,18 @@
 from typing import Any
 
 from whyserve.core.batch import Batch
-from whyserve.core.schema import Schema
+from whyserve.core.method import Attribution
+from whyserve.core.schema import Players, Schema
+from whyserve.modalities.base import Instance
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.table import Table
+from whyserve.modalities.text.mask import WordMasker
 
 
 class Text(Table):
     name = "text"
+    masker = WordMasker
+    preferred_methods = ()  # DeepLIFT is a poor guide to words, and sampling is affordable
 
     @classmethod
     def claims(cls, schema: Schema) -> bool:
@@ -19,3 +24,17 @@ class Text(Table):
         if isinstance(data, list) and self.schema.width == 1:
             data = [[each] if isinstance(each, str) else each for each in data]
         return super().read(data, faults)
+
+    def attributions(
+        self, players: Players, instance: Instance, found: Attribution, at: int, k: int
+    ) -> list[dict[str, Any]]:
+        """A part is known by its span, and its text is read from the instance."""
+        entries = super().attributions(players, instance, found, at, k)
+        for entry in entries:
+            if entry.get("parts"):
+                (position,) = players.positions(players.names.index(entry["feature"]))
+                text = instance[self.schema.names[position]]
+                entry["parts"] = [
+                    {"text": text[part["start"] : part["end"]]} | part for part in entry["parts"]
+                ]
+        return entries

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from whyserve.core.arrays import unpacked
+from whyserve.core.image_files import by_pixel
 from whyserve.core.wording import Json, number
 from whyserve.presentation.charts.style import LOWERS, RAISES, Spec, heading
-from whyserve.results.media import by_pixel, picture_of, unpacked
+from whyserve.results.media import picture_of
 
 _SIDE = 260
 _SMOOTHING = 1 / 100  # of a side; single pixels' values are speckle to the eye

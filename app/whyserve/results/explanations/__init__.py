@@ -87,7 +87,7 @@ class Explanations(RowKind):
         }
 
     def rounding(self, entry: Json) -> float:
-        from whyserve.results.media import by_pixel
+        from whyserve.core.image_files import by_pixel
 
         values = [each.get("elements", each["attribution"]) for each in entry["attributions"]]
         values += [

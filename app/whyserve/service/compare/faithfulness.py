@@ -18,9 +18,8 @@ from whyserve.engine.plan import Work
 from whyserve.games import Game, game_of
 from whyserve.games.mixing.probed import without_probed
 from whyserve.methods.intervals import widened_stderr
-from whyserve.methods.media.parts import Parts
-from whyserve.methods.media.superpixels import Superpixels
-from whyserve.methods.media.words import WordsOfRow
+from whyserve.modalities import modality_of
+from whyserve.modalities.parts import Parts
 
 MAX_STEPS = 32
 PERCENTS = np.arange(0, 101, 10)
@@ -66,14 +65,15 @@ def curves_over_parts(
     """
     found = []
     with computing(work, rows) as context:
-        kind: type[Parts] = Superpixels if context.profile.schema.is_picture else WordsOfRow
+        masker = modality_of(context.profile.schema).masker
         outputs = outputs_of(work, context, rows.values)
         for row, wanted, own in zip(rows.values, outputs, attributions, strict=True):
-            parts = kind.of(context, kind.options(), row)
-            if not len(parts.player_owners):
+            parts = masker(context, masker.options()).mask(context, row)
+            assert isinstance(parts, Parts)
+            if not len(parts.space.players):
                 raise InvalidInput.at(["instances"], "a text with no words has nothing to compare")
             values = np.array([[parts.values_in(each) for each in methods] for methods in own])
-            game = game_of(parts.as_context(), parts.switched_on, wanted, None)
+            game = parts.game(wanted)
             counts = np.round(PERCENTS / 100 * values.shape[-1]).astype(np.intp)
             found.append((_curves_of_row(game, values, signed, context.rng(row), counts), values))
     return found

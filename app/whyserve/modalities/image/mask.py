@@ -7,14 +7,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from whyserve.core.arrays import Floats, batches
+from whyserve.core.arrays import Bools, Floats, batches, packed
 from whyserve.core.errors import require
+from whyserve.core.image_files import by_pixel
 from whyserve.core.media import Pictures, Pixels
-from whyserve.core.method import Context, Options, Scope
-from whyserve.core.model import Units, blaming_input
-from whyserve.methods.media.parts import Parts
-from whyserve.modalities.image import picture_of
-from whyserve.results.media import by_pixel, packed
+from whyserve.core.method import Context, Options
+from whyserve.modalities.image.parse import picture_of
+from whyserve.modalities.masker import Masker
+from whyserve.modalities.parts import Notes, Parts
 
 PIXEL_VALUES = 10_000  # what a picture's arrays count for, against the limit of a reply
 
@@ -61,23 +61,25 @@ def as_jpeg(pixels: Pixels) -> dict[str, str]:
     return {"b64": base64.b64encode(file.getvalue()).decode()}
 
 
-class Superpixels(Parts):
+class SuperpixelMasker(Masker):
     options = SuperpixelOptions
+    has_parts = True
 
-    @classmethod
-    def of(cls, context: Context, options: SuperpixelOptions, row: Floats) -> "Superpixels":
-        return cls(context, row, options)
+    def mask(self, context: Context, row: Floats) -> Parts:
+        return Superpixels(context, row, self.chosen)
 
-    @classmethod
-    def most(cls, scope: Scope, options: SuperpixelOptions) -> int:
-        return options.segments
+    def most_players(self) -> int:
+        return int(self.chosen.segments)
 
-    @classmethod
-    def reference(cls, scope: Scope, options: SuperpixelOptions) -> str:
-        return _IN_PLACE[options.absent]
+    def values_per_output(self) -> int:
+        return self.most_players() + PIXEL_VALUES
 
+    def reference(self) -> str:
+        return _IN_PLACE[self.chosen.absent]
+
+
+class Superpixels(Parts):
     def __init__(self, context: Context, row: Floats, options: SuperpixelOptions) -> None:
-        super().__init__(context, row)
         self._pixels = pixels = pixels_of(context, row)
         slic = require("skimage.segmentation", "pictures").slic
         colours = np.broadcast_to(pixels / 255, (*pixels.shape[:2], 3)).astype(float)
@@ -85,24 +87,24 @@ class Superpixels(Parts):
         self._labels = (
             np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype(np.uint16)
         )
-        self.owners = np.zeros(int(self._labels.max()) + 1, dtype=np.intp)
+        super().__init__(context, row, np.zeros(int(self._labels.max()) + 1, dtype=np.intp))
         level = pixels.mean(axis=(0, 1)) * (options.absent == "mean")
         self._absent = (
             blurred(pixels) if options.absent == "blur" else np.broadcast_to(level, pixels.shape)
         )
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
+    def predict(self, present: Bools, whole: Floats) -> Floats:
         scores = []
-        for batch in batches(len(rows), self._pixels.size // 4):
+        for batch in batches(len(present), self._pixels.size // 4):
             shown = [
                 np.where(own[self._labels, None], self._pixels, self._absent)
-                for own in rows[batch] > 0
+                for own in present[batch]
             ]
-            scores.append(blaming_input(pictures_of(self.context).score_pixels, shown, units))
-        self.context.model.count(len(rows))
+            scores.append(pictures_of(self.context).score_pixels(shown, self.context.units))
+        self.context.model.count(len(present))
         return np.concatenate(scores)
 
-    def notes(self, values: Floats, stderr: Floats) -> dict[str, list[Any]]:
+    def notes(self, values: Floats, stderr: Floats) -> Notes:
         parts = [
             {"segment": at, "attribution": value + 0.0, "stderr": error}
             for at, (value, error) in enumerate(zip(values.tolist(), stderr.tolist(), strict=True))

@@ -9,11 +9,12 @@ import regex
 from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, batches
-from whyserve.core.columns import Unseen, knowing, unseen_code
+from whyserve.core.batch import text_code
+from whyserve.core.columns import knowing
 from whyserve.core.media import Span
-from whyserve.core.method import Context, Options, Scope
-from whyserve.core.model import Units
-from whyserve.methods.media.parts import Parts
+from whyserve.core.method import Context, Options
+from whyserve.modalities.masker import Masker
+from whyserve.modalities.parts import Notes, Parts
 from whyserve.structure.checks import mismatch
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
@@ -46,11 +47,11 @@ class WordOptions(Options):
 
 class _Text(NamedTuple):
     position: int
-    text: str
     end: int  # of what the model reads
     spans: list[Span]  # the parts that it reads
     unread: list[Span]
     pieces: Any  # (2, 2 × parts + 1): the text in order, with each part absent and present
+    warnings: list[str]
 
 
 def words_in(text: str) -> list[Span]:
@@ -63,52 +64,61 @@ def cut_warning(end: int) -> str:
     )
 
 
-class WordsOfRow(Parts):
+class WordMasker(Masker):
     options = WordOptions
+    has_parts = True
 
-    @classmethod
-    def of(cls, context: Context, options: WordOptions, row: Floats) -> "WordsOfRow":
-        return cls(context, row, options.absent, _most_words(context, options))
+    def mask(self, context: Context, row: Floats) -> Parts:
+        return WordsOfRow(context, row, self.chosen.absent, self._most_words())
 
-    @classmethod
-    def most(cls, scope: Scope, options: WordOptions) -> int:
-        texts = sum(column.free_text for column in scope.profile.schema.columns)
-        return len(scope.players) + texts * (_most_words(scope, options) - 1)
+    def most_players(self) -> int:
+        texts = sum(column.free_text for column in self.scope.profile.schema.columns)
+        return len(self.scope.players) + texts * (self._most_words() - 1)
 
-    @classmethod
-    def reference(cls, scope: Scope, options: WordOptions) -> str:
-        bare = f"the text with its words {'masked' if options.absent == 'mask' else 'removed'}"
-        is_alone = all(column.free_text for column in scope.profile.schema.columns)
+    def reference(self) -> str:
+        bare = f"the text with its words {'masked' if self.chosen.absent == 'mask' else 'removed'}"
+        is_alone = all(column.free_text for column in self.scope.profile.schema.columns)
         return bare if is_alone else f"{bare}, and the background for the other columns"
 
-    @classmethod
-    def unsupported_reason(cls, scope: Scope, options: WordOptions) -> str | None:
-        if options.absent == "mask" and not (scope.profile.media and scope.profile.media.can_mask):
+    def unsupported_reason(self) -> str | None:
+        media = self.scope.profile.media
+        if self.chosen.absent == "mask" and not (media and media.can_mask):
             return "the model has no tokenizer with a mask token; leave `absent` out"
         return None
 
+    def _most_words(self) -> int:
+        return self.chosen.max_parts or _MOST_WORDS[self.scope.is_slow]
+
+
+class WordsOfRow(Parts):
+    """Each free text of a row is cut into at most `most` parts. Other columns stay whole."""
+
     def __init__(self, context: Context, row: Floats, absent: str, most: int) -> None:
-        super().__init__(context, row)
         schema, players = context.profile.schema, context.players
         alone = np.bincount(players.of_position)[players.of_position] == 1  # a group stays whole
         is_cut = alone & [column.free_text for column in schema.columns]
-        self.whole = np.flatnonzero(~is_cut)
-        self._texts = [self._cut(at, absent, most) for at in np.flatnonzero(is_cut).tolist()]
-        owners = [players.of_position[text.position] for text in self._texts]
-        self.owners = np.repeat(owners, [len(text.spans) for text in self._texts]).astype(np.intp)
-        self._starts = np.cumsum([0, *(len(text.spans) for text in self._texts)]).tolist()
+        self._input = row
+        self._texts = [
+            _cut(context, row, at, absent, most) for at in np.flatnonzero(is_cut).tolist()
+        ]
+        counts = [len(text.spans) for text in self._texts]
+        super().__init__(
+            context, row, players.of_position[is_cut].repeat(counts), np.flatnonzero(~is_cut)
+        )
+        self.warnings = [warning for text in self._texts for warning in text.warnings]
+        self._starts = np.cumsum([0, *counts]).tolist()
         self._counted = self._counting() if absent == "remove" else None
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
+    def predict(self, present: Bools, whole: Floats) -> Floats:
         if self._counted:
-            self.context.model.count(len(rows))
-            return np.asarray(self._counted(rows > 0))
-        width = sum(text.end for text in self._texts) // 4 + rows.shape[1]
+            self.context.model.count(len(present))
+            return np.asarray(self._counted(present))
+        width = sum(text.end for text in self._texts) // 4 + len(self.row)
         return np.concatenate(
-            [self._by_text(rows[batch], units) for batch in batches(len(rows), width)]
+            [self._by_text(present[part], whole[part]) for part in batches(len(present), width)]
         )
 
-    def notes(self, values: Floats, stderr: Floats) -> dict[str, list[Any]]:
+    def notes(self, values: Floats, stderr: Floats) -> Notes:
         notes: list[Any] = [None] * len(self.context.players)
         for text, first in zip(self._texts, self._starts, strict=False):
             own = slice(first, first + len(text.spans))
@@ -116,7 +126,6 @@ class WordsOfRow(Parts):
             found += [(span, 0.0, math.nan) for span in text.unread]
             notes[self.context.players.of_position[text.position]] = [
                 {
-                    "text": text.text[start:end],
                     "start": start,
                     "end": end,
                     "attribution": value + 0.0,
@@ -128,7 +137,7 @@ class WordsOfRow(Parts):
 
     def values_in(self, attributions: list[dict[str, Any]]) -> Floats:
         names, by_name = self.context.players.names, {e["feature"]: e for e in attributions}
-        whole = self.player_owners[: len(self.player_owners) - len(self.owners)]
+        whole = self.whole_players
         values = [by_name[names[player]]["attribution"] for player in whole]
         for text in self._texts:
             theirs = by_name[names[self.context.players.of_position[text.position]]]["parts"]
@@ -146,50 +155,48 @@ class WordsOfRow(Parts):
     def spans_of(self, at: int) -> list[Span]:
         return self._texts[at].spans
 
-    def _cut(self, position: int, absent: str, most: int) -> _Text:
-        model = self.context.model
-        text = model.schema.columns[position].display(float(self.row[position])) or ""
-        end, words = model.words.window(text) if model.words else len(text), words_in(text)
-        spans, unread = [w for w in words if w[0] < end], [w for w in words if w[0] >= end]
-        if unread:
-            self.warnings.append(cut_warning(end))
-        if len(spans) > most:
-            spans = _sentences(text, spans, most)
-            self.warnings.append(_SENTENCES)
-        cuts = [0, *(min(edge, end) for span in spans for edge in span), end]
-        pieces = np.array([[text[start:stop] for start, stop in pairwise(cuts)]] * 2, dtype=object)
-        mask = model.words.mask_token if model.words and absent == "mask" else None
-        # An emoji may be all that parts two words.
-        pieces[0, 1::2] = [mask or " " * bool(_EMOJI.match(word)) for word in pieces[1, 1::2]]
-        return _Text(position, text, end, spans, unread, pieces)
-
-    def _by_text(self, rows: Floats, units: Units) -> Floats:
-        real, unseen = np.tile(self.row, (len(rows), 1)), Unseen()
-        real[:, self.whole] = rows[:, : len(self.whole)]
+    def _by_text(self, present: Bools, whole: Floats) -> Floats:
+        rows, texts = np.tile(self._input, (len(present), 1)), dict[int, str]()
+        rows[:, self.whole] = whole
         for text, first in zip(self._texts, self._starts, strict=False):
             if text.spans:
-                written = _written(
-                    text, rows[:, len(self.whole) + first :][:, : len(text.spans)] > 0
-                )
-                real[:, text.position] = codes = [*map(unseen_code, written)]
-                unseen |= dict(zip(codes, written, strict=True))
-        with knowing(unseen):
-            return self.context.model.score_rows(real, units)
+                written = _written(text, present[:, first : first + len(text.spans)])
+                rows[:, text.position] = codes = [*map(text_code, written)]
+                texts.update(zip(codes, written, strict=True))
+        with knowing(texts):
+            return self.context.model.score_rows(rows, self.context.units)
 
     def _counting(self) -> Any:
         """Checked against the model on this text, since removing a word may make new tokens."""
         counting, units = self.context.model.counting(), self.context.units
-        if counting is None or len(self.row) > 1 or not len(self.owners):
+        if counting is None or len(self._input) > 1 or not self._starts[-1]:
             return None
         (text,) = self._texts
         quick = counting(text.pieces[1, 1::2].tolist(), " ".join(text.pieces[1, ::2]), units)
-        some = np.random.default_rng(0).random(len(self.owners)) < 0.5
+        some = np.random.default_rng(0).random(len(text.spans)) < 0.5
         masks = np.array([some, ~some, some | ~some, some & ~some])
-        return None if mismatch(quick(masks), self._by_text(1.0 * masks, units), 1e-9) else quick
+        expected = self._by_text(masks, np.empty((len(masks), 0)))
+        return None if mismatch(quick(masks), expected, 1e-9) else quick
 
 
-def _most_words(scope: Scope, options: WordOptions) -> int:
-    return options.max_parts or _MOST_WORDS[bool(scope.profile.media and scope.profile.media.slow)]
+def _cut(context: Context, row: Floats, position: int, absent: str, most: int) -> _Text:
+    reader, warnings = context.model.words, []
+    text = (
+        context.profile.schema.columns[position].display(float(row[position]), context.texts) or ""
+    )
+    end, words = reader.window(text) if reader else len(text), words_in(text)
+    spans, unread = [w for w in words if w[0] < end], [w for w in words if w[0] >= end]
+    if unread:
+        warnings.append(cut_warning(end))
+    if len(spans) > most:
+        spans = _sentences(text, spans, most)
+        warnings.append(_SENTENCES)
+    cuts = [0, *(min(edge, end) for span in spans for edge in span), end]
+    pieces = np.array([[text[start:stop] for start, stop in pairwise(cuts)]] * 2, dtype=object)
+    mask = reader.mask_token if reader and absent == "mask" else None
+    # An emoji may be all that parts two words.
+    pieces[0, 1::2] = [mask or " " * bool(_EMOJI.match(word)) for word in pieces[1, 1::2]]
+    return _Text(position, end, spans, unread, pieces, warnings)
 
 
 def _written(text: _Text, masks: Bools) -> list[str]:

@@ -1,0 +1,66 @@
+"""How a modality turns one instance into a game, for the methods that need only predictions."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, Ints, row_rng
+from whyserve.core.method import Attribution, Context, Options, Scope
+from whyserve.games.game import Game
+from whyserve.games.space import FeatureSpace
+
+
+class Masked(ABC):
+    """One instance, cut into players that can each be present or absent."""
+
+    row: Floats  # (width,): the instance itself, in its space
+
+    @property
+    @abstractmethod
+    def space(self) -> FeatureSpace: ...
+
+    @abstractmethod
+    def game(self, outputs: Ints, evaluations: float | None = None) -> Game:
+        """Its game for these positions in the model's outputs.
+
+        `evaluations` is about how many masks will be scored; None if it will be enumerated.
+        """
+
+    def rng(self) -> np.random.Generator:
+        return row_rng(self.space.seed, self.row)
+
+    def pool(self, found: Attribution) -> Attribution:
+        """This row's attributions to its own players, as attributions to the request's players."""
+        return found
+
+
+class Masker(ABC):
+    """A modality's way of masking, for one request. All but `mask` works without the model."""
+
+    options: ClassVar[type[Options]] = Options  # added to those of each method that uses it
+    # Whether each instance has players of its own, such as its words, so that their number is
+    # not known when a request is planned.
+    has_parts: ClassVar[bool] = False
+
+    def __init__(self, scope: Scope, options: Any) -> None:
+        self.scope, self.chosen = scope, options
+
+    @abstractmethod
+    def mask(self, context: Context, row: Floats) -> Masked:
+        """`row` is one row of a batch that `context` has unpacked."""
+
+    def most_players(self) -> int:
+        """About how many players an instance may have."""
+        return len(self.scope.players)
+
+    def values_per_output(self) -> int:
+        """The most numbers in one explanation, by which replies are bounded."""
+        return self.most_players()
+
+    def reference(self) -> str | None:
+        """What stands in for an absent player, in words, if that is not the background."""
+        return None
+
+    def unsupported_reason(self) -> str | None:
+        return None
