@@ -1,5 +1,6 @@
 """What the decision log costs: a recorded request, and a look-up among many records."""
 
+import asyncio
 import os
 import tempfile
 import time
@@ -10,7 +11,7 @@ from benchmarks.serving import CONNECTIONS, PROCESSES, hotel_trees, in_turns_ove
 from benchmarks.traffic import request
 from tests.support.servers import Server
 from whyserve.decisions.log import DecisionLog
-from whyserve.decisions.records import Record, Selection
+from whyserve.decisions.records import Append, Record, Selection
 
 
 def _requests(folder):
@@ -39,23 +40,10 @@ def _filled(folder, count):
     log = DecisionLog(None, folder / str(count))
     for start in range(0, count, 10_000):
         batch = [
-            Record(
-                os.urandom(16).hex(),
-                at,
-                "",
-                "m",
-                1,
-                f"id-{at}",
-                "no",
-                "",
-                b"",
-                None,
-                0,
-                b"0" * 2_000,
-            )
+            Record(os.urandom(16).hex(), 0, f"id-{at}", "no", "0" * 2_000)
             for at in range(start, start + 10_000)
         ]
-        log._append_batches([batch])
+        asyncio.run(log.append(Append(batch.copy, start, "", "m", 1)))
 
     def median_ms():
         start = time.perf_counter()

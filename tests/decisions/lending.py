@@ -12,5 +12,9 @@ def register_lender(registry, model_id="credit", **spec):
     return registry.register(model_id, credit_pipeline(), TABLE.assign(applicant="x"), **spec)
 
 
+def named(table):
+    return table.assign(applicant=[f"row-{at}" for at in table.index])
+
+
 def applicants(start, stop):
     return as_json(TABLE[start:stop])

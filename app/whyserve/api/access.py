@@ -23,34 +23,27 @@ _PERIODS = {"second": 1, "minute": 60, "hour": 3_600, "day": 86_400}
 
 @dataclass(frozen=True)
 class Caller:
-    owner: str  # a hash of the key, to store with jobs; empty when there are no keys
+    """`owner` is stored with jobs and records: a key's name or its hash, or empty without keys."""
+
+    owner: str
     is_admin: bool
     private_cache: bool = False
+    former_owners: tuple[str, ...] = ()  # the hashes of its name's keys, in use or not
 
     @property
-    def sees(self) -> str | None:
+    def sees(self) -> tuple[str, ...] | None:
         """Whose jobs and records it may read; None for everyone's."""
-        return None if self.is_admin else self.owner
+        return None if self.is_admin else (self.owner, *self.former_owners)
 
 
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._callers = {
-            _hashed(key.encode()): Caller(
-                _hashed(key.encode()), key in settings.admin_keys, settings.private_cache
-            )
-            for key in (*settings.api_keys, *settings.admin_keys)
-        }
+        self._callers = _callers_by_hash(settings)
         self._anyone = Caller("", is_admin=True)
         self.rate = settings.rate_limit
         self._windows: dict[str, tuple[int, float]] = {}  # by owner: the count, and its end
         self._serves_host = lru_cache(64)(self._is_own_host)
-        if settings.private_cache and not self._callers:
-            raise InvalidInput(
-                "--private-cache keeps each key's cache apart, and there are no keys. "
-                "Set WHYSERVE_API_KEYS."
-            )
         if not (self._callers or settings.no_auth or is_loopback(settings.host)):
             raise InvalidInput(
                 f"Refusing to listen on {settings.host} without keys. Set WHYSERVE_API_KEYS and "
@@ -107,6 +100,20 @@ class Access:
             return True
         private = "." not in name or name.endswith(_PRIVATE_SUFFIXES) or _address(name) is not None
         return self._settings.no_auth and private
+
+
+def _callers_by_hash(settings: Settings) -> dict[str, Caller]:
+    names = {_hashed(key.encode()): name for key, name in settings.key_names.items()}
+    callers = {}
+    for key in (*settings.api_keys, *settings.admin_keys):
+        name = names.get(hashed := _hashed(key.encode()))
+        callers[hashed] = Caller(
+            f"name:{name}" if name else hashed,
+            is_admin=key in settings.admin_keys,
+            private_cache=not settings.shared_cache,
+            former_owners=tuple(other for other in names if names[other] == name),
+        )
+    return callers
 
 
 def caller_of(request: Request) -> Caller:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from whyserve.api.access import caller_of, require_admin
 from whyserve.api.bodies import while_connected
@@ -16,6 +16,8 @@ from whyserve.api.openapi import RESULT_PARAMETERS, result_in_any_format
 from whyserve.api.paging import Before, Limit, NextPage, next_page
 from whyserve.api.replies import asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
+from whyserve.core.errors import InvalidInput
+from whyserve.core.ids import checked_id
 from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.monitoring.drift import drift_over_log
@@ -49,6 +51,9 @@ class DecisionList(BaseModel):
 
 class Erasure(BaseModel):
     deleted: int
+    scrub_pending: bool = Field(
+        False, description="Nothing can be read, but the database's files can't be scrubbed yet."
+    )
 
 
 class Verification(BaseModel):
@@ -100,9 +105,15 @@ async def verify_decision(request: Request, record_id: str) -> Response:
 
 @router.delete("/decisions", responses={200: {"model": Erasure}})
 async def erase_subject(request: Request, id: Subject) -> Response:
-    """Needs an admin key. Erases one subject's records, cached rows and lines in jobs' results."""
+    """Needs an admin key. Erases one subject from the log, the jobs and their backgrounds."""
     require_admin(request)
-    return json_response({"deleted": await runtime_of(request).erase(Selection(subject=id))})
+    try:
+        checked_id(id)
+    except ValueError as error:
+        raise InvalidInput.at(["id"], str(error)) from None
+    erased = await asyncio.to_thread(runtime_of(request).eraser.erase, id)
+    pending = {} if erased.is_scrubbed else {"scrub_pending": True}
+    return json_response({"deleted": erased.records} | pending)
 
 
 @router.get(

@@ -88,7 +88,8 @@ async def _picture_form(request: Request) -> ExplainRequest:
 
 
 def origin_of(request: Request) -> Origin:
-    return Origin(caller_of(request).owner, request.headers.get("idempotency-key"))
+    caller, key = caller_of(request), request.headers.get("idempotency-key")
+    return Origin(caller.owner, key, former_owners=caller.former_owners)
 
 
 def wants_fresh(request: Request) -> bool:

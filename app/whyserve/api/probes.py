@@ -62,7 +62,7 @@ async def readiness(request: Request) -> Readiness:
 
 async def _log_is_up(runtime: Runtime) -> bool:
     try:
-        await asyncio.wait_for(runtime.log.append([]), _LOG_SECONDS)
+        await asyncio.wait_for(runtime.log.probe(), _LOG_SECONDS)
     except (WhyserveError, TimeoutError):
         return False
     return True

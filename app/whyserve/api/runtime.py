@@ -18,10 +18,10 @@ from whyserve.cache.memory import Cache, MemoryCache
 from whyserve.config.settings import Settings
 from whyserve.core.errors import Unavailable, WhyserveError
 from whyserve.decisions.log import DecisionLog
-from whyserve.decisions.records import Selection
 from whyserve.engine.execute import warm_up
 from whyserve.jobs.service import JobService
 from whyserve.registry import Registry
+from whyserve.service.erasure import Eraser
 from whyserve.service.service import Pipeline
 from whyserve.storage import StoreDown
 from whyserve.telemetry import metrics
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.5
 _RESCAN_SECONDS = 60  # finds versions that were copied into the registry
-_EXPIRY_SECONDS = 600
 _FIRST_WARM_UP_SECONDS = 30
 _REGISTRATIONS_AT_ONCE = 2
 # While a thread assembles a large result, a quick request waits this long after each read or write.
@@ -51,6 +50,7 @@ class Runtime:
         self.pipeline = Pipeline(self.registry, self.cache, self.pool, settings.max_queue, self.log)
         self.pipeline.records_by_default = settings.record
         self.jobs = JobService(settings, self.pipeline, self.cache)
+        self.eraser = Eraser(self.log, self.jobs, settings.decision_retention_s)
         self.registrations = asyncio.Semaphore(_REGISTRATIONS_AT_ONCE)
         metrics.QUEUE_DEPTH.set_function(lambda: self.pool.waiting)
         metrics.WORKERS.set_function(lambda: self.pool.live)
@@ -71,7 +71,7 @@ class Runtime:
             await asyncio.wait_for(self.pool.warmed(), _FIRST_WARM_UP_SECONDS)
         gc.freeze()  # so that a collection during a request doesn't walk every module
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-        chores = [asyncio.create_task(chore) for chore in (self._watch(), self._expire_records())]
+        chores = [asyncio.create_task(chore) for chore in (self._watch(), self.eraser.keep_up())]
         try:
             async with self.jobs.running():
                 yield
@@ -81,25 +81,6 @@ class Runtime:
             await self.pool.close()
             await self.cache.close()
             self.log.close()
-
-    async def erase(self, selection: Selection) -> int:
-        """The records go last, since they say where the other copies are."""
-        deleted = 0
-        while traces := await asyncio.to_thread(self.log.traces, selection):
-            await asyncio.to_thread(self.jobs.erase, traces)
-            await self.cache.erase({trace.row_tag for trace in traces})
-            deleted += await asyncio.to_thread(self.log.delete, traces)
-        if deleted or selection.subject:  # an earlier try may have got only this far
-            await asyncio.to_thread(self.log.scrub)
-        return deleted
-
-    async def _expire_records(self) -> None:
-        while seconds := self.settings.decision_retention_s:
-            try:
-                await self.erase(Selection(until=max(0, int((time.time() - seconds) * 1e6))))
-            except WhyserveError as error:
-                log.warning("Old decisions could not be erased: %s", error.code)
-            await asyncio.sleep(min(seconds / 2, _EXPIRY_SECONDS))
 
     async def _watch(self) -> None:
         seen, rescan_at = b"", 0.0

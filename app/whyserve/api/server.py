@@ -5,15 +5,16 @@ from __future__ import annotations
 import signal
 import socket
 import sys
+from contextlib import closing, suppress
 
 import uvicorn
 
 from whyserve.api.access import Access
 from whyserve.api.app import create_app
 from whyserve.config.settings import Settings
-from whyserve.core.errors import InvalidInput
-from whyserve.decisions.log import NEEDS_DATABASE
-from whyserve.storage import open_storage
+from whyserve.core.errors import InvalidInput, Unavailable
+from whyserve.decisions.log import DecisionLog
+from whyserve.registry import Registry
 from whyserve.telemetry.logs import configure_logs
 
 DRAIN_SECONDS = 60
@@ -23,12 +24,7 @@ class Server(uvicorn.Server):
     """Checks the settings and takes the port when it is made, so a mistake shows at once."""
 
     def __init__(self, settings: Settings) -> None:
-        if (
-            open_storage(settings.registry).is_remote
-            and settings.record
-            and not settings.database_url
-        ):
-            raise InvalidInput(NEEDS_DATABASE)
+        _check_log(settings)
         app = create_app(settings, Access(settings))
         super().__init__(
             uvicorn.Config(
@@ -61,6 +57,14 @@ class Server(uvicorn.Server):
         await super().startup(sockets)
         if self.started:
             print(self._greeting, flush=True)
+
+
+def _check_log(settings: Settings) -> None:
+    """Refuse a log that can never be used. One that is only down is tried again at each use."""
+    if settings.record or settings.database_url:
+        log = DecisionLog(settings.database_url, Registry(settings.registry).shared_folder)
+        with closing(log), suppress(Unavailable):
+            log.identity()
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -81,7 +81,7 @@ def verify(
 @app.command()
 @reporting_errors
 def erase(context: typer.Context, id: str, url: flags.Url = None) -> None:
-    """Erase one subject's records and cached rows. It needs a server, and an admin key."""
+    """Erase one subject from the log and the jobs. It needs a server, and an admin key."""
     from whyserve.core.wording import counted
 
     say(f"Erased {counted(_place(context, None, url).erase(id), 'record')}.")

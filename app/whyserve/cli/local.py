@@ -69,7 +69,7 @@ class LocalRegistry:
         return dict(json.loads(self._local.pipeline.log.result(record_id, None)))
 
     def erase(self, id: str) -> int:
-        raise InvalidInput("Erase through a server, with --url, so that its cache is erased too.")
+        raise InvalidInput("Erase through a server, with --url, so that its jobs are erased too.")
 
     def drift(
         self, model_id: str, version: str | None, *, since: str | None, until: str | None

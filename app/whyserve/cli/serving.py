@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from whyserve.config.settings import Settings
 
 
-def _flag(name: str, text: str, default: object = False, panel: str | None = None) -> Any:
+def _flag(
+    name: str, text: str, default: object = False, panel: str | None = None, opposite: str = ""
+) -> Any:
     return typer.Option(
-        f"--{name.replace('_', '-')}",
+        f"--{name.replace('_', '-')}/{opposite}".rstrip("/"),
         help=text,
         envvar=f"WHYSERVE_{name.upper()}",
         show_default=default and str(default),  # type: ignore[arg-type]
@@ -24,8 +26,9 @@ def _flag(name: str, text: str, default: object = False, panel: str | None = Non
     )
 
 
-def _access(name: str, text: str) -> Any:
-    return _flag(name, text, panel="Access (keys: WHYSERVE_API_KEYS, WHYSERVE_ADMIN_KEYS)")
+def _access(name: str, text: str, opposite: str = "") -> Any:
+    panel = "Access (keys: WHYSERVE_API_KEYS, WHYSERVE_ADMIN_KEYS, WHYSERVE_KEY_NAMES)"
+    return _flag(name, text, panel=panel, opposite=opposite)
 
 
 def _limit(name: str, text: str, default: object = False) -> Any:
@@ -62,8 +65,9 @@ def serve(
     allowed_hosts: Annotated[
         str | None, _access("allowed_hosts", "More Host names to answer without keys.")
     ] = None,
-    private_cache: Annotated[
-        bool, _access("private_cache", "Keep each key's cached results from the other keys.")
+    shared_cache: Annotated[
+        bool,
+        _access("shared_cache", "Let all keys use one cache.", opposite="--private-cache"),
     ] = False,
     trust_uploads: Annotated[
         bool, _access("trust_uploads", "Take uploads that run code, such as pickles.")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,20 @@ def _split(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
+
+
+def _names_by_key(value: Any) -> Any:
+    """From NAME=KEY,NAME=KEY. No message quotes a part, which may be a key."""
+    if not isinstance(value, str):
+        return value
+    names: dict[str, str] = {}
+    for entry in _split(value):
+        name, _, key = (part.strip() for part in entry.partition("="))
+        if not (re.fullmatch(r"[\w.@-]{1,100}", name) and key.strip("=")):
+            raise ValueError("each entry is NAME=KEY, with letters, digits and . _ @ - in the name")
+        if names.setdefault(key, name) != name:
+            raise ValueError("one key has two names")
+    return names
 
 
 def _usable_by_redis(url: str) -> str:
@@ -30,6 +45,7 @@ def _usable_by_redis(url: str) -> str:
 
 
 CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+NamesByKey = Annotated[dict[str, str], NoDecode, BeforeValidator(_names_by_key)]
 RedisUrl = Annotated[str, Field(pattern=r"^(rediss?|unix)://"), AfterValidator(_usable_by_redis)]
 
 
@@ -61,8 +77,9 @@ class Settings(WorkerSettings):
     no_auth: bool = False
     api_keys: CommaSeparated = Field([], repr=False)
     admin_keys: CommaSeparated = Field([], repr=False)
+    key_names: NamesByKey = Field({}, repr=False)
     allowed_hosts: CommaSeparated = []
-    private_cache: bool = False
+    shared_cache: bool = False
     trust_uploads: bool = False
     remote_hosts: CommaSeparated = []
 

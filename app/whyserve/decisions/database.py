@@ -1,5 +1,9 @@
-"""Connect to SQLite or PostgreSQL, and bring its tables up to date."""
+"""What the log needs of a database, and the migration of its tables."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -7,55 +11,28 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from filelock import FileLock
 
-from whyserve.core.errors import Conflict, require
+from whyserve.core.errors import Conflict
 
-_MIGRATION_LOCK = 0x77687973  # any number that all of our processes agree on
-_WAIT_SECONDS = 10
-# So that a connection whose server has vanished fails, and doesn't hang.
-_POSTGRES = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 15_000}
+VALUES_PER_STATEMENT = 500
 
 
-def open_engine(location: str | Path) -> sa.Engine:
-    """`location` is a SQLite file, or a postgresql:// URL."""
-    if isinstance(location, Path):
-        location.parent.mkdir(parents=True, exist_ok=True)
-        url = sa.URL.create("sqlite", database=str(location))
-        engine = sa.create_engine(
-            url, connect_args={"timeout": _WAIT_SECONDS}, hide_parameters=True
-        )
-        sa.event.listen(engine, "connect", _set_up_sqlite)
-        with FileLock(f"{location}.lock"), engine.begin() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver begins none for DDL
-            _migrate(connection)
-        return engine
-    require("psycopg", "postgres")
-    url = sa.make_url(location).set(drivername="postgresql+psycopg")
-    settings = {name: value for name, value in _POSTGRES.items() if name not in url.query}
-    engine = sa.create_engine(url, connect_args=settings, hide_parameters=True)
-    with engine.begin() as connection:
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        _migrate(connection)
-    return engine
+class Database(ABC):
+    engine: sa.Engine  # for reading
+
+    @abstractmethod
+    def writing(self, *, alone: bool) -> AbstractContextManager[sa.Connection]:
+        """A transaction. One that is `alone` overlaps no other, in any process."""
+
+    @abstractmethod
+    def scrub(self) -> bool:
+        """Take deleted rows out of the database's files. False if that can't be done now."""
+
+    def close(self) -> None:
+        self.engine.dispose()
 
 
-def scrub(engine: sa.Engine, table: sa.Table) -> bool:
-    """Take deleted rows out of the database's own files. False if a reader is in the way."""
-    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        if engine.name == "sqlite":
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-        connection.exec_driver_sql(f"VACUUM {table.name}")
-        return True
-
-
-def _set_up_sqlite(connection: Any, _: Any) -> None:
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA secure_delete = ON")
-
-
-def _migrate(connection: sa.Connection) -> None:
+def migrate(connection: sa.Connection) -> None:
     config = Config(attributes={"connection": connection})
     folder = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", folder.replace("%", "%%"))
@@ -64,3 +41,9 @@ def _migrate(connection: sa.Connection) -> None:
     except CommandError as error:
         detail = "A newer whyserve has changed the decision log's tables. Upgrade."
         raise Conflict(detail, code="newer_format") from error
+
+
+def in_pieces(values: Any) -> Iterator[list[Any]]:
+    """The values of an iterable, in lists that are short enough for one statement."""
+    values = iter(values)
+    return iter(lambda: list(islice(values, VALUES_PER_STATEMENT)), [])

@@ -5,13 +5,16 @@ from __future__ import annotations
 import logging
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from whyserve.core.errors import Conflict, InvalidInput, NotFound, Unavailable
-from whyserve.decisions.records import Earlier, Record, Selection, moment_of
+from whyserve.core.errors import Conflict, InvalidInput, NotFound, Unavailable, require
+from whyserve.decisions.records import Append, Erasure, Selection, Stamps, moment_of
 from whyserve.decisions.writer import GroupWriter
+
+if TYPE_CHECKING:
+    from whyserve.decisions.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -23,57 +26,55 @@ RECORD_ID = re.compile(r"[0-9a-f]{32}")
 
 NEEDS_DATABASE = "With a registry in an object store, the decision log needs --database-url."
 
-_TRACES_AT_ONCE = 5_000
-
-
-class Trace(NamedTuple):
-    """Where a record's values may also be."""
-
-    number: int
-    row_tag: bytes
-    job_id: str | None
-    instance: int
-
 
 def down(cause: str) -> Unavailable:
     return Unavailable(f"The decision log can't be used ({cause}).", code=LOG_DOWN)
 
 
 class DecisionLog:
-    """All but `append` block, so call them in a thread."""
+    """All but `append` and `probe` block, so call them in a thread."""
 
     def __init__(self, url: str | None, folder: Path | None) -> None:
         """`url` is sqlite:///FILE or postgresql://…. Without one, it is a file in `folder`."""
         self._location: str | Path | None = url or (folder and folder / DEFAULT_FILE)
         if url and url.startswith("sqlite:///"):
             self._location = Path(url.removeprefix("sqlite:///")).absolute()
-        self._engine: Any = None
+        self._database: Database | None = None
         self._opening = threading.Lock()
-        self._writer = GroupWriter(self._append_batches)
+        self._writer = GroupWriter(self._append_group)
 
     @property
     def is_in_use(self) -> bool:
         """False while it is a file that nothing has made."""
         return self._location.exists() if isinstance(self._location, Path) else bool(self._location)
 
-    async def append(self, records: Sequence[Record]) -> dict[str, Earlier]:
-        """Returns once they are durable, with those that a retry found there already."""
+    async def append(self, records: Append) -> Stamps:
+        """Returns once all are durable. If it fails or is cancelled first, none is written."""
         try:
             return await self._writer.write(records)
         except TimeoutError:
             raise down("it didn't answer in time") from None
 
+    async def probe(self) -> None:
+        """Raises unless a record could be written now."""
+        await self.append(Append(tuple, 0, "", "", 0))
+
     def identity(self) -> str:
-        return self._run(lambda q, connection: q.log_id(connection))
+        """A random text that tells this log from any other. Asking makes the log."""
+        from whyserve.decisions import queries
+
+        return self._read(queries.log_id)
 
     def page(
         self, selection: Selection, before: str | None, limit: int
     ) -> tuple[list[dict[str, Any]], str | None]:
         """The newest records, and what to give as `before` for those that follow."""
+        from whyserve.decisions import queries
+
         if before is not None and not re.fullmatch(r"\d{1,18}-\d{1,18}", before, re.ASCII):
             raise InvalidInput.at(["before"], "take this from an earlier answer's page.next")
         cursor = before and tuple(map(int, before.split("-")))
-        rows = self._read(lambda q, c: q.newest(c, selection, cursor, limit + 1)) or []
+        rows = self._read(queries.newest, selection, cursor, limit + 1) if self.is_in_use else []
         listed = [
             {
                 "record_id": row.record_id,
@@ -87,80 +88,117 @@ class DecisionLog:
         last = rows[limit - 1] if len(rows) > limit else None
         return listed, last and f"{last.created_at}-{last.number}"
 
-    def result(self, record_id: str, owner: str | None) -> bytes:
-        """`owner` is None for an admin. Another's record looks the same as none."""
-        if RECORD_ID.fullmatch(record_id) and (
-            text := self._read(lambda q, c: q.result(c, record_id, Selection(owner)))
-        ):
-            return str(text).encode()
+    def result(self, record_id: str, owners: Collection[str] | None) -> bytes:
+        """A record's JSON. `owners` is None for an admin. Another's looks the same as none."""
+        from whyserve.decisions import queries
+
+        may_exist = RECORD_ID.fullmatch(record_id) and self.is_in_use
+        if may_exist and (found := self._read(queries.result, record_id, Selection(owners))):
+            return found
         raise NotFound("This key has no such record.", code="record_not_found")
 
     def sample(self, selection: Selection, most: int) -> tuple[Sequence[str], int]:
         """The results of a random choice of the records, and how many records there are."""
-        return self._read(lambda q, c: q.sampled_results(c, selection, most)) or ([], 0)
+        from whyserve.decisions import queries
 
-    def traces(self, selection: Selection) -> list[Trace]:
-        """Of a bounded number of the records."""
-        rows = self._read(lambda q, c: q.traces(c, selection, _TRACES_AT_ONCE))
-        return [Trace(*row) for row in rows or ()]
+        return self._read(queries.sampled_results, selection, most) if self.is_in_use else ([], 0)
 
-    def delete(self, traces: Sequence[Trace]) -> int:
-        numbers = [trace.number for trace in traces]
-        return self._run(lambda q, connection: q.delete(connection, numbers))
+    def begin_erasure(self, subject: str) -> int:
+        """Delete a subject's records, and leave a pending erasure. Gives the count."""
+        from whyserve.decisions import erasing
 
-    def scrub(self) -> None:
-        """After `delete`, leave no copy of the rows in the database's files."""
-        from whyserve.decisions import database, tables
+        return self._write(erasing.begin, subject)
 
-        if self.is_in_use and not self._guarded(
-            lambda: database.scrub(self._open(), tables.records)
-        ):
-            raise down("a long read keeps the deleted rows in its journal; try again")
+    def pending_erasures(self) -> list[Erasure]:
+        from whyserve.decisions import erasing
+
+        return self._read(erasing.pending)
+
+    def erase_records(self, erasure: Erasure, ids: Collection[str]) -> tuple[int, set[bytes]]:
+        """Written or not yet. Gives the count, and the digests of all the subject's rows."""
+        from whyserve.decisions import erasing
+
+        return self._write(erasing.erase_records, erasure, ids)
+
+    def end_erasure(self, erasure: Erasure) -> None:
+        """Only `scrub` is then left to do."""
+        from whyserve.decisions import erasing
+
+        self._write(erasing.forget_subject, erasure)
+
+    def expire(self, before: int) -> bool:
+        """Delete some of the records older than `before`. False once nothing was left to do."""
+        from whyserve.decisions import erasing
+
+        return self._write(erasing.expire, before) > 0
+
+    def scrub(self) -> bool:
+        """Take what was deleted out of the database's files. False if that must wait."""
+        from whyserve.decisions import erasing
+
+        if waiting := self._read(erasing.awaiting_scrub):
+            if not self._guarded(lambda database: database.scrub()):
+                return False
+            self._write(erasing.finish, waiting)
+        return True
 
     def close(self) -> None:
         self._writer.close()
-        if self._engine:
-            self._engine.dispose()
+        if self._database:
+            self._database.close()
 
-    def _append_batches(self, batches: list[Sequence[Record]]) -> list[dict[str, Earlier]]:
-        return self._run(lambda q, connection: q.append(connection, batches))
+    def _append_group(self, group: list[Append], progress: Callable[[], None]) -> list[Stamps]:
+        from whyserve.decisions import appending
 
-    def _read(self, query: Callable[[Any, Any], Any]) -> Any:
-        return self._run(query) if self.is_in_use else None
+        return self._write(appending.append, group, progress, alone=False)
 
-    def _run(self, query: Callable[[Any, Any], T]) -> T:
-        from whyserve.decisions import queries
+    def _read(self, query: Callable[..., T], *arguments: Any) -> T:
+        def read(database: Database) -> T:
+            with database.engine.connect() as connection:
+                return query(connection, *arguments)
 
-        def transaction() -> T:
-            with self._open().begin() as connection:
-                return query(queries, connection)
+        return self._guarded(read)
 
-        return self._guarded(transaction)
+    def _write(self, change: Callable[..., T], *arguments: Any, alone: bool = True) -> T:
+        def write(database: Database) -> T:
+            with database.writing(alone=alone) as connection:
+                return change(connection, *arguments)
 
-    def _guarded(self, call: Callable[[], T]) -> T:
-        from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError
+        return self._guarded(write)
+
+    def _guarded(self, call: Callable[[Database], T]) -> T:
+        from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, SQLAlchemyError
 
         try:
             try:
-                return call()
+                return call(self._open())
             except DBAPIError as error:
                 # A restart leaves dead connections, and a retry may race with its twin.
                 if not (error.connection_invalidated or isinstance(error, IntegrityError)):
                     raise
-                return call()
+                return call(self._open())
+        except DataError:
+            raise InvalidInput("The decision log's database can't store this value.") from None
         except (SQLAlchemyError, OSError) as error:
-            cause = type(
-                getattr(error, "orig", None) or error
-            ).__name__  # a message may hold values
+            # Only its type, since a message may hold values.
+            cause = type(getattr(error, "orig", None) or error).__name__
             log.warning("The decision log failed: %s", cause)
             raise down(cause) from None
 
-    def _open(self) -> Any:
-        if self._location is None:
-            raise Conflict(NEEDS_DATABASE, code="no_decision_log")
+    def _open(self) -> Database:
         with self._opening:
-            if self._engine is None:
-                from whyserve.decisions.database import open_engine
+            self._database = self._database or _open_database(self._location)
+            return self._database
 
-                self._engine = open_engine(self._location)
-            return self._engine
+
+def _open_database(location: str | Path | None) -> Database:
+    if location is None:
+        raise Conflict(NEEDS_DATABASE, code="no_decision_log")
+    if isinstance(location, Path):
+        from whyserve.decisions.sqlite import Sqlite
+
+        return Sqlite(location)
+    require("psycopg", "postgres")
+    from whyserve.decisions.postgres import Postgres
+
+    return Postgres(location)

@@ -27,6 +27,7 @@ def assemble_rows(
     inputs: Inputs,
     found: Iterable[Found],
     on_row: OnRow | None = None,
+    counted_in_metrics: bool = True,
 ) -> RowsPart:
     """Takes the records of the rows that aren't skipped, and keeps only their serialised entries.
 
@@ -51,7 +52,7 @@ def assemble_rows(
             entry["instance"], entry["cached"] = instance, cached
             if inputs.ids:
                 entry["id"] = inputs.ids[at]
-            if not cached:
+            if counted_in_metrics and not cached:
                 metrics.observe_residual(plan.work.method, entry)
             kind.present(entry, record["warnings"], asked, part.totals)
         part.totals.add_row(instance, record)
@@ -59,7 +60,7 @@ def assemble_rows(
             continue
         if on_row:
             on_row(at, record)
-        if kind.decides:
+        if counted_in_metrics and kind.decides:
             metrics.count_row(plan.work.model_id, record[kind.section][0])
         entries = orjson.dumps(record[kind.section])[1:-1]
         row_id = as_record(inputs.ids[at]) if inputs.ids else b""

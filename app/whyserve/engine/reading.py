@@ -70,7 +70,7 @@ class Reading:
     schema: Schema
     ids: Sequence[RowId] | None
     id_column: str | None
-    needs_id_column: bool  # the registered one may be absent
+    needs_id_column: bool  # the registered one may be absent, unless the rows are recorded
     skip: bool
     group_by: str | None
 
@@ -79,7 +79,7 @@ class Reading:
         if request.ids and request.id_column:
             raise InvalidInput.at(["ids"], "give ids or id_column, not both")
         column = request.id_column or plan.version.manifest.spec.id_column
-        needed, skip = bool(request.id_column), request.on_error == "skip"
+        needed, skip = bool(request.id_column or request.record), request.on_error == "skip"
         return cls(plan.version.profile.schema, request.ids, column, needed, skip, request.group_by)
 
     @property
@@ -117,7 +117,8 @@ class Reading:
     def _ids_in(self, cells: list[Any] | None, faults: RowFaults) -> list[RowId | None] | None:
         if cells is None:
             if self.needs_id_column:
-                raise InvalidInput.at(["id_column"], _NO_COLUMN)
+                message = f"the rows have no column {self.id_column!r}; add it, or give ids"
+                raise InvalidInput.at(["id_column"], message)
             return None
         ids: list[RowId | None] = [None] * len(cells)
         for at, cell in enumerate(cells):

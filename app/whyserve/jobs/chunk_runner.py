@@ -151,7 +151,7 @@ class ChunkRunner:
             given = await asyncio.to_thread(
                 lambda: inputs.load(folder.inputs, plan.version.profile, job.rows, which)
             )
-        origin, head = Origin(job.owner, job_id=folder.id), job.head
+        origin, head = Origin(job.owner, job_id=folder.id, job_digest=job.digest), job.head
         parts = self._pipeline.run(plan, request, given, fresh=job.fresh, origin=origin)
         if job.is_dataset:
             skips = [(int(which[at]), at, why) for at, why in sorted(given.skipped.items())]

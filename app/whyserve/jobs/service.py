@@ -6,17 +6,18 @@ import asyncio
 import itertools
 import logging
 import uuid
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import orjson
 
 from whyserve.cache.memory import Cache
 from whyserve.config.settings import Settings
 from whyserve.core.arrays import digest
 from whyserve.core.errors import Conflict, NotFound, Unavailable, WhyserveError
-from whyserve.decisions.log import Trace
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.folder import Ending, JobFolder
 from whyserve.jobs.intake import JobSubmission, write_job
@@ -35,6 +36,13 @@ log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _TICKS_PER_SWEEP = 6
 _INTAKES_AT_ONCE = 2
+
+
+class JobRows(NamedTuple):
+    job_id: str
+    owner: str
+    instances: list[int]
+    recorded: bool
 
 
 class JobService:
@@ -85,11 +93,11 @@ class JobService:
             )
         return folder
 
-    def find(self, job_id: str, owner: str | None) -> JobFolder:
-        """`owner` is None for an admin. Another's job looks the same as none."""
+    def find(self, job_id: str, owners: Collection[str] | None) -> JobFolder:
+        """`owners` is None for an admin. Another's job looks the same as none."""
         if JOB_ID.fullmatch(job_id):
             folder = self._scheduler.folder(job_id)
-            if folder.exists() and owner in (None, folder.job.owner):
+            if folder.exists() and (owners is None or folder.job.owner in owners):
                 return folder
         days = self._settings.job_retention_s / 86_400
         raise NotFound(
@@ -97,31 +105,45 @@ class JobService:
             code="job_not_found",
         )
 
-    def newest(self, owner: str | None, before: str | None, limit: int) -> list[JobFolder]:
+    def newest(
+        self, owners: Collection[str] | None, before: str | None, limit: int
+    ) -> list[JobFolder]:
         """`before` is a `place` from an earlier page. A damaged job is left out."""
         known, self._owners = self._owners, {}
         for job_id in self._scheduler.present():
             with suppress(WhyserveError):
                 folder = self._scheduler.folder(job_id)
                 self._owners[job_id] = known.get(job_id) or (place(folder), folder.job.owner)
-        places = sorted(at for at, own in self._owners.values() if owner in (None, own))
+        places = sorted(at for at, own in self._owners.values() if owners is None or own in owners)
         older = [at for at in reversed(places) if before is None or at < before]
         return [self._scheduler.folder(at.partition("-")[2]) for at in older[:limit]]
 
-    def erase(self, traces: Iterable[Trace]) -> None:
-        """Take the rows of some records out of their jobs' results."""
-        by_job: dict[str, list[int]] = {}
-        for trace in traces:
-            if trace.job_id:
-                by_job.setdefault(trace.job_id, []).append(trace.instance)
-        for folder in filter(JobFolder.exists, map(self._scheduler.folder, by_job)):
-            if not folder.ended_at():
-                raise Conflict(
-                    f"Job {folder.id} is still using these rows. Wait for it, or cancel it.",
-                    code="job_not_finished",
-                )
-            with storing("The erasure"):
-                folder.erase(by_job[folder.id])
+    def rows_of(self, subject: str, before: float) -> list[JobRows]:
+        """A subject's rows in the finished chunks of the jobs accepted before a time."""
+        found = []
+        for folder in self.newest(None, f"{int(before * 1e6):018}", 10**9):
+            job, instances = folder.job, []
+            for chunk in filter(folder.has_chunk, range(job.chunks)):
+                for at, line in zip(job.span(chunk), folder.read_chunk(chunk)[1:], strict=False):
+                    row_id = line.split(b"\t")[2:3]
+                    if any(row_id) and str(orjson.loads(row_id[0])) == subject:
+                        instances.append(at)
+            found.append(JobRows(folder.id, job.owner, instances, job.log_id is not None))
+        return found
+
+    def erase(self, subject: str, rows: list[JobRows], digests: set[bytes], before: float) -> None:
+        """Take those rows out of their jobs' results."""
+        with storing("The erasure"):
+            for some in rows:
+                self._scheduler.folder(some.job_id).erase(some.instances)
+
+    def expire(self, before: float) -> None:
+        """Erase every row of the recorded jobs that ended before a time."""
+        for folder in self.newest(None, None, 10**9):
+            job = folder.job
+            if job.log_id and (folder.ended_at() or before) < before:
+                with storing("The erasure"):
+                    folder.erase(range(job.rows))
 
     def status(self, folder: JobFolder) -> dict[str, Any]:
         job, done = folder.job, folder.rows_done()

@@ -1,10 +1,10 @@
-"""Make a record of each explained row, and have it in the log before its answer leaves."""
+"""Make a record of each explained row, and have them all in the log before the answer leaves."""
 
 from __future__ import annotations
 
+import asyncio
 import os
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,22 +12,42 @@ import orjson
 
 from whyserve.core.arrays import digest
 from whyserve.core.errors import Conflict, InvalidInput
-from whyserve.decisions.records import Earlier, Record, moment_of
+from whyserve.core.ids import RowId, subject_of
+from whyserve.decisions.log import DecisionLog
+from whyserve.decisions.records import Append, Background, Record, Stamps, moment_of, now
 from whyserve.engine.assemble import result_head
 from whyserve.engine.plan import Plan
-from whyserve.engine.reading import Inputs
 from whyserve.engine.request import ExplainRequest
-from whyserve.results.kind import as_record
-from whyserve.service.finder import row_tag
+
+# A row's instance number, its id, and its own part of the result: "explanations" (its entries,
+# as the reply has them), "instance" (as results show it), "details" and "warnings".
+ExplainedRow = tuple[int, RowId | None, dict[str, Any]]
+
+_QUICK_ROWS = 100
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Who asks. With a `key`, a repeat finds its own records again, and makes no more."""
+    """Who asks. With a `key` or a `job_id`, a repeat finds its own records, and makes no more."""
 
     owner: str = ""
-    key: str | None = None
+    key: str | None = None  # the request's Idempotency-Key
     job_id: str | None = None
+    job_digest: str = ""  # of what was posted, since a deleted job's key may be used again
+    former_owners: tuple[str, ...] = ()  # what `owner` was before its keys were named
+
+    def record_id(self, instance: int) -> str:
+        return self._derived_id(self.owner, instance) if self.repeats else os.urandom(16).hex()
+
+    def former_record_ids(self, instance: int) -> list[str]:
+        return [self._derived_id(owner, instance) for owner in self.former_owners]
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.key or self.job_id)
+
+    def _derived_id(self, owner: str, instance: int) -> str:
+        return digest(orjson.dumps([owner, self.key, self.job_id, instance])).hex()[:32]
 
 
 class RecordedBefore(Exception):
@@ -49,78 +69,87 @@ def settle_record(plan: Plan, request: ExplainRequest, by_default: bool) -> None
         request.record = True
 
 
-class Recorder:
-    """The records of one request."""
+async def record(
+    log: DecisionLog,
+    plan: Plan,
+    request: ExplainRequest,
+    origin: Origin,
+    rows: Callable[[], Iterable[ExplainedRow]],
+) -> Stamps:
+    """Commit a record of every row, or of none, and give each row's stamp by instance number.
 
-    def __init__(self, plan: Plan, request: ExplainRequest, origin: Origin) -> None:
-        self._plan, self._origin = plan, origin
-        # A warning about the whole request may quote other people's rows, so none is kept.
-        alone = request.model_copy(update={"summarize": False, "on_error": "fail"})
-        self._head = result_head(plan, alone, (), stored=False)
-        self._digest = "job" if origin.job_id else ""
-        if origin.key:
-            asked = request.model_dump(
-                exclude_defaults=True, exclude={"timeout_s", "model_version"}
-            )
-            self._digest = digest(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)).hex()
+    `rows` is called in the log's thread, perhaps more than once, and may make its rows lazily.
+    With an Idempotency-Key, `request` must still hold its instances.
 
-    def stamping(
-        self, inputs: Inputs, records: list[Record], earlier: dict[str, Earlier]
-    ) -> Callable[[int, dict[str, Any]], None]:
-        """An `on_row` that marks a row's entries, and adds its record to `records`."""
-        now, work, origin = time.time_ns() // 1000, self._plan.work, self._origin
+    A job's row that has been erased gets None. A request with such a row is refused with
+    `record_erased`. `RecordedBefore` says that an earlier version must answer this retry.
+    """
+    is_large = origin.key and len(request.instances or ()) > _QUICK_ROWS
+    if is_large or isinstance(request.background, list):
+        return await log.append(await asyncio.to_thread(_append_of, plan, request, origin, rows))
+    return await log.append(_append_of(plan, request, origin, rows))
 
-        def on_row(at: int, row: dict[str, Any]) -> None:
-            instance = inputs.first_instance + at
-            record_id = self._record_id(instance)
-            created_at = earlier[record_id].created_at if record_id in earlier else now
-            for entry in (entries := row["explanations"]):
-                entry["record_id"], entry["created_at"] = record_id, moment_of(created_at)
-            subject = inputs.ids[at] if inputs.ids else None
-            records.append(
-                Record(
-                    record_id,
-                    created_at,
-                    origin.owner,
-                    work.model_id,
-                    work.version,
-                    subject,
-                    entries[0].get("decision"),
-                    self._digest,
-                    row_tag(inputs.rows.values[at]),
-                    origin.job_id,
-                    instance,
-                    self._result(row, subject),
-                )
-            )
 
-        return on_row
+def _append_of(
+    plan: Plan, request: ExplainRequest, origin: Origin, rows: Callable[[], Iterable[ExplainedRow]]
+) -> Append:
+    alone = request.model_copy(update={"summarize": False, "on_error": "fail"})
+    head, background = result_head(plan, alone, (), stored=False), None
+    if isinstance(request.background, list):
+        column = request.id_column or plan.version.manifest.spec.id_column
+        subjects = [subject_of(row, column) for row in request.background]
+        background = Background(head["request"]["background"], subjects)
+        head["request"]["background"] = None
+    created_at, own_digest = now(), _request_digest(request, origin)
 
-    def check_repeat(self, earlier: dict[str, Earlier]) -> None:
-        for each in earlier.values():
-            if each.request_digest != self._digest:
-                raise Conflict(
-                    "This Idempotency-Key was used for a different request. Send a new key.",
-                    code="idempotency_key_reused",
-                )
-            if each.version != self._plan.work.version:
-                raise RecordedBefore(each.version)
-
-    def _record_id(self, instance: int) -> str:
-        owner, key, job_id = vars(self._origin).values()
-        if not (key or job_id):
-            return os.urandom(16).hex()
-        return digest(orjson.dumps([owner, key, job_id, instance])).hex()[:32]
-
-    def _result(self, row: dict[str, Any], subject: Any) -> bytes:
-        head = self._head
-        replay = head["request"] | {"instances": [row["instance"]]}
-        return as_record(
-            head
-            | {
-                "explanations": [entry | {"instance": 0} for entry in row["explanations"]],
+    def records() -> Iterator[Record]:
+        moment = moment_of(created_at)
+        for instance, subject, row in rows():
+            record_id = origin.record_id(instance)
+            stamp = {"instance": 0, "record_id": record_id, "created_at": moment}
+            ids = {} if subject is None else {"ids": [subject]}
+            result = head | {
+                "explanations": [entry | stamp for entry in row["explanations"]],
                 "details": row["details"],
-                "warnings": [*head["warnings"], *row["warnings"]],
-                "request": replay | ({} if subject is None else {"ids": [subject]}),
+                "warnings": row["warnings"],  # the request's own may quote other people's rows
+                "request": head["request"] | {"instances": [row["instance"]]} | ids,
             }
+            text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+            yield Record(record_id, instance, subject, row["explanations"][0].get("decision"), text)
+
+    def check_retry(version: int, first_digest: str) -> None:
+        body, _, asked = own_digest.partition("@")
+        first_body, says_version, first_asked = first_digest.partition("@")
+        is_same = first_body in (body, "job")  # a released job's records have no digest
+        if is_same and version == plan.work.version:
+            return
+        # An alias, or the newest version, may have moved since the first try.
+        asks_the_same = not asked or (asked == first_asked if says_version else not asked.isdigit())
+        if is_same and asks_the_same and origin.key:
+            raise RecordedBefore(version)
+        raise Conflict(
+            "This Idempotency-Key was used for a different request. Send a new key.",
+            code="idempotency_key_reused",
         )
+
+    return Append(
+        records,
+        created_at,
+        origin.owner,
+        plan.work.model_id,
+        plan.work.version,
+        own_digest,
+        origin.job_id,
+        background,
+        check_retry,
+        origin.former_record_ids,
+    )
+
+
+def _request_digest(request: ExplainRequest, origin: Origin) -> str:
+    """A hash of the body, then @ and the version as it was named. Stored ones must still match."""
+    if not origin.key:
+        return f"job{origin.job_digest}" if origin.job_id else ""
+    asked = request.model_dump(exclude_defaults=True, exclude={"timeout_s", "model_version"})
+    body = digest(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)).hex()
+    return f"{body}@{request.model_version or ''}"

@@ -6,8 +6,9 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -18,8 +19,8 @@ from cachetools import LRUCache
 from whyserve.cache.memory import Cache
 from whyserve.core.errors import InvalidInput, TimedOut
 from whyserve.decisions.log import DecisionLog
-from whyserve.decisions.records import Record
-from whyserve.engine.assemble import OnRow, assemble_rows, head_for
+from whyserve.decisions.records import Stamp, Stamps
+from whyserve.engine.assemble import assemble_rows, head_for
 from whyserve.engine.inputs import check_size, parse_inputs
 from whyserve.engine.plan import Plan, make_plan
 from whyserve.engine.reading import Inputs
@@ -29,8 +30,8 @@ from whyserve.registry.version import ModelVersion
 from whyserve.results.kind import DatasetKind
 from whyserve.results.parts import DatasetPart, Head, Part, RowsPart, whole
 from whyserve.results.spool import SpooledResult
-from whyserve.service.finder import RecordFinder
-from whyserve.service.recording import Origin, RecordedBefore, Recorder, settle_record
+from whyserve.service.finder import Found, RecordFinder
+from whyserve.service.recording import ExplainedRow, Origin, RecordedBefore, record, settle_record
 from whyserve.storage import StoreDown
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
@@ -96,10 +97,12 @@ class Pipeline:
         fresh: bool = False,
         step: int | None = None,
         origin: Origin = _ANYONE,
+        limit: AbstractAsyncContextManager[None] | None = None,
     ) -> AsyncIterator[Part]:
         """A result's parts in order, each of `step` rows at most, from the cache or the workers.
 
-        `fresh` computes them again even if they are cached.
+        `fresh` computes them again even if they are cached. Rows that are to be recorded are all
+        computed first, within `limit`.
         """
         if isinstance(plan.kind, DatasetKind):
             rows, labels = inputs.good()
@@ -109,37 +112,29 @@ class Pipeline:
             one = await self.records.for_dataset(plan, rows, labels, fresh)
             yield DatasetPart(plan.kind, one.record, one.cached)
             return
-        recorder = None
-        if request.record:
-            recorder = await _call(len(inputs.rows) > 100, Recorder, plan, request, origin)
         step = step or rows_per_part(plan)
-        for start in range(0, len(inputs.rows), step):
-            some = inputs.piece(start, start + step)
-            skip = request.on_error == "skip"
-            found = await self.records.for_rows(
-                plan, some.good()[0], fresh, some.first_instance, skip
-            )
-            assemble = partial(assemble_rows, plan, request, some, found)
-            large = _is_large(plan, len(some.rows))
-            yield await (
-                self._recorded(plan, some, assemble, recorder)
-                if recorder
-                else _call(large, assemble)
-            )
+        pieces = (inputs.piece(at, at + step) for at in range(0, len(inputs.rows), step))
 
-    async def _recorded(
-        self, plan: Plan, inputs: Inputs, assemble: Callable[[OnRow], RowsPart], recorder: Recorder
-    ) -> RowsPart:
-        large, records = _is_large(plan, len(inputs.rows)), list[Record]()
-        part = await _call(large, assemble, recorder.stamping(inputs, records, {}))
+        async def find(some: Inputs) -> list[Found]:
+            rows, skip = some.good()[0], request.on_error == "skip"
+            return await self.records.for_rows(plan, rows, fresh, some.first_instance, skip)
+
+        if not request.record:
+            for some in pieces:
+                large = _is_large(plan, len(some.rows))
+                yield await _call(large, assemble_rows, plan, request, some, await find(some))
+            return
+        async with limit or nullcontext():
+            computed = [(some, await find(some)) for some in pieces]
         if plan.version not in self._marked and self.store_is_up:
             with suppress(StoreDown):  # a later record tries again
                 await asyncio.to_thread(self.registry.mark_recorded, plan.version)
                 self._marked.add(plan.version)
-        if not records or not (earlier := await self.log.append(records)):
-            return part
-        recorder.check_repeat(earlier)
-        return await _call(large, assemble, recorder.stamping(inputs, [], earlier))
+        explained = partial(_explained_rows, plan, request, computed)
+        stamps = await record(self.log, plan, request, origin, explained)
+        for some, found in computed:
+            large = _is_large(plan, len(some.rows))
+            yield await _call(large, _stamped, plan, request, some, found, stamps)
 
     async def explain(self, request: ExplainRequest, *, fresh: bool = False) -> dict[str, Any]:
         answer = await self.answer(request, fresh=fresh)
@@ -168,9 +163,10 @@ class Pipeline:
         large = not row_count or _is_large(plan, row_count)
         inputs = await _call(large, parse_inputs, plan, request, request.instances)
         head = await _call(large, head_for, plan, request, inputs)
-        parts = self.run(plan, request, inputs, fresh=fresh, origin=origin)
+        limit = time_limit(request.timeout_s)
+        parts = self.run(plan, request, inputs, fresh=fresh, origin=origin, limit=limit)
         answer: bytes | SpooledResult
-        async with time_limit(request.timeout_s):
+        async with nullcontext() if request.record else limit:
             if summary_only or len(inputs.rows) <= rows_per_part(plan):
                 answer = orjson.dumps(whole([part async for part in parts]).result(head))
             else:
@@ -179,6 +175,34 @@ class Pipeline:
                 answer = await _spooled(head, parts)
         metrics.labelled(metrics.LATENCY, plan.work.method).observe(time.perf_counter() - start)
         return answer
+
+
+def _explained_rows(
+    plan: Plan, request: ExplainRequest, computed: list[tuple[Inputs, list[Found]]]
+) -> Iterator[ExplainedRow]:
+    for some, found in computed:
+        rows: dict[int, dict[str, Any]] = {}
+        assemble_rows(plan, request, some, found, rows.__setitem__, counted_in_metrics=False)
+        for at, row in rows.items():
+            yield some.first_instance + at, some.ids[at] if some.ids else None, row
+
+
+def _stamped(
+    plan: Plan, request: ExplainRequest, some: Inputs, found: list[Found], stamps: Stamps
+) -> RowsPart:
+    first = some.first_instance
+    good = [at for at in range(len(some.rows)) if at not in some.skipped]
+    if erased := {at for at in good if stamps.get(first + at, True) is None}:
+        blank = Found(b"", False, "It was erased.")
+        found = [blank if at in erased else one for at, one in zip(good, found, strict=True)]
+        ids = some.ids and [None if at in erased else id for at, id in enumerate(some.ids)]
+        some = replace(some, ids=ids)
+
+    def stamp(at: int, row: dict[str, Any]) -> None:
+        for entry in row["explanations"]:
+            entry.update(zip(Stamp._fields, stamps[first + at] or (), strict=True))
+
+    return assemble_rows(plan, request, some, found, stamp)
 
 
 def rows_per_part(plan: Plan) -> int:

@@ -1,0 +1,113 @@
+"""The steps of an erasure in the log. Each runs in a transaction that overlaps no other write."""
+
+import os
+from collections.abc import Collection, Iterable
+
+import orjson
+import sqlalchemy as sa
+
+from whyserve.core.ids import instance_digest
+from whyserve.decisions import backgrounds
+from whyserve.decisions.database import VALUES_PER_STATEMENT, in_pieces
+from whyserve.decisions.records import Erasure, now
+from whyserve.decisions.tables import erasures, records, tombstones
+
+# Every expired record leaves a tombstone, so these can't stay for ever, as an erasure's do.
+_EXPIRED_TOMBSTONE_MICROSECONDS = 30 * 86_400 * 10**6
+_DIGEST_BYTES = 32
+
+Predicate = sa.ColumnElement[bool]
+
+
+def begin(connection: sa.Connection, subject: str) -> int:
+    """Delete a subject's records and background rows, and note the erasure. Gives the count."""
+    theirs = records.c.subject == subject
+    digests = _digests(connection, theirs) | backgrounds.digests_of(connection, subject)
+    deleted = _delete(connection, theirs)
+    backgrounds.erase(connection, subject, digests)
+    _note(connection, subject=subject, digests=b"".join(digests))
+    return deleted
+
+
+def erase_records(
+    connection: sa.Connection, erasure: Erasure, record_ids: Collection[str]
+) -> tuple[int, set[bytes]]:
+    """Delete these records of the subject, and bar those of them that aren't written yet.
+
+    Gives the count, and the digests of all the subject's rows that the erasure has met.
+    """
+    own, deleted, found = erasures.c.id == erasure.id, 0, set[bytes]()
+    held = connection.scalar(sa.select(erasures.c.digests).where(own)) or b""
+    digests = {held[at : at + _DIGEST_BYTES] for at in range(0, len(held), _DIGEST_BYTES)}
+    for some in in_pieces(record_ids):
+        found |= _digests(connection, records.c.record_id.in_(some)) - digests
+        deleted += _delete(connection, records.c.record_id.in_(some))
+        _bar(connection, some, None)
+    if found:
+        backgrounds.erase(connection, None, found)
+        pending = erasures.update().where(own, erasures.c.subject.is_not(None))
+        connection.execute(pending.values(digests=b"".join(digests | found)))
+    return deleted, digests | found
+
+
+def forget_subject(connection: sa.Connection, erasure: Erasure) -> None:
+    """The erasure's own note of the subject must go before the files are scrubbed."""
+    connection.execute(
+        erasures.update().filter_by(id=erasure.id).values(subject=None, digests=None)
+    )
+
+
+def expire(connection: sa.Connection, before: int) -> int:
+    """Delete a bounded number of old records and tombstones. Gives how many of both."""
+    oldest = sa.select(records.c.record_id).where(records.c.created_at < before)
+    oldest = oldest.order_by(records.c.created_at).limit(VALUES_PER_STATEMENT)
+    deleted = 0
+    if ids := connection.scalars(oldest).all():
+        deleted = _delete(connection, records.c.record_id.in_(ids), expired_at=now())
+        _note(connection)
+    stale = tombstones.c.expired_at < now() - _EXPIRED_TOMBSTONE_MICROSECONDS
+    some = sa.select(tombstones.c.record_id).where(stale).limit(VALUES_PER_STATEMENT)
+    dropping = tombstones.delete().where(tombstones.c.record_id.in_(some))
+    return deleted + connection.execute(dropping).rowcount
+
+
+def pending(connection: sa.Connection) -> list[Erasure]:
+    query = sa.select(*erasures.c["id", "subject", "created_at"]).order_by(erasures.c.created_at)
+    return [Erasure(*row) for row in connection.execute(query) if row.subject is not None]
+
+
+def awaiting_scrub(connection: sa.Connection) -> list[str]:
+    return list(connection.scalars(sa.select(erasures.c.id).filter_by(subject=None)))
+
+
+def finish(connection: sa.Connection, ids: Iterable[str]) -> None:
+    for some in in_pieces(ids):
+        connection.execute(erasures.delete().where(erasures.c.id.in_(some)))
+
+
+def _note(connection: sa.Connection, **fields: str | bytes) -> None:
+    connection.execute(
+        erasures.insert().values(id=os.urandom(16).hex(), created_at=now(), **fields)
+    )
+
+
+def _digests(connection: sa.Connection, which: Predicate) -> set[bytes]:
+    query = sa.select(records.c.result).where(which).execution_options(yield_per=4)
+    rows = (orjson.loads(text)["request"]["instances"][0] for text in connection.scalars(query))
+    return set(map(instance_digest, rows))
+
+
+def _delete(connection: sa.Connection, which: Predicate, expired_at: int | None = None) -> int:
+    query = sa.select(*records.c["record_id", "request_digest", "background_id"]).where(which)
+    found = connection.execute(query).all()
+    for some in in_pieces(row.record_id for row in found if row.request_digest):
+        _bar(connection, some, expired_at)
+    connection.execute(records.delete().where(which))
+    backgrounds.drop_unused(connection, {row.background_id for row in found} - {None})
+    return len(found)
+
+
+def _bar(connection: sa.Connection, record_ids: list[str], expired_at: int | None) -> None:
+    connection.execute(tombstones.delete().where(tombstones.c.record_id.in_(record_ids)))
+    values = [{"record_id": each, "expired_at": expired_at} for each in record_ids]
+    connection.execute(tombstones.insert(), values)
