@@ -48,12 +48,12 @@ EVERY_KIND = pd.DataFrame(
 BOAT = EVERY_KIND[:4].assign(home="boat")  # stored rows with a text outside the categories
 
 
-def register_all(registry, scratch):
+def register_all(registry, scratch, prefix=""):
     """Yields each model's id with a list of requests."""
     for family in (_scikit_learn, _boosters, _networks, _others):
         for model_id, model, data, spec, requests in family(scratch):
-            registry.register(model_id, model, data, **{"background": 8} | spec)
-            yield model_id, requests
+            registry.register(prefix + model_id, model, data, **{"background": 8} | spec)
+            yield prefix + model_id, requests
 
 
 def _methods(*names):

@@ -1,33 +1,41 @@
-"""What a release stored must open in every later one, and what it offered must stay.
-
-Each archive holds a registry with its jobs, and the answers that the release gave. Never make
-one again: for a new release, add another beside it, with model ids of its own.
-"""
+"""What a release stored must open in every later one, and what it offered must stay."""
 
 import copy
-import json
+import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from tests.stored import additions, remote, surface
+from tests.stored.archives import EXPECTED, FORMAT_1, FORMAT_1_WIDE, FORMAT_2, SURFACES
 from tests.support.lab import Lab
 from tests.support.servers import Server, wait_until
 from whyserve import Client, Registry
+from whyserve.engine import execute
 from whyserve.service.verify import verify
 
-OLD, WIDE = ARCHIVES = [Path(__file__).with_name(f"format-{n}.zip") for n in ("1", "1-wide")]
-EXPECTED = {path: json.loads(zipfile.Path(path, "expected.json").read_bytes()) for path in ARCHIVES}
-RESULTS = [result for expected in EXPECTED.values() for result in expected["results"]]
-RELEASED = json.loads(zipfile.Path(WIDE, "surface.json").read_bytes())
+# Functions are stored as bytecode, which suits only the Python that wrote it.
+UNLOADABLE = (
+    () if sys.version_info[:2] == (3, 11) else ("own-step", "own-function", "image-function")
+)
+RESULTS = [
+    result
+    for expected in EXPECTED.values()
+    for result in expected["results"]
+    if result["model"]["id"] not in UNLOADABLE
+]
+DESCRIBED = [*EXPECTED[FORMAT_1_WIDE]["described"], *EXPECTED[FORMAT_2]["described"]]
+of_each_release = pytest.mark.parametrize(
+    "released", SURFACES.values(), ids=["format 1", "format 2"]
+)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """All the archives in one. The last one's schedules stand, and other jobs get new ones."""
     folder = tmp_path_factory.mktemp("stored")
-    for archive in ARCHIVES:
+    zipfile.ZipFile(FORMAT_2).extractall(folder)
+    for archive in (FORMAT_1, FORMAT_1_WIDE):
         for schedules in folder.glob("registry/.jobs/schedules.*"):
             schedules.unlink()
         zipfile.ZipFile(archive).extractall(folder)
@@ -51,7 +59,22 @@ def test_a_saved_result_holds(lab, result):
     assert verify(result, lab.local.explain).differences == []
 
 
-@pytest.mark.parametrize("described", EXPECTED[WIDE]["described"], ids=lambda model: model["id"])
+@pytest.mark.parametrize("model_id", ["lender", "sigmoid-calibration", "xgboost-pipeline"])
+def test_a_saved_result_holds_from_the_portable_export(lab, monkeypatch, model_id):
+    def gone(path):
+        raise ModuleNotFoundError("No module named 'sklearn.gone'")
+
+    result = next(result for result in RESULTS if result["model"]["id"] == model_id)
+    execute._models().clear()
+    monkeypatch.setattr("whyserve.formats.tabular.format.load_object", gone)
+    try:
+        assert verify(result, lab.local.explain).differences == []
+        assert "doesn't load" in str(lab.local.explain(result["request"])["warnings"])
+    finally:
+        execute._models().clear()
+
+
+@pytest.mark.parametrize("described", DESCRIBED, ids=lambda model: model["id"])
 def test_a_model_opens_whole_and_keeps_its_methods(lab, described):
     usable = {name: offer for name, offer in described["methods"].items() if offer["usable"]}
     kept = {key: described[key] for key in described.keys() - {"auto"}} | {"methods": usable}
@@ -66,7 +89,7 @@ def test_versions_and_aliases_are_listed_as_they_were(server):
 
 
 def test_a_retired_number_is_not_used_again(lab, tmp_path):
-    zipfile.ZipFile(WIDE).extractall(tmp_path)
+    zipfile.ZipFile(FORMAT_1_WIDE).extractall(tmp_path)
     registry = Registry(tmp_path / "registry")
     assert registry.get("mlflow", "champion").version == 1
     spec = {"url": f"http://{remote.HOST}/invocations", "protocol": "mlflow", "layout": "arrays"}
@@ -77,9 +100,9 @@ def test_a_retired_number_is_not_used_again(lab, tmp_path):
 
 
 def test_finished_jobs_are_read_and_unfinished_ones_end(server):
-    for job_id, ending in EXPECTED[WIDE]["endings"].items():
+    for job_id, ending in EXPECTED[FORMAT_1_WIDE]["endings"].items():
         assert list(additions.lost_values(ending, ended(server, job_id))) == []
-    for expected in EXPECTED.values():
+    for expected in (EXPECTED[FORMAT_1], EXPECTED[FORMAT_1_WIDE]):
         for job_id, result in expected["jobs"].items():
             assert ended(server, job_id)["status"] == "succeeded"
             found = server.http.get(f"/jobs/{job_id}/result").json()
@@ -94,23 +117,25 @@ def ended(server, job_id):
 
 
 def test_a_job_posted_again_with_its_key_is_the_same_job(server):
-    repeat = EXPECTED[WIDE]["repeat"]
+    repeat = EXPECTED[FORMAT_1_WIDE]["repeat"]
     headers = {"Idempotency-Key": repeat["key"]}
     reply = server.http.post("/jobs", json=repeat["body"], headers=headers)
     assert reply.json().get("id") == repeat["id"], reply.text
 
 
-def test_the_routes_have_only_gained(server):
+@of_each_release
+def test_the_routes_have_only_gained(server, released):
     now = server.http.get("/openapi.json").json()
-    assert list(additions.lost_in_openapi(RELEASED["openapi"], now)) == []
+    assert list(additions.lost_in_openapi(released["openapi"], now)) == []
 
 
-def test_commands_settings_and_python_names_have_only_gained():
+@of_each_release
+def test_commands_settings_and_python_names_have_only_gained(released):
     now = surface.current()
-    lost = list(additions.lost_values(RELEASED["settings"], now["settings"]))
-    for name, command in RELEASED["commands"].items():
+    lost = list(additions.lost_values(released["settings"], now["settings"]))
+    for name, command in released["commands"].items():
         lost += (f"{name}: {t}" for t in additions.lost_in_command(command, now["commands"][name]))
-    for name, kind in RELEASED["python"].items():
+    for name, kind in released["python"].items():
         lost += (f"{name}: {t}" for t in additions.lost_in_class(kind, now["python"][name]))
     assert lost == []
 
@@ -129,6 +154,7 @@ def test_commands_settings_and_python_names_have_only_gained():
     ],
 )
 def test_the_comparison_tells_an_addition_from_a_break(schema, change, breaks):
-    later = copy.deepcopy(RELEASED["openapi"])
+    released = SURFACES[FORMAT_1_WIDE]
+    later = copy.deepcopy(released["openapi"])
     change(later["components"]["schemas"][schema])
-    assert any(additions.lost_in_openapi(RELEASED["openapi"], later)) == breaks
+    assert any(additions.lost_in_openapi(released["openapi"], later)) == breaks

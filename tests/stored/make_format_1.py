@@ -1,7 +1,7 @@
-"""Write what release 0.1 stores, the answers that it gives, and its public surface.
+"""Write what commit ab1fa43 stores, the answers that it gives, and its public surface.
 
-Run `python -m tests.stored.make_archive FILE.zip` in an environment that has that release
-(commit ab1fa43), never with the code under test.
+Run `python -m tests.stored.make_format_1 FILE.zip` in an environment that has that release,
+never with the code under test.
 """
 
 import json
@@ -15,13 +15,13 @@ from pathlib import Path
 from sklearn.linear_model import Ridge
 
 from tests.stored import models, remote, surface
+from tests.support.lab import Lab
 from tests.support.servers import Server, wait_until
 from whyserve import Client, Registry
-from whyserve.service.local import Local
 
 
 def store_models(registry, scratch):
-    local, results = Local(registry), []
+    local, results = Lab(registry.path).local, []
     for model_id, requests in models.register_all(registry, scratch):
         instances = local.model(model_id)["samples"][:2]
         if model_id == "every-column":
@@ -98,6 +98,10 @@ def main(target, scratch):
     with Server(shutil.copytree(registry.path, scratch / "copy")) as server:
         expected |= finish_jobs(server, ids)
         released = surface.current() | {"openapi": server.http.get("/openapi.json").json()}
+    pack(folder, expected, released, target)
+
+
+def pack(folder, expected, released, target):
     (folder / "expected.json").write_text(json.dumps(expected))
     (folder / "surface.json").write_text(json.dumps(released))
     with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED) as archive:
