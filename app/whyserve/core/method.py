@@ -115,7 +115,7 @@ class Method(ABC, Generic[OptionsT]):
     result_kind: ClassVar[str]  # the section of its kind of result
     options: type[OptionsT]
     revision: ClassVar[int] = 1  # raise it when the numbers change: it is in the cache key
-    needs: ClassVar[CapabilityName | None] = None
+    needs: CapabilityName | None = None
     needs_labels: ClassVar[bool] = False
     checks_probes: ClassVar[bool] = False  # for a dataset method: row by row, by itself
     needs_additive_units: ClassVar[bool] = True  # whether `needs` must hold in the asked units

@@ -1,1 +1,5 @@
-"""Backward passes through neural networks, shared by the gradient methods."""
+"""DeepLIFT, integrated gradients and Grad-CAM, behind the one interface in `backend`.
+
+`graph` serves tables and tensors, and `autograd` text and images; docs/networks.md says why
+there are two. Both follow `rules`.
+"""

@@ -7,16 +7,15 @@ from whyserve.core.method import Method
 from whyserve.core.model import Profile
 from whyserve.methods.anchors import Anchors
 from whyserve.methods.counterfactual import Counterfactual
-from whyserve.methods.deep import DeepLift, DeepShap, IntegratedGradients
 from whyserve.methods.drift import Drift
 from whyserve.methods.effects import AccumulatedEffects, PartialDependence
 from whyserve.methods.exact_shap import ExactShap
+from whyserve.methods.gradients import DeepLift, DeepShap, GradCam, IntegratedGradients
 from whyserve.methods.importance import FeatureSelection, Permutation, SingleFeatureAuc
 from whyserve.methods.interactions import ShapInteractions
 from whyserve.methods.kernel_shap import KernelShap
 from whyserve.methods.lime import Lime
 from whyserve.methods.linear_shap import LinearShap
-from whyserve.methods.media import GRADIENT_FORMS, GradCam
 from whyserve.methods.senet_gates import SenetGates
 from whyserve.methods.tree_importance import TreeImportance
 from whyserve.methods.tree_shap import TreeShap
@@ -56,5 +55,4 @@ def methods_for(profile: Profile) -> dict[str, Method[Any]]:
 
 @cache
 def _of_modality(modality: type[Modality]) -> dict[str, Method[Any]]:
-    forms = {method.name: method for method in GRADIENT_FORMS.get(modality.name, ())}
-    return {name: method.for_modality(modality) for name, method in METHODS.items()} | forms
+    return {name: method.for_modality(modality) for name, method in METHODS.items()}

@@ -10,6 +10,7 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.method import Attribution
 from whyserve.core.schema import Players, Schema
+from whyserve.modalities.differentiable import GradientView
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.masker import Masker
 
@@ -22,6 +23,7 @@ class Modality(ABC):
 
     name: ClassVar[str]
     masker: ClassVar[type[Masker]]
+    gradient_view: ClassVar[type[GradientView]]
     # `auto` takes the first of these that can serve the model, and otherwise kernel_shap.
     preferred_methods: ClassVar[tuple[str, ...]] = ()
 

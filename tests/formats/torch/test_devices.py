@@ -115,7 +115,7 @@ def test_an_unknown_id_is_refused_by_row_and_column(lab, monkeypatch, form, devi
     assert field(result, "prediction")[0] == pytest.approx(module(torch.tensor([[4, 2]])).item())
 
 
-@pytest.mark.parametrize("method", ["deeplift", "integrated_gradients"])
+@pytest.mark.parametrize("method", ["deep_shap", "deeplift", "integrated_gradients"])
 @pytest.mark.parametrize("unknown", [-1, 99])
 def test_an_unknown_id_in_a_baseline_is_refused(lab, method, unknown):
     row = [unknown, 0]

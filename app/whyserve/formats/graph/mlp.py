@@ -8,15 +8,16 @@ from whyserve.core.model import Model
 from whyserve.formats.graph.units import in_units
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.gradients.graph.builder import Builder
-from whyserve.gradients.graph.network import Curve, Network
-from whyserve.gradients.graph.steps import curves
+from whyserve.gradients.graph.network import Network
+from whyserve.gradients.graph.step import Elementwise
+from whyserve.gradients.graph.steps import elementwise
 from whyserve.gradients.graph.symbols import Symbol
 
-_CURVES: dict[str, Callable[[], Curve]] = {
-    "relu": curves.Relu,
-    "tanh": curves.tanh,
-    "logistic": curves.sigmoid,
-    "exp": curves.exp,
+_ACTIVATIONS: dict[str, Callable[[], Elementwise]] = {
+    "relu": elementwise.Relu,
+    "tanh": elementwise.tanh,
+    "logistic": elementwise.sigmoid,
+    "exp": elementwise.exp,
 }
 
 
@@ -41,7 +42,7 @@ def network_of_mlp(estimator: Any, model: Model) -> Network:
 def _activate(x: Symbol, name: str) -> Symbol:
     if name == "identity":
         return x
-    if name not in _CURVES:
+    if name not in _ACTIVATIONS:
         raise Unsupported(f"there is no attribution rule for the activation {name}")
     x.builder.operation = name
-    return x.through(_CURVES[name]())
+    return x.through(_ACTIVATIONS[name]())

@@ -2,7 +2,7 @@
 
 from whyserve.core.units import Units
 from whyserve.formats.scores import ScoreMeaning
-from whyserve.gradients.graph.steps import curves
+from whyserve.gradients.graph.steps import elementwise
 from whyserve.gradients.graph.symbols import Symbol
 
 
@@ -10,7 +10,7 @@ def in_units(scores: Symbol, scale: ScoreMeaning, units: Units) -> Symbol:
     """`ScoreMeaning.convert` as steps, for the flat scores of one row."""
     scores.builder.operation = f"the conversion to {units}"
     if scale.task == "regression":
-        return scores if units == scale.given else scores.through(curves.exp())
+        return scores if units == scale.given else scores.through(elementwise.exp())
     if scale.given == "probability":
         if units == "probability":
             return (1 - scores).join([scores], 0) if scores.shape == (1,) else scores
@@ -25,14 +25,14 @@ def in_units(scores: Symbol, scale: ScoreMeaning, units: Units) -> Symbol:
 
 def _both_classes(margin: Symbol, units: Units) -> Symbol:
     both = (-margin).join([margin], 0)
-    return both.through(curves.sigmoid()) if units == "probability" else both
+    return both.through(elementwise.sigmoid()) if units == "probability" else both
 
 
 def _log_odds(probabilities: Symbol) -> Symbol:
     if probabilities.shape == (2,):
-        logs = probabilities.through(curves.log())
+        logs = probabilities.through(elementwise.log())
         return logs[1:] - logs[:1]
     step, before = probabilities.builder.step_of(probabilities.elements)
-    if curves.is_sigmoid(step):  # going back before it loses no digits
+    if elementwise.is_sigmoid(step):  # going back before it loses no digits
         return Symbol(probabilities.builder, before)
-    return probabilities.through(curves.log()) - (1 - probabilities).through(curves.log())
+    return probabilities.through(elementwise.log()) - (1 - probabilities).through(elementwise.log())

@@ -1,24 +1,24 @@
-"""Grad-CAM (Selvaraju and others, 2017), on the last features laid out like the picture."""
+"""Grad-CAM, on the last features that are laid out like the image."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.gradients.autograd.backward import Network, gradient_of
-from whyserve.gradients.autograd.rescale import operation_name, varies
+from whyserve.gradients.autograd.tensors import gradient_of, operation_name, varies
 
 _MOST_EXTRA_TOKENS = 8  # a class token and registers
 
 
-class _Watching(TorchFunctionMode):
-    """In a transformer only the class token goes on, so its last attention's input is taken."""
+class _LastFeatures(TorchFunctionMode):
+    """Keeps a network's last feature planes, or the tokens that its last attention reads.
+
+    After that attention only the class token matters, so later tokens would have no gradient.
+    """
 
     def __init__(self, aspect: float) -> None:
         super().__init__()
@@ -37,40 +37,35 @@ class _Watching(TorchFunctionMode):
             self._normed = result
         elif name in ("softmax", "scaled_dot_product_attention") and result.ndim > 2:
             self.tokens = self._normed
-        elif result.ndim == 4 and min(result.shape[2:]) > 1 and self._is_like_the_picture(result):
+        elif result.ndim == 4 and min(result.shape[2:]) > 1 and self._is_like_the_image(result):
             self.planes = result
         return result
 
-    def _is_like_the_picture(self, planes: torch.Tensor) -> bool:
+    def _is_like_the_image(self, planes: torch.Tensor) -> bool:
         height, width = planes.shape[2:]
         return abs(height * self._aspect - width) <= max(1, self._aspect)
 
 
-def class_map(network: Network, own: torch.Tensor, output: int) -> Floats:
-    aspect = own.shape[2] / own.shape[1]
+def class_map(network: Callable[[Any], Any], image: torch.Tensor, output: int) -> torch.Tensor:
+    """The map, (1, 1, height, width), for an image of shape (channels, height, width)."""
+    aspect = image.shape[2] / image.shape[1]
     with torch.enable_grad():
-        with _Watching(aspect) as watched:
-            scores = network(own[None].clone().requires_grad_())
+        with _LastFeatures(aspect) as watched:
+            scores = network(image[None].clone().requires_grad_())
         features = watched.planes if watched.tokens is None else watched.tokens
         if features is None:
             raise _no_grid()
         gradient = gradient_of(scores[0, output], features)
     if watched.tokens is not None:
         features, gradient = (_as_planes(each, aspect) for each in (features, gradient))
-    coarse = (
-        (gradient.mean(dim=(2, 3), keepdim=True) * features.detach())
-        .sum(dim=1, keepdim=True)
-        .relu()
-    )
-    fine = (
-        functional.interpolate(coarse, own.shape[1:], mode="bilinear")
-        * coarse.numel()
-        / own[0].numel()
-    )
-    return np.asarray(fine[0, 0].cpu().numpy(), dtype=float)
+    weights = gradient.mean(dim=(2, 3), keepdim=True)
+    coarse = (weights * features.detach()).sum(dim=1, keepdim=True).relu()
+    fine = functional.interpolate(coarse, image.shape[1:], mode="bilinear")
+    return fine * coarse.numel() / image[0].numel()
 
 
 def _as_planes(tokens: torch.Tensor, aspect: float) -> torch.Tensor:
+    """From (1, tokens, channels) or (1, height, width, channels) to channels first."""
     if tokens.ndim == 3:
         height = int(math.sqrt(tokens.shape[1] / aspect))
         count = height * round(height * aspect)

@@ -1,7 +1,8 @@
-"""DeepLIFT's rules for torch's operations.
+"""DeepLIFT's rules as the gradients of torch's operations.
 
-A first pass notes what each operation sees at the reference. In the second, each keeps its value
-and takes its multipliers for a gradient. An operation with no rule shows in the residual.
+A first pass notes what each operation sees at the baseline. In the second, at the input, each
+keeps its value and takes its multipliers for a gradient. An operation with no rule here keeps
+its own gradient, which shows in the residual unless the operation is linear.
 """
 
 import math
@@ -14,57 +15,17 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-_CURVES = frozenset(
-    [
-        "relu",
-        "relu6",
-        "gelu",
-        "silu",
-        "mish",
-        "elu",
-        "selu",
-        "celu",
-        "leaky_relu",
-        "prelu",
-        "sigmoid",
-        "tanh",
-        "hardswish",
-        "hardsigmoid",
-        "hardtanh",
-        "softplus",
-        "clamp",
-        "clamp_min",
-        "clamp_max",
-        "abs",
-        "exp",
-        "log",
-        "log1p",
-        "sqrt",
-        "rsqrt",
-        "erf",
-        "square",
-        "reciprocal",
-        "pow",
-    ]
-)
-_PRODUCTS = frozenset(["mul", "rmul", "imul", "matmul", "bmm"])
-_FLAT = 1e-6
+from whyserve.gradients import rules
+from whyserve.gradients.autograd.tensors import operation_name, varies
+
+_PRODUCTS: dict[str, Any] = dict.fromkeys(["mul", "rmul", "imul"], torch.mul)
+_PRODUCTS |= dict.fromkeys(["matmul", "bmm"], torch.matmul)
+_FLAT = 1e-6  # a relative change below this is too small to divide by
 
 
-def operation_name(function: Any) -> str:
-    """The same for `torch.relu`, `Tensor.relu_`, `F.relu` and `aten.relu.default`."""
-    return str(getattr(function, "__name__", "")).partition(".")[0].strip("_")
+class Rescale(TorchFunctionMode):
+    """Under it, call the network on the baseline, then `replay`, then call it on the input."""
 
-
-def varies(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad
-
-
-def _with_slope(value: Tensor, line: Tensor) -> Tensor:
-    return value.detach() + (line - line.detach())
-
-
-class Rescaling(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._noted: deque[Tensor] = deque()
@@ -80,157 +41,150 @@ class Rescaling(TorchFunctionMode):
         varying = [each for each in (*args, *kwargs.values()) if varies(each)]
         if not varying:
             return func(*args, **kwargs)
-        if name in _CURVES and len(varying) == 1 and args and varies(args[0]):
-            return self._written(
-                func,
-                args[0],
-                kwargs,
-                self._curve(lambda x: func(x.clone(), *args[1:], **kwargs), args[0]),
-            )
-        if name in _PRODUCTS and len(varying) == 2:
-            join = torch.mul if "mul" in (name, name[1:]) else torch.matmul
-            return self._written(func, args[0], kwargs, self._product(join, *varying))
+        if name in _COMPOSED:
+            with self:
+                return _COMPOSED[name](*args, **kwargs)
+        if name in ("softmax", "log_softmax", "max_pool2d"):
+            return getattr(self, f"_{name}")(*args, **kwargs)
         if name in ("div", "truediv") and len(args) == 2 and varies(args[1]):
-            return self._product(torch.mul, args[0], self._curve(torch.reciprocal, args[1]))
-        rule = getattr(self, f"_of_{name}", None)
-        return rule(*args, **kwargs) if rule else func(*args, **kwargs)
+            return self._product(torch.mul, args[0], self._elementwise(torch.reciprocal, args[1]))
+        if name in rules.ELEMENTWISE and len(varying) == 1 and args and varies(args[0]):
+            copy = Tensor.clone if _is_in_place(func, kwargs) else lambda x: x
+            result = self._elementwise(lambda x: func(copy(x), *args[1:], **kwargs), args[0])
+        elif name in _PRODUCTS and len(varying) == 2:
+            result = self._product(_PRODUCTS[name], *varying)
+        else:
+            return func(*args, **kwargs)
+        return args[0].copy_(result) if _is_in_place(func, kwargs) else result
 
-    @staticmethod
-    def _written(func: Any, target: Tensor, kwargs: Any, result: Tensor) -> Tensor:
-        spelled = str(func.__name__).partition(".")[0]
-        in_place = spelled == "__imul__" or (spelled.endswith("_") and not spelled.startswith("_"))
-        return target.copy_(result) if in_place or kwargs.get("inplace") else result
-
-    def _then(self, value: Tensor) -> Tensor | None:
-        """What stood in this place at the reference; None in the pass that notes it."""
+    def _at_baseline(self, value: Tensor) -> Tensor | None:
+        """The value that the first pass had at this point; None in the first pass itself."""
         if self._is_replay:
             return self._noted.popleft()
         self._noted.append(value.detach().clone())
         return None
 
-    def _curve(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        then, y = self._then(x), function(x.detach())
-        if then is None:
-            return y.requires_grad_().clone()
-        run = x.detach() - then
-        flat = run.abs() <= _FLAT * (then.abs() + _FLAT)
-        middle = (then + run / 2).requires_grad_()
+    def _elementwise(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        baseline, y = self._at_baseline(x), function(x.detach())
+        if baseline is None:
+            return _varying(y)
+        change = x.detach() - baseline
+        flat = change.abs() <= _FLAT * (baseline.abs() + _FLAT)
+        middle = (baseline + change / 2).requires_grad_()
         (tangent,) = torch.autograd.grad(function(middle).sum(), middle)
-        return _with_slope(y, x * torch.where(flat, tangent, (y - function(then)) / run))
+        return _with_gradient(y, x * torch.where(flat, tangent, (y - function(baseline)) / change))
 
-    def _product(self, join: Callable[[Any, Any], Tensor], a: Any, b: Any) -> Tensor:
-        """Each side gets the other's mean, which is the Shapley value of two players."""
+    def _product(self, multiply: Callable[[Any, Any], Tensor], a: Any, b: Any) -> Tensor:
         if not (varies(a) and varies(b)):
-            return join(a, b)
-        a_then, b_then, y = self._then(a), self._then(b), join(a.detach(), b.detach())
-        if a_then is None or b_then is None:
-            return y.requires_grad_().clone()
-        return _with_slope(
-            y, join(a, (b.detach() + b_then) / 2) + join((a.detach() + a_then) / 2, b)
-        )
+            return multiply(a, b)
+        a_baseline, b_baseline = self._at_baseline(a), self._at_baseline(b)
+        y = multiply(a.detach(), b.detach())
+        if a_baseline is None:
+            return _varying(y)
+        through_a = multiply(a, rules.midpoint(b.detach(), b_baseline))
+        return _with_gradient(y, through_a + multiply(rules.midpoint(a.detach(), a_baseline), b))
 
-    def _log_total(self, x: Tensor, dim: int) -> Tensor:
-        """Log-sum-exp. Its slopes are the logarithmic means of the shares at the two ends, scaled
-        to add up to 1, which gives its change exactly.
+    def _log_softmax(self, input: Tensor, dim: int, *_: Any, **__: Any) -> Tensor:
+        """The multipliers of its log-sum-exp are the logarithmic means of the softmax at the two
+        ends, scaled to add up to 1. That gives its change exactly.
         """
-        then, total = self._then(x), x.detach().logsumexp(dim, keepdim=True)
-        if then is None:
-            return total.requires_grad_().clone()
-        now, before = x.detach() - total, then.log_softmax(dim)
-        apart = (now - before).abs().nan_to_num(0).clamp_min(1e-12)
-        means = torch.maximum(now, before).exp() * -torch.expm1(-apart) / apart
-        slopes = means / means.sum(dim, keepdim=True)
-        return _with_slope(total, (x.nan_to_num(neginf=0.0) * slopes).sum(dim, keepdim=True))
+        baseline, total = self._at_baseline(input), input.detach().logsumexp(dim, keepdim=True)
+        if baseline is None:
+            return input - total
+        at_input, at_baseline = input.detach() - total, baseline.log_softmax(dim)
+        gap = (at_input - at_baseline).abs().nan_to_num(0).clamp_min(1e-12)
+        means = torch.maximum(at_input, at_baseline).exp() * -torch.expm1(-gap) / gap
+        shares = input.nan_to_num(neginf=0.0) * (means / means.sum(dim, keepdim=True))
+        return input - _with_gradient(total, shares.sum(dim, keepdim=True))
 
-    def _of_log_softmax(self, input: Tensor, dim: int, *_: Any, **__: Any) -> Tensor:
-        return input - self._log_total(input, dim)
+    def _softmax(self, input: Tensor, dim: int, *_: Any, **__: Any) -> Tensor:
+        return self._elementwise(torch.exp, self._log_softmax(input, dim).clamp_min(-1e4))
 
-    def _of_softmax(self, input: Tensor, dim: int, *_: Any, **__: Any) -> Tensor:
-        return self._curve(torch.exp, self._of_log_softmax(input, dim).clamp_min(-1e4))
-
-    def _normalized(self, x: Tensor, dims: Sequence[int], eps: float | None) -> Tensor:
-        spread = self._curve(torch.square, x).mean(tuple(dims), keepdim=True) + (eps or 1e-7)
-        return self._product(torch.mul, x, self._curve(torch.rsqrt, spread))
-
-    def _of_rms_norm(
-        self, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
-    ) -> Tensor:
-        y = self._normalized(input, range(-len(normalized_shape), 0), eps)
-        return y if weight is None else y * weight
-
-    def _of_layer_norm(
-        self,
-        input: Tensor,
-        normalized_shape: Any,
-        weight: Any = None,
-        bias: Any = None,
-        eps: float = 1e-5,
-        *_: Any,
-    ) -> Tensor:
-        centred = input - input.mean(tuple(range(-len(normalized_shape), 0)), keepdim=True)
-        return self._of_rms_norm(centred, normalized_shape, weight, eps) + (
-            0 if bias is None else bias
-        )
-
-    def _of_group_norm(
-        self,
-        input: Tensor,
-        num_groups: int,
-        weight: Any = None,
-        bias: Any = None,
-        eps: float = 1e-5,
-        *_: Any,
-    ) -> Tensor:
-        groups = input.reshape(len(input), num_groups, -1)
-        y, shape = (
-            self._of_layer_norm(groups, groups.shape[2:], eps=eps).view_as(input),
-            (-1, *[1] * (input.ndim - 2)),
-        )
-        return y * (1 if weight is None else weight.view(shape)) + (
-            0 if bias is None else bias.view(shape)
-        )
-
-    def _of_scaled_dot_product_attention(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        attn_mask: Any = None,
-        dropout_p: float = 0.0,
-        is_causal: bool = False,
-        scale: float | None = None,
-        enable_gqa: bool = False,
-    ) -> Tensor:
-        if enable_gqa:
-            key, value = (
-                x.repeat_interleave(query.shape[-3] // key.shape[-3], -3) for x in (key, value)
-            )
-        scores = self._product(torch.matmul, query, key.transpose(-2, -1)) * (
-            scale or query.shape[-1] ** -0.5
-        )
-        if is_causal:
-            attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
-        if attn_mask is not None:
-            scores = (
-                scores.masked_fill(~attn_mask, -math.inf)
-                if attn_mask.dtype == torch.bool
-                else scores + attn_mask
-            )
-        return self._product(torch.matmul, self._of_softmax(scores, -1), value)
-
-    def _of_max_pool2d(
+    def _max_pool2d(
         self, input: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any
     ) -> Tensor:
-        """The change in a maximum lies between the changes of its two leaders, who share it."""
+        """A maximum's change is shared between its leaders at the input and at the baseline."""
         pool = functional.max_pool2d_with_indices
-        then, (y, leader) = self._then(input), pool(input.detach(), *args, **kwargs)
-        if then is None:
-            return y.requires_grad_().clone()
-        before, former = pool(then, *args, **kwargs)
+        baseline, (y, leader) = self._at_baseline(input), pool(input.detach(), *args, **kwargs)
+        if baseline is None:
+            return _varying(y)
+        y_baseline, former = pool(baseline, *args, **kwargs)
 
         def at(values: Tensor, places: Tensor) -> Tensor:
             return values.flatten(-2).gather(-1, places.flatten(-2)).view_as(places)
 
-        gained, lost = y - at(input.detach(), former), before - at(then, leader)
+        gained, lost = y - at(input.detach(), former), y_baseline - at(baseline, leader)
         share = torch.where(gained + lost > 0, gained / (gained + lost), 1.0)
-        return _with_slope(y, share * at(input, leader) + (1 - share) * at(input, former))
+        return _with_gradient(y, share * at(input, leader) + (1 - share) * at(input, former))
+
+
+def _is_in_place(func: Any, kwargs: dict[str, Any]) -> bool:
+    name = str(func.__name__).partition(".")[0]
+    has_suffix = name.endswith("_") and not name.startswith("_")
+    return has_suffix or name == "__imul__" or bool(kwargs.get("inplace"))
+
+
+def _varying(value: Tensor) -> Tensor:
+    """The value, marked as depending on the input, with no history to keep in memory."""
+    return value.requires_grad_().clone()
+
+
+def _with_gradient(value: Tensor, line: Tensor) -> Tensor:
+    """A tensor with the value of the first, and the gradient of the second."""
+    return value.detach() + (line - line.detach())
+
+
+def _rms_norm(
+    input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
+) -> Any:
+    normalized = rules.rms_normalize(input, [*range(-len(normalized_shape), 0)], eps or 1e-7)
+    return rules.affine(normalized, weight, None, normalized_shape)
+
+
+def _layer_norm(
+    input: Tensor,
+    normalized_shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+    *_: Any,
+) -> Any:
+    normalized = rules.standardize(input, [*range(-len(normalized_shape), 0)], eps or 1e-7)
+    return rules.affine(normalized, weight, bias, normalized_shape)
+
+
+def _group_norm(
+    input: Tensor, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
+) -> Any:
+    return rules.group_norm(input, num_groups, weight, bias, eps or 1e-7)
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    if enable_gqa:
+        key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    scores = query @ key.transpose(-2, -1) * (scale or query.shape[-1] ** -0.5)
+    if is_causal:
+        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        scores = scores.masked_fill(~attn_mask, -math.inf)
+    elif attn_mask is not None:
+        scores = scores + attn_mask
+    return scores.softmax(-1) @ value
+
+
+# Operations written in others that have a rule. The arguments are named as torch names them.
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    "rms_norm": _rms_norm,
+    "layer_norm": _layer_norm,
+    "group_norm": _group_norm,
+    "scaled_dot_product_attention": _attention,
+}

@@ -14,7 +14,8 @@ import numpy as np
 from whyserve.core.arrays import Bools, Ints
 from whyserve.core.errors import Unsupported
 from whyserve.core.units import Units
-from whyserve.gradients.graph.network import INPUT, Array, End, Graph, Network, Step
+from whyserve.gradients.graph.network import INPUT, Graph, Network
+from whyserve.gradients.graph.step import Array, Step, StepValues
 from whyserve.gradients.graph.steps.linear import Constant, Gather
 
 NO_COLUMN = -1
@@ -27,11 +28,15 @@ class Unknown(Step):
     def forward(self, *inputs: Array) -> Array:
         raise Unsupported(f"there is no attribution rule for the operation {self.operation}")
 
-    def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
+    def backward(
+        self, multipliers: Array, at_input: StepValues, at_baseline: StepValues
+    ) -> Sequence[Array]:
         return [self.forward()]
 
 
 class Builder:
+    """Builds a network over `width` encoded columns, whose elements are `inputs`."""
+
     def __init__(self, width: int, dtype: Any) -> None:
         self.operation = ""  # names the steps that are added from now on
         self.inputs = np.arange(width)
@@ -88,6 +93,7 @@ class Builder:
         return found
 
     def inherit_columns(self, made: Ints, operand: Ints) -> None:
+        """Let the elements `made` stand for the same input columns as those of `operand`."""
         if made.size == operand.size and (columns := self.columns(operand)).max() != NO_COLUMN:
             self._columns[self.node(made)] = columns
 

@@ -8,21 +8,28 @@ input of a layer of weights, starts afresh with the mass |Δ|, as in Shrikumar e
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.gradients.graph.network import INPUT, Array, Curve, End, Graph, LinearStep, Trace
-from whyserve.gradients.graph.sweep import Multipliers, pairs_of, seeded
+from whyserve.gradients.graph.backward import Multipliers, pairs_of, seeded
+from whyserve.gradients.graph.network import INPUT, Activations, Graph
+from whyserve.gradients.graph.step import Array, Elementwise, LinearStep, StepValues
 
 
 class RevealCancel:
+    """Called like `backward.rescale`, on the graph that it was made for."""
+
     def __init__(self, graph: Graph) -> None:
         linear = ((n, step) for n, step in graph.steps.items() if isinstance(step, LinearStep))
         self._absolute = {node: step.absolute() for node, step in linear}
 
-    def __call__(self, graph: Graph, now: Trace, then: Trace, outputs: Ints) -> Array | None:
-        changes = {node: value - then.values[node] for node, value in now.values.items()}
+    def __call__(
+        self, graph: Graph, at_input: Activations, at_baseline: Activations, outputs: Ints
+    ) -> Array | None:
+        changes = {
+            node: value - at_baseline.values[node] for node, value in at_input.values.items()
+        }
         masses = self._masses(graph, changes)
         of_change, of_mass = (
-            seeded(graph, now, then, outputs),
-            Multipliers(now, pairs_of(now, then)),
+            seeded(graph, at_input, at_baseline, outputs),
+            Multipliers(at_input, pairs_of(at_input, at_baseline)),
         )
 
         def settle(node: int) -> None:
@@ -34,20 +41,20 @@ class RevealCancel:
                 settle(node)
             elif (heavy := of_mass.pop(node)) is not None:
                 pulled = self._absolute[node].transpose(heavy)
-                if step.mixes:
+                if step.has_weights:
                     of_change.add(step.sources[0], pulled[0] * np.sign(changes[step.sources[0]]))
                 else:
                     of_mass.add_sources(step, pulled)
             if (multipliers := of_change.pop(node)) is None:
                 continue
-            ends = now.end(node, step), then.end(node, step)
-            if isinstance(step, Curve) and step.is_activation:
+            ends = at_input.of_step(node, step), at_baseline.of_step(node, step)
+            if isinstance(step, Elementwise) and step.is_activation:
                 (source,) = step.sources
-                up, down = _split_chords(step, *ends, (changes[source] + masses[source]) / 2)
+                up, down = _split_secants(step, *ends, (changes[source] + masses[source]) / 2)
                 of_change.add(source, multipliers * (up + down) / 2)
                 of_mass.add(source, multipliers * (up - down) / 2)
             else:
-                of_change.add_sources(step, step.pull(multipliers, *ends))
+                of_change.add_sources(step, step.backward(multipliers, *ends))
         settle(INPUT)
         return of_change.pop(INPUT)
 
@@ -56,18 +63,23 @@ class RevealCancel:
         for node, step in graph.steps.items():
             if not isinstance(step, LinearStep) or not step.sources:
                 masses[node] = np.abs(changes[node])
-            elif step.mixes:
+            elif step.has_weights:
                 masses[node] = self._absolute[node].forward(np.abs(changes[step.sources[0]]))
             else:
                 masses[node] = self._absolute[node].forward(*(masses[s] for s in step.sources))
         return masses
 
 
-def _split_chords(curve: Curve, now: End, then: End, rise: Array) -> tuple[Array, Array]:
+def _split_secants(
+    curve: Elementwise, at_input: StepValues, at_baseline: StepValues, rise: Array
+) -> tuple[Array, Array]:
     """The multipliers of Δ⁺ and Δ⁻: each one's mean effect, before and after the other."""
-    raised, lowered = curve.end(then.inputs[0] + rise), curve.end(now.inputs[0] - rise)
-    up = 0.5 * curve.chord(raised, then) + 0.5 * curve.chord(now, lowered)
-    down = 0.5 * curve.chord(lowered, then) + 0.5 * curve.chord(now, raised)
+    raised, lowered = (
+        curve.values_at(at_baseline.inputs[0] + rise),
+        curve.values_at(at_input.inputs[0] - rise),
+    )
+    up = 0.5 * curve.secant(raised, at_baseline) + 0.5 * curve.secant(at_input, lowered)
+    down = 0.5 * curve.secant(lowered, at_baseline) + 0.5 * curve.secant(at_input, raised)
     return up, down
 
 
@@ -78,7 +90,7 @@ def rescaled_operations(graph: Graph) -> list[str]:
             step.operation.partition(" (in ")[0]
             for step in graph.steps.values()
             if not (isinstance(step, LinearStep) or step.discrete)
-            and not (isinstance(step, Curve) and step.is_activation)
+            and not (isinstance(step, Elementwise) and step.is_activation)
         }
         - {""}
     )

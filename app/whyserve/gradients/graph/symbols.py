@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.gradients.graph.builder import NO_COLUMN, Builder
-from whyserve.gradients.graph.network import Array, Curve, Step
-from whyserve.gradients.graph.steps import curves, joint, linear
+from whyserve.gradients.graph.step import Array, Elementwise, Step
+from whyserve.gradients.graph.steps import elementwise, joint, linear
 from whyserve.gradients.graph.steps.linear import Shape
 
 Axes = Sequence[int]
@@ -23,8 +23,10 @@ _ENDLESS, _FAR = 1e18, 1e9
 
 @dataclass(frozen=True, eq=False)
 class Symbol:
+    """A tensor of one row that depends on the input, with the usual arithmetic."""
+
     builder: Builder
-    elements: Ints
+    elements: Ints  # the builder's number for each element, in the tensor's shape
 
     __array_ufunc__ = None  # so that `array * symbol` comes here
 
@@ -37,6 +39,7 @@ class Symbol:
         return self.builder.dtype(self.elements)
 
     def moved(self, move: Callable[..., Any], *arguments: Any) -> Symbol:
+        """The elements rearranged by a numpy function, which adds no step."""
         return Symbol(self.builder, np.asarray(move(self.elements, *arguments)))
 
     def reshape(self, shape: Sequence[int]) -> Symbol:
@@ -50,22 +53,24 @@ class Symbol:
         return Symbol(self.builder, np.concatenate(parts, axis))
 
     def lift(self, value: Any) -> Symbol:
-        """A symbol, also for a constant."""
+        """The value as a symbol, even if it is a constant."""
         if isinstance(value, Symbol):
             return value
         return Symbol(self.builder, self.builder.constant(self._finite(value)))
 
     def step(self, step: Step, shape: Shape, *others: Symbol, dtype: Any = None) -> Symbol:
+        """Add a step on this symbol and the others. Its result has `shape`."""
         operands = [self, *others]
         dtype = dtype or np.result_type(*(operand.dtype for operand in operands))
         made = self.builder.add(step, [operand.elements for operand in operands], dtype)
         return Symbol(self.builder, made.reshape(shape))
 
-    def through(self, curve: Curve, dtype: Any = None) -> Symbol:
+    def through(self, curve: Elementwise, dtype: Any = None) -> Symbol:
         curve.size = self.elements.size
         return self.step(curve, self.shape, dtype=dtype)
 
     def standing_for(self, operand: Symbol) -> Symbol:
+        """Note that this is the operand cast or shifted, so that an id keeps its column."""
         self.builder.inherit_columns(self.elements, operand.elements)
         return self
 
@@ -96,7 +101,7 @@ class Symbol:
         return self._with_constant(np.divide, other)
 
     def __pow__(self, exponent: float) -> Symbol:
-        return self.through(curves.power(exponent))
+        return self.through(elementwise.power(exponent))
 
     def __neg__(self) -> Symbol:
         return self * -1
@@ -125,29 +130,30 @@ class Symbol:
         return (self.moved(np.matrix_transpose) @ other.mT).moved(np.matrix_transpose)
 
     def sum(self, axes: Axes) -> Symbol:
-        """Like every reduction here, it keeps the reduced axes."""
+        """The sum over some axes. Every reduction here keeps them, with size 1."""
         kept = self._kept(axes)
         return self.step(linear.Sum(self.shape, kept), kept)
 
     def count(self, axes: Axes) -> int:
         return math.prod(self.shape[axis] for axis in axes)
 
-    def mean(self, axes: Axes) -> Symbol:
+    def mean(self, axes: Axes, keepdim: Literal[True] = True) -> Symbol:
         return self.sum(axes) / self.count(axes)
 
     def max(self, axes: Axes) -> Symbol:
         return self._reduced(joint.Maximum, axes)
 
     def at_least(self, floor: float) -> Symbol:
-        return (self - floor).through(curves.Relu()) + floor
+        return (self - floor).through(elementwise.Relu()) + floor
 
     def logsumexp(self, axes: Axes) -> Symbol:
         return self._reduced(joint.LogSumExp, axes)
 
     def softmax(self, axis: int) -> Symbol:
-        return (self - self.logsumexp([axis])).through(curves.exp())
+        return (self - self.logsumexp([axis])).through(elementwise.exp())
 
     def look_up(self, table: Array) -> Symbol:
+        """`table[self]`, for a symbol of ids."""
         columns = self.builder.columns(self.elements)
         self.builder.ids[columns[columns != NO_COLUMN]] = True
         step = joint.Embedding(table.reshape(len(table), -1), self.elements.size)

@@ -13,6 +13,7 @@ from whyserve.core.heavy import is_frame
 from whyserve.core.schema import PICTURE_NAME, Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.image.gradients import PixelView
 from whyserve.modalities.image.mask import SuperpixelMasker
 from whyserve.modalities.image.parse import checked, opened
 
@@ -20,6 +21,7 @@ from whyserve.modalities.image.parse import checked, opened
 class Image(Modality):
     name = "image"
     masker = SuperpixelMasker
+    gradient_view = PixelView
     preferred_methods = ("deep_shap",)
 
     @classmethod

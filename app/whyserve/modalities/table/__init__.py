@@ -11,8 +11,10 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame, pd
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
+from whyserve.modalities.differentiable import GradientView
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.masker import Masker
+from whyserve.modalities.table.gradients import ColumnView
 from whyserve.modalities.table.mask import ColumnMasker
 from whyserve.modalities.table.parse import parse_frame, parse_instances
 
@@ -20,6 +22,7 @@ from whyserve.modalities.table.parse import parse_frame, parse_instances
 class Table(Modality):
     name = "table"
     masker: ClassVar[type[Masker]] = ColumnMasker
+    gradient_view: ClassVar[type[GradientView]] = ColumnView
     preferred_methods: ClassVar[tuple[str, ...]] = (
         "linear_shap",
         "tree_shap",

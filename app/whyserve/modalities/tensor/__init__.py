@@ -15,12 +15,14 @@ from whyserve.core.schema import TENSOR_NAME, Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.table import Table
+from whyserve.modalities.table.gradients import ColumnView
 from whyserve.modalities.table.mask import ColumnMasker
 
 
 class Tensor(Modality):
     name = "tensor"
     masker = ColumnMasker
+    gradient_view = ColumnView
     preferred_methods = Table.preferred_methods
 
     def __init__(self, schema: Schema) -> None:

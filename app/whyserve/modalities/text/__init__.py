@@ -8,12 +8,14 @@ from whyserve.core.schema import Players, Schema
 from whyserve.modalities.base import Instance
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.table import Table
+from whyserve.modalities.text.gradients import EmbeddingView
 from whyserve.modalities.text.mask import WordMasker
 
 
 class Text(Table):
     name = "text"
     masker = WordMasker
+    gradient_view = EmbeddingView
     preferred_methods = ()  # DeepLIFT is a poor guide to words, and sampling is affordable
 
     @classmethod

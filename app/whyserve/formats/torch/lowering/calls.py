@@ -53,7 +53,7 @@ class Operation:
         return self[name]
 
     def function_of(self, *free: str) -> Callable[..., Any]:
-        """The operation, never in place, with the other arguments fixed as they are now."""
+        """The operation, never in place, with the other arguments fixed as they are at_input."""
         pure, (positional, named) = self._pure, self._given
         others = {name: value for name, value in self.tensors.items() if name not in free}
         fixed = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), others)

@@ -9,15 +9,14 @@ import torch
 from torch.utils import _pytree as pytree
 
 from whyserve.formats.torch.lowering.calls import NoRule, Operation, rule
-from whyserve.gradients.graph.steps import curves, joint
+from whyserve.gradients.graph.steps import elementwise, joint
 from whyserve.gradients.graph.steps.native import Pointwise, stored_dtype
 from whyserve.gradients.graph.symbols import Symbol
-from whyserve.gradients.rules import names
+from whyserve.gradients.rules import ACTIVATIONS, names
 
-_ACTIVATIONS = names(
-    "celu clamp clamp_max clamp_min elu gelu hardshrink hardsigmoid hardswish hardtanh leaky_relu "
-    "log_sigmoid_forward maximum minimum mish prelu_kernel relu6 rrelu_with_noise selu silu "
-    "softplus softshrink tanh threshold"
+_ACTIVATIONS = ACTIVATIONS | names(
+    "hardshrink log_sigmoid_forward maximum minimum prelu_kernel rrelu_with_noise softshrink "
+    "threshold"
 )
 _UNTAGGED = names("floor_divide")
 # A missing value is at no distance from a number, so there is no change to share out.
@@ -26,12 +25,12 @@ _ON_MISSING = names("isnan isinf isfinite isposinf isneginf nan_to_num fmax fmin
 
 def apply(call: Operation) -> Symbol:
     """The Rescale rule, for any element-wise operation with one varying argument."""
-    elementwise = torch.Tag.pointwise in call.tags or call.name in _ACTIVATIONS | _UNTAGGED
-    if not elementwise or call.name in _ON_MISSING or len(call.varying) != 1:
+    is_pointwise = torch.Tag.pointwise in call.tags or call.name in _ACTIVATIONS | _UNTAGGED
+    if not is_pointwise or call.name in _ON_MISSING or len(call.varying) != 1:
         raise NoRule
     (name,) = call.varying
     function = call.function_of(name)
-    made = _curve(call, call[name], call.tensors[name].dtype, lambda x: _first(function(x)))
+    made = _rescaled(call, call[name], call.tensors[name].dtype, lambda x: _first(function(x)))
     return made.standing_for(call[name]) if call.name in ("remainder", "clamp") else made
 
 
@@ -39,7 +38,9 @@ def _first(result: Any) -> torch.Tensor:
     return pytree.tree_leaves(result)[0]
 
 
-def _curve(call: Operation, x: Symbol, takes: torch.dtype, function: Callable[..., Any]) -> Symbol:
+def _rescaled(
+    call: Operation, x: Symbol, takes: torch.dtype, function: Callable[..., Any]
+) -> Symbol:
     result = _first(call.result)
     shape = tuple(result.shape)
     curve = Pointwise(function, shape, takes, result.dtype)
@@ -55,7 +56,7 @@ def _operands(call: Operation, *wanted: str) -> list[Any]:
 
 @rule("relu")
 def _relu(call: Operation) -> Symbol:
-    return call["self"].through(curves.Relu())
+    return call["self"].through(elementwise.Relu())
 
 
 @rule("rrelu_with_noise")
@@ -65,12 +66,12 @@ def _randomized_relu(call: Operation) -> Symbol:
     leaky = partial(
         torch.nn.functional.leaky_relu, negative_slope=(call["lower"] + call["upper"]) / 2
     )
-    return _curve(call, call["self"], call.result.dtype, leaky)
+    return _rescaled(call, call["self"], call.result.dtype, leaky)
 
 
 @rule("sigmoid")
 def _sigmoid(call: Operation) -> Symbol:
-    return _operands(call, "self")[0].through(curves.sigmoid())
+    return _operands(call, "self")[0].through(elementwise.sigmoid())
 
 
 @rule("to_copy copy")
@@ -84,7 +85,7 @@ def _convert(call: Operation) -> Any:
         or (after == torch.int64 and not before.is_floating_point)
     ):
         return x
-    return _curve(call, x, before, lambda tensor: tensor.to(after)).standing_for(x)
+    return _rescaled(call, x, before, lambda tensor: tensor.to(after)).standing_for(x)
 
 
 @rule("neg")
@@ -156,7 +157,7 @@ def _compare(call: Operation) -> Symbol:
     if len(call.varying) == 1:
         return apply(call)
     test = getattr(torch, call.name)
-    return _curve(call, call["self"] - call["other"], torch.float64, lambda d: test(d, 0))
+    return _rescaled(call, call["self"] - call["other"], torch.float64, lambda d: test(d, 0))
 
 
 @rule("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor")
@@ -178,14 +179,14 @@ def _invert(call: Operation) -> Symbol:
 
 @rule("bucketize")
 def _bucketize(call: Operation) -> Symbol:
-    return _curve(call, call.only("self"), call.tensors["self"].dtype, call.function_of("self"))
+    return _rescaled(call, call.only("self"), call.tensors["self"].dtype, call.function_of("self"))
 
 
 @rule("glu")
 def _gated_unit(call: Operation) -> Symbol:
     x = call["self"]
     value, gate = (Symbol(x.builder, half) for half in np.split(x.elements, 2, call["dim"]))
-    return value * gate.through(curves.sigmoid())
+    return value * gate.through(elementwise.sigmoid())
 
 
 @rule("fill zero")

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from whyserve.formats.torch.lowering.calls import NoRule, Operation, rule
-from whyserve.gradients.graph.steps import curves
+from whyserve.gradients import rules
+from whyserve.gradients.graph.steps import elementwise
 from whyserve.gradients.graph.symbols import Symbol
 
 
@@ -84,27 +85,12 @@ def _norm(call: Operation) -> Symbol:
     x, order = call["self"], call.get("ord", call.get("p", 2))
     if order == 2:
         return (x**2).sum(_axes(call)) ** 0.5
-    sizes = x.through(curves.absolute())
+    sizes = x.through(elementwise.absolute())
     if order == np.inf:
         return sizes.max(_axes(call))
     if order <= 0:
         raise NoRule
     return (sizes**order).sum(_axes(call)) ** (1 / order)
-
-
-def _standardized(x: Symbol, axes: Sequence[int], eps: float) -> Symbol:
-    centred = x - x.mean(axes)
-    return centred * ((centred**2).mean(axes) + eps) ** -0.5
-
-
-def _affine(call: Operation, x: Symbol, shape: Sequence[int]) -> Symbol:
-    if call["weight"] is not None:
-        x = x * call["weight"].reshape(shape)
-    return x if call["bias"] is None else x + call["bias"].reshape(shape)
-
-
-def _per_channel(x: Symbol) -> tuple[int, ...]:
-    return (-1, *[1] * (len(x.shape) - 2))
 
 
 @rule("native_layer_norm")
@@ -113,22 +99,23 @@ def _layer_norm(call: Operation) -> Symbol:
     x = call["input"]
     if not isinstance(x, Symbol):
         raise NoRule
-    return _affine(call, _standardized(x, range(-len(shape), 0), call["eps"]), shape)
+    normalized = rules.standardize(x, range(-len(shape), 0), call["eps"])
+    return rules.affine(normalized, call["weight"], call["bias"], shape)
 
 
 @rule("native_group_norm")
 def _group_norm(call: Operation) -> Symbol:
     x = call.only("input")
-    groups = _standardized(x.reshape((call["N"], call["group"], -1)), [2], call["eps"])
-    return _affine(call, groups.reshape(x.shape), _per_channel(x))
+    return rules.group_norm(x, call["group"], call["weight"], call["bias"], call["eps"])
 
 
 @rule("native_batch_norm native_batch_norm_legit native_batch_norm_legit_no_training")
 def _batch_norm(call: Operation) -> Symbol:
     x = call.only("input")
-    shape = _per_channel(x)
+    shape = rules.per_channel(x)
     if call.get("training"):  # instance norm comes this way
-        return _affine(call, _standardized(x, [0, *range(2, len(x.shape))], call["eps"]), shape)
+        normalized = rules.standardize(x, [0, *range(2, len(x.shape))], call["eps"])
+        return rules.affine(normalized, call["weight"], call["bias"], shape)
     scale = call.get("weight", 1) / np.sqrt(call["running_var"] + call["eps"])
     shift = call.get("bias", 0) - call["running_mean"] * scale
     return x * scale.reshape(shape) + shift.reshape(shape)

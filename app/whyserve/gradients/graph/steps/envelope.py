@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from whyserve.gradients.graph.network import Array
+from whyserve.gradients.graph.step import Array
 
 
 def _leading_shares(start: Array, end: Array) -> Array:

@@ -5,33 +5,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from whyserve.gradients.graph.network import Array, End, Step
+from whyserve.gradients.graph.step import Array, Step, StepValues
 from whyserve.gradients.graph.steps.linear import Shape, flat, shaped, summed_to
+from whyserve.gradients.rules import midpoint
 
 
 class Broadcasting(Step):
+    """A step whose operands, of these shapes for one row, broadcast against each other."""
+
     def __init__(self, *shapes: Shape) -> None:
         self.shapes, self.output = shapes, np.broadcast_shapes(*shapes)
         self.size = math.prod(self.output)
 
-    def means(self, now: End, then: End) -> list[Array]:
-        ends = zip(now.inputs, then.inputs, self.shapes, strict=True)
-        return [shaped(0.5 * x + 0.5 * reference, shape) for x, reference, shape in ends]
+    def midpoints(self, at_input: StepValues, at_baseline: StepValues) -> list[Array]:
+        ends = zip(at_input.inputs, at_baseline.inputs, self.shapes, strict=True)
+        return [shaped(midpoint(x, baseline), shape) for x, baseline, shape in ends]
 
     def spread(self, multipliers: Array, *factors: Array) -> list[Array]:
+        """Each operand's multipliers: those of the output, times that operand's factor."""
         multipliers = shaped(multipliers, self.output)
         pairs = zip(factors, self.shapes, strict=True)
         return [summed_to(multipliers * factor, shape) for factor, shape in pairs]
 
 
 class Product(Broadcasting):
-    """Each side's multiplier is the other's mean: the Shapley value of two players."""
+    """a · b. Each factor's multiplier is the other's midpoint."""
 
     def forward(self, *inputs: Array) -> Array:
         return flat(np.multiply(*map(shaped, inputs, self.shapes)))
 
-    def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
-        left, right = self.means(now, then)
+    def backward(
+        self, multipliers: Array, at_input: StepValues, at_baseline: StepValues
+    ) -> Sequence[Array]:
+        left, right = self.midpoints(at_input, at_baseline)
         return self.spread(multipliers, right, left)
 
 
@@ -44,12 +50,16 @@ class Where(Broadcasting):
             return flat(mask * chosen + (1 - mask) * other)
         return flat(np.where(mask != 0, chosen, other))
 
-    def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
-        mask, chosen, other = self.means(now, then)
+    def backward(
+        self, multipliers: Array, at_input: StepValues, at_baseline: StepValues
+    ) -> Sequence[Array]:
+        mask, chosen, other = self.midpoints(at_input, at_baseline)
         return self.spread(multipliers, chosen - other, mask, 1 - mask)
 
 
 class MatrixProduct(Broadcasting):
+    """a @ b, by the rule for products."""
+
     def __init__(self, left: Shape, right: Shape) -> None:
         self.shapes, self.output = (left, right), (*left[:-1], right[-1])
         self.size = math.prod(self.output)
@@ -57,8 +67,10 @@ class MatrixProduct(Broadcasting):
     def forward(self, *inputs: Array) -> Array:
         return flat(np.matmul(*map(shaped, inputs, self.shapes)))
 
-    def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
-        left, right = self.means(now, then)
+    def backward(
+        self, multipliers: Array, at_input: StepValues, at_baseline: StepValues
+    ) -> Sequence[Array]:
+        left, right = self.midpoints(at_input, at_baseline)
         multipliers = shaped(multipliers, self.output)
         return [flat(multipliers @ right.mT), flat(left.mT @ multipliers)]
 
@@ -76,12 +88,17 @@ class LogSumExp(Reduction):
         top = z.max(axis=3)
         return top + np.log(np.exp(z - top[..., None]).sum(axis=3))
 
-    def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
+    def backward(
+        self, multipliers: Array, at_input: StepValues, at_baseline: StepValues
+    ) -> Sequence[Array]:
         """Rescale through exp, sum and log, shifted by the larger total so nothing overflows."""
-        z, reference = shaped(now.inputs[0], self.shape), shaped(then.inputs[0], self.shape)
-        shift = np.maximum(now.output, then.output)[..., None]
-        through_exp = np.exp(np.maximum(z, reference) - shift) * _mean_decay(z - reference)
-        through_log = multipliers / _mean_decay(now.output - then.output)
+        z, baseline = (
+            shaped(at_input.inputs[0], self.shape),
+            shaped(at_baseline.inputs[0], self.shape),
+        )
+        shift = np.maximum(at_input.output, at_baseline.output)[..., None]
+        through_exp = np.exp(np.maximum(z, baseline) - shift) * _mean_decay(z - baseline)
+        through_log = multipliers / _mean_decay(at_input.output - at_baseline.output)
         return [flat(through_exp * through_log[..., None])]
 
 
@@ -92,7 +109,7 @@ def _mean_decay(change: Array) -> Array:
 
 
 class Maximum(Reduction):
-    """A value's multiplier is the share of the way from reference to row on which it leads.
+    """A value's multiplier is the share of the way from baseline to input on which it leads.
 
     For two values that is Rescale on a + relu(b − a). For more, it favours no order.
     """
@@ -100,10 +117,12 @@ class Maximum(Reduction):
     def forward(self, *inputs: Array) -> Array:
         return shaped(inputs[0], self.shape).max(axis=3)
 
-    def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
+    def backward(
+        self, multipliers: Array, at_input: StepValues, at_baseline: StepValues
+    ) -> Sequence[Array]:
         from whyserve.gradients.graph.steps.envelope import leading_shares
 
-        ends = np.broadcast_arrays(then.inputs[0], now.inputs[0])
+        ends = np.broadcast_arrays(at_baseline.inputs[0], at_input.inputs[0])
         start, end = (np.array(each).reshape(-1, self.shape[1]) for each in ends)
         shares = leading_shares(start, end).reshape(*ends[0].shape[:2], *self.shape)
         return [flat(shares * multipliers[..., None])]
@@ -121,8 +140,10 @@ class Embedding(Step):
     def forward(self, *inputs: Array) -> Array:
         return flat(self._table[inputs[0].astype(np.intp)])
 
-    def pull(self, multipliers: Array, now: End, then: End) -> Sequence[Array]:
-        change = shaped(now.output - then.output, self._shape)
+    def backward(
+        self, multipliers: Array, at_input: StepValues, at_baseline: StepValues
+    ) -> Sequence[Array]:
+        change = shaped(at_input.output - at_baseline.output, self._shape)
         explained = np.einsum("...d,...d->...", shaped(multipliers, self._shape), change)
-        run = now.inputs[0] - then.inputs[0]
+        run = at_input.inputs[0] - at_baseline.inputs[0]
         return [np.where(run == 0, 0, explained / run)]

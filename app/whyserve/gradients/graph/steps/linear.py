@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.gradients.graph.network import Array, LinearStep, Place
+from whyserve.gradients.graph.step import Array, LinearStep, Place
 
 Shape = tuple[int, ...]
 
 
 def shaped(array: Array, shape: Shape) -> Array:
+    """From (rows, baselines, size) to (rows, baselines, *shape). `flat` undoes it."""
     return array.reshape(*array.shape[:2], *shape)
 
 
@@ -143,7 +144,7 @@ class Sum(LinearStep):
 class Dense(LinearStep):
     """`count` vectors, each times one matrix of shape (inputs, outputs)."""
 
-    mixes = True
+    has_weights = True
 
     def __init__(self, weights: Array, count: int) -> None:
         self._weights, self._count, self.size = weights, count, count * weights.shape[1]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from whyserve.gradients.graph.network import Array, Curve, LinearStep
-from whyserve.gradients.graph.steps.curves import finite
+from whyserve.gradients.graph.step import Array, Elementwise, LinearStep
+from whyserve.gradients.graph.steps.elementwise import finite
 from whyserve.gradients.graph.steps.linear import Shape
 
 Function = Callable[[torch.Tensor], torch.Tensor]
@@ -29,7 +29,7 @@ def _array(tensor: torch.Tensor, like: Array) -> Array:
     return tensor.detach().contiguous().numpy().reshape(*like.shape[:2], -1)
 
 
-class Pointwise(Curve):
+class Pointwise(Elementwise):
     """Any element-wise operation whose other arguments are constant."""
 
     def __init__(self, function: Function, shape: Shape, takes: torch.dtype, gives: torch.dtype):
@@ -74,7 +74,7 @@ class Resampling(LinearStep):
 
 
 class Convolution(LinearStep):
-    mixes = True
+    has_weights = True
 
     def __init__(self, weight: torch.Tensor, geometry: Sequence[Any], shape: Shape, output: Shape):
         self._weight, self._geometry, self._shape, self._output = weight, geometry, shape, output

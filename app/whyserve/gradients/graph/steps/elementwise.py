@@ -4,30 +4,32 @@ from collections.abc import Callable
 
 import numpy as np
 
-from whyserve.gradients.graph.network import Array, Curve, End, Step
+from whyserve.gradients.graph.step import Array, Elementwise, Step, StepValues
 
 Function = Callable[[Array], Array]
 
 
-class Relu(Curve):
+class Relu(Elementwise):
     is_activation = True
 
     def forward(self, *inputs: Array) -> Array:
         return np.maximum(inputs[0], 0)
 
-    def chord(self, now: End, then: End) -> Array:
+    def secant(self, at_input: StepValues, at_baseline: StepValues) -> Array:
         """The ratio is exact however small Δx is, so only 0/0 needs the derivative."""
-        x = now.inputs[0]
-        if now is then:
+        x = at_input.inputs[0]
+        if at_input is at_baseline:
             return x > 0
-        run, ratio = x - then.inputs[0], now.output - then.output
+        run, ratio = x - at_baseline.inputs[0], at_input.output - at_baseline.output
         ratio /= run
         if (same := run == 0).any():
             np.copyto(ratio, x > 0, where=same)
         return ratio
 
 
-class Formula(Curve):
+class Formula(Elementwise):
+    """A function given with its derivative."""
+
     def __init__(self, function: Function, derivative: Function, *, is_activation: bool) -> None:
         self.function, self._derivative, self.is_activation = function, derivative, is_activation
 
@@ -39,7 +41,7 @@ class Formula(Curve):
 
 
 def finite(slope: Array) -> Array:
-    """An infinite slope, as a root has at 0, explains no change."""
+    """The slope with 0 where it is infinite, as a root's is at 0."""
     return np.where(np.isfinite(slope), slope, 0)
 
 
@@ -47,7 +49,7 @@ def _logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
-def sigmoid() -> Curve:
+def sigmoid() -> Elementwise:
     return Formula(_logistic, lambda x: _logistic(x) * _logistic(-x), is_activation=True)
 
 
@@ -55,23 +57,23 @@ def is_sigmoid(step: Step | None) -> bool:
     return isinstance(step, Formula) and step.function is _logistic
 
 
-def tanh() -> Curve:
+def tanh() -> Elementwise:
     return Formula(np.tanh, lambda x: np.cosh(x) ** -2, is_activation=True)
 
 
-def exp() -> Curve:
+def exp() -> Elementwise:
     return Formula(np.exp, np.exp, is_activation=False)
 
 
-def log() -> Curve:
+def log() -> Elementwise:
     return Formula(np.log, np.reciprocal, is_activation=False)
 
 
-def absolute() -> Curve:
+def absolute() -> Elementwise:
     return Formula(np.abs, np.sign, is_activation=False)
 
 
-def power(exponent: float) -> Curve:
+def power(exponent: float) -> Elementwise:
     return Formula(
         lambda x: x**exponent, lambda x: exponent * x ** (exponent - 1), is_activation=False
     )
