@@ -11,27 +11,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tests.decisions.lending import TABLE, applicants, named, register_lender
+from tests.support.models import WAIT, Stage, actor_rows
 from tests.support.problems import problem
 from tests.support.servers import WHYSERVE, Server, wait_until
-from whyserve import Client, Conflict, Forbidden, NotFound, Registry
+from whyserve import Conflict, Forbidden, InvalidInput, NotFound, Registry
 from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.tables import metadata
-
-KEYS = {"WHYSERVE_API_KEYS": "first,second", "WHYSERVE_ADMIN_KEYS": "admin"}
-
-
-@pytest.fixture(scope="module")
-def database_url():
-    return None
-
-
-@pytest.fixture(scope="module")
-def server(lender, database_url):
-    flags = ["--database-url", database_url] if database_url else []
-    with Server(lender.registry.path, "--record", *flags, env=KEYS) as server:
-        server.http.headers["Authorization"] = "Bearer first"
-        server.clients = {key: Client(server.url, key) for key in ("first", "second", "admin")}
-        yield server
 
 
 def test_one_applicant_of_a_batch_is_found_and_verified_alone(server):
@@ -137,6 +122,110 @@ def test_a_job_records_its_rows_and_erasure_leaves_no_copy(server, lender, datab
     for path in lender.registry.path.rglob(".decisions/*"):
         assert b"918273" not in path.read_bytes()
         assert b"Zed-1" not in path.read_bytes()
+
+
+def test_a_key_is_held_to_the_version_that_it_named(server, lender):
+    for background in (4, 5):
+        register_lender(lender.registry, "named", background=background)
+    admin = {"Authorization": "Bearer admin"}
+
+    def promote(alias, version):
+        path = f"/models/named/aliases/{alias}"
+        assert server.http.put(path, json={"version": version}, headers=admin).is_success
+
+    def answer(key, version):
+        body = {"model_id": "named", "instances": applicants(0, 1), "ids": ["v"]}
+        body["model_version"] = version
+        reply = server.http.post("/explain", json=body, headers={"Idempotency-Key": key})
+        return reply.json()["model"]["version"] if reply.is_success else reply.json()["code"]
+
+    refused = "idempotency_key_reused"
+    promote("live", 1)
+    promote("next", 2)
+    assert [answer("number", v) for v in (1, 2, "2", "next", "live", None)] == [
+        *(1, refused, refused, refused, 1, 1)
+    ]
+    assert answer("alias", "live") == 1
+    promote("live", 2)
+    assert [answer("alias", v) for v in ("live", 1, 2, "next")] == [1, 1, refused, refused]
+    assert len(server.clients["first"].decisions("named")) == 2
+
+
+def test_an_erased_record_stays_erased_through_a_retry(server):
+    body = {"model_id": "credit", "instances": applicants(0, 2), "ids": ["gone", "stays"]}
+
+    def post(key):
+        return server.http.post("/explain", json=body, headers={"Idempotency-Key": key})
+
+    assert post("once").is_success
+    assert server.clients["admin"].erase("gone") == 1
+    assert "gone" not in str(problem(post("once"), 409, "record_erased"))
+    assert server.clients["admin"].decisions(id="gone") == []
+    assert len(server.clients["admin"].decisions(id="stays")) == 1
+    assert post("anew").is_success
+    assert len(server.clients["admin"].decisions(id="gone")) == 1
+
+
+@pytest.mark.parametrize("route", ["/explain", "/jobs"])
+def test_rows_without_the_registered_id_are_not_recorded(server, route):
+    body = {"model_id": "credit", "instances": applicants(0, 2)}
+    assert "'applicant'" in str(problem(server.http.post(route, json=body), 422))
+    body["instances"][0]["applicant"] = "only one"
+    problem(server.http.post(route, json=body), 422)
+    assert server.clients["admin"].decisions(id="only one") == []
+
+
+def test_a_file_without_the_registered_id_is_not_recorded(server):
+    form = {"request": json.dumps({"model_id": "credit"})}
+    files = {"file": ("rows.csv", TABLE[:2].to_csv(index=False))}
+    assert "'applicant'" in str(problem(server.http.post("/jobs", files=files, data=form), 422))
+
+
+def test_a_request_that_times_out_leaves_no_record(server, lender, tmp_path):
+    stage = Stage(lender.registry, tmp_path)
+    done = actor_rows(1) * 13_000  # more than one part of a reply
+    server.explain("actor", done[:1], record=False)
+    body = {"model_id": "actor", "instances": done + actor_rows(1, {0: WAIT}), "timeout_s": 2}
+    problem(server.http.post("/explain", json=body), 504)
+    stage.release()
+    assert server.clients["admin"].decisions("actor") == []
+
+
+def test_a_background_is_erased_by_its_ids_or_by_its_values(server):
+    client, admin = server.clients["first"], server.clients["admin"]
+    rows = applicants(200, 205)
+    rows[1]["Job"] = "lighthouse keeper"
+    background = [rows[0] | {"applicant": "by id"}, rows[1], rows[1] | {"applicant": "twin"}]
+    client.explain("credit", rows[1:2], ids=["by values"])
+    result = client.explain("credit", rows[3:], ids=["b3", "b4"], background=background)
+    record_id = result.explanations[0]["record_id"]
+    record = client.decision(record_id)
+    assert record.request["background"] == (shown := result.request["background"])
+    assert "lighthouse" not in str(record.warnings)
+    assert client.verify(record)
+
+    assert admin.erase("by id") == 0
+    assert client.decision(record_id).request["background"] == [None, *shown[1:]]
+    assert admin.erase("by values") == 1
+    record = client.decision(record_id)
+    assert record.request["background"] == [None, None, shown[2]]
+    assert "lost 2 rows to erasure" in record.warnings[-1]
+    refusal = problem(server.http.get(f"/decisions/{record_id}/verify"), 422, "not_replayable")
+    assert "background has been erased" in refusal["detail"]
+    with pytest.raises(InvalidInput, match="background has been erased"):
+        client.verify(record)
+    assert server.http.get(f"/decisions/{record_id}?format=html").is_success
+
+    again = client.explain("credit", rows[3:4], ids=["b5"], background=background)
+    assert client.verify(client.decision(again.explanations[0]["record_id"]))
+
+
+def test_keys_have_caches_of_their_own(server):
+    def cached(key):
+        result = server.clients[key].explain("credit", TABLE[777:778], record=False)
+        return result.explanations[0]["cached"]
+
+    assert [cached(key) for key in ("first", "second", "first")] == [False, False, True]
 
 
 def test_drift_over_the_log_and_the_counts(server, lender):

@@ -17,6 +17,7 @@ from whyserve.decisions.database import Database, migrate
 
 _WAIT_SECONDS = 15
 _SCRUB_WAIT_MS = 20  # enough for a look-up to end, and recording hardly notices
+_REBUILD_BYTES = 16 * 2**20
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -29,7 +30,7 @@ class Sqlite(Database):
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        self._threads = threading.Lock()
+        self._path, self._threads = path, threading.Lock()
         with ExitStack() as held:
             self._lock_file = held.enter_context(_private_file(f"{path}.lock"))
             with self._turn():
@@ -39,7 +40,9 @@ class Sqlite(Database):
                 _hide_from_others(path)
                 self.engine = _engine(path, "query_only = ON")
                 held.callback(self.engine.dispose)
-                writer = _engine(path, "synchronous = FULL", "secure_delete = ON")
+                writer = _engine(
+                    path, "synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY"
+                )
                 held.callback(writer.dispose)
                 self._writer = held.enter_context(writer.connect())
                 with self._writer.begin():
@@ -54,17 +57,30 @@ class Sqlite(Database):
             yield self._writer
 
     def scrub(self) -> bool:
+        """Deleted rows are overwritten, but one that was once moved may have left a copy.
+
+        Only a rebuild removes that, and it holds up recording, so a large log goes without.
+        """
         with self.writing(alone=True) as connection:
-            run = connection.exec_driver_sql
-            run(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
-            try:
-                return not run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-            finally:
-                run(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
+            if not self._empty_journal():
+                return False
+            if self._path.stat().st_size > _REBUILD_BYTES:
+                return True
+            connection.exec_driver_sql("VACUUM")
+            return self._empty_journal()
 
     def close(self) -> None:
         with self._threads:
             self._held.close()
+
+    def _empty_journal(self) -> bool:
+        """False if a reader is in the way."""
+        run = self._writer.exec_driver_sql
+        run(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+        try:
+            return not run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+        finally:
+            run(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -117,7 +133,7 @@ def _private_file(path: str) -> IO[bytes]:
 
 def _hide_from_others(path: Path) -> None:
     """A group that was given write access keeps it. New side files get the log's own mode."""
-    for file in (Path(f"{path}{end}") for end in ("", "-wal", "-shm", ".lock")):
+    for file in (Path(f"{path}{end}") for end in ("", "-wal", "-shm", ".lock", ".machine")):
         with suppress(FileNotFoundError, PermissionError):
             if (mode := file.stat().st_mode) & 0o007:
                 file.chmod(mode & (0o770 if mode & 0o020 else 0o700))
