@@ -90,10 +90,12 @@ async def start_job(
     request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
 ) -> Response:
     """Any /explain body, or a file. A repeat with the same `Idempotency-Key` gives the same job."""
-    jobs, owner = runtime_of(request).jobs, caller_of(request).owner
+    jobs, caller, fresh = runtime_of(request).jobs, caller_of(request), wants_fresh(request)
 
     async def accept(body: ExplainRequest, table: DataFile | None) -> JobFolder:
-        submission = JobSubmission(body, table, owner, idempotency_key, wants_fresh(request))
+        submission = JobSubmission(
+            body, table, caller.owner, idempotency_key, fresh, caller.former_owners
+        )
         return await while_connected(request, jobs.accept(submission))
 
     if is_form(request):

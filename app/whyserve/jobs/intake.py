@@ -48,6 +48,7 @@ class JobSubmission:
     owner: str
     idempotency_key: str | None
     fresh: bool
+    former_owners: tuple[str, ...] = ()
 
     def digest(self) -> str:
         parts = [orjson.dumps(self.request, stable_fields, orjson.OPT_SORT_KEYS)]

@@ -71,8 +71,7 @@ class JobService:
 
     async def accept(self, submission: JobSubmission) -> JobFolder:
         key = submission.idempotency_key
-        named = key and digest(submission.owner.encode(), key.encode()).hex()[:32]
-        folder = self._scheduler.folder(named or uuid.uuid4().hex)
+        folder = await asyncio.to_thread(self._folder_for, submission)
         submission_digest = await asyncio.to_thread(submission.digest) if key else ""
         if not await asyncio.to_thread(folder.exists):
             await self._pipeline.fetch(request := submission.request)
@@ -182,6 +181,16 @@ class JobService:
             return self._scheduler.engine.capacity()
         except Unavailable:
             return 0
+
+    def _folder_for(self, submission: JobSubmission) -> JobFolder:
+        """A repeat finds its job again, even one from before its API key was named."""
+        if not (key := submission.idempotency_key):
+            return self._scheduler.folder(uuid.uuid4().hex)
+        own, *former = (
+            self._scheduler.folder(digest(owner.encode(), key.encode()).hex()[:32])
+            for owner in (submission.owner, *submission.former_owners)
+        )
+        return next(filter(JobFolder.exists, former), own)
 
     def _check_room(self) -> None:
         if len(self._scheduler.store.ids()) >= self._settings.max_jobs:
