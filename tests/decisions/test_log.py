@@ -201,6 +201,8 @@ def test_a_background_is_erased_by_its_ids_or_by_its_values(server):
     record_id = result.explanations[0]["record_id"]
     record = client.decision(record_id)
     assert record.request["background"] == (shown := result.request["background"])
+    assert "lighthouse" in str(result.warnings)
+    assert "'Job'" in str(record.warnings)
     assert "lighthouse" not in str(record.warnings)
     assert client.verify(record)
 

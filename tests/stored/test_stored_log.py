@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 
@@ -44,7 +45,10 @@ def ended(server, job_id):
 
 def test_each_record_is_whole_and_replays(server, expected):
     for record_id, record in expected["records"].items():
-        assert list(lost_values(record, get(server, f"/decisions/{record_id}"))) == []
+        # A record no longer quotes the values of its background, which are other people's.
+        warnings = [re.sub(r"^(Background: [^:]*): .*", r"\1.", w) for w in record["warnings"]]
+        found = get(server, f"/decisions/{record_id}")
+        assert list(lost_values(record | {"warnings": warnings}, found)) == []
         assert get(server, f"/decisions/{record_id}/verify")["differences"] == []
 
 

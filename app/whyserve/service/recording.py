@@ -100,6 +100,8 @@ def _append_of(
         subjects = [subject_of(row, column) for row in request.background]
         background = Background(head["request"]["background"], subjects)
         head["request"]["background"] = None
+    # A warning about the background lists other people's values after its second colon.
+    warnings = [": ".join(text.split(": ")[:2]).removesuffix(".") + "." for text in plan.warnings]
     created_at, own_digest = now(), _request_digest(request, origin)
 
     def records() -> Iterator[Record]:
@@ -111,7 +113,7 @@ def _append_of(
             result = head | {
                 "explanations": [entry | stamp for entry in row["explanations"]],
                 "details": row["details"],
-                "warnings": row["warnings"],  # the request's own may quote other people's rows
+                "warnings": [*warnings, *row["warnings"]],
                 "request": head["request"] | {"instances": [row["instance"]]} | ids,
             }
             text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode()

@@ -83,10 +83,16 @@ def _move_backgrounds(backgrounds: sa.Table, rows: sa.Table) -> None:
             ]
             op.bulk_insert(rows, [each | {"background_id": new} for each in values])
         result["request"]["background"] = None
-        # These quote the background's values.
-        result["warnings"] = [w for w in result["warnings"] if not w.startswith("Background: ")]
+        result["warnings"] = list(map(_without_values, result["warnings"]))
         moved = {"result": orjson.dumps(result).decode(), "background_id": known[content]}
         connection.execute(records.update().where(own).values(moved))
+
+
+def _without_values(warning: str) -> str:
+    """One about the background lists other people's values after its second colon."""
+    if not warning.startswith("Background: "):
+        return warning
+    return ": ".join(warning.split(": ")[:2]).removesuffix(".") + "."
 
 
 def _keep_no_statistics() -> None:
