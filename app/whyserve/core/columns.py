@@ -6,18 +6,18 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
 
 from whyserve.core import cells
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Texts, text_code
+from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 
 Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor", "image"]
@@ -61,7 +61,21 @@ class Column:
     open_ended: bool = False  # free text or ids: `categories` holds only the commonest
     timezone: str | None = None
     shape: tuple[int, ...] = ()
-    free_text: Annotated[bool, Field(exclude_if=lambda is_free: not is_free)] = False
+    free_text: bool = False
+    # The model doesn't read it, so any value is parsed to 0 and shown as null. The model is given
+    # a constant ("blank"), or a column that raises an error if it is read after all ("sealed").
+    unread: Literal["blank", "sealed"] | None = None
+
+    def as_unread(self, how: Literal["blank", "sealed"]) -> Column:
+        """The column without any of its values."""
+        is_text = self.kind == "text"
+        return replace(
+            self,
+            dtype="object" if self.is_interval else self.dtype,
+            categories=("",) if is_text else None,
+            open_ended=is_text,
+            unread=how,
+        )
 
     @property
     def is_coded(self) -> bool:
@@ -93,20 +107,16 @@ class Column:
     def is_interval(self) -> bool:
         return self.dtype.startswith(("interval[", "category[interval["))
 
-    @property
-    def needs_format_2(self) -> bool:
-        return (
-            self.is_duration or self.is_interval or self.dtype == "decimal" or self.kind == "image"
-        )
-
     @cached_property
     def _keeps_floats(self) -> bool:
-        return self.kind == "number" and not self.is_float32
+        return self.kind == "number" and not (self.is_float32 or self.unread)
 
     def parse(self, value: Any, unseen: Unseen) -> float:
         """The canonical float of one value. A ValueError says what was expected."""
         if type(value) is float and self._keeps_floats and value - value == 0:  # the usual case
             return value + 0.0
+        if self.unread:
+            return 0.0
         if value is None:
             return math.nan
         if self.kind == "text":
@@ -173,7 +183,7 @@ class Column:
 
     def display(self, value: float, texts: Texts | None = None) -> Any:
         """A canonical float as the JSON value that parses back to it."""
-        if math.isnan(value):
+        if self.unread or math.isnan(value):
             return None
         if self.kind == "image":
             return {"b64": (texts or _unseen.get())[int(value)]}
@@ -203,6 +213,14 @@ class Column:
 
     def to_series(self, values: Floats) -> pd.Series[Any]:
         """Canonical floats in the type that the model was trained on."""
+        return pd.Series(self.to_cells(values))
+
+    def to_cells(self, values: Floats) -> Any:
+        """`to_series`, but as a bare array where that keeps the type. A Series is slow to make."""
+        if self.dtype in ("float64", "float32") and self.kind == "number" and not self.unread:
+            return values.astype(self.dtype)
+        if self.unread:
+            return self._withheld(len(values))
         missing = np.isnan(values)
         if self.kind == "datetime":
             return self._to_datetimes(values, missing)
@@ -211,7 +229,7 @@ class Column:
         if self.is_duration:
             return cells.to_durations(values, self.dtype)
         if self.is_interval:
-            return cells.to_intervals(self._to_labels(values, missing), self.dtype)
+            return cells.to_intervals(pd.Series(self._to_labels(values, missing)), self.dtype)
         if self.kind == "text" or self.dtype == "category":
             return self._to_labels(values, missing)
         if self.kind == "boolean" and (self.dtype != "bool" or missing.any()):
@@ -219,8 +237,22 @@ class Column:
             flags[missing] = np.nan
             return pd.Series(flags, dtype=object if self.dtype == "bool" else self.dtype)
         if self.kind == "integer" and not self._fits_dtype(values, missing):
-            return pd.Series(values)
-        return pd.Series(values).astype(pd.api.types.pandas_dtype(self.dtype))
+            return values.copy()
+        dtype = pd.api.types.pandas_dtype(self.dtype)
+        return (values if isinstance(dtype, np.dtype) else pd.Series(values)).astype(dtype)
+
+    def _withheld(self, count: int) -> Any:
+        from whyserve.core.sealed import SealedArray
+
+        def refuse() -> None:
+            raise InvalidInput(
+                f"The model reads {self.name!r} for these rows. It never did at registration, so "
+                "that column is withheld. Register it again with the column in `keep_columns`.",
+                code="model_refused_input",
+            )
+
+        constant = replace(self, unread=None).to_series(np.zeros(count))
+        return SealedArray(constant.array, refuse) if self.unread == "sealed" else constant
 
     def _fits_dtype(self, values: Floats, missing: Any) -> bool:
         """A cast must never truncate a fraction, wrap around or fill a missing value."""
@@ -232,17 +264,17 @@ class Column:
         within = (present >= limits.min) & (present < limits.max + 1.0)
         return bool((within & (present == np.trunc(present))).all())
 
-    def _to_labels(self, values: Floats, missing: Any) -> pd.Series[Any]:
+    def _to_labels(self, values: Floats, missing: Any) -> Any:
         distinct, positions = np.unique(values, return_inverse=True)
         labels = np.array([self.display(v) for v in distinct.tolist()], dtype=object)
         if self.dtype == "category" or self.is_interval:
             new = [label for label in labels if label is not None and label not in self.codes]
             categories = pd.Index([*(self.categories or ()), *new])
             codes = categories.get_indexer(pd.Index(labels))[positions]
-            return pd.Series(pd.Categorical.from_codes(codes, categories, self.ordered))
+            return pd.Categorical.from_codes(codes, categories, self.ordered)
         texts = labels[positions]
         texts[missing] = np.nan  # scikit-learn's imputers don't take None for missing
-        return pd.Series(texts, dtype=self.dtype)
+        return (pd.Series if self.dtype == "object" else pd.array)(texts, dtype=self.dtype)
 
     def _to_datetimes(self, values: Floats, missing: Any) -> pd.Series[Any]:
         stamps = np.where(missing, 0, values).astype(np.int64).view("datetime64[us]")

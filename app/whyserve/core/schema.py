@@ -48,6 +48,11 @@ class Schema:
         return tuple(column.name for column in self.columns)
 
     @cached_property
+    def read_names(self) -> frozenset[str]:
+        """The columns whose values are kept when a row is parsed; see `Column.unread`."""
+        return frozenset(column.name for column in self.columns if not column.unread)
+
+    @cached_property
     def tensor_shape(self) -> tuple[int, ...] | None:
         """The shape of one instance, when the only column is a tensor."""
         return self.columns[0].shape if self.columns[0].kind == "tensor" else None
@@ -87,5 +92,5 @@ class Schema:
 
     def to_frame(self, rows: Floats) -> pd.DataFrame:
         """Canonical rows as the table that the model was trained on."""
-        series = {c.name: c.to_series(rows[:, at]) for at, c in enumerate(self.columns)}
-        return pd.DataFrame(series, copy=False)
+        cells = {c.name: c.to_cells(rows[:, at]) for at, c in enumerate(self.columns)}
+        return pd.DataFrame(cells)  # its copy joins columns of one type, which is quicker to use

@@ -108,6 +108,7 @@ class Spec(BaseModel):
     reasons: dict[str, ReasonSpec] = Field({}, description="Wording by feature or group.")
     remote: RemoteSpec | None = None
     id_column: str | None = Field(None, description="A column that names the row, and no feature.")
+    keep_columns: list[str] = Field([], description="Stored though the model doesn't read them.")
     decision: DecisionSpec | None = Field(None, description="What is done with the score.")
     free_text: list[str] = Field([], description="Columns that are explained word by word.")
     image: ImageSpec | None = Field(None, description="Where the model doesn't carry this itself.")

@@ -96,7 +96,7 @@ class Reading:
         ids: Sequence[RowId | None] | None = None
         cohorts = None
         try:
-            if self.group_by and self.group_by not in self.schema.names:
+            if self.group_by and self.group_by not in self.schema.read_names:
                 is_id = self.group_by == self.id_column
                 rest, cohorts = _split_column(data, self.group_by, self.schema)
                 data, cohorts = data if is_id else rest, _cohort_values(cohorts, faults)
@@ -136,6 +136,9 @@ def with_cohorts(inputs: Inputs, schema: Schema, group_by: str | None) -> Inputs
     if group_by is None:
         return inputs
     if inputs.cohorts is None:
+        if group_by in schema.names and group_by not in schema.read_names:
+            message = "the model doesn't read it, so it isn't stored; register it in `keep_columns`"
+            raise InvalidInput.at(["group_by"], message)
         if group_by not in schema.names or not schema.is_plain:
             raise InvalidInput.at(["group_by"], _NO_COLUMN)
         at = schema.names.index(group_by)
@@ -163,6 +166,8 @@ def _cohort_values(cells: list[Any] | None, faults: RowFaults) -> list[Any]:
 def _split_column(data: Any, name: str, schema: Schema) -> tuple[Any, list[Any] | None]:
     """The rows without a column, unless it is a feature too; and its cells, if it is there."""
     is_feature = name in schema.names
+    if is_feature and name not in schema.read_names:  # parsing will lose its cells
+        data = _with_names(data, schema)
     if is_frame(data) and list(data.columns).count(name) == 1:
         return data if is_feature else data.drop(columns=name), data[name].tolist()
     if not isinstance(data, list) or not any(isinstance(r, dict) and name in r for r in data):
@@ -170,3 +175,17 @@ def _split_column(data: Any, name: str, schema: Schema) -> tuple[Any, list[Any] 
     rows = [dict(row) if isinstance(row, dict) else row for row in data]
     take = dict.get if is_feature else dict.pop
     return rows, [take(row, name, None) if isinstance(row, dict) else None for row in rows]
+
+
+def _with_names(data: Any, schema: Schema) -> Any:
+    """Rows that are given in the schema's order, as objects."""
+    if isinstance(data, np.ndarray) and data.shape[1:] == (schema.width,):
+        return pd.DataFrame(data, columns=schema.names)
+    if not isinstance(data, list):
+        return data
+    return [
+        dict(zip(schema.names, row, strict=True))
+        if isinstance(row, list | tuple) and len(row) == schema.width
+        else row
+        for row in data
+    ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +55,18 @@ class Layout:
             settings = settings | {"transform_output": "pandas"}
         return Layout("frame", markers=markers, settings=settings)
 
+    def for_schema(self, schema: Schema) -> Layout:
+        """Without what it knows of the values of unread columns."""
+        names = set(schema.names) - schema.read_names
+        markers = {name: marker for name, marker in self.markers.items() if name not in names}
+        fills = {name: fill for name, fill in self.fills.items() if name not in names}
+        layout = replace(self, markers=markers, fills=fills)
+        if not self.is_arrow:
+            return layout
+        # polars keeps the values of an Enum in its field's metadata.
+        fields = [own.remove_metadata() if own.name in names else own for own in self._fields]
+        return replace(layout, arrow_schema=encode_arrow_schema(pa.schema(fields)))
+
     def table(self, schema: Schema, rows: Floats) -> Any:
         """Canonical rows in this layout. The model may write to the result."""
         if self.is_sparse:
@@ -80,14 +92,15 @@ class Layout:
         return cast if cast.dtype.kind == "f" or np.array_equal(cast, rows) else rows.copy()
 
     def _frame(self, schema: Schema, rows: Floats) -> pd.DataFrame:
-        frame = schema.to_frame(rows)
+        columns = {c.name: c.to_cells(rows[:, at]) for at, c in enumerate(schema.columns)}
         for name, marker in self.markers.items():
-            cells = frame[name].to_numpy(object, copy=True)
-            cells[frame[name].isna().to_numpy()] = missing_markers()[marker]
-            frame[name] = pd.Series(cells, dtype=object)
+            cells = pd.Series(columns[name]).to_numpy(object, copy=True)
+            cells[pd.isna(cells)] = missing_markers()[marker]
+            columns[name] = pd.Series(cells, dtype=object)
         for name, fill in self.fills.items():
             fill = np.nan if fill is None else fill
-            frame[name] = pd.arrays.SparseArray(frame[name].to_numpy(), fill_value=fill)
+            columns[name] = pd.arrays.SparseArray(np.asarray(columns[name]), fill_value=fill)
+        frame = pd.DataFrame(columns)
         return frame if self.labels is None else frame.set_axis(self.labels, axis=1)
 
     def _from_frame(self, frame: pd.DataFrame) -> Any:

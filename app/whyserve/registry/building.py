@@ -24,6 +24,7 @@ from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
+from whyserve.formats.layout import Layout
 from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
 from whyserve.modalities import parse_rows
@@ -55,6 +56,7 @@ from whyserve.registry.reference import (
     score_first,
     write_reference,
 )
+from whyserve.registry.unread import blanked, mark_unread
 from whyserve.registry.version import (
     MODEL_FOLDER,
     ROWS,
@@ -208,6 +210,11 @@ def _read_table(
     on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
     handed = as_handed(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
     scored = score_first(format_, source.model, spec, handed, on_none, rows, [checked, kept])
+    layout = scored.reference.layout if scored else Layout("frame")
+    with knowing(rows.texts):
+        schema = mark_unread(format_, source.model, spec, schema, layout, rows.values, checked)
+    rows = replace(rows, values=blanked(schema, rows.values))
+    scored = scored and scored.without_unread(schema)
     return schema, rows, labels, spec, (kept, checked), scored
 
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from whyserve.core.arrays import Ints
 from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.schema import TENSOR_NAME, Schema
 from whyserve.core.spec import Spec
 from whyserve.modalities import modality_of
+from whyserve.registry.data import SAMPLE_ROWS, shuffled
 
 MAX_CATEGORIES = 10_000
 
@@ -38,12 +40,14 @@ def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
     _check_names("categorical", spec.categorical, list(data.columns))
     _check_names("reasons", list(spec.reasons), [*data.columns, *spec.groups])
     _check_names("free_text", spec.free_text, list(data.columns))
+    _check_names("keep_columns", spec.keep_columns, list(data.columns))
     if spec.image:
         raise InvalidInput.at(["image"], "give a list or a folder of pictures as the data")
+    sampled = shuffled(len(data))[:SAMPLE_ROWS]
     columns = (
         _free_text(name, data[name])
         if name in spec.free_text
-        else _column(name, data[name], name in spec.categorical)
+        else _column(name, data[name], name in spec.categorical, sampled)
         for name in data.columns
     )
     schema = Schema(tuple(columns), spec.groups)
@@ -64,10 +68,10 @@ def _free_text(name: str, series: pd.Series[Any]) -> Column:
     return Column(name, kind, dtype, ("",), open_ended=True, free_text=True)
 
 
-def _column(name: str, series: pd.Series[Any], categorical: bool) -> Column:
+def _column(name: str, series: pd.Series[Any], categorical: bool, sampled: Ints) -> Column:
     dtype = series.dtype
     if isinstance(dtype, pd.SparseDtype):
-        return _column(name, series.astype(dtype.subtype), categorical)
+        return _column(name, series.astype(dtype.subtype), categorical, sampled)
     if isinstance(dtype, pd.IntervalDtype):
         texts = map(str, sorted(series.value_counts().index.dropna()[:MAX_CATEGORIES]))
         return Column(name, "text", str(dtype), tuple(texts))
@@ -86,10 +90,13 @@ def _column(name: str, series: pd.Series[Any], categorical: bool) -> Column:
         zone = getattr(next(iter(series.dropna()), None), "tzinfo", getattr(dtype, "tz", None))
         return Column(name, kind, dtype_name, timezone=zone and str(zone))
     if kind == "text" or (categorical and kind != "boolean" and series.dtype.kind != "m"):
-        counts = (series.astype(float) if dtype_name == "decimal" else series).value_counts()
-        common = sorted(counts.index[:MAX_CATEGORIES].tolist())
+        values = series.astype(float) if dtype_name == "decimal" else series
+        counts = values.value_counts()
         # Values that hardly repeat are ids or free text, where a new one is no surprise.
         open_ended = len(counts) > min(MAX_CATEGORIES, max(100, len(series) // 2))
+        if open_ended:  # one that a single row holds is stored only if that row is
+            counts = counts[(counts > 1) | counts.index.isin(values.iloc[sampled])]
+        common = sorted(counts.index[:MAX_CATEGORIES].tolist())
         return Column(name, kind, dtype_name, tuple(common), open_ended=open_ended)
     return Column(name, kind, dtype_name)
 

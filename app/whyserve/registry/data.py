@@ -68,7 +68,7 @@ def thinned(data: Any, labels: Any) -> tuple[Any, Any]:
     if not hasattr(data, "toarray") or math.prod(data.shape) <= _MAX_SPELLED_OUT:
         return data, labels
     count, width = data.shape
-    kept = np.random.default_rng(0).permutation(count)[: max(1, MAX_STORED_VALUES // width)]
+    kept = shuffled(count)[: max(1, MAX_STORED_VALUES // width)]
     if labels is not None:
         if len(labels) != count:
             raise InvalidInput.at(["labels"], f"there are {len(labels)} labels for {count} rows")
@@ -128,9 +128,13 @@ def _require_columns(table: pd.DataFrame, names: list[str], field: str) -> None:
         )
 
 
-def sample_order(schema: Schema, row_count: int) -> np.ndarray:
+def shuffled(row_count: int) -> np.ndarray:
     """The seeded order in which rows are kept: the sample and backgrounds are its prefixes."""
-    return np.random.default_rng(0).permutation(row_count)[: most_rows(schema)]
+    return np.random.default_rng(0).permutation(row_count)
+
+
+def sample_order(schema: Schema, row_count: int) -> np.ndarray:
+    return shuffled(row_count)[: most_rows(schema)]
 
 
 def most_rows(schema: Schema) -> int:

@@ -25,6 +25,7 @@ from whyserve.formats.reference import Reference, rows_apart, units_of
 from whyserve.modalities import modality_of, parse_rows
 from whyserve.registry.data import Table
 from whyserve.registry.raw_input import Handed, cells_of
+from whyserve.registry.unread import blanked
 from whyserve.registry.version import ModelVersion
 
 REFERENCE = "reference.npy"
@@ -38,6 +39,12 @@ class Scored:
     reference: Reference
     handed: Handed
     positions: Ints  # of the reference's rows in the data
+
+    def without_unread(self, schema: Schema) -> Scored:
+        """The same answers, which the served model must give without its unread columns."""
+        layout = self.reference.layout.for_schema(schema)
+        rows = blanked(schema, self.reference.rows)
+        return replace(self, reference=replace(self.reference, layout=layout, rows=rows))
 
 
 def checked_rows(table: Table, rows: Batch, kept: Ints) -> Ints:
@@ -103,6 +110,8 @@ def check_markers(format_: Format, model: Any, spec: Spec, schema: Schema, score
     """An explanation mixes rows, so two markers must mean the same in any row, not only theirs."""
     layout = scored.reference.layout
     for name, first_rows in scored.handed.mixed_markers.items():
+        if name not in schema.read_names:
+            continue
         rows = np.tile(scored.reference.rows[:_MOST_RARE_ROWS], (2, 1))
         rows[: len(rows) // 2, schema.names.index(name)] = np.nan  # the others keep its type
         answers = {}
@@ -136,9 +145,10 @@ def _refusal(scored: Scored, schema: Schema, at: int, served: Floats, own: Float
     worst = int(np.abs(served[-width:] - own[-width:]).argmax()) - width
     differs = f"the model gives {own[worst]:.6g} for this row, but {served[worst]:.6g} once served"
     given = cells_of(scored.handed.take(scored.positions[at : at + 1]))
-    fed = cells_of(reference.layout.table(schema, reference.rows[at : at + 1]))
+    unsealed = replace(schema, columns=tuple(replace(c, unread=None) for c in schema.columns))
+    fed = cells_of(reference.layout.table(unsealed, reference.rows[at : at + 1]))
     for position, (before, after) in enumerate(zip(given, fed, strict=False)):
-        if not _same_cell(before, after):
+        if not schema.column_at(position).unread and not _same_cell(before, after):
             arrives = "absent" if after is None and reference.layout.is_sparse else repr(after)
             return InvalidInput.at(
                 ["data", row, schema.column_at(position).name],

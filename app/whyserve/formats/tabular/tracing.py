@@ -83,7 +83,7 @@ class StepTracer:
             factors = [np.flatnonzero(powers).tolist() or [0] for powers in step.powers_]
             return [_joined(traces[at] for at in each) for each in factors]
         if is_stock(step, "sklearn") and not is_stock(step, "sklearn", "FunctionTransformer"):
-            if (origins := _origins(step, len(traces), _width(result))) is not None:
+            if (origins := column_origins(step)) is not None:
                 return [traces[at] for at in origins]
             if type(step).__module__.startswith("sklearn."):
                 return [_joined(traces)] * _width(result)
@@ -131,15 +131,17 @@ class StepTracer:
         return joined
 
 
-def _origins(step: Any, inputs: int, outputs: int) -> Sequence[int] | np.ndarray | None:
+def column_origins(step: Any) -> Sequence[int] | np.ndarray | None:
     """The input column of each output column, for the steps that never mix columns."""
-    each = np.arange(inputs)
+    if not is_stock(step, "sklearn") or not hasattr(step, "n_features_in_"):
+        return None
+    each = np.arange(step.n_features_in_)
     if is_stock(step, "sklearn", *_ONE_TO_ONE):
         return each
     if is_stock(step, "sklearn", "OneHotEncoder"):
         return each.repeat(step._n_features_outs)
     if is_stock(step, "sklearn", "TargetEncoder", "SplineTransformer"):
-        return each.repeat(outputs // inputs)
+        return each.repeat(len(step.get_feature_names_out()) // len(each))
     if is_stock(step, "sklearn", "KBinsDiscretizer"):
         return each if step.encode == "ordinal" else each.repeat(step.n_bins_)
     if is_stock(step, "sklearn", "MissingIndicator"):

@@ -69,12 +69,23 @@ def comparable(table: Any) -> Floats:
     """Numbers that are equal where the table's cells are."""
     if is_sparse(table) or (isinstance(table, np.ndarray) and table.dtype.kind in "biuf"):
         return to_floats(table)
-    frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(np.asarray(table))
+    frame = _unsealed(table) if isinstance(table, pd.DataFrame) else pd.DataFrame(np.asarray(table))
     cells = np.empty(frame.shape, order="F")
     for at, (_, column) in enumerate(frame.infer_objects().items()):
         is_number = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
         cells[:, at] = column.to_numpy() if is_number else pd.factorize(column.array)[0]
     return cells
+
+
+def _unsealed(table: Any) -> Any:
+    """A step may pass on an unread column for a later one to drop. Here it counts as constant."""
+    from whyserve.core.sealed import SealedDtype
+
+    if isinstance(table, pd.DataFrame):
+        for at, dtype in enumerate(table.dtypes):
+            if type(dtype) is SealedDtype:
+                (table := table.copy(deep=False)).isetitem(at, np.zeros(len(table)))
+    return table
 
 
 def _shift(table: Any, positions: list[int], by: int) -> Any:
@@ -92,5 +103,5 @@ def _shift(table: Any, positions: list[int], by: int) -> Any:
 
 def _cells(table: Any) -> np.ndarray:
     """Cells that compare equal when both are missing."""
-    cells = np.asarray(table.toarray() if is_sparse(table) else table, dtype=object)
+    cells = np.asarray(table.toarray() if is_sparse(table) else _unsealed(table), dtype=object)
     return np.where(pd.isna(cells), None, cells).reshape(len(cells), -1)  # type: ignore[call-overload]

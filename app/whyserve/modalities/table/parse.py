@@ -39,12 +39,13 @@ def _cells(
     if isinstance(instance, dict):
         try:
             cells = [instance[name] for name in schema.names]
+            if len(instance) == schema.width:
+                return cells
         except KeyError:
-            for name, message in _absent(schema, instance).items():
+            for name, message in (absent := _absent(schema, instance)).items():
                 fault(message, name)
-            return ()
-        if len(instance) > schema.width:
-            extra.update(instance.keys() - schema.names)
+            cells = [] if absent else [*map(instance.get, schema.names)]
+        extra.update(instance.keys() - schema.names if cells else ())
         return cells
     if not isinstance(instance, list | tuple):
         fault("a row is an object or an array; wrap it in [ ]")
@@ -58,8 +59,8 @@ def _cells(
 def _absent(schema: Schema, given: Any) -> dict[str, str]:
     lookalikes = {str(name).strip().casefold(): name for name in given}
     messages = {}
-    for name in schema.names:
-        if name not in given:
+    for name, column in zip(schema.names, schema.columns, strict=True):
+        if name not in given and not column.unread:
             near = lookalikes.get(name.casefold())
             way_out = f"rename {near!r}" if near else "send null if the value is missing"
             messages[name] = f"this column is absent; {way_out}"
@@ -85,9 +86,10 @@ def parse_frame(schema: Schema, frame: pd.DataFrame, faults: RowFaults) -> Batch
         found = [Fault(loc=[*loc, name], message=message) for name, message in absent.items()]
         raise InvalidInput.of(found)
     unseen: Unseen = {}
-    values = np.empty((len(frame), schema.width))
+    values = np.zeros((len(frame), schema.width))
     for position, column in enumerate(schema.columns):
-        values[:, position] = _parse_series(column, frame[column.name], unseen, faults)
+        if not column.unread:
+            values[:, position] = _parse_series(column, frame[column.name], unseen, faults)
     extra = set(map(str, frame.columns)) - set(schema.names)
     _warn_of_extra(extra, faults)
     return Batch(values, unseen)
