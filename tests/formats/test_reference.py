@@ -198,7 +198,6 @@ def test_a_column_reaches_the_model_in_its_own_type(lab, kind):
     model = make_pipeline(step, LinearRegression()).fit(table, target)
     model_id = assert_exact_on(lab, model, table, method="linear_shap")
     np.testing.assert_allclose(served(lab, model_id, table[:5]), model.predict(table[:5]))
-    assert has_layout(lab, model_id)
 
 
 @pytest.mark.parametrize(

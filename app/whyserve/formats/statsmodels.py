@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from pathlib import Path
 from typing import Any
@@ -32,15 +33,18 @@ class StatsmodelsFormat(TabularFormat):
     def estimator_columns(self, last: Any) -> list[str] | None:
         data = _model_of(last).data
         if formula := getattr(last.model, "formula", None):
-            terms = str(formula).partition("~")[2]
-            known = map(str, getattr(data.frame, "columns", ()))
-            return [n for n in known if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", terms)] or None
+            return [*map(str, _named_in(str(formula).partition("~")[2], data.frame))] or None
         if isinstance(data.orig_exog, pd.DataFrame):
             return [*map(str, data.orig_exog.columns)]
         names = data.xnames or []  # all that `remove_data` leaves
         return None if all(re.fullmatch(r"const|x\d+", name) for name in names) else list(names)
 
     def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
+        frame = getattr(_model_of(last).data, "frame", None)
+        if isinstance(frame, pd.DataFrame) and self.estimator_columns(last):
+            # The results hold the whole training frame, with columns that the formula never names.
+            needed = frame[_named_in(str(last.model.formula), frame)]
+            last = copy.deepcopy(last, memo={id(frame): needed})
         dump_object(last, folder / _FILE)
         return {}
 
@@ -49,6 +53,11 @@ class StatsmodelsFormat(TabularFormat):
 
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
         return StatsmodelsEstimator(load_object(folder / _FILE))
+
+
+def _named_in(formula: str, frame: Any) -> list[Any]:
+    names = getattr(frame, "columns", ())
+    return [name for name in names if re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", formula)]
 
 
 def _model_of(results: Any) -> Any:
