@@ -33,8 +33,7 @@ test-slow:
 # Compiles bytecode and tree kernels once, where each test process would otherwise do it.
 warm: $(VENV)/.dev
 	$(BIN)/pytest --collect-only -qq >/dev/null
-	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker, whyserve.trees.explainer, whyserve.games.parsed'
-	$(BIN)/python -c 'import whyserve.methods.counterfactual.trees, whyserve.methods.effects.trees, whyserve.methods.interactions.trees'
+	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker; from whyserve.trees import *'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -24,9 +24,9 @@ from benchmarks.harness import Measurement, in_turns
 from tests.support import data
 from tests.support.lab import Lab
 from whyserve.core.batch import Batch
-from whyserve.games.mixing.probed import checking_probes
 from whyserve.methods import METHODS
 from whyserve.methods.auto import choose_method
+from whyserve.methods.running import run_rows
 
 TREES = {"n_estimators": 300, "max_depth": 6, "n_jobs": 1}
 SAMPLED_ROWS, EXACT_ROWS = 6, 128
@@ -39,18 +39,11 @@ class Subject:
         self.registered = f"registered in {time.perf_counter() - start:.1f} s"
         self.context = lab.context(model_id, units=units)
         self.method = choose_method(self.context)
-        self.plain = replace(self.context, profile=replace(self.context.profile, bent=None))
+        self.plain = replace(self.context, model=replace(self.context.model, structure=None))
 
     def explain(self, context, method, count):
-        rows, found = context.sample[-count:], []
         outputs = np.full((count, 1), len(context.model.outputs) - 1)
-
-        def records(context, method, options, rows, outputs):
-            found.append(method.explain(context, options, rows, outputs))
-            return [b""] * len(rows)
-
-        checking_probes(records, context, method, method.options(), Batch(rows), outputs)
-        return found[-1]
+        return run_rows(context, method, method.options(), Batch(context.sample[-count:]), outputs)
 
     def timer(self, *, sampled=False):
         context = self.plain if sampled else self.context
@@ -123,7 +116,7 @@ def _credit(lab) -> Iterator[Measurement]:
     yield Subject(lab, smote, whole).against("SMOTE Pipeline, credit", 0.9, its_trees=trees)
     forest = IsolationForest(random_state=0).fit(whole)
     subject = Subject(lab, forest, whole)
-    subject.plain = replace(subject.plain, model=subject.plain.model.unstructured)
+    subject.plain = subject.plain.black_box()
     yield subject.against_sampling("IsolationForest, credit", 5)
 
 

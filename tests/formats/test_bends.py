@@ -72,7 +72,7 @@ def assert_parsed_and_exact(lab, model_id, predict, rows, background, method, **
     np.testing.assert_allclose(served, scores.ravel(), **close)
     np.testing.assert_allclose(attributions(result), truth, **close)
     context = lab.context(model_id, units=fields.get("units"))
-    assert context.units in context.profile.bent.units
+    assert context.units in context.profile.structure.units
 
 
 @pytest.fixture(autouse=True)

@@ -89,7 +89,7 @@ def test_categories_and_their_combinations_get_tree_shap(lab, options):
     # The model knows categories that registration never sees.
     seen = table[(table.Job != "partime") & (table.Home != "rent")]
     assert_true_values(lab, model, margin, seen, rows, "tree_shap")
-    reads = lab.registry.get(lab.register(model, table)).profile.mixed.reads
+    reads = lab.registry.get(lab.register(model, table)).profile.structure.mixed_reads
     assert bool(reads) == (options.get("one_hot_max_size") != 10)
 
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import SplineTransformer
 from tests.formats.exactness import assert_exact_on, numbers, reason_against
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.lightgbm.text import Document
-from whyserve.formats.tabular.model import TabularModel
+from whyserve.formats.tabular.predictor import TabularPredictor
 
 TABLE, TARGET = numbers()
 
@@ -31,9 +31,18 @@ def forget_zeros(trees):
     return replace(trees, exceptions=trees.exceptions + 9)
 
 
-def with_fault(monkeypatch, parser, fault):
-    sound = getattr(TabularModel, parser)
-    monkeypatch.setattr(TabularModel, parser, lambda model: fault(sound(model)))
+def with_fault(monkeypatch, part, fault):
+    """Spoil the encoding, the trees or the linear part, as a parser gives it."""
+
+    def spoiled(*arguments):
+        found = sound(*arguments)
+        if part == "encoding":
+            return fault(found)
+        return replace(found, **{part: fault(getattr(found, part))})
+
+    parser = "parse_encoding" if part == "encoding" else "parse_structure"
+    sound = getattr(TabularPredictor, parser)
+    monkeypatch.setattr(TabularPredictor, parser, spoiled)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +56,7 @@ def with_fault(monkeypatch, parser, fault):
 def test_wrong_trees_are_off_with_the_reason_and_auto_answers(lab, monkeypatch, fault, probe):
     table = TABLE - 1
     model = LGBMRegressor(n_estimators=5, zero_as_missing=True, verbose=-1).fit(table, TARGET)
-    with_fault(monkeypatch, "parse_trees", fault)
+    with_fault(monkeypatch, "trees", fault)
     model_id = assert_exact_on(lab, model, table, method="exact_shap")
     assert reason_against(lab, model_id, "tree_shap").endswith(f"on {probe}")
     with pytest.raises(InvalidInput, match="differs from the model's own predictions"):
@@ -57,18 +66,18 @@ def test_wrong_trees_are_off_with_the_reason_and_auto_answers(lab, monkeypatch, 
 def test_a_column_that_refuses_gaps_does_not_spare_the_others_from_them(lab, monkeypatch):
     before = make_column_transformer((SplineTransformer(), ["c"]), remainder="passthrough")
     model = make_pipeline(before, RandomForestRegressor(3, random_state=0)).fit(TABLE, TARGET)
-    with_fault(monkeypatch, "parse_trees", flip_gaps)
+    with_fault(monkeypatch, "trees", flip_gaps)
     assert "missing numbers" in reason_against(lab, lab.register(model, TABLE), "tree_shap")
 
 
 def test_wrong_weights_are_off(lab, monkeypatch):
-    with_fault(monkeypatch, "parse_linear", lambda sound: replace(sound, weights=-sound.weights))
+    with_fault(monkeypatch, "linear", lambda sound: replace(sound, weights=-sound.weights))
     model_id = assert_exact_on(lab, Ridge().fit(TABLE, TARGET), TABLE, method="exact_shap")
     assert "differs" in reason_against(lab, model_id, "linear_shap")
 
 
 def test_an_encoding_with_the_wrong_raw_columns_is_off_with_all_that_rests_on_it(lab, monkeypatch):
-    with_fault(monkeypatch, "parse_encoding", lambda e: replace(e, source=np.roll(e.source, 1)))
+    with_fault(monkeypatch, "encoding", lambda e: replace(e, source=np.roll(e.source, 1)))
     model_id = assert_exact_on(lab, Ridge().fit(TABLE, TARGET), TABLE, method="exact_shap")
     assert "failed its check" in reason_against(lab, model_id, "linear_shap")
 

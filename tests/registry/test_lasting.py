@@ -69,6 +69,8 @@ def test_a_copy_that_predicts_otherwise_never_answers(lab, break_pickles, monkey
     model = make_pipeline(impute_and_one_hot(), LogisticRegression(max_iter=2_000))
     model_id = lab.register(model.fit(TABLE, LABELS), TABLE)
     break_pickles()
-    monkeypatch.setattr("whyserve.structure.additive.Bent.margins", lambda self, rows: rows[:, :1])
+    monkeypatch.setattr(
+        "whyserve.structure.additive.Structure.margins", lambda self, rows: rows[:, :1]
+    )
     with pytest.raises(Unavailable, match="can't be loaded"):
         lab.explain(model_id, TABLE[:1])

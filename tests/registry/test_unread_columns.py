@@ -23,8 +23,8 @@ from xgboost import XGBRegressor
 
 from tests.support.lab import attributions
 from whyserve import InvalidInput
-from whyserve.core.method import DatasetMethod
 from whyserve.methods import METHODS
+from whyserve.model.method import DatasetMethod
 from whyserve.registry import bundle
 
 RANDOM = np.random.default_rng(0)

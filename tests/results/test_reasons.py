@@ -5,9 +5,9 @@ from sklearn.linear_model import LinearRegression
 
 from tests.support.data import credit
 from whyserve import InvalidInput
-from whyserve.core.model import Profile
 from whyserve.core.schema import Schema
 from whyserve.core.spec import ReasonSpec
+from whyserve.model.profile import Profile
 from whyserve.results.reasons import Reasoner, ReasonsRequest
 
 

@@ -1,14 +1,22 @@
 """Models made of given trees, so that tests reach shapes that no library would grow."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tests.trees.cover_truth import Split, expectation
+from whyserve.core.batch import Batch
 from whyserve.core.columns import Column
-from whyserve.core.method import Context
-from whyserve.core.model import Model, Profile
 from whyserve.core.schema import Schema
 from whyserve.methods import METHODS
 from whyserve.modalities import modality_of
+from whyserve.model.checks import raw_encoding
+from whyserve.model.method import Context
+from whyserve.model.predictor import Predictor
+from whyserve.model.profile import Profile
+from whyserve.model.verified import Model
+from whyserve.structure.additive import Structure
+from whyserve.structure.links import Affine
 from whyserve.structure.trees import LEAF, Trees
 
 METHOD = METHODS["tree_shap"]
@@ -37,12 +45,19 @@ def random_rows(rng, count, columns):
     return rng.choice([0, 1, 2, 3, np.nan], size=(count, columns))
 
 
-class MadeModel(Model):
-    def __init__(self, trees, columns):
+class MadeModel(Predictor):
+    def __init__(self, trees, columns, quick=False):
+        """`quick` predicts from the flat trees, since the nested ones are slow on many rows."""
         schema = Schema(tuple(Column(f"x{at}", "number", "float64") for at in range(columns)))
         super().__init__(schema, "regression", ("y",), ("value",))
         self.trees = _flatten(trees)
         self._nested, self._known = trees, {}
+        encoding = raw_encoding(self)
+        if quick:
+            encoding = replace(encoding, predict=lambda rows, units: self.trees.margins(rows))
+        structure = Structure(encoding, self.trees, None, {"value": Affine.identity(1)})
+        self.model = Model(self, encoding, structure)
+        self.limit_prepared = self.model.workspace.reset
 
     def predict(self, rows, units="value"):
         return np.array([[self._predict_row(row)] for row in rows])
@@ -58,12 +73,14 @@ class MadeModel(Model):
         profile = Profile(self.schema, self.task, self.outputs, self.units, {}, 1e-6)
         players = modality_of(self.schema).players(groups or {})
         key = players.of_position.tobytes() + background.tobytes()
-        return Context(profile, "value", players, background, 0, self, background, background, key)
+        return Context(
+            profile, "value", players, background, 0, self.model, background, background, key
+        )
 
 
 def explain(context, variant, rows):
     outputs = np.zeros((len(rows), 1), dtype=np.intp)
-    return METHOD.explain(context, METHOD.options(variant=variant), rows, outputs)
+    return METHOD.explain(context, METHOD.options(variant=variant), Batch(rows), outputs)
 
 
 def _flatten(trees):
@@ -97,7 +114,5 @@ def _flatten(trees):
         value=value.astype(float)[:, None],
         first_score=np.zeros_like(roots),
         base=np.zeros(1),
-        to_outputs=np.eye(1),
-        units=("value",),
         tolerance=1e-9,
     )

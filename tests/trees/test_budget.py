@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from tests.trees.made_trees import METHOD, VARIANTS, MadeModel, explain, random_rows, random_tree
 from whyserve.structure.trees import TreeSize
-from whyserve.trees import explainer
+from whyserve.trees import shapley
 from whyserve.trees.costs import predictions_per_row
 
 
@@ -21,22 +21,20 @@ def rng():
 
 @pytest.fixture
 def model(rng):
-    made = MadeModel([random_tree(rng, 12, 6, stop=0) for _ in range(20)], 12)
-    made.score = made.trees.predict  # the nested trees are too slow for this many rows
-    return made
+    return MadeModel([random_tree(rng, 12, 6, stop=0) for _ in range(20)], 12, quick=True)
 
 
 @pytest.fixture
 def built(monkeypatch):
     """The size of each set of tables, as it is built."""
-    sizes, build = [], explainer.build_tables
+    sizes, build = [], shapley.build_tables
 
     def recording(*arguments):
         tables = build(*arguments)
         sizes.append(tables.nbytes)
         return tables
 
-    monkeypatch.setattr(explainer, "build_tables", recording)
+    monkeypatch.setattr(shapley, "build_tables", recording)
     return sizes
 
 
@@ -74,8 +72,7 @@ def test_backgrounds_that_evict_each_other_keep_their_own_answers(model, rng, bu
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_memory_beyond_the_answer_does_not_grow_with_the_rows(rng, variant):
-    wide = MadeModel([random_tree(rng, 400, 4)], 400)
-    wide.score = wide.trees.predict
+    wide = MadeModel([random_tree(rng, 400, 4)], 400, quick=True)
     context, rows = wide.context(random_rows(rng, 20, 400)), random_rows(rng, 20_000, 400)
     tracemalloc.start()
     values = explain(context, variant, rows).values
@@ -86,8 +83,9 @@ def test_memory_beyond_the_answer_does_not_grow_with_the_rows(rng, variant):
 
 def test_nothing_outlives_its_model(rng):
     model = MadeModel([random_tree(rng, 4, 4, stop=0)], 4)
-    layout = weakref.ref(explainer.Explainer(model.context(random_rows(rng, 5, 4)), True)._paths)
-    del model
+    context = model.context(random_rows(rng, 5, 4))
+    layout = weakref.ref(shapley.TreeShapley(context, context.model.structure, True)._paths.layout)
+    del model, context
     gc.collect()
     assert layout() is None
 

@@ -30,9 +30,9 @@ BACKGROUND_SIZES = (1, 3, 64, 65, 128, 129, 260)
 
 def warmed(context, variant, rows):
     """The answer once every table that the budget allows has been built."""
-    from whyserve.trees.explainer import Explainer
+    from whyserve.trees import TreeShapley
 
-    Explainer(context, variant == "interventional").prepare()
+    TreeShapley(context, context.model.structure, variant == "interventional").prepare()
     return explain(context, variant, rows)
 
 
@@ -139,4 +139,4 @@ def test_the_plain_walk_of_the_neutral_form_follows_its_rules():
     rng = np.random.default_rng(3)
     model = MadeModel([random_tree(rng, 4, 6) for _ in range(5)], 4)
     rows = random_rows(rng, 300, 4)
-    assert_allclose(model.trees.predict(rows, "value"), model.predict(rows), atol=1e-12)
+    assert_allclose(model.trees.margins(rows), model.predict(rows), atol=1e-12)

@@ -1,8 +1,13 @@
-"""Start processes sooner."""
+"""Import slow modules: model libraries, and kernels that compile or load from disk."""
 
 import gc
+import importlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from whyserve.core.pacing import uninterrupted
 
 
 @contextmanager
@@ -15,3 +20,11 @@ def importing() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def import_whole(name: str) -> Any:
+    """Import a module during a request, and finish even if that is cancelled: others need it."""
+    if name in sys.modules:
+        return importlib.import_module(name)  # it waits while another thread is importing it
+    with uninterrupted(), importing():
+        return importlib.import_module(name)

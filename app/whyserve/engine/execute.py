@@ -18,11 +18,11 @@ from whyserve.config.settings import WorkerSettings
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.columns import knowing
-from whyserve.core.method import Context, Method, Options, Scope
 from whyserve.core.schema import Players
 from whyserve.engine.plan import Work, players_for
-from whyserve.games.mixing.probed import checking_probes, without_probed
 from whyserve.methods import methods_for
+from whyserve.methods.running import run_dataset, run_rows
+from whyserve.model.method import Context, Method, Options, Scope
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.loading import LoadedModel, default_context, load
 from whyserve.registry.version import ModelVersion, Place
@@ -46,12 +46,13 @@ def execute(work: Work, rows: Batch, labels: Floats | None = None) -> Computed:
         before = context.model.evaluations
         if isinstance(kind, RowKind):
             outputs = outputs_of(work, context, rows.values)
-            records = checking_probes(kind.records, context, method, options, rows, outputs)
+            found = run_rows(context, method, options, rows, outputs)
+            records = kind.records(context, method, rows, outputs, found)
         else:
             assert isinstance(kind, DatasetKind)
             named = None if work.outputs is None else np.array(work.outputs)
-            context = context if method.needs or method.checks_probes else without_probed(context)
-            records = [kind.record(context, method, options, rows, labels, named)]
+            found = run_dataset(context, method, options, rows, labels, named)
+            records = [kind.record(context, rows, found)]
         return Computed(records, context.model.evaluations - before)
 
 
@@ -83,7 +84,7 @@ def outputs_of(work: Work, context: Context, rows: Floats) -> Ints:
     """The outputs to explain for each row, shape (rows, k)."""
     if work.outputs is not None:
         return np.array([work.outputs] * len(rows), dtype=np.intp)
-    return context.model.score_rows(rows, context.model.units[0]).argmax(axis=1)[:, None]
+    return context.model.score_rows(rows, context.profile.units[0]).argmax(axis=1)[:, None]
 
 
 def check_unchanged(work: Work) -> None:

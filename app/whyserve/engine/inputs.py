@@ -7,11 +7,11 @@ from typing import Any
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.core.labels import parse_labels
 from whyserve.engine.plan import Plan
 from whyserve.engine.reading import Inputs, Reading, with_cohorts
 from whyserve.engine.request import ExplainRequest
 from whyserve.modalities import modality_of
+from whyserve.model.labels import parse_labels
 
 MAX_ROWS = 100_000
 MAX_ATTRIBUTIONS = 1_000_000

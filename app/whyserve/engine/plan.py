@@ -12,15 +12,16 @@ import orjson
 from whyserve.core.arrays import digest
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Method, Options, Scope
-from whyserve.core.model import Profile, Units
 from whyserve.core.schema import Players, Schema
+from whyserve.core.units import Units
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.modalities import modality_of
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.vocabulary import OutOfVocabulary
+from whyserve.model.method import Method, Options, Scope
+from whyserve.model.profile import Profile
 from whyserve.registry.data import DEFAULT_BACKGROUND, check_background_size
 from whyserve.registry.loading import scope_key
 from whyserve.registry.version import ModelVersion, Place
@@ -146,8 +147,8 @@ class Plan:
 def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
     profile = version.profile
     units = request.units or profile.units[0]
-    if units not in profile.all_units:
-        raise InvalidInput.at(["units"], f"this model has {', '.join(profile.all_units)}")
+    if units not in profile.units:
+        raise InvalidInput.at(["units"], f"this model has {', '.join(profile.units)}")
     if request.method != AUTO and request.method not in METHODS:
         raise InvalidInput.at(["method"], f"the methods are {AUTO}, {', '.join(METHODS)}")
     groups = profile.schema.groups if request.groups is None else request.groups

@@ -15,7 +15,7 @@ from pydantic import (
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.ids import checked_id
-from whyserve.core.model import Units
+from whyserve.core.units import Units
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
 from whyserve.results.reasons import ReasonsRequest

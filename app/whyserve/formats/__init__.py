@@ -17,17 +17,16 @@ from whyserve.formats.torch import TorchFormat
 from whyserve.formats.transformers import TransformersFormat
 from whyserve.formats.xgboost import XGBoostFormat
 
+_BOOSTERS = XGBoostFormat(), LightGBMFormat(), CatBoostFormat()
+_OTHER_ESTIMATORS = SkorchFormat(), StatsmodelsFormat()
 _ALL: list[Format] = [
     RemoteFormat(),
-    XGBoostFormat(),
-    LightGBMFormat(),
-    CatBoostFormat(),
+    *_BOOSTERS,
     TransformersFormat(),
     TorchFormat(),
     OnnxFormat(),
-    SkorchFormat(),
-    StatsmodelsFormat(),
-    SklearnFormat(),
+    *_OTHER_ESTIMATORS,
+    SklearnFormat([*_BOOSTERS, *_OTHER_ESTIMATORS]),
     FunctionFormat(),
 ]
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 from whyserve.core.arrays import Floats
 from whyserve.core.heavy import pd
-from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.reference import Answers, Reference
+from whyserve.model.predictor import Predictor
 
 FormatState = dict[str, Any]
 
@@ -73,7 +73,7 @@ class Format(ABC):
         return self.save(model, folder, schema, sample, spec), reference
 
     @abstractmethod
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         """Read what `save` wrote."""
 
 

@@ -12,10 +12,9 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
-from whyserve.core.labels import class_name
-from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
+from whyserve.core.units import Units
 from whyserve.formats.base import Format, FormatState
 from whyserve.formats.layout import Layout, as_pandas
 from whyserve.formats.library_settings import under
@@ -24,11 +23,13 @@ from whyserve.formats.reference import Answers, Reference
 from whyserve.formats.scores import ScoreMeaning, Unusable, infer_scale
 from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.format import fitted_names, load_on_one_thread
+from whyserve.model.labels import class_name
+from whyserve.model.predictor import Predictor
 
 _FILE = "function.pkl"
 
 
-class FunctionModel(Model):
+class FunctionModel(Predictor):
     def __init__(
         self, function: Callable[[Any], Any], schema: Schema, layout: Layout, scale: ScoreMeaning
     ) -> None:
@@ -85,7 +86,7 @@ class FunctionFormat(Format):
         dump_object(model, folder / _FILE)
         return {"layout": asdict(layout), "scale": asdict(scale)}, reference
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         layout, scale = Layout(**settings["layout"]), ScoreMeaning.from_json(settings["scale"])
         return FunctionModel(load_on_one_thread(folder / _FILE), schema, layout, scale)
 

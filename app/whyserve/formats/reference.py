@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
-from whyserve.core.model import Model, Units
+from whyserve.core.units import Units
 from whyserve.formats.layout import Layout
+from whyserve.model.predictor import Predictor
 
 Answers = dict[bool, Floats]  # raw scores under True; probabilities or values under False
 
@@ -20,7 +21,7 @@ class Reference:
     answers: Answers
 
 
-def units_of(model: Model, *, raw: bool) -> Units:
+def units_of(model: Predictor, *, raw: bool) -> Units:
     responses = [units for units in model.units if units in ("probability", "value")]
     return responses[0] if responses and not raw else model.units[0]
 

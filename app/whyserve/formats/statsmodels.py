@@ -18,6 +18,7 @@ from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.format import TabularFormat
 from whyserve.formats.tabular.pipeline import is_stock
+from whyserve.structure.linear import Linear
 
 _FILE = "results.pkl"
 _TOLERANCE = 1e-9
@@ -103,11 +104,11 @@ class StatsmodelsEstimator(FinalEstimator):
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
         return self.scores(encoded, raw=raw)
 
-    def weights(self) -> tuple[Floats, Floats, float]:
+    def weights(self) -> Linear | None:
         if not (self._is_linear or self.has_raw):
-            return super().weights()
+            return None
         count = len(self._results.model.data.xnames) - getattr(self._results.model, "k_extra", 0)
-        return np.asarray(self._results.params)[:count, None], np.zeros(1), _TOLERANCE
+        return Linear(np.asarray(self._results.params)[:count, None], np.zeros(1), _TOLERANCE)
 
 
 def _class_names(model: Any) -> list[str]:

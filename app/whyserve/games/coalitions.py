@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
-from whyserve.core.method import Scope
 from whyserve.games.game import Game
+from whyserve.model.method import Scope
 
 MAX_EVALUATIONS = 50_000_000  # model rows for one instance
 

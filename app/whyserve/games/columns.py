@@ -3,9 +3,9 @@
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
-from whyserve.core.method import Context
-from whyserve.games.background import background_predictions, encoded_background
 from whyserve.games.game import Game
+from whyserve.model.background import background_predictions, encoded_background
+from whyserve.model.method import Context
 
 
 def differing(context: Context, row: Floats) -> Bools:

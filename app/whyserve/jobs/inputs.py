@@ -15,11 +15,11 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge, Unavailable
-from whyserve.core.labels import parse_labels
-from whyserve.core.model import Profile
 from whyserve.core.schema import Schema
 from whyserve.engine.reading import Inputs, Reading
 from whyserve.modalities.faults import renumbered
+from whyserve.model.labels import parse_labels
+from whyserve.model.profile import Profile
 from whyserve.readers import Dialect, read_chunks
 from whyserve.results.totals import check_cohort_count
 from whyserve.storage.files import flush_to_disk, storing

@@ -3,8 +3,6 @@
 from functools import cache
 from typing import Any
 
-from whyserve.core.method import Method
-from whyserve.core.model import Profile
 from whyserve.methods.anchors import Anchors
 from whyserve.methods.counterfactual import Counterfactual
 from whyserve.methods.drift import Drift
@@ -21,6 +19,8 @@ from whyserve.methods.tree_importance import TreeImportance
 from whyserve.methods.tree_shap import TreeShap
 from whyserve.modalities import modality_of
 from whyserve.modalities.base import Modality
+from whyserve.model.method import Method
+from whyserve.model.profile import Profile
 
 _ALL: list[Method[Any]] = [
     LinearShap(),

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from whyserve.core.method import Scope
 from whyserve.games.costs import ParsedCosts
-from whyserve.games.mixing.scope import too_wide
 from whyserve.methods.auto import MOST_ENUMERATED_PLAYERS, choose_method
+from whyserve.model.method import Scope
 
 _CLOSED_FORMS = ("linear_shap", "tree_shap")
 
@@ -19,14 +18,12 @@ def advice_for(scope: Scope) -> list[str]:
         return _on_probes(scope)
     advice = [
         f"Units of {units} are explained exactly by {quick}, at close to the cost of a prediction."
-        for units in profile.all_units
+        for units in profile.units
         if (quick := choose_method(replace(scope, units=units)).name) in _CLOSED_FORMS
     ]
     if profile.remote:
         advice.append("Every coalition is sent to its server. Register the model's own file.")
-    elif profile.bent is None:
-        advice.append("Register it again: this release reads more kinds of model.")
-    elif reason := profile.bent.reason or too_wide(scope):
+    elif reason := profile.structure.reason or scope.route.reason:
         advice.append(f"Every coalition is scored by the model itself, because {reason}.")
     if method == "kernel_shap":
         most = MOST_ENUMERATED_PLAYERS if ParsedCosts.of(scope) else 10

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.batch import Batch
-from whyserve.core.method import Context, EntryMethod, Findings, Options, Scope, needs_columns
 from whyserve.core.wording import said
+from whyserve.model.method import Context, EntryMethod, Findings, Options, Scope, needs_columns
 
 _BOUNDS = 16  # tried for each column of numbers
 _SCREENING_SAMPLES = 48

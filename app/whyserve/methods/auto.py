@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from whyserve.core.method import Method, Scope
 from whyserve.games.coalitions import enumeration_rows
 from whyserve.games.costs import ParsedCosts
 from whyserve.methods import methods_for
 from whyserve.modalities import modality_of
+from whyserve.model.method import Method, Scope
 
 AUTO = "auto"
 AFFORDABLE_EXACT_EVALUATIONS = 2**17

@@ -11,9 +11,11 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.batch import Batch
-from whyserve.core.deciding import usual_outputs
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import (
+from whyserve.methods.running import run_rows
+from whyserve.methods.stability import population_stability
+from whyserve.model.deciding import usual_outputs
+from whyserve.model.method import (
     Context,
     DatasetMethod,
     Importance,
@@ -22,8 +24,6 @@ from whyserve.core.method import (
     Scope,
     needs_columns,
 )
-from whyserve.games.mixing.probed import checking_probes
-from whyserve.methods.stability import population_stability
 
 FALSE_ALARMS = 0.05
 
@@ -131,21 +131,13 @@ def _moments(context: Context, rows: Floats, outputs: Ints) -> Floats:
     first, sums = None, np.zeros((2, len(outputs), len(context.players) + 1))
     for batch in batches(len(rows), sums[0].size):
         chosen = np.tile(outputs, (len(rows[batch]), 1))
-        values = np.array(
-            checking_probes(_values, context, method, options, Batch(rows[batch]), chosen)
-        )
+        found = run_rows(context, method, options, Batch(rows[batch]), chosen)
+        values = np.concatenate([found.values, found.prediction[..., None]], axis=2)
         first = values[0].copy() if first is None else first
         values -= first  # so that a large mean costs the variance no digits
         sums += [values.sum(axis=0), (values**2).sum(axis=0)]
     mean = sums[0] / len(rows)
     return np.array([mean + first, np.maximum(sums[1] - sums[0] * mean, 0) / (len(rows) - 1)])
-
-
-def _values(
-    context: Context, method: Any, options: Options, instances: Batch, outputs: Ints
-) -> list[Floats]:
-    found = method.explain(context, options, instances, outputs)
-    return list(np.concatenate([found.values, found.prediction[..., None]], axis=2))
 
 
 def _tests(

@@ -6,12 +6,12 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution, Context, Options, Scope
 from whyserve.games import cost_of, prepare_games
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 from whyserve.games.game import Game
 from whyserve.methods.masking import MaskingMethod
 from whyserve.modalities.masker import Masked
+from whyserve.model.method import Attribution, Context, Options, Scope
 
 # Model rows for an instance with parts, by whether the model is slow.
 _MOST_EVALUATIONS = {False: 2**20, True: 2**13}

@@ -10,11 +10,11 @@ from pydantic import Field, create_model
 from whyserve.core.arrays import Ints, of_outputs
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.gradients.backend import Backend, Contributions, Rule
 from whyserve.modalities import modality_of, parse_rows
 from whyserve.modalities.differentiable import GradientView
 from whyserve.modalities.table.gradients import REFERENCE_LOC, ColumnView
+from whyserve.model.method import Attribution, Context, Options, RowMethod, Scope
 
 _VISIBLE_RESIDUAL = 0.01  # as a share of the attributions' total size
 _NOT_CONVERGED = (

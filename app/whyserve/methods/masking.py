@@ -10,9 +10,9 @@ from pydantic import create_model
 
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
-from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
 from whyserve.modalities.masker import Masked, Masker
 from whyserve.modalities.table.mask import ColumnMasker
+from whyserve.model.method import Attribution, Context, Options, RowMethod, Scope
 
 # Model rows for an instance with parts, by whether the model is slow.
 USUAL_EVALUATIONS = {False: 8_000, True: 600}

@@ -4,7 +4,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
 from whyserve.core.batch import Batch
-from whyserve.core.method import Attribution, Context, Options, RowMethod, Scope
+from whyserve.model.method import Attribution, Context, Options, RowMethod, Scope
 
 _NOT_CONTRIBUTIONS = (
     "These are gate weights: they show how much of each field the network passes on, and are "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.method import Context
+from whyserve.model.method import Context
 
 _BINS = 10
 _MOST_CATEGORIES = 20  # the rarer ones share a bin

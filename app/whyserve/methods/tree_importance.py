@@ -7,7 +7,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
+from whyserve.model.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.structure.trees import Trees
 
 Kind = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
@@ -27,7 +27,7 @@ class TreeImportance(DatasetMethod[TreeImportanceOptions]):
     name = "tree_importance"
     summary = "How often and to what effect a tree ensemble splits on each feature."
     options = TreeImportanceOptions
-    needs = "trees"
+    needs = "splits"
     needs_additive_units = False
 
     def cost(self, scope: Scope, options: TreeImportanceOptions) -> float:
@@ -41,19 +41,20 @@ class TreeImportance(DatasetMethod[TreeImportanceOptions]):
         labels: Floats | None,
         outputs: Ints | None,
     ) -> Importance:
-        model, trees = context.model, context.model.trees
-        assert trees is not None
+        model, structure = context.model, context.model.structure
+        assert structure is not None
+        assert structure.trees is not None
+        trees, signs = structure.trees, structure.affine_link(structure.affine_units[0]).matrix
         roots: dict[str | None, Ints] = {None: trees.roots}
         if outputs is not None:
-            roots = {model.outputs[output]: _roots_behind(trees, output) for output in outputs}
+            roots = {model.outputs[at]: _roots_behind(trees, signs[:, at]) for at in outputs}
         values = [_importance(context, trees, some, options.kind) for some in roots.values()]
         return Importance(np.array(values), tuple(roots), details={"note": _NOTE})
 
 
-def _roots_behind(trees: Trees, output: int) -> Ints:
+def _roots_behind(trees: Trees, signs: Floats) -> Ints:
     """A boosted multiclass model has trees for each class; other trees serve every output."""
-    scores = np.flatnonzero(trees.to_outputs[:, output])
-    return trees.roots[_joined([trees.adding_to(int(score)) for score in scores])]
+    return trees.roots[_joined([trees.adding_to(int(score)) for score in np.flatnonzero(signs)])]
 
 
 def _importance(context: Context, trees: Trees, roots: Ints, kind: Kind) -> Floats:

@@ -8,11 +8,11 @@ import numpy as np
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.differentiable import GradientView
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.masker import Masker
+from whyserve.model.method import Attribution
 
 Groups = Mapping[str, Sequence[str]]
 Instance = dict[str, Any]

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
-from whyserve.core.method import Attribution, Context, Options, Scope
-from whyserve.core.model import CapabilityName
 from whyserve.gradients.backend import Backend
+from whyserve.model.method import Attribution, Context, Options, Scope
+from whyserve.model.profile import CapabilityName
 
 
 @dataclass(frozen=True, eq=False)

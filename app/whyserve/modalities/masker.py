@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, row_rng
-from whyserve.core.method import Attribution, Context, Options, Scope
 from whyserve.games.game import Game
 from whyserve.games.space import FeatureSpace
+from whyserve.model.method import Attribution, Context, Options, Scope
 
 
 class Masked(ABC):

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
-from whyserve.core.method import Attribution, Context
-from whyserve.core.model import blaming_input, require_finite
 from whyserve.core.schema import Players
 from whyserve.games.columns import unequal
 from whyserve.games.game import Game
 from whyserve.games.space import FeatureSpace, PairGame
 from whyserve.modalities.masker import Masked
+from whyserve.model.method import Attribution, Context
+from whyserve.model.verified import require_finite
+from whyserve.structure.encoding import blaming_input
 
 Notes = dict[str, list[Any]]  # further fields of attributions, with a value for each player
 

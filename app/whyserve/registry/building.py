@@ -17,9 +17,6 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
-from whyserve.core.labels import parse_labels
-from whyserve.core.model import Model, Profile
-from whyserve.core.ranges import TrainingRanges
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
@@ -28,6 +25,11 @@ from whyserve.formats.layout import Layout
 from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
 from whyserve.modalities import parse_rows
+from whyserve.model.labels import parse_labels
+from whyserve.model.profile import Profile
+from whyserve.model.ranges import TrainingRanges
+from whyserve.model.verified import Model
+from whyserve.model.verify import describe_structure, settled, verify
 from whyserve.registry.column_kinds import infer_schema
 from whyserve.registry.data import (
     SAMPLE_ROWS,
@@ -39,7 +41,7 @@ from whyserve.registry.data import (
 )
 from whyserve.registry.deciding import decision_for
 from whyserve.registry.determinism import RESCORED_ROWS, check_filling, steady_predictions
-from whyserve.registry.loading import LoadedModel, default_context, keep_lasting
+from whyserve.registry.loading import LoadedModel, default_context, export_portable
 from whyserve.registry.media import (
     affordable_texts,
     are_texts,
@@ -66,8 +68,6 @@ from whyserve.registry.version import (
     StoredRows,
     hash_file,
 )
-from whyserve.structure.checks import unlock_capabilities
-from whyserve.structure.parsed import bent_profile
 
 _LIBRARIES = ("numpy", "pandas", "sklearn", "xgboost", "lightgbm", "catboost", "torch", "onnx")
 
@@ -123,35 +123,33 @@ def _build(
             spec,
         )
         # From here on it is the stored model that is tried, as a worker will load it.
-        model = format_.load(folder / MODEL_FOLDER, schema, spec, settings)
+        predictor = format_.load(folder / MODEL_FOLDER, schema, spec, settings)
+        model = Model.unparsed(predictor)
         predictions = steady_predictions(model, sample.values, remote=spec.remote is not None)
         if scored:
             check_filling(model, sample.values, predictions)
-        offers = unlock_capabilities(model, sample.values)
+        model = settled(verify(predictor, sample.values), sample.values)
         if scored and reference:
             check_served(scored, model)
             check_markers(format_, source.model, spec, schema, scored)
             write_reference(folder, predictions)
         for background in backgrounds.values():
-            model.score_rows(background.values, model.units[0])
-        decision = decision_for(spec.decision, source.model, model)
+            model.score_rows(background.values, predictor.units[0])
+        decision = decision_for(spec.decision, source.model, predictor)
         spec = spec.model_copy(update={"decision": decision})
         profile = Profile(
             schema,
-            model.task,
-            model.outputs,
-            model.units,
-            offers,
+            predictor.task,
+            predictor.outputs,
+            predictor.units,
+            dict(model.capabilities),
             _seconds_per_row(model, sample.values),
             remote=spec.remote is not None,
-            tree_size=model.trees.size() if model.trees else None,
-            classes=model.classes,
-            mixed=model.mixed_profile,
-            bent=(bent := bent_profile(model, sample.values)),
-            probed=bent.probed or bool(model.probes),
-            more_units=model.more_units,
+            classes=predictor.classes,
+            structure=describe_structure(model, sample.values),
+            probed=bool(model.probes),
             decision=decision,
-            media=replace(model.media, slow=model.media.slow or bool(spec.remote))
+            media=replace(predictor.media, slow=predictor.media.slow or bool(spec.remote))
             if schema.has_text or schema.is_picture
             else None,
             seen=TrainingRanges.of(schema, rows.values),
@@ -164,7 +162,7 @@ def _build(
             {name: background.values for name, background in backgrounds.items()},
             predictions[:RESCORED_ROWS],
         ).write(folder / ROWS)
-        keep_lasting(folder, model, sample.values)
+        export_portable(folder, model, sample.values)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         manifest = Manifest(
             created_at=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -183,7 +181,7 @@ def _build(
         )
         manifest.write(folder)
         # This compiles any kernels onto the disk, where running workers find them.
-        loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model, offers)
+        loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model)
         context = default_context(loaded)
         choose_method(context).prepare(context)
     return loaded
@@ -219,7 +217,7 @@ def _read_table(
 
 
 def _seconds_per_row(model: Model, sample: Floats) -> float:
-    count = 4 if model.media.slow else min(512, max(32, 8 * len(sample)))
+    count = 4 if model.predictor.media.slow else min(512, max(32, 8 * len(sample)))
     encoded = model.encode(sample[np.arange(count) % len(sample)])
     start = time.perf_counter()
     model.score(encoded, model.units[0])

@@ -28,10 +28,11 @@ from whyserve.core.errors import (
 from whyserve.formats.as_data import read_as_data, write_as_data
 from whyserve.formats.sklearn.files import MAX_UNPACKED_BYTES
 from whyserve.methods.auto import choose_method
+from whyserve.model.verify import describe_structure, settled
 from whyserve.registry.data import check_background_size
 from whyserve.registry.loading import (
     default_context,
-    keep_lasting,
+    export_portable,
     libraries_note,
     load_unchecked,
     open_model,
@@ -130,7 +131,7 @@ def _check_and_prepare(folder: Path, expected: Floats) -> None:
             raise ValueError("its rows don't fit its schema")
     try:
         loaded = load_unchecked(version)
-        predictions = predict_sample(version, loaded.model, len(expected))
+        predictions = predict_sample(version, loaded.model.predictor, len(expected))
         if not same_predictions(predictions, expected):
             raise ValueError("it predicts otherwise than it did for the sender")
         loaded.check_unchanged()
@@ -140,12 +141,16 @@ def _check_and_prepare(folder: Path, expected: Floats) -> None:
             f"{libraries_note(version)}",
             code="model_not_loadable",
         ) from error
-    model = loaded.model
-    if (model.task, model.outputs, model.units) != (profile.task, profile.outputs, profile.units):
+    own = loaded.model.predictor
+    if (own.task, own.outputs, own.units) != (profile.task, profile.outputs, profile.units):
         raise ValueError("its outputs are not those that it lists")
-    profile = replace(profile, capabilities=loaded.offers)
     with knowing(version.manifest.unseen):  # made here, since an upload's can't be trusted
-        keep_lasting(folder, model, rows.sample)
+        loaded.model = model = settled(loaded.model, rows.sample)
+        structure, capabilities = describe_structure(model, rows.sample), dict(model.capabilities)
+        profile = replace(
+            profile, capabilities=capabilities, structure=structure, probed=bool(model.probes)
+        )
+        export_portable(folder, model, rows.sample)
     files = {name: hash_file(folder / name) for name in _names(folder) if name != MANIFEST}
     version.manifest.model_copy(update={"profile": profile, "files": files}).write(folder)
     context = default_context(replace(loaded, version=ModelVersion.read("upload", 0, folder)))

@@ -13,13 +13,13 @@ from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import WhyserveError
-from whyserve.core.method import Method, Scope
-from whyserve.core.model import Units
 from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
+from whyserve.core.units import Units
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.modalities import modality_of
+from whyserve.model.method import Method, Scope
 from whyserve.registry import Registry
 from whyserve.registry.loading import default_scope
 from whyserve.registry.version import ModelVersion
@@ -168,7 +168,7 @@ def describe_model(
     fields = _summary(registry, found, errors or {}) | {
         "schema": {"columns": columns, "groups": schema.groups},
         "outputs": profile.outputs,
-        "units": profile.all_units,
+        "units": profile.units,
         "backgrounds": manifest.backgrounds,
         "reasons": manifest.spec.reasons,
         "decision": profile.decision,
@@ -208,7 +208,7 @@ def _usability(scope: Scope, method: Method[Any]) -> Usability:
     return Usability(
         usable=reason is None,
         reason=reason,
-        units=[units for units in scope.profile.all_units if not unsupported_reason(units)],
+        units=[units for units in scope.profile.units if not unsupported_reason(units)],
         needs_labels=method.needs_labels,
         options=None if is_usual else method.options.model_json_schema(),
     )

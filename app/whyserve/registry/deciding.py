@@ -3,12 +3,13 @@
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.model import Model, Units
 from whyserve.core.spec import DecisionSpec
+from whyserve.core.units import Units
 from whyserve.formats.tabular.pipeline import is_stock, layers
+from whyserve.model.predictor import Predictor
 
 
-def decision_for(given: DecisionSpec | None, live: Any, model: Model) -> DecisionSpec | None:
+def decision_for(given: DecisionSpec | None, live: Any, model: Predictor) -> DecisionSpec | None:
     """With every field filled in."""
     if (decision := given or _carried(live, model)) is None:
         return None
@@ -27,14 +28,14 @@ def decision_for(given: DecisionSpec | None, live: Any, model: Model) -> Decisio
     return decision.model_copy(update={"output": output, "units": units})
 
 
-def _usual_units(model: Model) -> Units:
+def _usual_units(model: Predictor) -> Units:
     usual: Units = "probability" if model.task == "classification" else "value"
     if usual in model.units or (model.task == "regression" and len(model.units) == 1):
         return usual if usual in model.units else model.units[0]
     raise _wrong("units", f"the model gives no {usual}, so say that it is in {model.units[0]}")
 
 
-def _carried(live: Any, model: Model) -> DecisionSpec | None:
+def _carried(live: Any, model: Predictor) -> DecisionSpec | None:
     for layer in layers(live):
         if is_stock(layer, "sklearn", "BaseThresholdClassifier"):
             return _threshold_of(layer, model)
@@ -43,7 +44,7 @@ def _carried(live: Any, model: Model) -> DecisionSpec | None:
     return None
 
 
-def _threshold_of(classifier: Any, model: Model) -> DecisionSpec:
+def _threshold_of(classifier: Any, model: Predictor) -> DecisionSpec:
     methods = [classifier.response_method]
     if methods == ["auto"]:
         methods = ["predict_proba", "decision_function"]

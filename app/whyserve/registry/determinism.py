@@ -6,7 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
-from whyserve.core.model import Model
+from whyserve.model.verified import Model
 from whyserve.registry.loading import same_predictions
 
 RESCORED_ROWS = 16

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,39 +21,45 @@ from whyserve.core.errors import (
     describe_exception,
 )
 from whyserve.core.imports import importing
-from whyserve.core.method import Context, Method, RowMethod, Scope
-from whyserve.core.model import Capability, CapabilityName, Model
 from whyserve.core.pacing import uninterrupted
-from whyserve.formats import FORMATS
-from whyserve.formats import portable as lasting
+from whyserve.formats import FORMATS, portable
 from whyserve.formats.pickling import holds_bytecode
 from whyserve.modalities import modality_of
+from whyserve.model.method import Context, Method, Scope
+from whyserve.model.predictor import Predictor
+from whyserve.model.verified import DEFAULT_PREPARED_BYTES, Model, Workspace
+from whyserve.model.verify import PASSING_ERRORS, verify
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.reference import read_reference
 from whyserve.registry.version import MODEL_FOLDER, ModelVersion
 from whyserve.storage import STORE_DOWN
 from whyserve.storage.copies import Hold
-from whyserve.structure.affine import straight_scope
-from whyserve.structure.checks import unlock_capabilities
 
 # Float32 libraries round differently from one batch size or processor to the next.
 SAME_PREDICTION_TOLERANCE = 1e-4
+_LONGEST_PAUSE = 600  # seconds, between attempts to parse a model whose parser keeps failing
 _FAILED = "failed_version"
 _BLAMES_ROWS = ("model_refused_input", "non_finite_prediction")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LoadedModel:
     version: ModelVersion
-    model: Model
-    offers: dict[CapabilityName, Capability]  # as checked in this process, with its libraries
+    model: Model  # as checked in this process, with its libraries
     hold: Hold | None = None  # a model may open its files again at any time
+    _retries: int = 0
+    _next_retry: float = 0.0
 
     def context(self, scope: Scope, key: bytes, default_background: bool) -> Context:
         sample = self.version.rows.sample
         population = sample if default_background else scope.background
         return Context(
-            **vars(scope),
+            scope.profile,
+            scope.units,
+            scope.players,
+            scope.background,
+            scope.seed,
+            by_default=scope.by_default,
             model=self.model,
             sample=sample,
             population=population,
@@ -61,23 +68,23 @@ class LoadedModel:
         )
 
     def require(self, method: Method[Any], scope: Scope) -> None:
-        reads_mixed = isinstance(method, RowMethod) and method.needs in ("trees", "linear")
-        if reads_mixed and straight_scope(scope, method.needs):
-            return  # that form is checked when it is first used
-        mixed = self.model.mixed_profile if reads_mixed else None
-        offers = mixed.capabilities if mixed else self.offers
-        if method.needs and (reason := offers[method.needs].reason):
-            raise Conflict(
-                f"This method passed its check at registration, but not here: {reason}. "
-                f"{libraries_note(self.version)}",
-                code="model_changed",
-            )
+        """Call this before `context`. It raises if the model lacks here what the method needs."""
+        if self.model.parse_errors and time.monotonic() >= self._next_retry:
+            self._next_retry = time.monotonic() + min(2**self._retries - 1, _LONGEST_PAUSE)
+            self._retries += 1
+            self.model = _verified(self.version, self.model.predictor, self.model.workspace)
+        if (reason := method.missing_from(self.model.capabilities, scope.units)) is None:
+            return
+        detail = f"This method passed its check at registration, but not here: {reason}."
+        if any(issubclass(error, PASSING_ERRORS) for error in self.model.parse_errors):
+            raise Unavailable(f"{detail} Try again.", code="model_not_loadable")
+        raise Conflict(f"{detail} {libraries_note(self.version)}", code="model_changed")
 
     def check_unchanged(self) -> None:
         """Re-score the stored rows, so that a different model is never explained as this one."""
-        if predicts_as_stored(self.version, self.model):
+        if predicts_as_stored(self.version, self.model.predictor):
             return
-        self.model.limit_prepared(self.model.prepared_bytes)  # it may come from the other model
+        self.model.workspace.reset(self.model.prepared_bytes)  # it may come from the other model
         changed = f"{self.version.model_id!r} no longer predicts what it did when it was registered"
         if self.version.profile.remote:
             raise RemoteModelError(
@@ -109,7 +116,7 @@ def _load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
         if not version.profile.remote:  # a remote one is checked at every request
             loaded.check_unchanged()
     except Exception as error:
-        if stand_in := _lasting(version, prepared_bytes):
+        if stand_in := _load_portable(version, prepared_bytes):
             return stand_in
         # A model that refuses its own stored rows is no fault of the request.
         if isinstance(error, WhyserveError) and error.code not in _BLAMES_ROWS:
@@ -122,16 +129,16 @@ def _load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
     return loaded
 
 
-def keep_lasting(folder: Path, model: Model, sample: Floats) -> None:
+def export_portable(folder: Path, model: Model, sample: Floats) -> None:
     """A library's own file opens in its later releases. A pickle may not."""
     if any((folder / MODEL_FOLDER).glob("*.pkl")):
-        lasting.write_lasting(folder / lasting.FILE, model, sample)
+        portable.export(folder / portable.FILE, model, sample)
 
 
-def _lasting(version: ModelVersion, prepared_bytes: int) -> LoadedModel | None:
-    if lasting.FILE not in version.manifest.files:
+def _load_portable(version: ModelVersion, prepared_bytes: int) -> LoadedModel | None:
+    if portable.FILE not in version.manifest.files:
         return None
-    model = lasting.LastingModel(version.folder / lasting.FILE, version.profile)
+    model = portable.PortablePredictor(version.folder / portable.FILE, version.profile)
     stored = read_reference(version)
     if not same_predictions(predict_sample(version, model, len(stored)), stored):
         return None
@@ -139,16 +146,23 @@ def _lasting(version: ModelVersion, prepared_bytes: int) -> LoadedModel | None:
 
 
 def load_unchecked(
-    version: ModelVersion, prepared_bytes: int | None = None, model: Model | None = None
+    version: ModelVersion,
+    prepared_bytes: int = DEFAULT_PREPARED_BYTES,
+    predictor: Predictor | None = None,
 ) -> LoadedModel:
-    with knowing(version.manifest.unseen), uninterrupted():
-        model = model or open_model(version)
-        if prepared_bytes is not None:
-            model.limit_prepared(prepared_bytes)
-        return LoadedModel(version, model, unlock_capabilities(model, version.rows.sample))
+    with uninterrupted():
+        predictor = predictor or open_model(version)
+        return LoadedModel(version, _verified(version, predictor, Workspace(prepared_bytes)))
 
 
-def open_model(version: ModelVersion) -> Model:
+def _verified(version: ModelVersion, predictor: Predictor, workspace: Workspace) -> Model:
+    structure = version.profile.structure
+    with_structure = bool(structure.tree_size or structure.has_weights)
+    with knowing(version.manifest.unseen):
+        return verify(predictor, version.rows.sample, workspace, with_structure=with_structure)
+
+
+def open_model(version: ModelVersion) -> Predictor:
     manifest = version.manifest
     _check_python(version)
     with knowing(manifest.unseen), importing():
@@ -165,12 +179,12 @@ def _check_python(version: ModelVersion) -> None:
         raise RuntimeError(f"it holds functions compiled by Python {then}, and this is {here}")
 
 
-def predicts_as_stored(version: ModelVersion, model: Model) -> bool:
+def predicts_as_stored(version: ModelVersion, model: Predictor) -> bool:
     stored = version.rows.predictions
     return same_predictions(predict_sample(version, model, len(stored)), stored)
 
 
-def predict_sample(version: ModelVersion, model: Model, count: int | None = None) -> Floats:
+def predict_sample(version: ModelVersion, model: Predictor, count: int | None = None) -> Floats:
     """For the first stored rows; by default, as many as take about a second."""
     count = count or 1 + int(1 / max(version.profile.seconds_per_row, 1e-9))
     with knowing(version.manifest.unseen):

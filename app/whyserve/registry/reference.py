@@ -16,13 +16,13 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
-from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format
 from whyserve.formats.library_settings import changed_settings, under
 from whyserve.formats.reference import Reference, rows_apart, units_of
 from whyserve.modalities import modality_of, parse_rows
+from whyserve.model.verified import Model
 from whyserve.registry.data import Table
 from whyserve.registry.raw_input import Handed, cells_of
 from whyserve.registry.unread import blanked
@@ -97,7 +97,7 @@ def check_served(scored: Scored, model: Model) -> None:
     reference = scored.reference
     rows = _through_json(model.schema, reference.rows)
     for raw, own in reference.answers.items():
-        units = units_of(model, raw=raw)
+        units = units_of(model.predictor, raw=raw)
         finite = np.isfinite(own).all(axis=1)
         served = model.score_rows(rows[finite], units)
         if (apart := rows_apart(served, own[finite])).any():

@@ -13,9 +13,9 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
-from whyserve.core.model import DEFAULT_PREPARED_BYTES
 from whyserve.formats.pickling import CODE_SUFFIX, storing_code
 from whyserve.formats.sources import open_source
+from whyserve.model.verified import DEFAULT_PREPARED_BYTES
 from whyserve.registry.building import build_version, parse_spec
 from whyserve.registry.loading import LoadedModel, load
 from whyserve.registry.version import MANIFEST, UNREGISTERED, ModelVersion
@@ -121,7 +121,7 @@ def _in_scratch(load_in: Callable[[Path], LoadedModel]) -> LoadedModel:
     if code := {name for name in files if f"{CODE_SUFFIX}/" in name}:
         for name in files - code:
             (folder / name).unlink()
-        weakref.finalize(loaded.model, _remove, folder, os.getpid())
+        weakref.finalize(loaded.model.predictor, _remove, folder, os.getpid())
     else:
         _remove(folder, os.getpid())
     return loaded

@@ -13,9 +13,8 @@ from whyserve.results.differences import rounding_of, with_verbatim
 from whyserve.results.kind import DatasetKind, Listing, as_record
 
 if TYPE_CHECKING:
-    from whyserve.core.arrays import Floats, Ints
     from whyserve.core.batch import Batch
-    from whyserve.core.method import Context, Options
+    from whyserve.model.method import Context
     from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
@@ -47,19 +46,10 @@ class Effects(DatasetKind):
     noun = "effect"
     entry = Effect
 
-    def record(
-        self,
-        context: Context,
-        method: Any,
-        options: Options,
-        rows: Batch,
-        labels: Floats | None,
-        outputs: Ints | None,
-    ) -> bytes:
-        entries = method.measure(context, options, rows, outputs)
+    def record(self, context: Context, rows: Batch, found: Any) -> bytes:
         details = {"rows": len(rows)}
         return as_record(
-            {self.section: entries, "details": details, "warnings": context.model.notices}
+            {self.section: found, "details": details, "warnings": context.model.predictor.notices}
         )
 
     def top(self, entries: list[Json], count: int) -> list[Json]:

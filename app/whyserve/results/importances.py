@@ -13,9 +13,8 @@ from whyserve.results.differences import ByName, differences, rounding_of
 from whyserve.results.kind import DatasetKind, Listing, as_record
 
 if TYPE_CHECKING:
-    from whyserve.core.arrays import Floats, Ints
     from whyserve.core.batch import Batch
-    from whyserve.core.method import Context, DatasetMethod, Options
+    from whyserve.model.method import Context, Importance
     from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
 
@@ -36,18 +35,9 @@ class Importances(DatasetKind):
     entry = FeatureImportance
     in_every_result = True
 
-    def record(
-        self,
-        context: Context,
-        method: DatasetMethod[Any],
-        options: Options,
-        rows: Batch,
-        labels: Floats | None,
-        outputs: Ints | None,
-    ) -> bytes:
+    def record(self, context: Context, rows: Batch, found: Importance) -> bytes:
         from whyserve.results.explanations.records import require_finite
 
-        found = method.measure(context, options, rows, labels, outputs)
         require_finite(found.values)
         entries: list[Json] = [
             {

@@ -14,9 +14,9 @@ from whyserve.core.wording import Json, counted
 from whyserve.results.differences import differences, rounding_of
 
 if TYPE_CHECKING:
-    from whyserve.core.arrays import Floats, Ints
+    from whyserve.core.arrays import Ints
     from whyserve.core.batch import Batch
-    from whyserve.core.method import Context, Method, Options
+    from whyserve.model.method import Context, Method
     from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
     from whyserve.results.reasons import Reasoner
@@ -111,7 +111,7 @@ class RowKind(ResultKind):
 
     @abstractmethod
     def records(
-        self, context: Context, method: Any, options: Options, rows: Batch, outputs: Ints
+        self, context: Context, method: Any, rows: Batch, outputs: Ints, found: Any
     ) -> list[bytes]:
         """For each row, its `instance`, its entries under `section`, `warnings` and `details`."""
 
@@ -128,21 +128,18 @@ class EntryKind(RowKind):
     """Filled by an `EntryMethod`."""
 
     def records(
-        self, context: Context, method: Any, options: Options, rows: Batch, outputs: Ints
+        self, context: Context, method: Any, rows: Batch, outputs: Ints, found: Any
     ) -> list[bytes]:
         from whyserve.modalities import modality_of
 
-        found, show = (
-            method.find(context, options, rows, outputs),
-            modality_of(context.profile.schema).show,
-        )
+        show = modality_of(context.profile.schema).show
         return [
             as_record(
                 {
                     "instance": instance,
                     self.section: [{"instance": None, **entry} for entry in found.entries[at]],
                     "warnings": [
-                        *context.model.notices,
+                        *context.model.predictor.notices,
                         *(found.warnings[at] if found.warnings else ()),
                     ],
                     "details": found.details,
@@ -156,15 +153,7 @@ class DatasetKind(ResultKind):
     """Entries that are about all the rows together: cached whole, and one chunk of a job."""
 
     @abstractmethod
-    def record(
-        self,
-        context: Context,
-        method: Any,
-        options: Options,
-        rows: Batch,
-        labels: Floats | None,
-        outputs: Ints | None,
-    ) -> bytes:
+    def record(self, context: Context, rows: Batch, found: Any) -> bytes:
         """Its entries under `section`, `warnings` and `details`."""
 
     def top(self, entries: list[Json], count: int) -> list[Json]:

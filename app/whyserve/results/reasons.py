@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from whyserve.core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from whyserve.core.model import Profile
     from whyserve.core.spec import ReasonSpec
+    from whyserve.model.profile import Profile
 
 Json = dict[str, Any]
 Direction = Literal["increase", "decrease"]

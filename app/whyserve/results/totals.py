@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Method
+from whyserve.model.method import Method
 from whyserve.results.kind import as_record
 
 SKIPPED = "Skipped, and not explained; `skipped` says why."

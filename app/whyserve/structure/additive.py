@@ -1,99 +1,131 @@
-"""A model as margins that are sums of trees and weights, and a bend for each of its units."""
+"""An additive model: margins that are sums of trees and weights, and a link function to each of
+the model's units.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.units import Units
+from whyserve.structure.encoding import Encoding
 from whyserve.structure.linear import Linear
-from whyserve.structure.links import BOTH_MARGINS, Affine, Bend, chain
+from whyserve.structure.links import BOTH_MARGINS, Affine, Link, chain
 from whyserve.structure.trees import LEAF, Trees
 
 
 @dataclass(frozen=True, eq=False)
-class Bent:
-    """The outputs of `trees` and `linear` are the margins, whatever their own `units` say."""
+class Structure:
+    """outputs = links[units](trees(x) + linear(x)), where x = encoding.transform(rows).
 
+    It has trees, weights or both. A plain regressor's link is the identity. A classifier's
+    probabilities, a calibration, a vote and a stack are other links over the same kind of margins.
+    """
+
+    encoding: Encoding
     trees: Trees | None
     linear: Linear | None
-    bends: dict[Units, Bend]
+    links: Mapping[Units, Link]  # the model's first units come first
+    is_one_ensemble: bool = False  # whether the trees are one library's, with its gains and covers
 
     @property
-    def parts(self) -> list[Trees | Linear]:
+    def _parts(self) -> list[Trees | Linear]:
         return [part for part in (self.trees, self.linear) if part is not None]
 
     @property
     def base(self) -> Floats:
-        """Each margin before any leaf or column has added to it."""
-        starts = (part.base if isinstance(part, Trees) else part.intercept for part in self.parts)
+        """Each margin before any leaf or column has added to it, shape (margins,)."""
+        starts = (part.base if isinstance(part, Trees) else part.intercept for part in self._parts)
         return np.sum(list(starts), axis=0)
 
     @property
     def tolerance(self) -> float:
-        return max(part.tolerance for part in self.parts)
-
-    def margins(self, encoded: Floats) -> Floats:
-        """A plain walk, independent of the kernels. Shape (rows, margins)."""
-        return np.sum([part.predict(encoded, "margin") for part in self.parts], axis=0)
-
-    def predict(self, encoded: Floats, units: Units) -> Floats:
-        return self.bends[units](self.margins(encoded))
+        return max(part.tolerance for part in self._parts)
 
     @property
-    def units(self) -> tuple[Units, ...]:
-        return tuple(self.bends)
+    def affine_units(self) -> tuple[Units, ...]:
+        """The units in which the attributions of the trees and weights add up to the outputs."""
+        return tuple(units for units, link in self.links.items() if isinstance(link, Affine))
+
+    def margins(self, encoded: Floats) -> Floats:
+        """Shape (rows, margins). It shares no code with the kernels, so it can check them."""
+        return np.sum([part.margins(encoded) for part in self._parts], axis=0)
+
+    def predict(self, encoded: Floats, units: Units) -> Floats:
+        return self.links[units](self.margins(encoded))
 
     def probes(self, encoded: Floats, rng: np.random.Generator) -> Floats:
-        return self.parts[0].probes(encoded, rng)
+        return self._parts[0].probes(encoded, rng)
 
-    def straightened(self, units: Units) -> tuple[Trees | None, Linear | None]:
-        """Trees and weights that together add up to the outputs, where the bend is affine."""
-        bend, trees, linear = self.bends[units], None, None
-        assert isinstance(bend, Affine)
-        if self.linear is not None:
-            intercept = self.linear.intercept @ bend.matrix + (0 if self.trees else bend.offset)
-            linear = Linear(self.linear.weights @ bend.matrix, intercept, (units,), self.tolerance)
-        if self.trees is not None:
-            whole = np.vstack([bend.matrix, bend.offset])
-            mirrored = whole.shape[1] == 2 and np.array_equal(whole[:, 0], -whole[:, 1])
-            trees = merge_trees([(self.trees, 0, bend.matrix[:, mirrored:])])
-            to_outputs = BOTH_MARGINS.matrix if mirrored else trees.to_outputs
-            base = trees.base + bend.offset[mirrored:]
-            trees = replace(trees, base=base, to_outputs=to_outputs, units=(units,))
-        return trees, linear
+    def affine_link(self, units: Units) -> Affine:
+        link = self.links[units]
+        assert isinstance(link, Affine)
+        return link
+
+    def folded(self, units: Units) -> Structure:
+        """The same model in one of `affine_units`, with at most one margin behind each output.
+
+        A kernel runs once for each margin, so the members of a vote are summed beforehand.
+        """
+        if units not in self._folded:
+            self._folded[units] = _fold(self, units)
+        return self._folded[units] or self
+
+    @cached_property
+    def _folded(self) -> dict[Units, Structure | None]:
+        return {}
 
 
-def merge_bents(bents: Sequence[Bent], columns: Ints) -> tuple[Bent, list[dict[Units, Bend]]]:
-    """All their margins side by side, as yet with no bend; and each one's bends from those.
+def _fold(structure: Structure, units: Units) -> Structure | None:
+    """None if there is nothing to fold."""
+    link, trees, linear = structure.affine_link(units), structure.trees, structure.linear
+    if np.count_nonzero(link.matrix, axis=0).max() <= 1:
+        return None
+    matrix, rest = link.matrix, np.eye(len(link.offset))
+    if len(rest) == 2 and np.array_equal(matrix[:, 0], -matrix[:, 1]):
+        matrix, rest = matrix[:, 1:], BOTH_MARGINS.matrix
+    return Structure(
+        structure.encoding,
+        trees and merge_trees([(trees, 0, matrix)]),
+        linear and Linear(linear.weights @ matrix, linear.intercept @ matrix, linear.tolerance),
+        {units: Affine(rest, link.offset)},
+    )
 
-    Each reads the columns from its own entry of `columns` up to the next.
+
+def merge_margins(
+    members: Sequence[Structure],
+) -> tuple[Trees | None, Linear | None, list[dict[Units, Link]]]:
+    """The members' margins side by side, over their encoded columns side by side.
+
+    The third result has, for each member, its links from all those margins.
     """
-    margins = np.cumsum([0, *(len(bent.base) for bent in bents)])
-    forests, members = [], []
+    columns = np.cumsum([0, *(len(member.encoding.source) for member in members)])
+    margins = np.cumsum([0, *(len(member.base) for member in members)])
+    forests, links = [], []
     weights, intercept = np.zeros((columns[-1], margins[-1])), np.zeros(margins[-1])
-    for at, bent in enumerate(bents):
+    for at, member in enumerate(members):
         own = slice(*margins[at : at + 2])
         taking = Affine.taking(own, margins[-1])
-        members.append({units: chain(taking, bend) for units, bend in bent.bends.items()})
-        if bent.trees is not None:
-            forests.append((bent.trees, int(columns[at]), taking.matrix.T))
-        if bent.linear is not None:
-            weights[columns[at] : columns[at + 1], own] = bent.linear.weights
-            intercept[own] = bent.linear.intercept
-    tolerances = [bent.linear.tolerance for bent in bents if bent.linear is not None]
-    linear = Linear(weights, intercept, ("margin",), max(tolerances)) if tolerances else None
-    return Bent(merge_trees(forests) if forests else None, linear, {}), members
+        links.append({units: chain(taking, link) for units, link in member.links.items()})
+        if member.trees is not None:
+            forests.append((member.trees, int(columns[at]), taking.matrix.T))
+        if member.linear is not None:
+            weights[columns[at] : columns[at + 1], own] = member.linear.weights
+            intercept[own] = member.linear.intercept
+    tolerances = [member.linear.tolerance for member in members if member.linear is not None]
+    linear = Linear(weights, intercept, max(tolerances)) if tolerances else None
+    return merge_trees(forests) if forests else None, linear, links
 
 
 def merge_trees(parts: Sequence[tuple[Trees, int, Floats]]) -> Trees:
     """One ensemble from several. Each comes with the place of its first column among all the
     columns, and the matrix that turns its scores into the merged ones.
     """
-    forests, scores = [trees for trees, _, _ in parts], parts[0][2].shape[1]
+    forests = [trees for trees, _, _ in parts]
     width = max(
         _span(matrix[first : first + trees.value.shape[1]])[1]
         for trees, _, matrix in parts
@@ -124,8 +156,6 @@ def merge_trees(parts: Sequence[tuple[Trees, int, Floats]]) -> Trees:
         value=np.concatenate(values),
         first_score=np.concatenate(firsts),
         base=np.sum([trees.base @ matrix for trees, _, matrix in parts], axis=0),
-        to_outputs=np.eye(scores),
-        units=("margin",),
         tolerance=max(trees.tolerance for trees in forests),
     )
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.units import Units
 
 Reads = tuple[tuple[int, ...], ...]  # for each column, the positions that it is computed from
@@ -17,6 +18,7 @@ Predict = Callable[[Floats, Units], Floats]
 
 # A column that reads k players is computed for all 2^k mixes of a row and a background row.
 MAX_MIXED_PLAYERS = 8
+REFERENCES_PER_TABLE = 128  # the background rows in one table of such mixes: two words of bits
 WRONG_DERIVED = "wrong_derived"  # an error's code: the spec misdescribes a step
 
 
@@ -67,10 +69,10 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """A model split into a transform and the rest.
+    """A model split in two: `predict(transform(rows), units)` gives its predictions.
 
     Unless it has `mixing`, each encoded column depends on one raw position, so masking commutes
-    with `transform`. Only `Model.mixed` ever has an encoding with `mixing`.
+    with `transform`.
     """
 
     transform: Transform
@@ -79,6 +81,11 @@ class Encoding:
     mixing: tuple[Mixing, ...] = ()  # all the columns, part by part
     probes: tuple[Probe, ...] = ()
     recipes: tuple[Recipe, ...] = ()  # for every column, where they are all known
+    mixer: str = "step"  # what mixes the columns, for messages
+
+    def encode(self, rows: Floats) -> Floats:
+        """`transform` for a request's rows, shape (rows, encoded columns)."""
+        return blaming_input(self.transform, rows)
 
     @property
     def parts(self) -> tuple[Mixing, ...]:
@@ -93,6 +100,11 @@ class Encoding:
     def reads(self) -> Reads:
         return tuple(reads for part in self.parts for reads in part.all_reads)
 
+    @property
+    def mixed_reads(self) -> Reads:
+        """The distinct sets of raw positions, of the columns that read several."""
+        return tuple(dict.fromkeys(each for each in self.reads if len(each) > 1))
+
 
 def join_encodings(encodings: Sequence[Encoding], predict: Predict) -> Encoding:
     """The columns of several encodings, side by side."""
@@ -105,3 +117,16 @@ def join_encodings(encodings: Sequence[Encoding], predict: Predict) -> Encoding:
         tuple(probe for each in encodings for probe in each.probes),
         tuple(r for each in encodings for r in each.recipes) * all(e.recipes for e in encodings),
     )
+
+
+def blaming_input(call: Callable[..., Floats], *arguments: Any) -> Floats:
+    """Call a model or its steps. They ran at registration, so a failure now is due to the rows."""
+    try:
+        return call(*arguments)
+    except (WhyserveError, MemoryError):
+        raise
+    except Exception as error:
+        raise InvalidInput(
+            f"The model refused these rows. {describe_exception(error)}",
+            code="model_refused_input",
+        ) from error

@@ -1,25 +1,21 @@
-"""A model that is a weighted sum of its encoded columns, on one scale."""
-
-from __future__ import annotations
+"""Margins that are weighted sums of a model's encoded columns."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.units import Units
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    weights: Floats  # (encoded columns, outputs)
-    intercept: Floats  # (outputs,)
-    units: tuple[Units, ...]
-    tolerance: float
+    weights: Floats  # (encoded columns, margins)
+    intercept: Floats  # (margins,)
+    tolerance: float  # relative to the model's own predictions, which may be float32
 
-    def predict(self, encoded: Floats, units: Units) -> Floats:
+    def margins(self, encoded: Floats) -> Floats:
         return encoded @ self.weights + self.intercept
 
     def probes(self, encoded: Floats, rng: np.random.Generator) -> Floats:
-        """Rows far outside the data, where a clipped or bent model shows itself."""
+        """Rows far outside the data, where a model that clips or curves shows it."""
         return encoded * rng.normal(scale=5, size=encoded.shape)

@@ -1,4 +1,4 @@
-"""Bends: the functions that turn a model's additive margins into its outputs.
+"""Link functions, which turn a model's additive margins into its outputs.
 
 Each maps (rows, inputs) to (rows, outputs), row by row. They are applied to many rows of few
 columns, so results are laid out column by column.
@@ -13,12 +13,12 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 
-Bend = Callable[[Floats], Floats]
+Link = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """A bend that is straight, so that the Shapley values of its inputs add up to its own."""
+    """`inputs @ matrix + offset`. Shapley values pass through it, as they pass through no other."""
 
     matrix: Floats  # (inputs, outputs)
     offset: Floats  # (outputs,)
@@ -28,7 +28,12 @@ class Affine:
         return cls(np.asarray(matrix, np.float64), np.zeros(matrix.shape[1]) + offset)
 
     @classmethod
+    def identity(cls, inputs: int) -> Affine:
+        return cls.of(np.eye(inputs))
+
+    @classmethod
     def taking(cls, columns: slice | Sequence[int], inputs: int) -> Affine:
+        """The link that picks these of its inputs."""
         return cls.of(np.eye(inputs)[:, columns])
 
     def __call__(self, inputs: Floats) -> Floats:
@@ -40,7 +45,7 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    steps: tuple[Bend, ...]
+    steps: tuple[Link, ...]
 
     def __call__(self, values: Floats) -> Floats:
         for step in self.steps:
@@ -50,15 +55,15 @@ class Chain:
 
 @dataclass(frozen=True, eq=False)
 class SideBySide:
-    bends: tuple[Bend, ...]
+    links: tuple[Link, ...]
 
     def __call__(self, inputs: Floats) -> Floats:
-        return np.vstack([bend(inputs).T for bend in self.bends]).T
+        return np.vstack([link(inputs).T for link in self.links]).T
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Straight between its points, and level past the ends."""
+    """A piecewise linear function through these points, which is level past its ends."""
 
     inputs: Floats
     outputs: Floats
@@ -67,11 +72,11 @@ class Curve:
         return np.interp(scores, self.inputs, self.outputs)
 
 
-def chain(*bends: Bend) -> Bend:
-    """One after another. It is `Affine` if they all are."""
-    steps: list[Bend] = []
-    for bend in bends:
-        for step in bend.steps if isinstance(bend, Chain) else [bend]:
+def chain(*links: Link) -> Link:
+    """The links applied one after another. It is `Affine` if they all are."""
+    steps: list[Link] = []
+    for link in links:
+        for step in link.steps if isinstance(link, Chain) else [link]:
             if steps and isinstance(last := steps[-1], Affine) and isinstance(step, Affine):
                 steps[-1] = Affine(last.matrix @ step.matrix, step(last.offset[None])[0])
             else:
@@ -79,19 +84,19 @@ def chain(*bends: Bend) -> Bend:
     return steps[0] if len(steps) == 1 else Chain(tuple(steps))
 
 
-def side_by_side(bends: Sequence[Bend]) -> Bend:
-    """The outputs of all, from the same inputs. It is `Affine` if they all are."""
-    straight = [bend for bend in bends if isinstance(bend, Affine)]
-    if len(straight) == len(bends):
-        matrices, offsets = zip(*((bend.matrix, bend.offset) for bend in straight), strict=True)
+def side_by_side(links: Sequence[Link]) -> Link:
+    """The links' outputs, from the same inputs, as one table. It is `Affine` if they all are."""
+    affine = [link for link in links if isinstance(link, Affine)]
+    if len(affine) == len(links):
+        matrices, offsets = zip(*((link.matrix, link.offset) for link in affine), strict=True)
         return Affine(np.hstack(matrices), np.concatenate(offsets))
-    if len(bends) == 1:
-        return bends[0]
-    return SideBySide(tuple(bends))
+    if len(links) == 1:
+        return links[0]
+    return SideBySide(tuple(links))
 
 
 def weighted_mean(weights: Sequence[float] | Floats, width: int) -> Affine:
-    """Of several sets of `width` columns that lie side by side."""
+    """The mean of several sets of `width` columns that lie side by side."""
     shares = np.divide(weights, np.sum(weights))
     return Affine.of(np.kron(shares[:, None], np.eye(width)))
 
@@ -113,7 +118,7 @@ def shares(scores: Floats) -> Floats:
 
 
 def log_odds(probabilities: Floats) -> Floats:
-    """Of both classes of a binary model."""
+    """The log-odds of both classes, from a binary model's probabilities, shape (rows, 2)."""
     with np.errstate(divide="ignore"):
         logs = np.log(probabilities)
     return logs - logs[:, ::-1]

@@ -1,14 +1,11 @@
-"""Check and describe an encoding in which some columns read several raw columns."""
+"""Check an encoding in which some columns read several raw columns."""
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.errors import Unsupported
-from whyserve.core.model import Capability, CapabilityName, MixedProfile, Model
 from whyserve.structure.encoding import MAX_MIXED_PLAYERS, Encoding, Reads
 from whyserve.structure.trees import Trees
-
-TOO_MANY_MIXES = "its columns have too many mixes of raw columns to hold in memory"
 
 # What one row needs at once stays under 128 MB: for a mix, a kilobyte a column and 16 B a split.
 _MOST_COLUMN_MIXES = 2**15
@@ -16,23 +13,13 @@ _MOST_SPLIT_MIXES = 2**22
 _TRIAL_MIXES = 14
 
 
-def describe_mixed(mixed: Model, offers: dict[CapabilityName, Capability]) -> MixedProfile:
-    if not fits_in_memory(mixed.encoding, mixed.trees):
-        too_many = Capability(reason=TOO_MANY_MIXES)
-        offers = {name: offer if offer.reason else too_many for name, offer in offers.items()}
-    size = mixed.trees.size() if mixed.trees else None
-    return MixedProfile(offers, several(mixed.encoding.reads), size)
-
-
-def several(reads: Reads) -> Reads:
-    return tuple(dict.fromkeys(each for each in reads if len(each) > 1))
-
-
-def fits_in_memory(encoding: Encoding, trees: Trees | None) -> bool:
+def check_size(encoding: Encoding, trees: Trees | None) -> None:
+    """Refuse an encoding whose table of mixes for one row would not fit in memory."""
     mixes = 2 ** np.array([min(len(each), MAX_MIXED_PLAYERS) for each in encoding.reads])
     splits = trees.splits_by_depth(trees.roots) if trees else []
     of_splits = sum(mixes[trees.feature[level]].sum() for level in splits) if trees else 0
-    return bool(mixes.sum() <= _MOST_COLUMN_MIXES and of_splits <= _MOST_SPLIT_MIXES)
+    if mixes.sum() > _MOST_COLUMN_MIXES or of_splits > _MOST_SPLIT_MIXES:
+        raise Unsupported("its columns have too many mixes of raw columns to hold in memory")
 
 
 def check_reads(encoding: Encoding, rows: Floats) -> None:

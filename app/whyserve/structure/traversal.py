@@ -14,16 +14,19 @@ _BITS = 31
 
 @dataclass(frozen=True)
 class TraversalStatistics:
-    """Means over pairs of rows."""
+    """What the mixes of one row and one background row visit, as means over such pairs."""
 
     nodes: float
     terms: float  # the distinct conditions on coalitions that lead to leaves
 
 
-def reach_of(trees: Trees, encoded: Floats, encoding: Encoding) -> TraversalStatistics:
-    """Each row is paired with the next. Players may share a bit, and a column has one player."""
+def measure_traversal(trees: Trees, encoding: Encoding, rows: Floats) -> TraversalStatistics:
+    """Walk the trees for each row and the next. It is an estimate: players may share a
+    bit, and a column that mixes counts as its first player.
+    """
+    encoded = encoding.encode(rows)
     roots = trees.roots[:: 1 + len(trees.left) // _MOST_NODES]
-    bits, rows = 1 << encoding.source % _BITS, (encoded, np.roll(encoded, 1, axis=0))
+    bits, pair = 1 << encoding.source % _BITS, (encoded, np.roll(encoded, 1, axis=0))
     nodes = np.tile(roots, len(encoded))
     state = np.stack([np.arange(len(encoded)).repeat(len(roots)), nodes, 0 * nodes, 0 * nodes])
     reached, terms = 0, []
@@ -33,7 +36,7 @@ def reach_of(trees: Trees, encoded: Floats, encoding: Encoding) -> TraversalStat
         terms.append(state[[0, 2, 3]][:, is_leaf])
         pairs, nodes, inside, outside = state[:, ~is_leaf]
         column, left, right = trees.feature[nodes], trees.left[nodes], trees.right[nodes]
-        own, other = (trees.goes_left(nodes, each[pairs, column]) for each in rows)
+        own, other = (trees.goes_left(nodes, each[pairs, column]) for each in pair)
         parting = bits[column] * (own != other)
         taken = np.stack([pairs, np.where(own, left, right), inside | parting, outside])
         passed = np.stack([pairs, np.where(own, right, left), inside, outside | parting])

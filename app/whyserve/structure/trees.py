@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
-from whyserve.core.units import Units
 
 LEAF = -1
 
@@ -47,8 +46,6 @@ class Trees:
     value: Floats  # (nodes, 1 or scores): leaf values, with rates and averaging folded in
     first_score: Ints  # (trees,): the score that a tree's first value adds to
     base: Floats  # (scores,)
-    to_outputs: Floats  # (scores, outputs): [[-1, 1]] for a binary margin, else the identity
-    units: tuple[Units, ...]  # the one scale on which the trees add up
     tolerance: float  # relative to the model's own predictions, which may be float32
 
     def splits_by_depth(self, roots: Ints) -> list[Ints]:
@@ -83,8 +80,8 @@ class Trees:
             pending = pending[(at[pending] < stop[pending]) & (values[pending] > high)]
         return np.where(np.isnan(values), self.missing_left[nodes], left)
 
-    def predict(self, encoded: Floats, units: Units) -> Floats:
-        """A plain walk, independent of the kernels, for the check against the model."""
+    def margins(self, encoded: Floats) -> Floats:
+        """The summed leaves, shape (rows, scores), by a walk apart from the kernels."""
         scores = np.tile(self.base, (len(encoded), 1))
         for batch in batches(len(encoded), len(self.roots) * self.value.shape[1]):
             table = encoded[batch]
@@ -99,7 +96,7 @@ class Trees:
             for first in np.unique(self.first_score):
                 own = leaves[:, self.first_score == first]
                 scores[batch, first : first + self.value.shape[1]] += own.sum(axis=1)
-        return scores @ self.to_outputs
+        return scores
 
     def probes(self, encoded: Floats, rng: np.random.Generator) -> Floats:
         """The rows with about half their cells on, or a hair past, a split's boundary."""

@@ -1,1 +1,49 @@
-"""Compiled kernels over tree ensembles, shared by the methods that read trees."""
+"""Compiled kernels over tree ensembles. Other packages use only the names that are listed here.
+
+A kernel's module is imported when one of its names is first read, since that loads numba and
+compiles the kernel or loads it from disk. So write `trees.TreeShapley(...)` where it is needed.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from whyserve.core.imports import import_whole
+from whyserve.trees.costs import mixed_predictions_per_row, predictions_per_row
+
+if TYPE_CHECKING:
+    from whyserve.trees.curves import CurveWalker
+    from whyserve.trees.grids import GridWalker
+    from whyserve.trees.mixed import MixedShapley
+    from whyserve.trees.pairs import add_pairs
+    from whyserve.trees.shapley import TreeShapley
+    from whyserve.trees.term_sums import add_shapley
+    from whyserve.trees.terms import Terms, margin_sums
+
+_MODULES = {
+    "TreeShapley": "shapley",  # Shapley values under an affine link
+    "MixedShapley": "mixed",  # the same, over encoded columns that read several players
+    "add_pairs": "pairs",  # interaction indices
+    "CurveWalker": "curves",  # margins along one column at a time
+    "GridWalker": "grids",  # margins over a grid of several columns
+    "margin_sums": "terms",  # margins of coalitions, for any link
+    "Terms": "terms",
+    "add_shapley": "term_sums",
+}
+__all__ = [
+    "CurveWalker",
+    "GridWalker",
+    "MixedShapley",
+    "Terms",
+    "TreeShapley",
+    "add_pairs",
+    "add_shapley",
+    "margin_sums",
+    "mixed_predictions_per_row",
+    "predictions_per_row",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(name)
+    globals()[name] = getattr(import_whole(f"{__name__}.{_MODULES[name]}"), name)
+    return globals()[name]

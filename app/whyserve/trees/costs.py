@@ -5,7 +5,7 @@
 
 import math
 
-from whyserve.core.model import DEFAULT_PREPARED_BYTES
+from whyserve.model.verified import DEFAULT_PREPARED_BYTES
 from whyserve.structure.trees import TreeSize
 
 # By whether the variant is interventional. The other one walks so quickly that only small

@@ -1,6 +1,7 @@
 """An ensemble in preorder, as the kernels read it. Nothing here depends on a request."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,10 +22,20 @@ class TreeLayout:
     edge: Indices1  # the condition on the way into the node
     share: Floats  # the node's part of its parent's cover
     value: Floats  # (value columns, nodes)
-    expectation: Floats  # (outputs,): the mean over the training data, by cover
+    expectation: Floats  # (scores,): the mean over the training data, by cover
 
 
-def lay_out(trees: Trees) -> TreeLayout:
+_LAYOUTS: WeakKeyDictionary[Trees, TreeLayout] = WeakKeyDictionary()
+
+
+def layout_of(trees: Trees) -> TreeLayout:
+    """It is made once, and lives as long as the trees."""
+    if (layout := _LAYOUTS.get(trees)) is None:
+        layout = _LAYOUTS[trees] = _lay_out(trees)
+    return layout
+
+
+def _lay_out(trees: Trees) -> TreeLayout:
     levels = trees.splits_by_depth(trees.roots)
     size = np.ones(len(trees.left), dtype=np.intp)
     for splits in reversed(levels):
@@ -35,14 +46,14 @@ def lay_out(trees: Trees) -> TreeLayout:
     place = np.empty_like(size)
     original = np.empty(count, dtype=np.intp)
     depth = np.zeros(count, dtype=np.uint32)
-    share, reach = np.ones(count), np.ones(count)
+    share, weight = np.ones(count), np.ones(count)
     place[trees.roots], original[roots] = roots, trees.roots
     for level, splits in enumerate(levels, start=1):
         left, right, at = trees.left[splits], trees.right[splits], place[splits]
         for child, sibling, to in (left, right, at + 1), (right, left, at + 1 + size[left]):
             place[child], original[to], depth[to] = to, child, level
             share[to] = _share(trees.cover[child], trees.cover[sibling])
-            reach[to] = reach[at] * share[to]
+            weight[to] = weight[at] * share[to]
 
     end = np.arange(count) + size[original]
     is_leaf = trees.left[original] == LEAF
@@ -53,8 +64,7 @@ def lay_out(trees: Trees) -> TreeLayout:
     value = np.ascontiguousarray(np.where(is_leaf, trees.value[original].T, 0), dtype=np.float64)
     expectation = trees.base.astype(np.float64)
     for column, leaves in enumerate(value):
-        np.add.at(expectation, trees.first_score + column, np.add.reduceat(leaves * reach, roots))
-    expectation = expectation @ trees.to_outputs
+        np.add.at(expectation, trees.first_score + column, np.add.reduceat(leaves * weight, roots))
     return TreeLayout(
         conditions, roots, end.astype(np.uint32), depth, edge, share, value, expectation
     )

@@ -77,7 +77,7 @@ def _push(stack: Ints2, top: int, node: int, low: int, high: int, level: int, ch
 
 @inlined
 def _swayed(lefts: Ints2, fixed: int, others: int, bit: int) -> tuple[int, int]:
-    """The background rows for which a seat changes the outcome, for some choice of the others."""
+    """The background rows for which a player changes the outcome, for some choice of the others."""
     low = high = 0
     subset = others
     while True:
@@ -162,10 +162,10 @@ def walk(
                 continue
             right, split = np.int64(end[np.uint64(left)]), np.uint64(edge[np.uint64(left)] >> 1)
             fixed, free = splits[split, 0], 0
-            for seat in range(splits[split, 1]):
-                state = side[np.uint64(splits[split, np.uint64(2 + seat)])]
-                fixed += np.int64(state == _FROM_ROW) << seat
-                free |= int(state == _OPEN) << seat
+            for bit in range(splits[split, 1]):
+                state = side[np.uint64(splits[split, np.uint64(2 + bit)])]
+                fixed += np.int64(state == _FROM_ROW) << bit
+                free |= int(state == _OPEN) << bit
             while free:
                 bit = free & -free
                 free ^= bit

@@ -67,4 +67,4 @@ class CategoricalCatBoostEstimator(CatBoostEstimator):
 
     @cached_property
     def _trees(self) -> Trees:
-        return self.forest().to_trees(np.eye(len(self.forest().base)), "margin")
+        return self.forest().to_trees()

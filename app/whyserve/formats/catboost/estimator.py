@@ -11,11 +11,11 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput, Unsupported, require
 from whyserve.core.heavy import pd
-from whyserve.core.labels import class_name
 from whyserve.formats.catboost.trees import parse_forest, read_document
 from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.formats.tabular.labels import columns_of
+from whyserve.model.labels import class_name
 
 _MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
 # How CatBoostRegressor turns the raw scores of these losses into predictions.

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from whyserve.core.errors import Unsupported
-from whyserve.core.model import Model
 from whyserve.formats.graph.units import in_units
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.gradients.graph.builder import Builder
@@ -12,6 +11,7 @@ from whyserve.gradients.graph.network import Network
 from whyserve.gradients.graph.step import Elementwise
 from whyserve.gradients.graph.steps import elementwise
 from whyserve.gradients.graph.symbols import Symbol
+from whyserve.model.predictor import Predictor
 
 _ACTIVATIONS: dict[str, Callable[[], Elementwise]] = {
     "relu": elementwise.Relu,
@@ -21,7 +21,7 @@ _ACTIVATIONS: dict[str, Callable[[], Elementwise]] = {
 }
 
 
-def network_of_mlp(estimator: Any, model: Model) -> Network:
+def network_of_mlp(estimator: Any, model: Predictor) -> Network:
     """The network over the columns of `model.encoding`, in each of the model's units."""
     first = estimator.coefs_[0]
     builder = Builder(len(first), first.dtype.type)

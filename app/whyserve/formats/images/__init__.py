@@ -6,7 +6,6 @@ from typing import Any
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import ImageSpec, Spec
 from whyserve.formats.base import Format, FormatState
@@ -17,6 +16,7 @@ from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.scores import ScoreMeaning, infer_scale
 from whyserve.modalities.image.parse import picture_of
+from whyserve.model.predictor import Predictor
 
 _FUNCTION = "function.pkl"
 
@@ -53,7 +53,7 @@ class PictureFormat(Format):
         state = inner.save(model, folder, steps.schema, rows, told)
         return {"image": image.model_dump(), "format": inner.name, "inner": state}
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         if "inner" not in settings:
             return FunctionOfPictures(
                 schema, load_object(folder / _FUNCTION), ScoreMeaning.from_json(settings["scale"])

@@ -9,21 +9,22 @@ import numpy as np
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.errors import InvalidInput
 from whyserve.core.media import MediaProfile, Pixels
-from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
+from whyserve.core.units import Units
 from whyserve.formats.function import scores_in
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.modalities.image.parse import picture_of
+from whyserve.model.predictor import Predictor
 
 MAX_UNSCALED_PIXELS = 2**21
 _AT_ONCE = 8
 
 
-class PictureModel(Model):
+class PictureModel(Predictor):
     """It is its own `Pictures`."""
 
-    def __init__(self, schema: Schema, like: Model | ScoreMeaning, media: MediaProfile) -> None:
+    def __init__(self, schema: Schema, like: Predictor | ScoreMeaning, media: MediaProfile) -> None:
         super().__init__(schema, like.task, like.outputs, like.units, like.classes)
         self.media, self.pictures = media, self
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception, require
-from whyserve.core.labels import class_name
-from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
+from whyserve.core.units import Units
 from whyserve.formats.base import Format, FormatState, comes_from
 from whyserve.formats.onnx.feeds import GraphInput, plan_feeds
 from whyserve.formats.onnx.graph import check_self_contained, class_lists, without_zipmap
@@ -22,6 +21,8 @@ from whyserve.formats.scores import (
     infer_scale,
     is_distribution,
 )
+from whyserve.model.labels import class_name
+from whyserve.model.predictor import Predictor
 
 FILE = "model.onnx"
 TRIAL_ROWS = 256
@@ -68,7 +69,7 @@ class Session:
         return self._session.run(names, {f.name: f.tensor(self._schema, rows) for f in self._feeds})
 
 
-class OnnxModel(Model):
+class OnnxModel(Predictor):
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
@@ -102,7 +103,7 @@ class OnnxFormat(Format):
         scale = infer_scale(scores, spec, classes or (names if len(names) > 1 else None), given)
         return {"feeds": [asdict(feed) for feed in feeds], "names": names, "scale": asdict(scale)}
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         return OnnxModel(folder, schema, settings)
 
 

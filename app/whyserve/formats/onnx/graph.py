@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from whyserve.core.errors import InvalidInput, require
-from whyserve.core.labels import class_name
+from whyserve.model.labels import class_name
 
 
 def check_self_contained(model: Any) -> None:

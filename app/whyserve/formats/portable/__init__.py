@@ -1,20 +1,22 @@
-"""A copy of a model as plain numbers, which outlasts the libraries that its pickle needs."""
+"""The portable export: a model as plain numbers, for when its pickle no longer loads."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, Unavailable, Unsupported
-from whyserve.core.model import Encoding, Model, Profile, Units
+from whyserve.core.units import Units
 from whyserve.formats.portable import arrays
-from whyserve.formats.portable.columns import LastingEncoder, describe_columns
-from whyserve.structure.additive import Bent
-from whyserve.structure.checks import PROBE_ROWS, Checker, probing
-from whyserve.structure.linear import Linear
-from whyserve.structure.parsed import parsed_form
-from whyserve.structure.trees import Trees
+from whyserve.formats.portable.columns import PortableEncoder, describe_columns
+from whyserve.model.checks import PROBE_ROWS, Checker, probing
+from whyserve.model.predictor import Predictor
+from whyserve.model.profile import Profile
+from whyserve.model.verified import Model
+from whyserve.structure.additive import Structure
+from whyserve.structure.encoding import Encoding
 
 FILE = "parsed.npz"
 
@@ -24,54 +26,55 @@ _NOTICE = (
 )
 
 
-def write_lasting(path: Path, model: Model, sample: Floats) -> None:
-    """Nothing is written unless the copy encodes as the model's own steps do."""
-    parsed = parsed_form(model, sample)
-    if parsed is None or parsed.bent is None or not (encoding := parsed.encoding).recipes:
+def export(path: Path, model: Model, sample: Floats) -> None:
+    """Write the model's structure, unless the copy would encode otherwise than its own steps."""
+    predictor, structure = model.predictor, model.structure
+    if structure is None or not (encoding := structure.encoding).recipes:
         return
-    bent = parsed.bent
-    bends = {units: bend for units, bend in bent.bends.items() if arrays.can_hold(bend)}
+    links = {units: link for units, link in structure.links.items() if arrays.can_hold(link)}
     with probing(), warnings.catch_warnings(action="ignore"):
         try:
-            columns = describe_columns(model, encoding, sample[:1])
-            copy = LastingEncoder(model.schema, columns)
-            for rows in [sample, *Checker(model, sample).probes.values()]:
+            columns = describe_columns(predictor, encoding, sample[:1])
+            copy = PortableEncoder(predictor.schema, columns)
+            for rows in [sample, *Checker(predictor, sample).probes.values()]:
                 rows = rows[~copy.refused(rows).any(axis=1)][: 8 * PROBE_ROWS]
                 if len(rows) and not np.array_equal(copy(rows), encoding.transform(rows), True):
                     return
         except (Unsupported, InvalidInput):  # the version is sound without a copy
             return
-    if model.units[0] in bends:
-        margins = {"trees": bent.trees, "linear": bent.linear, "bends": bends}
-        own = {"trees": model.trees, "linear": model.linear}
-        arrays.write(path, {"columns": columns, "margins": margins, "own": own})
+    if predictor.units[0] in links:
+        margins = {"trees": structure.trees, "linear": structure.linear, "bends": links}
+        arrays.write(path, {"columns": columns, "margins": margins})
 
 
-class LastingModel(Model):
+class PortablePredictor(Predictor):
+    """Answers from what `export` wrote, with no library but numpy."""
+
+    notices = (_NOTICE,)
+
     def __init__(self, path: Path, profile: Profile) -> None:
         stored = arrays.read(path)
-        self._bent, self._own = Bent(**stored["margins"]), stored["own"]
-        self._encoder = LastingEncoder(profile.schema, stored["columns"])
-        units = tuple(units for units in profile.units if units in self._bent.bends)
+        encoder, margins = PortableEncoder(profile.schema, stored["columns"]), stored["margins"]
+        self._structure = Structure(
+            Encoding(encoder, encoder.source, self._predict_encoded),
+            margins["trees"],
+            margins["linear"],
+            margins["bends"],
+            is_one_ensemble=profile.capabilities["splits"].reason is None,
+        )
+        units = tuple(units for units in profile.units if units in self._structure.links)
         super().__init__(profile.schema, profile.task, profile.outputs, units, profile.classes)
-        self.notices = (_NOTICE,)
 
     def predict(self, rows: Floats, units: Units) -> Floats:
-        return self._predict_encoded(self._encoder(rows), units)
+        return self._predict_encoded(self._structure.encoding.transform(rows), units)
 
     def parse_encoding(self) -> Encoding:
-        return Encoding(self._encoder, self._encoder.source, self._predict_encoded)
+        return self._structure.encoding
 
-    def parse_trees(self) -> Trees:
-        return self._own["trees"] or super().parse_trees()
-
-    def parse_linear(self) -> Linear:
-        return self._own["linear"] or super().parse_linear()
-
-    def parse_bent(self) -> tuple[Encoding, Bent]:
-        return self.encoding, self._bent
+    def parse_structure(self, encoding: Callable[[], Encoding]) -> Structure:
+        return self._structure
 
     def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
-        if units not in self._bent.bends:
+        if units not in self._structure.links:
             raise Unavailable(f"{_NOTICE} They can't give {units}.", code="model_not_loadable")
-        return self._bent.predict(encoded, units)
+        return self._structure.predict(encoded, units)

@@ -1,4 +1,4 @@
-"""Trees, weights and bends as one .npz file. Every name here is stored, and never changes."""
+"""Trees, weights and links as one .npz file. Every name here is stored, and never changes."""
 
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -7,26 +7,27 @@ from typing import Any
 import numpy as np
 import orjson
 
-from whyserve.structure import links as bends
+from whyserve.structure import links
 from whyserve.structure.linear import Linear
 from whyserve.structure.trees import Trees
 
 _CLASSES: dict[str, Any] = {
     "trees": Trees,
     "linear": Linear,
-    "affine": bends.Affine,
-    "chain": bends.Chain,
-    "side_by_side": bends.SideBySide,
-    "curve": bends.Curve,
+    "affine": links.Affine,
+    "chain": links.Chain,
+    "side_by_side": links.SideBySide,
+    "curve": links.Curve,
 }
 _FUNCTIONS: dict[str, Any] = {
-    "sigmoid": bends.sigmoid,
-    "softmax": bends.softmax,
-    "shares": bends.shares,
-    "log_odds": bends.log_odds,
+    "sigmoid": links.sigmoid,
+    "softmax": links.softmax,
+    "shares": links.shares,
+    "log_odds": links.log_odds,
     "exp": np.exp,
     "exp2": np.exp2,
 }
+_STORED_FIELDS = {"links": "bends"}
 _NAMES = {each: name for name, each in (_CLASSES | _FUNCTIONS).items()}
 
 
@@ -56,7 +57,7 @@ def _described(value: Any, arrays: dict[int, np.ndarray]) -> Any:
         arrays[id(value)] = value
         return {"array": f"arr_{list(arrays).index(id(value))}"}
     if is_dataclass(value):
-        own = {field.name: getattr(value, field.name) for field in fields(value)}
+        own = {stored: getattr(value, name) for name, stored in _fields(value)}
         return {"class": _NAMES[type(value)]} | _described(own, arrays)
     if isinstance(value, dict):
         return {"fields": {name: _described(member, arrays) for name, member in value.items()}}
@@ -65,6 +66,11 @@ def _described(value: Any, arrays: dict[int, np.ndarray]) -> Any:
     if isinstance(value, float):
         return {"number": repr(float(value))}  # JSON has no NaN
     return {"function": _NAMES[value]} if callable(value) else value
+
+
+def _fields(kind: Any) -> list[tuple[str, str]]:
+    """Each field's name, and its name in the file. An older file may hold further ones."""
+    return [(each.name, _STORED_FIELDS.get(each.name, each.name)) for each in fields(kind)]
 
 
 def _built(described: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -77,7 +83,9 @@ def _built(described: Any, arrays: dict[str, np.ndarray]) -> Any:
             return _FUNCTIONS[name]
         case {"fields": members}:
             own = {name: _built(member, arrays) for name, member in members.items()}
-            return _CLASSES[described["class"]](**own) if "class" in described else own
+            if (kind := _CLASSES.get(described.get("class"))) is None:
+                return own
+            return kind(**{name: own[stored] for name, stored in _fields(kind)})
         case list():
             return tuple(_built(member, arrays) for member in described)
     return described

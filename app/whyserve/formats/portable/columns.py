@@ -7,10 +7,11 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats
 from whyserve.core.columns import Column, knowing, unseen_code
 from whyserve.core.errors import InvalidInput, Unsupported
-from whyserve.core.model import Encoding, Model
 from whyserve.core.schema import Schema
 from whyserve.formats.tabular.arithmetic import OPERATIONS, Arithmetic, TracedColumn
-from whyserve.structure.checks import accepts
+from whyserve.model.checks import accepts
+from whyserve.model.predictor import Predictor
+from whyserve.structure.encoding import Encoding
 
 Described = dict[str, Any]
 
@@ -19,7 +20,7 @@ _STRANGERS = ("a text that no model has seen", "Another one", "0 3rd")
 _MOST_CELLS = 2**24
 
 
-def describe_columns(model: Model, encoding: Encoding, example: Floats) -> Described:
+def describe_columns(model: Predictor, encoding: Encoding, example: Floats) -> Described:
     """`example` is one row that the model takes."""
     operations: list[Any] = []
     looked_up: dict[int, list[int]] = {}
@@ -46,7 +47,7 @@ def describe_columns(model: Model, encoding: Encoding, example: Floats) -> Descr
 
 
 class _Recorder:
-    def __init__(self, model: Model, encoding: Encoding, example: Floats) -> None:
+    def __init__(self, model: Predictor, encoding: Encoding, example: Floats) -> None:
         self._model, self._encoding, self._example = model, encoding, example
 
     def predict(self, rows: Floats) -> Floats:
@@ -92,7 +93,7 @@ class _Recorder:
         return rows
 
 
-class LastingEncoder:
+class PortableEncoder:
     def __init__(self, schema: Schema, described: Described) -> None:
         self._names, self._tables = schema.names, described["tables"]
         self._takes_missing, self.source = described["takes_missing"], described["source"]

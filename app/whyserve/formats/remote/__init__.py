@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.model import Model
 from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState
+from whyserve.model.predictor import Predictor
 
 
 class RemoteFormat(Format):
@@ -29,7 +29,7 @@ class RemoteFormat(Format):
         np.save(folder / "scores.npy", scores)
         return settings
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         from whyserve.formats.remote.model import RemoteModel
 
         return RemoteModel(schema, settings)

@@ -9,10 +9,10 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import RemoteModelError
-from whyserve.core.model import Model, Units
 from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
+from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
 from whyserve.formats.remote.discovery import discover
 from whyserve.formats.remote.endpoint import Endpoint, gather_scores
@@ -21,6 +21,7 @@ from whyserve.formats.remote.requests import CallStyle
 from whyserve.formats.remote.styles import has_names
 from whyserve.formats.remote.transport import Transport
 from whyserve.formats.scores import Labels, ScoreMeaning, Unusable, infer_scale
+from whyserve.model.predictor import Predictor
 
 CHECK_TOLERANCE = 1e-4  # of the spread of the scores; float32 rounds differently in each batch
 
@@ -31,7 +32,7 @@ _HOW_TO_GET_SCORES = {
 }
 
 
-class RemoteModel(Model):
+class RemoteModel(Predictor):
     def __init__(self, schema: Schema, settings: FormatState) -> None:
         self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale

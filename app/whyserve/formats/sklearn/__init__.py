@@ -1,6 +1,8 @@
 """scikit-learn estimators and Pipelines, and any other object that predicts as they do."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
@@ -20,6 +22,10 @@ class SklearnFormat(TabularFormat):
     name = "sklearn"
     estimator_codes_labels = False
 
+    def __init__(self, libraries: Sequence[TabularFormat]) -> None:
+        """`libraries` are the other formats that the members of a vote or a stack may be of."""
+        self._libraries = libraries
+
     def claims_estimator(self, last: Any) -> bool:
         return not isinstance(last, type) and (comes_from(last, "sklearn") or _predicts(last))
 
@@ -35,9 +41,17 @@ class SklearnFormat(TabularFormat):
         return {}
 
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:
+        return self._open_final(load_on_one_thread(folder / _FILE), ())
+
+    def _open_final(self, last: Any, libraries: Sequence[TabularFormat]) -> FinalEstimator:
         from whyserve.formats.sklearn.estimators import estimator_for
 
-        return estimator_for(load_on_one_thread(folder / _FILE))
+        for library in libraries:
+            if library.claims_estimator(last):  # a booster is read from its library's own file
+                with TemporaryDirectory() as name:
+                    settings = library.save_estimator(last, Path(name), Spec())
+                    return library.load_estimator(Path(name), settings)
+        return estimator_for(last, lambda member: self._open_final(member, self._libraries))
 
 
 def _predicts(estimator: Any) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.heavy import pd
-from whyserve.core.labels import class_name
 from whyserve.formats.tabular.estimator import FinalEstimator, is_float32, is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import is_stock
+from whyserve.model.labels import class_name
 
 
 class SklearnEstimator(FinalEstimator):

@@ -1,14 +1,23 @@
-"""Choose the final estimator that knows most about an estimator."""
+"""Choose the class that knows most about a scikit-learn estimator."""
 
+from collections.abc import Callable
 from typing import Any
 
+from whyserve.formats.sklearn.adaboost import BoostedMedian, BoostedVotes
 from whyserve.formats.sklearn.estimator import SklearnEstimator
 from whyserve.formats.sklearn.histogram import HistogramTrees
 from whyserve.formats.sklearn.isolation import IsolationTrees
 from whyserve.formats.sklearn.linear import LinearEstimator
 from whyserve.formats.sklearn.perceptron import MlpEstimator
 from whyserve.formats.sklearn.trees import AveragedTrees, BaggedTrees, BoostedTrees
-from whyserve.formats.sklearn.wrapping import CalibratedEstimator, WrappingEstimator
+from whyserve.formats.sklearn.wrappers import (
+    Calibrated,
+    SklearnWrapper,
+    Stacking,
+    TransformedTarget,
+    Voting,
+)
+from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.pipeline import is_stock
 
 _CLASSES: dict[str, type[SklearnEstimator]] = {
@@ -18,14 +27,22 @@ _CLASSES: dict[str, type[SklearnEstimator]] = {
     "BaseHistGradientBoosting": HistogramTrees,
     "BaseMultilayerPerceptron": MlpEstimator,
     "IsolationForest": IsolationTrees,
-    "CalibratedClassifierCV": CalibratedEstimator,
-    "_BaseVoting": WrappingEstimator,
-    "_BaseStacking": WrappingEstimator,
-    "TransformedTargetRegressor": WrappingEstimator,
+    "AdaBoostClassifier": BoostedVotes,
+    "AdaBoostRegressor": BoostedMedian,
+}
+_WRAPPERS: dict[str, type[SklearnWrapper]] = {
+    "CalibratedClassifierCV": Calibrated,
+    "_BaseVoting": Voting,
+    "_BaseStacking": Stacking,
+    "TransformedTargetRegressor": TransformedTarget,
 }
 
 
-def estimator_for(estimator: Any) -> SklearnEstimator:
+def estimator_for(estimator: Any, open_final: Callable[[Any], FinalEstimator]) -> SklearnEstimator:
+    """`open_final` is for the members of a wrapper."""
+    for name, wrapper in _WRAPPERS.items():
+        if is_stock(estimator, "sklearn", name):
+            return wrapper(estimator, open_final)
     for name, final in _CLASSES.items():
         if is_stock(estimator, "sklearn", name):
             return final(estimator)

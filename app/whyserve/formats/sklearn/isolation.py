@@ -1,11 +1,16 @@
-"""IsolationForest (Liu, Ting and Zhou, 2008), whose score is a bend of a row's mean depth."""
+"""IsolationForest (Liu, Ting and Zhou, 2008), whose score is a function of a row's mean depth."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.formats.sklearn.estimator import SklearnEstimator
+from whyserve.formats.sklearn.trees import forest_of
+from whyserve.formats.tabular.forest import NodeArrays
+from whyserve.structure.links import Affine, Link, chain
+from whyserve.structure.trees import LEAF
 
 
 class IsolationTrees(SklearnEstimator):
@@ -13,7 +18,7 @@ class IsolationTrees(SklearnEstimator):
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
-        self._depths = relative_depths(estimator)
+        self._depths = _relative_depths(estimator)
 
     def scores_encoded(self, encoded: Floats, *, raw: bool) -> Floats:
         model, depth = self.estimator, np.zeros(len(encoded))
@@ -24,8 +29,21 @@ class IsolationTrees(SklearnEstimator):
             depth += depths[member.tree_.apply(own)]
         return (-np.exp2(-depth) - model.offset_)[:, None]
 
+    def forest(self) -> NodeArrays:
+        model, trees = self.estimator, [member.tree_ for member in self.estimator.estimators_]
+        forest = forest_of(trees, np.concatenate(self._depths)[:, None], np.zeros(1))
+        if len(model.estimators_features_[0]) == model.n_features_in_:
+            return forest
+        chosen = zip(trees, model.estimators_features_, strict=True)
+        feature = np.concatenate([own[tree.feature.clip(0)] for tree, own in chosen])
+        return replace(forest, feature=np.where(forest.left == LEAF, 0, feature))
 
-def relative_depths(estimator: Any) -> list[Floats]:
+    def forest_link(self) -> Link:
+        minus = -np.eye(1)
+        return chain(Affine.of(minus), np.exp2, Affine.of(minus, -self.estimator.offset_))
+
+
+def _relative_depths(estimator: Any) -> list[Floats]:
     """By tree and node. They add up to a row's mean depth, over that of a typical row."""
     trees = [member.tree_ for member in estimator.estimators_]
     typical = len(trees) * _depth_to_go(np.array(estimator.max_samples_))

@@ -8,6 +8,7 @@ from whyserve.core.arrays import Floats
 from whyserve.formats.sklearn.estimator import SklearnEstimator
 from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE
+from whyserve.structure.linear import Linear
 
 _FLOAT32_TOLERANCE = 1e-4  # large terms may cancel in the sum
 
@@ -27,6 +28,6 @@ class LinearEstimator(SklearnEstimator):
             return encoded @ self._weights + self._intercept
         return super().scores_encoded(encoded, raw=raw)
 
-    def weights(self) -> tuple[Floats, Floats, float]:
+    def weights(self) -> Linear:
         tolerance = _FLOAT32_TOLERANCE if self._narrow else FLOAT64_TOLERANCE
-        return self._weights, self._intercept, tolerance
+        return Linear(self._weights, self._intercept, tolerance)

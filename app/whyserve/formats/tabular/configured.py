@@ -1,13 +1,16 @@
 """A model that needs the library settings that it was fitted under."""
 
+from collections.abc import Callable
+
 from whyserve.core.arrays import Floats
-from whyserve.core.model import Encoding, Units
+from whyserve.core.units import Units
 from whyserve.formats.library_settings import under
-from whyserve.formats.tabular.model import TabularModel
-from whyserve.structure.additive import Bent
+from whyserve.formats.tabular.predictor import TabularPredictor
+from whyserve.structure.additive import Structure
+from whyserve.structure.encoding import Encoding
 
 
-class ConfiguredModel(TabularModel):
+class ConfiguredPredictor(TabularPredictor):
     def predict(self, rows: Floats, units: Units) -> Floats:
         with under(self.steps.settings):
             return super().predict(rows, units)
@@ -16,9 +19,9 @@ class ConfiguredModel(TabularModel):
         with under(self.steps.settings):
             return super().parse_encoding()
 
-    def parse_bent(self) -> tuple[Encoding, Bent]:
+    def parse_structure(self, encoding: Callable[[], Encoding]) -> Structure:
         with under(self.steps.settings):
-            return super().parse_bent()
+            return super().parse_structure(encoding)
 
     def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
         with under(self.steps.settings):

@@ -11,15 +11,18 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
 from whyserve.core.spec import Task
-from whyserve.core.units import Units
 from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.structure.encoding import Combinations
+from whyserve.structure.linear import Linear
+from whyserve.structure.links import Link
 
 Labels = dict[int, list[Any]]
 
 
 class FinalEstimator(ABC):
-    """`inputs` is what the steps before give: a frame, an array or a sparse matrix.
+    """One library's estimator or booster, behind one interface.
+
+    `inputs` is what the steps before give: a frame, an array or a sparse matrix.
 
     Scores have the library's own shape, so a binary classifier may give one column. Raw scores
     are on the scale where the model adds up; responses are probabilities or values.
@@ -32,8 +35,6 @@ class FinalEstimator(ABC):
     has_response = True
     gives_probabilities = False  # also true of multi-label models, which have no `classes`
     output_names: list[str] | None = None
-    wraps_models = False  # which may have steps of their own
-    more_units: tuple[Units, ...] = ()
 
     def __init__(self) -> None:
         self.labels: Labels = {}  # by input column, the categories that it codes itself
@@ -48,10 +49,6 @@ class FinalEstimator(ABC):
     @abstractmethod
     def coded(self, inputs: Any) -> Floats:
         """The inputs as numbers, column for column, with `labels` replaced by their codes."""
-
-    def more_scores(self, inputs: Any, units: Units, *, encoded: bool) -> Floats:
-        """The outputs in one of `more_units`, from inputs or from the result of `with_missing`."""
-        raise NotImplementedError
 
     def is_category(self, column: int) -> bool:
         """Whether `coded` replaces this input's values."""
@@ -77,13 +74,17 @@ class FinalEstimator(ABC):
         """Whether `scores_encoded` can stand in for `scores` after these steps."""
         return True
 
-    def forest(self) -> NodeArrays:
-        """Trees that add up to the raw scores, or to the responses if there are none."""
-        raise Unsupported("the model is not a tree ensemble")
+    def forest(self) -> NodeArrays | None:
+        """Its trees, if it has any. They add up to its raw scores, or else to its responses."""
+        return None
 
-    def weights(self) -> tuple[Floats, Floats, float]:
-        """Weights (columns, scores), intercepts and tolerance, on the scale of `forest`."""
-        raise Unsupported("the model is not linear")
+    def forest_link(self) -> Link | None:
+        """The link from the sums of `forest` to those scores, where they are not the same."""
+        return None
+
+    def weights(self) -> Linear | None:
+        """Its weights, if it is linear, on the scale of `forest`."""
+        return None
 
     def perceptron(self) -> Any:
         """The final estimator as a scikit-learn MLP."""

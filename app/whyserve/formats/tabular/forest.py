@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
-from whyserve.core.model import Units
 from whyserve.structure.trees import LEAF, Trees
 
 FLOAT32_TOLERANCE = 1e-5
@@ -31,7 +30,7 @@ class NodeArrays:
     tolerance: float
     exceptions: dict[int, Floats] = field(default_factory=dict)  # by node, (count, 2)
 
-    def to_trees(self, to_outputs: Floats, units: Units) -> Trees:
+    def to_trees(self) -> Trees:
         roots = np.cumsum(self.sizes, dtype=np.intp) - self.sizes
         offset = np.repeat(roots, self.sizes)
         leaf = self.left == LEAF
@@ -53,8 +52,6 @@ class NodeArrays:
             value=np.where(leaf[:, None], self.value, 0.0).astype(np.float64),
             first_score=self.first_score.astype(np.intp),
             base=self.base.astype(np.float64),
-            to_outputs=to_outputs,
-            units=(units,),
             tolerance=self.tolerance,
         )
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
-from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState
@@ -20,15 +19,16 @@ from whyserve.formats.layout import Layout
 from whyserve.formats.library_settings import under
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.reference import Answers, Reference
-from whyserve.formats.tabular.configured import ConfiguredModel
+from whyserve.formats.tabular.configured import ConfiguredPredictor
 from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.forms import best_form
 from whyserve.formats.tabular.labels import columns_of
-from whyserve.formats.tabular.model import TabularModel
 from whyserve.formats.tabular.outputs import EstimatorOutputs, infer_scales
 from whyserve.formats.tabular.own_answers import columns_fitted_on_none, estimator_answers
 from whyserve.formats.tabular.pipeline import Form, Steps, reachable, transformed, unwrap
-from whyserve.structure.checks import mismatch
+from whyserve.formats.tabular.predictor import TabularPredictor
+from whyserve.model.checks import mismatch
+from whyserve.model.predictor import Predictor
 
 EXAMPLE_ROWS = 256
 _COPY_TOLERANCE = 1e-5
@@ -130,12 +130,11 @@ class TabularFormat(Format):
             code="model_refused_input",
         ) from failures[0]
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         steps, final, example = self._open(folder, schema, settings)
-        kind = ConfiguredModel if steps.settings else TabularModel
-        model = kind(steps, final, EstimatorOutputs.from_json(settings["scales"]), example)
-        model.derived = spec.derived
-        return model
+        kind = ConfiguredPredictor if steps.settings else TabularPredictor
+        scales = EstimatorOutputs.from_json(settings["scales"])
+        return kind(steps, final, scales, example, spec.derived)
 
     def _open(
         self, folder: Path, schema: Schema, settings: FormatState

@@ -9,8 +9,8 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
-from whyserve.core.labels import class_name
 from whyserve.formats.tabular.estimator import Labels, to_floats
+from whyserve.model.labels import class_name
 
 
 def columns_of(inputs: Any) -> list[pd.Series[Any]]:

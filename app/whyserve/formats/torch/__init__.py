@@ -6,10 +6,10 @@ from typing import Any
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
-from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState, comes_from
+from whyserve.model.predictor import Predictor
 
 
 class TorchFormat(Format):
@@ -28,7 +28,7 @@ class TorchFormat(Format):
 
         return save(model, folder, schema, sample, spec)
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         require("torch", "torch")
         from whyserve.formats.torch.model import TorchModel
 

@@ -11,8 +11,8 @@ from torch.utils import _pytree as pytree
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, Unsupported
-from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
+from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
 from whyserve.formats.graph.units import in_units
 from whyserve.formats.pickling import load_object
@@ -27,13 +27,14 @@ from whyserve.formats.torch.runner import LARGEST_TENSOR_BYTES, Function, Runner
 from whyserve.gradients.graph.builder import Builder
 from whyserve.gradients.graph.network import Network
 from whyserve.gradients.graph.symbols import Symbol
+from whyserve.model.predictor import Predictor
 from whyserve.structure.gates import Gates
 
 EXPORTED, PICKLED, SCRIPTED = "model.pt2", "module.pkl", "script.pt"
 RANGES = "ranges.npy"  # each column's lowest and highest value in the sample
 
 
-class TorchModel(Model):
+class TorchModel(Predictor):
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         # The graph for DeepLIFT is traced from a copy on the CPU.
         self._run = self.placed = _load_runner(folder, schema, settings, CPU)

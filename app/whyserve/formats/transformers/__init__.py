@@ -9,12 +9,12 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
-from whyserve.core.model import Model
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState, comes_from
 from whyserve.formats.images.carried import told_apart
 from whyserve.formats.scores import infer_scale
+from whyserve.model.predictor import Predictor
 
 FILE_ENDINGS = (".json", ".safetensors", ".txt", ".model", ".jinja")  # all that such a folder holds
 
@@ -40,7 +40,7 @@ class TransformersFormat(Format):
         check_reproduces(model, self.load(folder, schema, spec, settings), sample)
         return settings
 
-    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Model:
+    def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         require("transformers", "text")
         from whyserve.formats.transformers.models import PictureTransformer, TextTransformer
 

@@ -11,14 +11,15 @@ import transformers
 
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.media import Embedded, MediaProfile, Pixels
-from whyserve.core.model import Model, Units
 from whyserve.core.schema import Schema
+from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
 from whyserve.formats.images.models import PictureModel
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import converted
+from whyserve.model.predictor import Predictor
 
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
@@ -57,7 +58,7 @@ def open_network(folder: Path, is_picture: bool) -> Any:
     return network.eval().requires_grad_(False)
 
 
-class TextTransformer(Model):
+class TextTransformer(Predictor):
     """It is its own `Words`."""
 
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.labels import class_name
 from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
 from whyserve.formats.tabular.estimator import FinalEstimator
@@ -13,6 +12,7 @@ from whyserve.formats.tabular.format import TabularFormat
 from whyserve.formats.tabular.pipeline import is_stock
 from whyserve.formats.xgboost.estimator import XGBoostEstimator
 from whyserve.formats.xgboost.files import read_xgboost
+from whyserve.model.labels import class_name
 
 __all__ = ["XGBoostFormat", "read_xgboost"]
 

@@ -16,6 +16,7 @@ from whyserve.formats.tabular.labels import code_labels
 from whyserve.formats.xgboost.dense import dense_predictor
 from whyserve.formats.xgboost.labels import label_tables
 from whyserve.formats.xgboost.trees import base_margin, document_of, model_part, parse_forest
+from whyserve.structure.linear import Linear
 
 
 class XGBoostEstimator(FinalEstimator):
@@ -99,19 +100,19 @@ class XGBoostEstimator(FinalEstimator):
         )
         return to_floats(scores)
 
-    def forest(self) -> NodeArrays:
+    def forest(self) -> NodeArrays | None:
         if self._is_linear:
-            return super().forest()
+            return None
         return parse_forest(document_of(self._booster), self._rounds)
 
-    def weights(self) -> tuple[Floats, Floats, float]:
+    def weights(self) -> Linear | None:
         if not self._is_linear:
-            return super().weights()
+            return None
         document = document_of(self._booster)
         base = base_margin(document)
         stored = np.reshape(model_part(document)["weights"], (-1, len(base)))
         # The linear booster adds the first class's base score to every class.
-        return stored[:-1], stored[-1] + base[0], FLOAT32_TOLERANCE
+        return Linear(stored[:-1], stored[-1] + base[0], FLOAT32_TOLERANCE)
 
 
 def _csr(inputs: Any) -> Any:

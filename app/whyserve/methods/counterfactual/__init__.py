@@ -7,14 +7,14 @@ import numpy as np
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
 from whyserve.core.columns import Unseen, knowing
-from whyserve.core.method import Context, EntryMethod, Findings, Scope
 from whyserve.methods.counterfactual.constraints import freedoms, scales_of
 from whyserve.methods.counterfactual.goal import goal_for
 from whyserve.methods.counterfactual.linear import prove_by_weights
 from whyserve.methods.counterfactual.options import CounterfactualOptions, check_options
 from whyserve.methods.counterfactual.search import SEARCH_EVALUATIONS, search
 from whyserve.methods.counterfactual.task import Task
-from whyserve.methods.parsed_trees import column_wise_form, kernels
+from whyserve.methods.counterfactual.trees import prove_by_trees
+from whyserve.model.method import Context, EntryMethod, Findings, Scope
 
 _NOTE = "A plan says what would change the model's answer, and promises nothing about the world."
 _UNPROVED = (
@@ -79,12 +79,11 @@ def _solve(task: Task) -> tuple[str, bool]:
     if task.goal.is_met(task.scores(task.row[None]))[0]:
         return "already", False
     proved = True if not task.freedoms else None
-    parsed = column_wise_form(task.context, task.goal.units)
-    if proved is None and parsed and parsed.bent:
-        if parsed.bent.linear is None:
-            proved = kernels("methods.counterfactual.trees").prove_by_trees(task, parsed)
-        elif parsed.bent.trees is None:
-            proved = prove_by_weights(task, parsed)
+    if proved is None and (structure := task.context.column_wise_structure(task.goal.units)):
+        if structure.linear is None:
+            proved = prove_by_trees(task, structure)
+        elif structure.trees is None:
+            proved = prove_by_weights(task, structure)
     if proved:
         return "optimal" if task.plans else "impossible", False
     search(task)

@@ -8,13 +8,13 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column, Unseen
-from whyserve.core.method import Context
 from whyserve.methods.counterfactual.options import (
     Constraint,
     CounterfactualOptions,
     mutable_positions,
 )
 from whyserve.methods.marginals import distinct_values, is_whole
+from whyserve.model.method import Context
 
 _DAY, _SECOND = 86_400e6, 1e6  # as a date's canonical form counts
 _DIGITS = 7  # past those of its scale, to which a column of fractions is rounded

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.model import Model
+from whyserve.structure.additive import Structure
 
 Operation = tuple[Any, ...]
 
@@ -38,9 +38,9 @@ def has_marker(operation: Operation) -> bool:
     return len(operation) == {"_fill": 3, "_flag": 2}.get(operation[0].__name__)
 
 
-def cuts_of(parsed: Model, position: int, low: float, high: float) -> Floats | None:
+def cuts_of(structure: Structure, position: int, low: float, high: float) -> Floats | None:
     """Each c such that the answers may differ between c and the next float; None if unknown."""
-    trees, encoding = parsed.trees, parsed.encoding
+    trees, encoding = structure.trees, structure.encoding
     assert trees is not None
     if not encoding.recipes:
         return None

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
-from whyserve.core.method import Context
-from whyserve.core.model import Units
+from whyserve.core.units import Units
 from whyserve.core.wording import number
 from whyserve.methods.counterfactual.options import CounterfactualOptions
+from whyserve.model.method import Context
 
 
 @dataclass(frozen=True)

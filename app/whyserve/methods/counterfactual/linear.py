@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.model import Model
 from whyserve.core.pacing import checkpoint
 from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.cuts import AFFINE, has_marker, plain_operations
 from whyserve.methods.counterfactual.goal import Goal
 from whyserve.methods.counterfactual.task import Task
-from whyserve.structure.links import Affine, Bend
+from whyserve.structure.additive import Structure
+from whyserve.structure.links import Affine, Link
 
 _MOST_NODES = 20_000
 _MOST_MOVES = 5_000
@@ -40,11 +40,9 @@ class _Band(NamedTuple):
     high: float
 
 
-def prove_by_weights(task: Task, parsed: Model) -> bool | None:
+def prove_by_weights(task: Task, structure: Structure) -> bool | None:
     """Whether the task's plans are proved the cheapest. None where no proof can be tried."""
-    bent = parsed.bent
-    assert bent is not None
-    if not all(free.choices is not None or _is_affine(parsed, free) for free in task.freedoms):
+    if not all(free.choices is not None or _is_affine(structure, free) for free in task.freedoms):
         return None
     moves = [
         move for free in task.freedoms for move in _moves(free, float(task.row[free.position]))
@@ -54,10 +52,10 @@ def prove_by_weights(task: Task, parsed: Model) -> bool | None:
     ends = np.tile(task.row, (2, len(moves), 1))
     for at, move in enumerate(moves):
         ends[:, at, move.free.position] = move.start, move.start + move.step * move.length
-    own = bent.margins(parsed.encode(task.row[None]))[0]
-    gains = np.array([bent.margins(parsed.encode(rows)) - own for rows in ends])
+    own = structure.margins(structure.encoding.encode(task.row[None]))[0]
+    gains = np.array([structure.margins(structure.encoding.encode(rows)) - own for rows in ends])
     reach = np.sort(np.abs(gains).max(axis=(0, 2)))[-task.max_changes :].sum() + 1e-9
-    if (bands := _bands(task.goal, bent.bends[task.goal.units], own, reach)) is None:
+    if (bands := _bands(task.goal, structure.links[task.goal.units], own, reach)) is None:
         return None
     costs = np.array([task.costs(rows) for rows in ends])
     solved = [
@@ -66,8 +64,8 @@ def prove_by_weights(task: Task, parsed: Model) -> bool | None:
     return all(solved)
 
 
-def _is_affine(parsed: Model, free: FeatureConstraint) -> bool:
-    encoding = parsed.encoding
+def _is_affine(structure: Structure, free: FeatureConstraint) -> bool:
+    encoding = structure.encoding
     for column in np.flatnonzero(encoding.source == free.position):
         operations = encoding.recipes[column].operations if encoding.recipes else None
         if operations is None or any(map(has_marker, operations)):
@@ -95,9 +93,9 @@ def _moves(free: FeatureConstraint, own: float) -> list[_Move]:
     ]
 
 
-def _bands(goal: Goal, bend: Bend, own: Floats, reach: float) -> list[_Band] | None:
-    if isinstance(bend, Affine):
-        matrix, offset = bend.matrix.T, bend.offset
+def _bands(goal: Goal, link: Link, own: Floats, reach: float) -> list[_Band] | None:
+    if isinstance(link, Affine):
+        matrix, offset = link.matrix.T, link.offset
         if goal.leaves is None:
             return [
                 _Band(
@@ -113,10 +111,10 @@ def _bands(goal: Goal, bend: Bend, own: Floats, reach: float) -> list[_Band] | N
         ]
     if len(own) > 1 or goal.leaves is not None:
         return None
-    # A bend of one margin only moves the goal's ends, if it never turns back.
+    # A link of one margin only moves the goal's ends, if it never turns back.
     margins = own + np.linspace(-reach, reach, _PROBES)
     with np.errstate(all="ignore"):
-        scores = bend(margins[:, None])[:, goal.output]
+        scores = link(margins[:, None])[:, goal.output]
         sign = 1 if scores[-1] >= scores[0] else -1
         if not (sign * np.diff(scores) >= 0).all():
             return None
@@ -124,7 +122,7 @@ def _bands(goal: Goal, bend: Bend, own: Floats, reach: float) -> list[_Band] | N
         below, above = np.full(2, margins[0] - reach * 1e-3), np.full(2, margins[-1] + reach * 1e-3)
         for _ in range(64):
             middle = (below + above) / 2
-            first, second = sign * bend(middle[:, None])[:, goal.output]
+            first, second = sign * link(middle[:, None])[:, goal.output]
             is_past = np.array([first >= low, second > high])
             below, above = np.where(is_past, below, middle), np.where(is_past, middle, above)
     return [_Band(np.ones(1), above[0], below[1])]

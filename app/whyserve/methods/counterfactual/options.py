@@ -8,8 +8,8 @@ from pydantic import ConfigDict, Field
 
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Options, Scope
 from whyserve.methods.named import parse_value, position_of
+from whyserve.model.method import Options, Scope
 
 
 class Target(Options):

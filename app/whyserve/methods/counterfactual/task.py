@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.method import Context
 from whyserve.games.columns import unequal
 from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.goal import Goal
+from whyserve.model.method import Context
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,34 +1,21 @@
 """A proof for trees: try every cell of every small set of columns, cheapest region first.
 
 Splits cut each column into cells, and only a cell's value nearest to the row's own matters. A set
-of columns gives a grid of cells. Each leaf adds its box to a difference array, whose running sums
-are the margins of the whole grid.
+of columns gives a grid of cells, all of which are scored at once.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from whyserve.core.arrays import Floats, chunks
-from whyserve.core.model import Model
+from whyserve import trees as kernels
+from whyserve.core.arrays import Floats, Ints, chunks
 from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.cuts import cuts_of
 from whyserve.methods.counterfactual.task import Task
-from whyserve.methods.parsed_trees import each_column
-from whyserve.trees.explainer import paths_of
-from whyserve.trees.jit import (
-    Failures,
-    Floats2,
-    Indices1,
-    Ints1,
-    Ints2,
-    inlined,
-    kernel,
-)
+from whyserve.structure.additive import Structure
 
 MOST_WORK = 4e8  # in cells: a few seconds
 _WORK_PER_TREE = 50  # for one grid
@@ -56,18 +43,18 @@ class _TooMuchWork(Exception):
     pass
 
 
-def prove_by_trees(task: Task, parsed: Model) -> bool | None:
+def prove_by_trees(task: Task, structure: Structure) -> bool | None:
     """Whether the task's plans are proved the cheapest. None where no proof can be tried."""
     columns = []
     for free in task.freedoms:
         own = float(task.row[free.position])
-        if (values := _values(task, parsed, free, own)) is None:
+        if (values := _values(task, structure, free, own)) is None:
             return None
         if len(values):
             columns.append(_Cells(free.position, values, free.cost(own, values)))
     if not columns:
         return True
-    grids = _Grids(task, parsed, columns)
+    grids = _Grids(task, structure, columns)
     dearest = sum(sorted(column.costs.max() for column in columns)[-task.max_changes :])
     radius, widening = _BOLD if task.max_changes <= _FEW_COLUMNS else _CAUTIOUS
     searched = 0.0
@@ -82,7 +69,7 @@ def prove_by_trees(task: Task, parsed: Model) -> bool | None:
     return True
 
 
-def _values(task: Task, parsed: Model, free: FeatureConstraint, own: float) -> Floats | None:
+def _values(task: Task, structure: Structure, free: FeatureConstraint, own: float) -> Floats | None:
     """In each other cell, the allowed value that is nearest to the row's own; ascending."""
     if free.choices is not None:
         return free.choices_from(own)
@@ -90,8 +77,8 @@ def _values(task: Task, parsed: Model, free: FeatureConstraint, own: float) -> F
     if low > high:
         return np.zeros(0)
     key = ("cuts", free.position, free.low, free.high)
-    cuts = parsed.prepared(
-        key, lambda: _Cuts(cuts_of(parsed, free.position, free.low, free.high))
+    cuts = task.context.model.prepared(
+        key, lambda: _Cuts(cuts_of(structure, free.position, free.low, free.high))
     ).found
     if cuts is None:
         if not free.step or (high - low) / free.step > _MOST_WHOLE_VALUES:
@@ -121,36 +108,17 @@ class _Cuts:
 
 
 class _Grids:
-    def __init__(self, task: Task, parsed: Model, columns: list[_Cells]) -> None:
-        trees, bent = parsed.trees, parsed.bent
-        assert trees is not None
-        assert bent is not None
-        self._task, self._trees, self._bend = task, trees, bent.bends[task.goal.units]
+    def __init__(self, task: Task, structure: Structure, columns: list[_Cells]) -> None:
+        assert structure.trees is not None
+        self._task, self._trees = task, structure.trees
+        self._link = structure.links[task.goal.units]
         self._columns = sorted(columns, key=lambda column: column.costs.min())
         self._least = [float(column.costs.min()) for column in self._columns]
-        paths = paths_of(trees, parsed.encoding.source, each_column(parsed.schema))
-        layout = paths.layout
-        table = np.tile(task.row, (max(len(column.values) for column in columns), 1))
-        for column in columns:
-            table[:, column.position] = np.resize(column.values, len(table))
-        failures, own = (
-            layout.conditions.failures(parsed.encode(t)) for t in (table, task.row[None])
-        )
-        first = trees.first_score.astype(np.int64)
-        self._forest: Any = (
-            layout.roots,
-            first,
-            layout.end,
-            layout.edge,
-            paths.player,
-            layout.value,
-            failures,
-            own,
-        )
-        self._depth, self._longest = int(paths.tree_depth.max()) + 1, len(table)
+        axes = [(column.position, column.values) for column in columns]
+        self._walker = kernels.GridWalker(structure, task.row, axes)
         self._work = 0.0
         # The library may add in float32, so a cell this near is put to the model too.
-        self._slack = bent.tolerance * max(np.abs(task.scores(task.row[None])).max(), 1e-2)
+        self._slack = structure.tolerance * max(np.abs(task.scores(task.row[None])).max(), 1e-2)
 
     def sets(
         self, size: int, radius: float, first: int = 0, spent: float = 0.0
@@ -191,7 +159,7 @@ class _Grids:
             box = np.vstack([[first + part.start, first + part.stop], rest])
             self._search_box(columns, box, searched, min(limit, self._task.to_beat(positions)))
 
-    def _search_box(self, columns: list[_Cells], box: Ints2, searched: float, limit: float) -> None:
+    def _search_box(self, columns: list[_Cells], box: Ints, searched: float, limit: float) -> None:
         task, goal = self._task, self._task.goal
         costs = np.zeros(())
         for column, (first, stop) in zip(columns, box.tolist(), strict=True):
@@ -206,9 +174,9 @@ class _Grids:
             raise _TooMuchWork
         if not len(wanted):
             return
-        margins = self._margins(columns, box).take(wanted, axis=1).T + self._trees.base
+        margins = self._walker.margins([column.position for column in columns], box, wanted)
         with np.errstate(all="ignore"):
-            meeting = wanted[goal.distance(self._bend(margins)) <= self._slack]
+            meeting = wanted[goal.distance(self._link(margins)) <= self._slack]
         meeting = meeting[np.argsort(costs.ravel()[meeting], kind="stable")]
         for part in chunks(len(meeting), _CONFIRMED_AT_ONCE):
             rows = np.tile(task.row, (part.stop - part.start, 1))
@@ -224,99 +192,3 @@ class _Grids:
             if (work := self._work + 10 * _WORK_PER_GRID) > MOST_WORK:
                 raise _TooMuchWork
             self._work = work
-
-    def _margins(self, columns: list[_Cells], box: Ints2) -> Floats:
-        """Shape (margins, cells)."""
-        shape, count = box[:, 1] - box[:, 0], len(self._trees.base)
-        axis_of = np.full(len(self._task.row), -1, dtype=np.int64)
-        axis_of[[column.position for column in columns]] = range(len(columns))
-        sums = np.zeros((count, shape.prod()))
-        strides = np.append(shape[:0:-1].cumprod()[::-1], 1)
-        stack = np.empty((self._depth * (int(shape.max()) + 1), 1 + 2 * len(columns)), np.int64)
-        arguments: Any = (*self._forest, axis_of, box, strides, stack, sums)
-        _add_leaves(*arguments)
-        return sums
-
-
-@inlined
-def _run_end(bits: Ints1, first: int, stop: int) -> int:
-    """Where the bits first differ from the one at `first`."""
-    word, flip = first >> 6, -(bits[first >> 6] >> (first & 63) & 1)
-    differing = (bits[word] ^ flip) >> (first & 63) << (first & 63)
-    while not differing and 64 * (word + 1) < stop:
-        word += 1
-        differing = bits[word] ^ flip
-    return min(stop, 64 * word + trailing_zeros(differing)) if differing else stop
-
-
-@inlined
-def _add_box(
-    own: Ints1, box: Ints2, strides: Ints1, values: Floats2, node: int, first: int, sums: Floats2
-) -> None:
-    for corner in range(1 << len(box)):
-        cell, sign = 0, 1.0
-        for axis in range(len(box)):
-            is_end = corner >> axis & 1
-            place = own[1 + 2 * axis + is_end]
-            sign *= 0.0 if place == box[axis, 1] else 1 - 2 * is_end
-            cell += (place - box[axis, 0]) * strides[axis]
-        for column in range(len(values) if sign else 0):
-            sums[first + column, cell] += sign * values[column, node]
-
-
-@inlined
-def _accumulate(box: Ints2, strides: Ints1, sums: Floats2) -> None:
-    for margin in sums:
-        for axis in range(len(box)):
-            stride = strides[axis]
-            length = stride * (box[axis, 1] - box[axis, 0])
-            for block in range(0, len(margin), length):
-                for cell in range(block + stride, block + length):
-                    margin[np.uint64(cell)] += margin[np.uint64(cell - stride)]
-
-
-@kernel
-def _add_leaves(
-    roots: Ints1,
-    first_score: Ints1,
-    end: Indices1,
-    edge: Indices1,
-    player: Indices1,
-    values: Floats2,
-    failures: Failures,
-    own: Failures,
-    axis_of: Ints1,
-    box: Ints2,
-    strides: Ints1,
-    stack: Ints2,
-    sums: Floats2,
-) -> None:
-    """A line of the stack is a node, and the span of each axis that reaches it."""
-    for tree in range(len(roots)):
-        stack[0, 0], top = roots[tree], 0
-        for axis in range(len(box)):
-            stack[0, 1 + 2 * axis], stack[0, 2 + 2 * axis] = box[axis, 0], box[axis, 1]
-        while top >= 0:
-            node = stack[top, 0]
-            if end[node] == node + 1:
-                _add_box(stack[top], box, strides, values, node, first_score[tree], sums)
-                top -= 1
-                continue
-            left, right = edge[node + 1], np.int64(end[node + 1])
-            axis = axis_of[player[left]]
-            if axis < 0:
-                stack[top, 0] = right if own[left, 0] & 1 else node + 1
-                continue
-            first, stop = stack[top, 1 + 2 * axis], stack[top, 2 + 2 * axis]
-            while True:  # each run of cells that go the same way
-                run_end = _run_end(failures[left], first, stop)
-                stack[top, 0] = (
-                    right if failures[left, first >> 6] >> (first & 63) & 1 else node + 1
-                )
-                stack[top, 1 + 2 * axis], stack[top, 2 + 2 * axis] = first, run_end
-                if run_end == stop:
-                    break
-                for field in range(stack.shape[1]):
-                    stack[top + 1, field] = stack[top, field]
-                top, first = top + 1, run_end
-    _accumulate(box, strides, sums)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches
-from whyserve.core.method import Context, Scope
 from whyserve.methods.effects.base import Axis, Effect, EffectMethod, EffectOptions
 from whyserve.methods.effects.curves import Curves
+from whyserve.model.method import Context, Scope
 
 
 class AccumulatedEffects(EffectMethod[EffectOptions]):
@@ -71,7 +71,7 @@ class _Steps:
 
 def _first_differences(context: Context, rows: Floats, steps: list[_Steps]) -> list[Floats]:
     """For each axis, shape (rows, outputs)."""
-    if not steps or not (curves := Curves(context)).parsed:
+    if not steps or not (curves := Curves(context)).structure:
         return [_differences(context, rows, [each]) for each in steps]
     found = [np.empty((len(rows), len(context.model.outputs))) for _ in steps]
     for batch, parts in curves.each(rows, [each.axis for each in steps]):

@@ -10,11 +10,11 @@ from pydantic import Field
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.columns import Column, Unseen, knowing
-from whyserve.core.deciding import usual_outputs
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.core.method import Context, Method, Options, Scope, needs_columns
 from whyserve.core.schema import Schema
 from whyserve.methods.named import parse_value, position_of
+from whyserve.model.deciding import usual_outputs
+from whyserve.model.method import Context, Method, Options, Scope, needs_columns
 
 MAX_POINTS = 1_000  # of one grid
 MAX_VALUES = 1_000_000  # in a result
@@ -87,7 +87,12 @@ class EffectMethod(Method[OptionsT]):
         return sum(int(np.prod([sizes[at] for at in each])) for each in _asked(schema, options))
 
     def measure(
-        self, context: Context, options: OptionsT, instances: Batch, outputs: Ints | None
+        self,
+        context: Context,
+        options: OptionsT,
+        instances: Batch,
+        labels: Floats | None,
+        outputs: Ints | None,
     ) -> list[dict[str, Any]]:
         context, rows = context.unpack(instances)
         schema, unseen = context.profile.schema, Unseen()

@@ -4,19 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from whyserve import trees as kernels
 from whyserve.core.arrays import Floats, batches
-from whyserve.core.method import Context, Scope
-from whyserve.core.model import Model, require_finite
 from whyserve.methods.effects.base import Axis
-from whyserve.methods.parsed_trees import column_wise_form, is_column_wise, kernels
-from whyserve.structure.links import Affine
+from whyserve.model.method import Context, Scope
+from whyserve.model.verified import require_finite
+from whyserve.structure.additive import Structure
 
 
 def has_plain_trees(scope: Scope) -> bool:
-    bent = scope.profile.bent
-    return bool(
-        is_column_wise(scope, scope.units) and bent and bent.tree_size and not bent.has_weights
-    )
+    return scope.profile.is_column_wise(scope.units) and not scope.profile.structure.has_weights
 
 
 class Curves:
@@ -24,19 +21,14 @@ class Curves:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.parsed: Model | None = None
-        if has_plain_trees(context):
-            self.parsed = column_wise_form(context, context.units)
+        structure = context.column_wise_structure(context.units)
+        self.structure = structure if structure and not structure.linear else None
 
     def means(self, rows: Floats, axes: list[Axis]) -> list[Floats]:
         """For each axis, shape (points, outputs)."""
-        if self.parsed and self.parsed.bent:
-            bend = self.parsed.bent.bends[self._context.units]
-            if isinstance(bend, Affine):
-                margins = (
-                    kernels("methods.effects.trees").Walker(self.parsed, rows[0], axes).mean(rows)
-                )
-                return [bend(own) for own in margins]
+        structure, units = self.structure, self._context.units
+        if structure and units in structure.affine_units:
+            return list(map(structure.links[units], _walker(structure, rows, axes).mean(rows)))
         totals = [np.zeros(1)] * len(axes)
         for _, curves in self.each(rows, axes):
             totals = [total + own.sum(axis=0) for total, own in zip(totals, curves, strict=True)]
@@ -46,19 +38,15 @@ class Curves:
         """Some rows at a time: for each axis, shape (rows, points, outputs)."""
         model, units = self._context.model, self._context.units
         longest, outputs = max(len(axis.points) for axis in axes), len(model.outputs)
-        if not (self.parsed and self.parsed.bent):
+        if self.structure is None:
             for batch in batches(len(rows), longest * max(rows.shape[1], len(axes) * outputs)):
                 yield batch, [self._by_model(rows[batch], axis) for axis in axes]
             return
-        walker, bend = (
-            kernels("methods.effects.trees").Walker(self.parsed, rows[0], axes),
-            self.parsed.bent.bends[units],
-        )
-        for batch in batches(
-            len(rows), longest * len(axes) * max(outputs, len(self.parsed.bent.base))
-        ):
+        walker, link = _walker(self.structure, rows, axes), self.structure.links[units]
+        widest = max(outputs, len(self.structure.base))
+        for batch in batches(len(rows), longest * len(axes) * widest):
             curves = [
-                bend(own.reshape(-1, own.shape[2])).reshape(*own.shape[:2], outputs)
+                link(own.reshape(-1, own.shape[2])).reshape(*own.shape[:2], outputs)
                 for own in walker.each(rows[batch])
             ]
             for own in curves:
@@ -70,3 +58,7 @@ class Curves:
         moved[:, axis.position] = np.tile(axis.points, len(rows))
         scores = self._context.model.score_rows(moved, self._context.units)
         return scores.reshape(len(rows), len(axis.points), -1)
+
+
+def _walker(structure: Structure, rows: Floats, axes: list[Axis]) -> "kernels.CurveWalker":
+    return kernels.CurveWalker(structure, rows[0], [(axis.position, axis.points) for axis in axes])

@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats
-from whyserve.core.method import Context, Scope
 from whyserve.methods.effects.base import Axis, Effect, EffectMethod, EffectOptions
 from whyserve.methods.effects.curves import Curves, has_plain_trees
+from whyserve.model.method import Context, Scope
 
 _POINTS_PER_PREDICTION = 10  # from parsed trees
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.heavy import pd
-from whyserve.core.method import Context
 from whyserve.methods.marginals import row_ids
+from whyserve.model.method import Context
 
 STRONG = 0.85
 FEWEST_ROWS = 30  # below this, chance alone gives strong correlations

@@ -6,9 +6,9 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.errors import TooLarge
-from whyserve.core.method import Context
-from whyserve.core.model import Units
+from whyserve.core.units import Units
 from whyserve.methods.marginals import row_ids
+from whyserve.model.method import Context
 
 MAX_PREDICTIONS = 2**22  # rows × outputs, which are held a few times over
 MAX_ENCODED_CELLS = 2**22

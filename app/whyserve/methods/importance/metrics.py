@@ -7,8 +7,8 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Context, Scope
-from whyserve.core.model import Units
+from whyserve.core.units import Units
+from whyserve.model.method import Context, Scope
 
 Metric = Literal["auc", "log_loss", "accuracy", "r2", "rmse", "mae", "prediction_change"]
 

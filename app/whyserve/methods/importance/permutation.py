@@ -8,13 +8,13 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.methods.importance.correlation import correlated_groups, correlation_warnings
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
 from whyserve.methods.importance.replacements import Replace, donor_rows
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.marginals import row_ids
+from whyserve.model.method import Context, DatasetMethod, Importance, Options, Scope
 
 STACKED_PREDICTIONS = 2**19
 

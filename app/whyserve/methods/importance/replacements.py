@@ -6,8 +6,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Context
 from whyserve.methods.marginals import FEW_VALUES, distinct_values, is_whole, nearest
+from whyserve.model.method import Context
 
 Replace = Literal["shuffle", "zero", "random"]
 

@@ -11,12 +11,12 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
 from whyserve.methods.importance.permutation import Permutation, PermutationOptions
 from whyserve.methods.importance.single_feature import SingleFeatureAuc
 from whyserve.methods.tree_importance import TreeImportance
+from whyserve.model.method import Context, DatasetMethod, Importance, Options, Scope
 
 CURVE_POINTS = 40
 DEFAULT_TOLERANCE = 0.01

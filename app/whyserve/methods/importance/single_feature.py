@@ -4,7 +4,6 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.method import Context, DatasetMethod, Importance, Options, Scope
 from whyserve.core.pacing import checkpoint
 from whyserve.methods.importance.dataset import in_fixed_order
 from whyserve.methods.importance.metrics import (
@@ -15,6 +14,7 @@ from whyserve.methods.importance.metrics import (
     share_below,
 )
 from whyserve.methods.marginals import FEW_VALUES, distinct_values, row_ids
+from whyserve.model.method import Context, DatasetMethod, Importance, Options, Scope
 
 FOLDS = 5
 SMOOTHING = 5  # a category's rate is pulled to the overall one by this many rows

@@ -6,21 +6,13 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from whyserve import trees as kernels
 from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.batch import Batch
-from whyserve.core.method import (
-    Attribution,
-    Context,
-    EntryMethod,
-    Findings,
-    Options,
-    RowMethod,
-    Scope,
-    needs_columns,
-)
 from whyserve.games import game_of
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows
 from whyserve.games.costs import ParsedCosts
+from whyserve.methods.additive import additive_structure
 from whyserve.methods.interactions.estimates import (
     FEWEST_DRAWS,
     Pairs,
@@ -30,11 +22,20 @@ from whyserve.methods.interactions.estimates import (
 )
 from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions
 from whyserve.methods.linear_shap import LinearShap
-from whyserve.methods.parsed_trees import kernels
 from whyserve.methods.tree_shap import TreeShap
 from whyserve.modalities.table import Table
+from whyserve.model.method import (
+    Attribution,
+    Context,
+    EntryMethod,
+    Findings,
+    Options,
+    RowMethod,
+    Scope,
+    needs_columns,
+)
+from whyserve.model.route import Path
 from whyserve.results.explanations.records import RESIDUAL_WARNING, is_visible
-from whyserve.structure.affine import straight_context
 
 MAX_PLAYERS = 500
 
@@ -106,22 +107,19 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
     def measure(
         self, context: Context, options: InteractionOptions, rows: Floats, outputs: Ints
     ) -> list[Pairs]:
-        if not context.model.is_unstructured and (method := _closed_form(context)):
+        structure, method = context.model.structure, _closed_form(context)
+        if method and structure and not structure.encoding.mixing:
             return _from_structure(context, method, rows, outputs)
         return [_played(context, options, row, own) for row, own in zip(rows, outputs, strict=True)]
 
 
 def _closed_form(scope: Scope) -> RowMethod[Any] | None:
-    profile = scope.profile
-    size = profile.tree_size or (profile.bent and profile.bent.tree_size)
-    if profile.mixed or (profile.bent and profile.bent.reads):
+    if scope.route.path is not Path.EXACT:
         return None
+    size = scope.profile.structure.tree_size
     if size and min(size.depth, len(scope.players)) > _MOST_ON_A_PATH:
         return None
-    methods: list[RowMethod[Any]] = [LinearShap(), TreeShap()]
-    return next(
-        (each for each in methods if not each.unsupported_reason(scope, each.options())), None
-    )
+    return TreeShap() if size else LinearShap()
 
 
 def _from_structure(
@@ -131,10 +129,7 @@ def _from_structure(
     assert found.base_value is not None
     pairs = np.zeros((*found.values.shape, len(context.players)))  # a weighted sum has none
     if isinstance(method, TreeShap):
-        plain = straight_context(context, "trees")
-        kernels("methods.interactions.trees").add_pairs(
-            plain, plain.model.encode(rows), outputs, pairs
-        )
+        kernels.add_pairs(context, additive_structure(context), rows, outputs, pairs)
     return list(map(Pairs, found.prediction, found.base_value, found.values, pairs))
 
 

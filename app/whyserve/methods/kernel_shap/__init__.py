@@ -9,7 +9,6 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution, Context, Options, Scope
 from whyserve.games import cost_of, prepare_games
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 from whyserve.games.game import Game
@@ -19,6 +18,7 @@ from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.sampling import extrapolate, refine
 from whyserve.methods.masking import USUAL_EVALUATIONS, MaskingMethod
 from whyserve.modalities.masker import Masked
+from whyserve.model.method import Attribution, Context, Options, Scope
 
 # An instance with parts has one game, and twenty repeats would leave a slow model only walks.
 FEWEST_REPEATS_OF_PARTS = 3

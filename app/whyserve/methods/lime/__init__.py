@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Ints
-from whyserve.core.method import Attribution, Context, Scope
 from whyserve.methods.lime.bins import BinSampler, most_pairs
 from whyserve.methods.lime.conditions import Wording
 from whyserve.methods.lime.gaussian import GaussianSampler
@@ -26,6 +25,7 @@ from whyserve.methods.lime.tree import fit_tree
 from whyserve.methods.masking import USUAL_EVALUATIONS, MaskingMethod
 from whyserve.modalities.masker import Masked
 from whyserve.modalities.table.mask import column_space
+from whyserve.model.method import Attribution, Context, Scope
 
 POOR_R2 = 0.5
 FEWEST_NEIGHBORS = 20

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
-from whyserve.core.method import Scope
 from whyserve.games.game import Game
 from whyserve.games.space import FeatureSpace, PairGame
 from whyserve.methods.intervals import widened_stderr
@@ -23,6 +22,7 @@ from whyserve.methods.lime.neighborhood import (
     uniform_points,
 )
 from whyserve.methods.lime.options import REPLICATES
+from whyserve.model.method import Scope
 
 # With fewer neighbours than this on one side of a bin, a fit says little about it.
 LOPSIDED_SHARE = 0.02

@@ -3,7 +3,7 @@
 import math
 
 from whyserve.core.arrays import Floats
-from whyserve.core.method import Context
+from whyserve.model.method import Context
 
 MEMBERS_SHOWN = 4
 

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
-from whyserve.core.method import Context
 from whyserve.games.columns import ColumnGame
 from whyserve.games.space import FeatureSpace
 from whyserve.methods.lime.conditions import Wording, all_of
 from whyserve.methods.lime.neighborhood import Contrasts, Neighborhood, kernel, uniform_points
 from whyserve.methods.lime.options import LimeOptions
+from whyserve.model.method import Context
 
 
 class GaussianSampler:

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from whyserve.core.method import Options, Scope
+from whyserve.model.method import Options, Scope
 
 REPLICATES = 8  # independent parts of a sample; their disagreement gives the standard errors
 MAX_PLAYERS = 2048  # the normal equations take players² floats

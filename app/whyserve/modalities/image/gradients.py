@@ -11,9 +11,9 @@ from pydantic import Field
 from whyserve.core.arrays import Floats, packed
 from whyserve.core.batch import Batch
 from whyserve.core.media import Pixels
-from whyserve.core.method import Attribution, Context, Options
 from whyserve.modalities.differentiable import Differentiable, GradientView
 from whyserve.modalities.image.mask import PIXEL_VALUES, as_jpeg, blurred, pictures_of, pixels_of
+from whyserve.model.method import Attribution, Context, Options
 
 _IN_WORDS = {"blur": "the image, blurred", "zeros": "a tensor of zeros", "black": "black"}
 

@@ -11,10 +11,10 @@ from whyserve.core.arrays import Bools, Floats, batches, packed
 from whyserve.core.errors import require
 from whyserve.core.image_files import by_pixel
 from whyserve.core.media import Pictures, Pixels
-from whyserve.core.method import Context, Options
 from whyserve.modalities.image.parse import picture_of
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
+from whyserve.model.method import Context, Options
 
 PIXEL_VALUES = 10_000  # what a picture's arrays count for, against the limit of a reply
 
@@ -32,8 +32,8 @@ class SuperpixelOptions(Options):
 
 
 def pictures_of(context: Context) -> Pictures:
-    assert context.model.pictures is not None
-    return context.model.pictures
+    assert context.model.predictor.pictures is not None
+    return context.model.predictor.pictures
 
 
 def pixels_of(context: Context, row: Floats) -> Pixels:

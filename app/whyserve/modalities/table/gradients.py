@@ -11,11 +11,11 @@ from whyserve.core.arrays import Floats, batches
 from whyserve.core.batch import Batch
 from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution, Context, Options
-from whyserve.games.background import background_mean, encoded_background
 from whyserve.gradients.graph.backend import GraphBackend
 from whyserve.gradients.graph.network import Network
 from whyserve.modalities.differentiable import Differentiable, GradientView
+from whyserve.model.background import background_mean, encoded_background
+from whyserve.model.method import Attribution, Context, Options
 
 REFERENCE_LOC = ("options", "reference")
 

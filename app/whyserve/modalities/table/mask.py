@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.core.method import Context
 from whyserve.games import game_of
 from whyserve.games.game import Game
 from whyserve.games.space import FeatureSpace
 from whyserve.modalities.masker import Masked, Masker
+from whyserve.model.method import Context
 
 
 class ColumnMasker(Masker):

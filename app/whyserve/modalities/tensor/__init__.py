@@ -10,13 +10,13 @@ from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame
-from whyserve.core.method import Attribution
 from whyserve.core.schema import TENSOR_NAME, Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.table import Table
 from whyserve.modalities.table.gradients import ColumnView
 from whyserve.modalities.table.mask import ColumnMasker
+from whyserve.model.method import Attribution
 
 
 class Tensor(Modality):

@@ -3,13 +3,13 @@
 from typing import Any
 
 from whyserve.core.batch import Batch
-from whyserve.core.method import Attribution
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.base import Instance
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.table import Table
 from whyserve.modalities.text.gradients import EmbeddingView
 from whyserve.modalities.text.mask import WordMasker
+from whyserve.model.method import Attribution
 
 
 class Text(Table):

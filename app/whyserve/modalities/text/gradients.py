@@ -8,9 +8,9 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
-from whyserve.core.method import Attribution, Context
 from whyserve.modalities.differentiable import Differentiable, GradientView
 from whyserve.modalities.text.mask import WordsOfRow
+from whyserve.model.method import Attribution, Context
 
 _EVERY_WORD = 10**9
 _WORD_VALUES = 400
@@ -33,10 +33,10 @@ def _embedded(context: Context, row: Floats) -> Differentiable:
     from whyserve.gradients.autograd.backend import AutogradBackend
 
     model, column = context.model, context.profile.schema.columns[0]
-    assert model.words is not None
+    assert model.predictor.words is not None
     predictions = model.score_rows(row[None], context.units)
     words = WordsOfRow(context, row, "remove", _EVERY_WORD)
-    embedded = model.words.embed(column.display(float(row[0]), context.texts) or "")
+    embedded = model.predictor.words.embed(column.display(float(row[0]), context.texts) or "")
     spans, tokens = (np.reshape(each, (-1, 2)) for each in (words.spans_of(0), embedded.spans))
     overlap = np.minimum(tokens[:, 1:], spans[:, 1]) - np.maximum(tokens[:, :1], spans[:, 0])
     shares = overlap.clip(0) / np.maximum(overlap.clip(0).sum(axis=1, keepdims=True), 1)

@@ -12,10 +12,10 @@ from whyserve.core.arrays import Bools, Floats, batches
 from whyserve.core.batch import text_code
 from whyserve.core.columns import knowing
 from whyserve.core.media import Span
-from whyserve.core.method import Context, Options
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
-from whyserve.structure.checks import mismatch
+from whyserve.model.checks import mismatch
+from whyserve.model.method import Context, Options
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 _LETTERS = rf"[\w--{_UNSPACED}]+"
@@ -168,7 +168,7 @@ class WordsOfRow(Parts):
 
     def _counting(self) -> Any:
         """Checked against the model on this text, since removing a word may make new tokens."""
-        counting, units = self.context.model.counting(), self.context.units
+        counting, units = self.context.model.predictor.counting(), self.context.units
         if counting is None or len(self._input) > 1 or not self._starts[-1]:
             return None
         (text,) = self._texts
@@ -180,7 +180,7 @@ class WordsOfRow(Parts):
 
 
 def _cut(context: Context, row: Floats, position: int, absent: str, most: int) -> _Text:
-    reader, warnings = context.model.words, []
+    reader, warnings = context.model.predictor.words, []
     text = (
         context.profile.schema.columns[position].display(float(row[position]), context.texts) or ""
     )

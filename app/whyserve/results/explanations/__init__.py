@@ -14,7 +14,7 @@ from whyserve.results.kind import Presentation, RowKind
 if TYPE_CHECKING:
     from whyserve.core.arrays import Ints
     from whyserve.core.batch import Batch
-    from whyserve.core.method import Context, Options, RowMethod
+    from whyserve.model.method import Attribution, Context, RowMethod
     from whyserve.presentation.charts.style import Spec
     from whyserve.results.columns import Columns
     from whyserve.results.totals import Totals
@@ -39,13 +39,12 @@ class Explanations(RowKind):
         self,
         context: Context,
         method: RowMethod[Any],
-        options: Options,
         rows: Batch,
         outputs: Ints,
+        found: Attribution,
     ) -> list[bytes]:
         from whyserve.results.explanations.records import row_records
 
-        found = method.explain(context, options, rows, outputs)
         return row_records(context, method, rows, outputs, found)
 
     def present(

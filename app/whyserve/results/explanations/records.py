@@ -9,10 +9,10 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.deciding import decisions_of, outside_of
 from whyserve.core.errors import InvalidInput
-from whyserve.core.method import Attribution, Context, RowMethod
 from whyserve.modalities import modality_of
+from whyserve.model.deciding import decisions_of, outside_of
+from whyserve.model.method import Attribution, Context, RowMethod
 from whyserve.results.kind import as_record
 
 # Past this share of the numbers involved, a residual is more than float32 rounding.
@@ -32,7 +32,10 @@ def row_records(
     decisions, outside = decisions_of(context, rows.values), outside_of(context, rows.values)
     records = []
     for at, instance in enumerate(kind.show(rows)):
-        warnings = [*context.model.notices, *(found.warnings[at] if found.warnings else ())]
+        warnings = [
+            *context.model.predictor.notices,
+            *(found.warnings[at] if found.warnings else ()),
+        ]
         explanations = []
         for k, output in enumerate(outputs[at].tolist()):
             attributions = kind.attributions(context.players, instance, found, at, k)

@@ -16,7 +16,6 @@ from whyserve.core.heavy import pd
 from whyserve.engine.execute import computing, outputs_of
 from whyserve.engine.plan import Work
 from whyserve.games import Game, game_of
-from whyserve.games.mixing.probed import without_probed
 from whyserve.methods.intervals import widened_stderr
 from whyserve.modalities import modality_of
 from whyserve.modalities.parts import Parts
@@ -42,7 +41,7 @@ def masked_counts(players: int) -> Ints:
 def deletion_curves(work: Work, rows: Batch, values: Values) -> Floats:
     """Predictions (rows, outputs, orders, steps): each method's order, then each random pair."""
     with computing(work, rows) as context:
-        context = without_probed(context)
+        context = context.without_probed()
         outputs = outputs_of(work, context, rows.values)
         orders = 2 * RANDOM_PAIRS + len(values.signed)
         masks = orders * len(masked_counts(len(context.players))) * len(context.background)

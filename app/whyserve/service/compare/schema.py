@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, field_validator
 
-from whyserve.core.method import RowMethod
-from whyserve.core.model import Units
+from whyserve.core.units import Units
 from whyserve.engine.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instances, RowId
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
+from whyserve.model.method import RowMethod
 from whyserve.results.explanations.schema import Explanation
 from whyserve.results.schema import BackgroundReference, ModelReference
 

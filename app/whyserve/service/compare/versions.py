@@ -5,9 +5,9 @@ from typing import Any
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.core.model import Profile
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.modalities import modality_of
+from whyserve.model.profile import Profile
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.version import ModelVersion
 from whyserve.service.compare.changes import changes_between, requests_of

@@ -1,0 +1,111 @@
+"""A model made of steps and a final estimator."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from whyserve.core.arrays import Bools, Floats
+from whyserve.core.errors import Unsupported
+from whyserve.core.media import Counting
+from whyserve.core.units import Units
+from whyserve.formats.tabular.counting import is_bag_of_words, mask_vectors
+from whyserve.formats.tabular.derived import Declarations
+from whyserve.formats.tabular.encoder import Encoder
+from whyserve.formats.tabular.estimator import FinalEstimator
+from whyserve.formats.tabular.members import Member, Wrapper
+from whyserve.formats.tabular.outputs import EstimatorOutputs
+from whyserve.formats.tabular.pipeline import Steps, transformed
+from whyserve.formats.tabular.structure import combined_structure, plain_structure
+from whyserve.gradients.graph.network import Network
+from whyserve.model.checks import Checker
+from whyserve.model.predictor import Predictor
+from whyserve.structure.additive import Structure
+from whyserve.structure.encoding import Encoding, Probe
+
+
+class TabularPredictor(Predictor):
+    def __init__(
+        self,
+        steps: Steps,
+        final: FinalEstimator,
+        scales: EstimatorOutputs,
+        example: Floats,
+        derived: dict[str, list[str]],
+        *,
+        is_member: bool = False,
+    ) -> None:
+        """`example` is some canonical rows, and `derived` is as in the spec."""
+        self.steps, self.final, self.scales, self.example = steps, final, scales, example
+        self._derived, self._is_member = derived, is_member
+        units = scales.units
+        if isinstance(final, Wrapper) and final.has_uncalibrated:
+            units += ("uncalibrated",)
+        super().__init__(steps.schema, scales.task, scales.outputs, units, scales.classes)
+
+    def predict(self, rows: Floats, units: Units) -> Floats:
+        return self._from_inputs(self.steps.run(rows), units)
+
+    def _from_inputs(self, inputs: Any, units: Units) -> Floats:
+        if units == "uncalibrated" and isinstance(self.final, Wrapper):
+            return self.final.uncalibrated(inputs, encoded=False)
+        scores = self.final.scores(inputs, raw=self.scales.is_raw(units))
+        return self.scales.to_outputs(scores, units)
+
+    def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
+        if units == "uncalibrated" and isinstance(self.final, Wrapper):
+            return self.final.uncalibrated(encoded, encoded=True)
+        scores = self.final.scores_encoded(encoded, raw=self.scales.is_raw(units))
+        return self.scales.to_outputs(scores, units)
+
+    def counting(self) -> Counting | None:
+        first, *later = self.steps.transformers or [None]
+        if not is_bag_of_words(first) or self.steps.settings:
+            return None
+
+        def scorer(words: Sequence[str], rest: str, units: Units) -> Callable[[Bools], Floats]:
+            vectors = mask_vectors(first, words, rest)
+            return lambda masks: self._from_inputs(transformed(vectors(masks), later), units)
+
+        return scorer
+
+    def parse_encoding(self) -> Encoding:
+        if self.schema.has_text:
+            raise Unsupported("it reads free text")
+        if self.schema.tensor_shape or not self.final.can_be_encoded(self.steps.transformers):
+            raise Unsupported("the model takes its raw columns as they are")
+        # A name in `derived` may come from a step of any member.
+        has_all_steps = not (self._is_member or isinstance(self.final, Wrapper))
+        declared = Declarations(self._derived, self.schema, has_all_steps)
+        encoder = Encoder(self.steps, self.final, self.example, declared)
+        encoding = encoder.encoding(self._predict_encoded)
+        return replace(encoding, mixer=encoder.mixer or "coding of categories")
+
+    def parse_structure(self, encoding: Callable[[], Encoding]) -> Structure:
+        inputs = self.steps.run(self.example)
+        if not isinstance(self.final, Wrapper):
+            return plain_structure(self.final, self.scales, inputs, encoding)
+        members, combinations = self.final.take_apart(inputs)
+        probes: tuple[Probe, ...] = ()
+        with suppress(Unsupported):  # members may take columns that the wrapper can't encode
+            probes = encoding().probes
+        parts = [self._structure_of(member, probes) for member in members]
+        return combined_structure(parts, combinations, self.units)
+
+    def _structure_of(self, member: Member, probes: tuple[Probe, ...]) -> Structure:
+        """A member behind this model's steps, checked against the member's own library."""
+        steps = replace(self.steps, transformers=[*self.steps.transformers, *member.transformers])
+        predictor = type(self)(
+            steps, member.final, member.scales, self.example, self._derived, is_member=True
+        )
+        structure = Checker(predictor, self.example).margins()
+        if not probes or member.transformers or isinstance(member.final, Wrapper):
+            return structure
+        # Its steps are all the wrapper's, which an answer then checks once for all the members.
+        return replace(structure, encoding=replace(structure.encoding, probes=probes))
+
+    def parse_network(self) -> Network:
+        estimator = self.final.perceptron()
+        from whyserve.formats.graph.mlp import network_of_mlp
+
+        return network_of_mlp(estimator, self)

@@ -1,1 +1,0 @@
-"""Encoded columns that read several raw columns, and structure that was only probed."""

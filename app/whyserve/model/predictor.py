@@ -1,0 +1,64 @@
+"""What a format implements for one stored model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import Unsupported
+from whyserve.core.media import Counting, MediaProfile, Pictures, Words
+from whyserve.core.schema import Schema
+from whyserve.core.spec import Task
+from whyserve.core.units import Units
+from whyserve.gradients.graph.network import Network
+from whyserve.structure.additive import Structure
+from whyserve.structure.encoding import Encoding
+from whyserve.structure.gates import Gates
+
+
+class Predictor(ABC):
+    """A model of any library. `predict` is enough for the model-agnostic methods.
+
+    The `parse_` methods unlock the others. Each raises `Unsupported` with the reason where it
+    doesn't apply, and its result is used only once it has reproduced `predict`; see `verify`.
+    """
+
+    media = MediaProfile()
+    words: Words | None = None
+    pictures: Pictures | None = None
+    notices: tuple[str, ...] = ()  # warnings for every answer
+
+    def __init__(
+        self,
+        schema: Schema,
+        task: Task,
+        outputs: tuple[str, ...],
+        units: tuple[Units, ...],
+        classes: tuple[str, ...] = (),
+    ) -> None:
+        self.schema = schema
+        self.task = task
+        self.outputs = outputs  # a classifier has one per class, also when it is binary
+        self.units = units  # the default, and most additive, first
+        self.classes = classes  # the model's own labels, which `outputs` may have renamed
+
+    @abstractmethod
+    def predict(self, rows: Floats, units: Units) -> Floats:
+        """The library's own predictions for canonical rows, shape (rows, outputs)."""
+
+    def parse_encoding(self) -> Encoding | None:
+        """The model split after its preprocessing. None if it takes canonical rows as they are."""
+        return None
+
+    def parse_structure(self, encoding: Callable[[], Encoding]) -> Structure:
+        """`encoding()` gives the verified encoding, or raises `Unsupported` if there is none."""
+        raise Unsupported("the model is neither a tree ensemble nor linear")
+
+    def parse_network(self) -> Network:
+        """The network over the encoded columns."""
+        raise Unsupported("the model is not a neural network")
+
+    def parse_gates(self) -> Gates:
+        raise Unsupported("the model has no SENet gates")
+
+    def counting(self) -> Counting | None:
+        return None

@@ -1,0 +1,60 @@
+"""What is known of a model without loading it. It is stored, and requests are planned from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from whyserve.core.media import MediaProfile
+from whyserve.core.schema import Schema
+from whyserve.core.spec import DecisionSpec, Task
+from whyserve.core.units import Units
+from whyserve.model.ranges import TrainingRanges
+from whyserve.structure.encoding import Reads
+from whyserve.structure.traversal import TraversalStatistics
+from whyserve.structure.trees import TreeSize
+
+# "trees" may have weights beside them. "splits" is one ensemble whose splits each read one column.
+CapabilityName = Literal["trees", "linear", "splits", "network", "gates"]
+
+
+@dataclass(frozen=True)
+class Capability:
+    """The units in which a parsed part adds up to the outputs, or the reason that it is off."""
+
+    units: tuple[Units, ...] = ()
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class StructureProfile:
+    """The size and shape of a model's `Structure`."""
+
+    units: tuple[Units, ...] = ()  # those whose link is known, so that it can score games
+    reason: str | None = None  # why there are none
+    margins: int = 0
+    tree_size: TreeSize | None = None
+    has_weights: bool = False
+    mixed_reads: Reads = ()  # see `Encoding.mixed_reads`
+    traversal: TraversalStatistics | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    schema: Schema
+    task: Task
+    outputs: tuple[str, ...]  # these three are as in `Predictor`
+    units: tuple[Units, ...]
+    capabilities: dict[CapabilityName, Capability]
+    seconds_per_row: float  # sizes chunks of work; never changes a result
+    remote: bool = False
+    classes: tuple[str, ...] = ()
+    structure: StructureProfile = StructureProfile()
+    probed: bool = False  # whether each answer must check which columns a step reads; see `Probe`
+    decision: DecisionSpec | None = None  # with every field filled in
+    media: MediaProfile | None = None  # for texts and images
+    seen: TrainingRanges | None = None  # None in a version from release 0.1
+
+    def is_column_wise(self, units: Units) -> bool:
+        """Whether the structure has a link to these units, and each of its encoded columns is
+        known, not only found by trial, to read one raw column.
+        """
+        return units in self.structure.units and not (self.structure.mixed_reads or self.probed)
