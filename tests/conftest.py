@@ -4,6 +4,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support import network
 from tests.support.lab import Lab
 from tests.support.servers import Redis, Server
 from whyserve.registry.trial import Trial
@@ -26,6 +27,18 @@ def no_fresh_process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Trial, "start", lambda self, libraries: None)
         yield start
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fence():
+    with network.Fence() as own:
+        yield own
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(fence):
+    yield
+    assert not fence.take_attempts(), "a test may connect only to loopback"
 
 
 @pytest.fixture

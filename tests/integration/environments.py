@@ -5,16 +5,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.network import UNFENCED
 from tests.support.servers import ROOT
 
 ENVIRONMENTS = ROOT / ".venv-integrations"
 
 
+def install(*command):
+    subprocess.run(command, check=True, cwd=ROOT, env=UNFENCED)
+
+
 def python_environment(name, *arguments, python=sys.executable) -> Path:
     """The `bin` folder of a virtual environment, after `uv pip install ARGUMENTS` in the root."""
     folder, uv = ENVIRONMENTS / name, [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "venv", "--allow-existing", "--python", python, folder], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", folder, *arguments], check=True, cwd=ROOT)
+    install(*uv, "venv", "--allow-existing", "--python", python, folder)
+    install(*uv, "pip", "install", "--python", folder, *arguments)
     return folder / "bin"
 
 
@@ -23,7 +28,7 @@ def conda_environment(name, *packages, under=ENVIRONMENTS) -> Path:
     folder = under / name
     action = "install" if (folder / "conda-meta").exists() else "create"
     where = ["--prefix", folder, "--channel", "conda-forge"]
-    subprocess.run(["micromamba", action, "--quiet", "--yes", *where, *packages], check=True)
+    install("micromamba", action, "--quiet", "--yes", *where, *packages)
     return folder / "bin"
 
 
