@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.integration.postgres import Postgres
-from tests.integration.s3 import BUCKET, S3
+from tests.integration.s3 import BUCKET
 from tests.storage import test_storage as promises
 from tests.storage.test_storage import DATA, MODEL
 from tests.support.lab import Lab
@@ -27,28 +27,10 @@ from tests.storage.test_storage import DATA, MODEL
 from whyserve import Registry
 from whyserve.storage.bucket import BucketStorage
 
-put = BucketStorage.put_file
-BucketStorage.put_file = lambda s, k, p: os._exit(9) if "manifest" in k else put(s, k, p)
+put = BucketStorage.put_if_absent
+BucketStorage.put_if_absent = lambda s, k, p: os._exit(9) if "manifest" in k else put(s, k, p)
 Registry(sys.argv[1]).register("m", MODEL, DATA)
 """
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with S3(tmp_path_factory.mktemp("s3")) as server:
-        yield server
-
-
-@pytest.fixture
-def location(s3, tmp_path, monkeypatch):
-    for name, value in s3.variables(tmp_path / "local").items():
-        monkeypatch.setenv(name, value)
-    return s3.location()
-
-
-@pytest.fixture
-def storage(location):
-    return open_storage(location)
 
 
 test_keys = promises.test_keys_are_put_listed_and_deleted
@@ -56,6 +38,7 @@ test_races = promises.test_one_of_many_writers_gets_a_key_or_a_folder
 test_updates = promises.test_updates_at_once_all_count
 test_update_and_delete = promises.test_an_update_brings_nothing_back
 test_numbers = promises.test_a_registry_keeps_numbers_and_aliases
+test_retire_or_promote = promises.test_of_a_retirement_and_a_promotion_at_once_one_is_refused
 test_cancelled = promises.test_a_cancelled_job_keeps_no_rows_and_no_late_results
 
 

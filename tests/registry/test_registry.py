@@ -30,7 +30,7 @@ def prediction(lab, model_id, **fields):
 
 
 def visible(registry):
-    return sorted({path.name for path in registry.path.glob("*")} - {".lock", ".changed"})
+    return sorted({path.name for path in registry.path.glob("*")} - {".lock", ".locks", ".changed"})
 
 
 def test_versions_and_aliases_name_their_own_models(lab):

@@ -5,21 +5,23 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import NoneType
 
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from whyserve import Registry
+from whyserve import Conflict, NotFound, Registry
 from whyserve.jobs.folder import RECORD, Ending, JobFolder
 from whyserve.registry import registry as registry_module
-from whyserve.storage import Storage, open_storage
+from whyserve.storage import objects, open_storage
+from whyserve.storage.objects import ObjectStorage
 
 DATA = np.random.default_rng(0).normal(size=(8, 2))
 MODEL = LinearRegression().fit(DATA, DATA[:, 0])
 
 
-class Memory(Storage):
+class Memory(ObjectStorage):
     """As bare as an object store: no folders, renames or locks."""
 
     def __init__(self, home):
@@ -53,6 +55,10 @@ class Memory(Storage):
 
     def modified(self, key):
         return self.objects.get(key, (None, None))[1]
+
+    def whole_folders(self, prefix, last):
+        times = {name: self.modified(f"{prefix}/{name}/{last}") for name in self.list(prefix)}
+        return {name: at for name, at in times.items() if at}
 
     def local(self, prefix):
         folder = self.home / ".copies" / prefix
@@ -176,9 +182,12 @@ def test_a_registry_keeps_numbers_and_aliases(storage, monkeypatch):
 def test_a_version_that_stops_halfway_is_never_seen(tmp_path, monkeypatch, failing):
     class Stops(Memory):
         def put(self, key, content):
+            self.put_if_absent(key, content) or super().put(key, content)
+
+        def put_if_absent(self, key, content):
             if key == f"m/versions/1/{failing}":
                 raise SystemExit
-            super().put(key, content)
+            return super().put_if_absent(key, content)
 
     registry = registry_on(Stops(tmp_path), monkeypatch)
     with pytest.raises(SystemExit):
@@ -199,3 +208,28 @@ def test_a_cancelled_job_keeps_no_rows_and_no_late_results(storage, tmp_path):
     folder.write_chunk(1, [b"late"])
     assert folder.ending().status == "cancelled"
     assert {"inputs", "results"}.isdisjoint(holding(storage, "job"))
+
+
+def test_of_a_retirement_and_a_promotion_at_once_one_is_refused(storage, monkeypatch):
+    registry, put = registry_on(storage, monkeypatch), storage.put
+    monkeypatch.setattr(storage, "put", lambda *entry: (time.sleep(0.2), put(*entry)))
+    for _ in range(2):
+        registry.register("m", MODEL, DATA)
+    with ThreadPoolExecutor(2) as threads:
+        retiring = threads.submit(registry.retire, "m", 1)
+        promoting = threads.submit(registry.set_alias, "m", "champion", 1)
+    errors = type(retiring.exception()), type(promoting.exception())
+    assert (errors, registry.versions("m"), registry.aliases("m")) in [
+        ((NoneType, NotFound), [2], {}),
+        ((Conflict, NoneType), [1, 2], {"champion": 1}),
+    ]
+
+
+def test_the_lock_of_a_killed_process_runs_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(objects, "_LEASE_SECONDS", 0.2)
+    storage = Memory(tmp_path)
+    (first := storage.exclusive()).__enter__()
+    with storage.exclusive():
+        held = dict(storage.objects)
+        first.__exit__(None, None, None)  # it was only frozen, and must not free another's
+        assert storage.objects == held

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
 
@@ -34,6 +33,6 @@ class LoadErrors:
                 continue
             with suppress(WhyserveError):
                 with suppress(NotFound):
-                    found = await asyncio.to_thread(registry.get, *key)
+                    found = await registry.storage.call(registry.get, *key)
                     await workers.run(warm_up, *key, found.place, found.fingerprint)
                 del self.by_version[key]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -13,7 +12,7 @@ from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.forms import read_form
 from whyserve.api.openapi import FILE, form_content, json_body, json_text
 from whyserve.api.replies import json_response
-from whyserve.api.runtime import runtime_of
+from whyserve.api.runtime import Runtime, runtime_of
 from whyserve.api.uploads import Upload, register_upload
 from whyserve.core.errors import Conflict, Forbidden, InvalidInput
 from whyserve.core.remote import check_allowed
@@ -23,7 +22,8 @@ from whyserve.engine.request import parse_body
 from whyserve.formats.sources import check_source
 from whyserve.registry import catalog
 from whyserve.registry.data import SAMPLE_ROWS
-from whyserve.registry.registry import check_model_id
+from whyserve.registry.listings import check_model_id
+from whyserve.storage import Storage
 
 router = APIRouter(tags=["models"])
 
@@ -70,28 +70,33 @@ def list_methods() -> Response:
 
 
 @router.get("/models", responses={200: {"model": catalog.ModelList}})
-def list_models(request: Request) -> Response:
+async def list_models(request: Request) -> Response:
     runtime = runtime_of(request)
-    return json_response(catalog.list_models(runtime.registry, runtime.load_errors.by_version))
+    errors = runtime.load_errors.by_version
+    return json_response(await Storage.call(catalog.list_models, runtime.registry, errors))
 
 
 @router.get("/models/{id}", responses={200: {"model": catalog.ModelInfo}})
-def describe_model(request: Request, id: ModelId, version: Version = None) -> Response:
+async def describe_model(request: Request, id: ModelId, version: Version = None) -> Response:
     """Its schema, outputs and units, the methods that it can use, and a request that works."""
     runtime = runtime_of(request)
     errors = runtime.load_errors.by_version
-    return json_response(catalog.describe_model(runtime.registry, id, version, errors))
+    described = await Storage.call(catalog.describe_model, runtime.registry, id, version, errors)
+    return json_response(described)
 
 
 @router.get("/models/{id}/sample", responses={200: {"model": catalog.Sample}})
-def read_sample(
+async def read_sample(
     request: Request,
     id: ModelId,
     version: Version = None,
     limit: Annotated[int, Query(ge=1, le=SAMPLE_ROWS)] = 100,
 ) -> Response:
     """Rows of the stored sample, with their labels."""
-    return json_response(catalog.sample_of(runtime_of(request).registry.get(id, version), limit))
+    registry = runtime_of(request).registry
+    return await Storage.call(
+        lambda: json_response(catalog.sample_of(registry.get(id, version), limit))
+    )
 
 
 @router.post(
@@ -130,20 +135,23 @@ async def register_version(request: Request, id: str) -> Response:
         elif data or fields:
             raise InvalidInput.at(["model"], "this file holds its own data and spec")
         async with runtime.registrations:
-            earlier = await asyncio.to_thread(runtime.registry.versions, id)
+            earlier = await Storage.call(runtime.registry.versions, id)
             registering = register_upload(runtime.registry, upload)
             number, warnings = await while_connected(request, registering)
-    described = await asyncio.to_thread(catalog.describe_model, runtime.registry, id, number)
+    described = await Storage.call(catalog.describe_model, runtime.registry, id, number)
     location = f"/models/{id}?version={number}"
     status = 200 if number in earlier else 201
     return json_response(described | {"warnings": warnings}, status, Location=location)
 
 
 @router.delete("/models/{id}/versions/{version}", status_code=204)
-def retire_version(request: Request, id: str, version: int) -> None:
+async def retire_version(request: Request, id: str, version: int) -> None:
     """Needs an admin key. The version's number is never used again."""
     require_admin(request)
-    runtime = runtime_of(request)
+    await Storage.call(_retire, runtime_of(request), id, version)
+
+
+def _retire(runtime: Runtime, id: str, version: int) -> None:
     runtime.jobs.check_unused(id, version)
     if (
         version in runtime.registry.versions(id)
@@ -169,12 +177,12 @@ async def set_alias(
     """Needs an admin key."""
     require_admin(request)
     version = (await read_body(request, AliasTarget)).version
-    await asyncio.to_thread(runtime_of(request).registry.set_alias, id, alias, version)
+    await Storage.call(runtime_of(request).registry.set_alias, id, alias, version)
     return json_response({"id": id, "alias": alias, "version": version})
 
 
 @router.delete("/models/{id}/aliases/{alias}", status_code=204)
-def delete_alias(request: Request, id: str, alias: str) -> None:
+async def delete_alias(request: Request, id: str, alias: str) -> None:
     """Needs an admin key."""
     require_admin(request)
-    runtime_of(request).registry.delete_alias(id, alias)
+    await Storage.call(runtime_of(request).registry.delete_alias, id, alias)

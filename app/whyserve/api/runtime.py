@@ -23,7 +23,8 @@ from whyserve.jobs.service import JobService
 from whyserve.registry import Registry
 from whyserve.service.erasure import Eraser
 from whyserve.service.service import Pipeline
-from whyserve.storage import StoreDown
+from whyserve.storage import Storage, StoreDown
+from whyserve.storage.files import make_folder
 from whyserve.telemetry import metrics
 from whyserve.workers.pool import ProcessPool
 
@@ -58,10 +59,10 @@ class Runtime:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         with suppress(OSError):  # a read-only registry still serves
-            self.registry.path.mkdir(parents=True, exist_ok=True)
+            make_folder(self.registry.path)
         self.pool.start()
         try:
-            self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
+            self.pool.keep_warm(await Storage.call(self._warm_ups))
         except StoreDown as error:
             self._note_store(error)
         if self.settings.record or self.settings.database_url:
@@ -87,11 +88,11 @@ class Runtime:
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             try:
-                mark = await asyncio.to_thread(self.registry.change_mark)
+                mark = await Storage.call(self.registry.change_mark)
                 if mark != seen or time.monotonic() > rescan_at:
-                    await asyncio.to_thread(self.registry.forget)
-                    self.pool.keep_warm(await asyncio.to_thread(self._warm_ups))
-                    await asyncio.to_thread(self.registry.sweep)
+                    await Storage.call(self.registry.forget)
+                    self.pool.keep_warm(await Storage.call(self._warm_ups))
+                    await Storage.call(self.registry.sweep)
                     await self.load_errors.try_again(self.registry, self.pool)
                     seen, rescan_at = mark, time.monotonic() + _RESCAN_SECONDS
                 self._note_store(None)
@@ -109,8 +110,8 @@ class Runtime:
     def _warm_ups(self) -> dict[Hashable, Callable[[], None]]:
         """For each model's newest and aliased versions, as many as a worker keeps loaded."""
         found = {}
-        for model_id in self.registry.model_ids():
-            for name in (None, *self.registry.aliases(model_id)):
+        for model_id, listing in self.registry.listings().items():
+            for name in (None, *listing.aliases):
                 with suppress(WhyserveError):
                     version = self.registry.get(model_id, name)
                     found[model_id, version.version] = version

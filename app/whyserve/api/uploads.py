@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,12 +33,12 @@ class Upload:
 
 
 async def register_upload(registry: Registry, upload: Upload) -> tuple[int, list[str]]:
-    """The version's number, and what had to be guessed about its data file."""
+    """Register in a subprocess. Returns the version's number, and warnings about its data file."""
     try:
         return await run_in_subprocess(_register, registry.storage.location, upload)
     finally:
         with suppress(StoreDown):
-            await asyncio.to_thread(registry.forget)
+            await registry.storage.call(registry.forget)
 
 
 def _register(location: str, upload: Upload) -> tuple[int, list[str]]:

@@ -78,7 +78,7 @@ class Client:
     ) -> ModelVersion:
         """Do on the server what `Registry.register` does in a folder. It needs an admin key."""
         from whyserve.core.errors import DataWarning
-        from whyserve.registry.registry import check_model_id
+        from whyserve.registry.listings import check_model_id
         from whyserve.registry.version import Manifest, ModelVersion
 
         check_model_id(model_id)

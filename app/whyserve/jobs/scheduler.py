@@ -18,6 +18,7 @@ from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.stores import Store
 from whyserve.results.totals import Totals
 from whyserve.storage import StoreDown, open_storage
+from whyserve.storage.files import keep_others_out
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ class Scheduler:
         self.store = store
         self.engine = engine
         self._storage = open_storage(jobs_location(settings))
+        if not self._storage.is_remote:
+            keep_others_out(self._storage.home)  # earlier releases left it open
         self._ended_at: dict[str, float] = {}
 
     def folder(self, job_id: str) -> JobFolder:

@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 
 from whyserve.core.errors import Unavailable
 from whyserve.jobs.schedule import Schedule
+from whyserve.storage.files import FILE_MODE, make_folder
 
 T = TypeVar("T")
 Change = Callable[[Schedule, float], T]  # also gets the store's time, which all machines share
@@ -62,7 +63,9 @@ class SqliteStore:
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self._path.parent)
+        if not self._path.exists():  # SQLite gives its other files the same mode
+            self._path.touch(FILE_MODE)
         database = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"

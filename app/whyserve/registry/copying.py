@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Iterator
 
 from whyserve.core.errors import Conflict, InvalidInput
-from whyserve.registry.registry import MODEL_ID_PATTERN, Registry
+from whyserve.registry.listings import MODEL_ID_PATTERN
+from whyserve.registry.registry import Registry
 from whyserve.registry.version import MANIFEST, ModelVersion
 from whyserve.storage.files import flush_to_disk, storing
 
@@ -55,7 +56,7 @@ def _copy_version(source: Registry, target: Registry, version: ModelVersion) -> 
         built = staging / "version"
         (built / MANIFEST).write_bytes(source.storage.get(f"{prefix}/{MANIFEST}"))
         flush_to_disk(*built.rglob("*"), built)
-        with target.changing():
+        with target.changing(version.model_id, is_upload=True):
             if not target.storage.modified(f"{prefix}/{MANIFEST}"):
                 target.storage.delete(prefix)  # what an interrupted copy has left
             if not target.storage.put_folder(prefix, built, MANIFEST):
@@ -70,7 +71,6 @@ def _copy_marks(source: Registry, target: Registry, model_id: str) -> None:
         for name in source.storage.list(f"{model_id}/{kind}")
         if not name.startswith(".")
     }
-    target.path.mkdir(parents=True, exist_ok=True)
-    with target.changing():
+    with target.changing(model_id):
         for key in keys - kept:  # nothing of the target's is retired
             target.storage.put(key, source.storage.get(key))

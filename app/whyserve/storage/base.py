@@ -6,9 +6,9 @@ import asyncio
 import contextvars
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, TypeVar
@@ -17,7 +17,6 @@ from whyserve.core.errors import Unavailable
 
 STORE_DOWN = "store_unavailable"
 
-_CLAIM = ".claimed"
 _THREADS = ThreadPoolExecutor(32, thread_name_prefix="storage")
 
 _Arguments = ParamSpec("_Arguments")
@@ -25,7 +24,7 @@ _Result = TypeVar("_Result")
 
 
 class StoreDown(Unavailable):
-    """It says nothing of what is stored, so it must never be taken for damage."""
+    """An object store can't be used. This says nothing of what it holds, so it is never damage."""
 
 
 class Storage(ABC):
@@ -34,7 +33,7 @@ class Storage(ABC):
     Calls block. A failure is an OSError or StoreDown, and an absent key a FileNotFoundError.
     """
 
-    location: str  # that opens it again
+    location: str  # for `open_storage`
     home: Path  # a folder of this machine, for scratch files
     is_remote = False
 
@@ -54,11 +53,11 @@ class Storage(ABC):
 
     @abstractmethod
     def put(self, key: str, content: bytes) -> None:
-        """A reader sees the old content or the new, and never a part."""
+        """Store a key. A reader sees the old content or the new, and never a part."""
 
     @abstractmethod
     def put_if_absent(self, key: str, content: bytes) -> bool:
-        """Whether this call made the key. Of calls at once, one does."""
+        """Store a key unless it exists. Of several calls at once, exactly one returns True."""
 
     @abstractmethod
     def update(self, key: str, change: Callable[[bytes], bytes | None]) -> bool:
@@ -71,7 +70,7 @@ class Storage(ABC):
 
     @abstractmethod
     def list(self, prefix: str = "") -> Sequence[str]:
-        """The names one level below a prefix. Some stores keep emptied ones a while."""
+        """The names one level below a prefix. Some stores list an emptied folder too."""
 
     @abstractmethod
     def delete(self, key: str) -> None:
@@ -82,10 +81,29 @@ class Storage(ABC):
         """When a key was last put, in seconds since 1970; None if it is absent."""
 
     @abstractmethod
+    def put_folder(self, prefix: str, built: Path, last: str) -> bool:
+        """Store a flushed scratch folder, unless the prefix is taken. `built` may be used up.
+
+        The file named `last` goes last, so a folder that has it is whole.
+        """
+
+    @abstractmethod
+    def whole_folders(self, prefix: str, last: str) -> Mapping[str, float | None]:
+        """The folders below a prefix that `put_folder` has finished, with the time of `last`."""
+
+    def claimed_at(self, prefix: str) -> float:
+        """When `put_folder` began a folder that it may still be filling; or else 0."""
+        return 0
+
+    @abstractmethod
+    def exclusive(self) -> AbstractContextManager[object]:
+        """One lock for all processes that use this storage. Hold it for a few calls at most."""
+
+    @abstractmethod
     def local(self, prefix: str) -> Path:
         """A folder of this machine with the files below a prefix, which must never change."""
 
-    def folder_for(self, prefix: str, stamp: float | None) -> Path:
+    def folder_for(self, prefix: str, stored_at: float | None) -> Path:
         """As `local`, but a remote storage leaves it to `download` to fill."""
         return self.local(prefix)
 
@@ -95,33 +113,6 @@ class Storage(ABC):
     def drop_idle_copies(self) -> None:  # noqa: B027
         """Delete what `local` has fetched, and nothing has asked for lately."""
 
-    def put_file(self, key: str, path: Path) -> None:
-        self.put(key, path.read_bytes())
-
     def open(self, key: str) -> BinaryIO:
-        """For a reader that may want only the start."""
+        """A key's content as a file, for a reader that may want only the start."""
         return io.BytesIO(self.get(key))
-
-    def put_folder(self, prefix: str, built: Path, last: str) -> bool:
-        """Store a flushed scratch folder, unless the prefix is taken. `built` may be used up.
-
-        The file named `last` goes last, so a folder that has it is whole.
-        """
-        if not self.put_if_absent(f"{prefix}/{_CLAIM}", b""):
-            return False
-        files = [path.relative_to(built).as_posix() for path in built.rglob("*") if path.is_file()]
-        for name in sorted(files, key=lambda name: name == last):
-            self.put_file(f"{prefix}/{name}", built / name)
-        return True
-
-    def claimed_at(self, prefix: str) -> float:
-        """When `put_folder` began a folder that it may still be filling; or else 0."""
-        return self.modified(f"{prefix}/{_CLAIM}") or 0
-
-    def whole_folders(self, prefix: str, last: str) -> Sequence[str]:
-        """The names below a prefix that `put_folder` has finished."""
-        return [name for name in self.list(prefix) if self.modified(f"{prefix}/{name}/{last}")]
-
-    def exclusive(self) -> AbstractContextManager[object]:
-        """Keeps other writers out, in a storage that has locks."""
-        return nullcontext()

@@ -1,33 +1,38 @@
-"""This machine's copies of what is in an object store. The least lately used go first."""
+"""This machine's copies of what is in an object store. The least recently used go first."""
 
-import fcntl
 import os
 import shutil
 import time
+import uuid
 import weakref
 from contextlib import suppress
 from pathlib import Path
 
+from whyserve.storage.files import file_lock, make_folder
+
 _BRIEF = "brief-"  # a job's rows, which are people's data
 _BRIEF_SECONDS = 30
 _FRESH_SECONDS = 10  # from a folder's download to its use
+_HELD = ".held-"
 
 
 class Copies:
+    """Folders under `root`, which processes share, of about `most_bytes` in all."""
+
     def __init__(self, root: Path, most_bytes: int) -> None:
         self._root, self._most_bytes = root, most_bytes
 
     def folder(self, name: str, brief: bool) -> Path:
+        """Where a copy goes. A brief one is deleted as soon as it is idle."""
         folder = self._root / (_BRIEF * brief + name)
         with suppress(FileNotFoundError):
             os.utime(folder)
         return folder
 
     def make_room(self, size: int, path: Path) -> None:
-        """For a file that is on its way."""
-        self._root.mkdir(0o700, parents=True, exist_ok=True)
+        """Delete idle copies until a download of `size` bytes to `path` fits."""
         used: dict[Path, tuple[float, int]] = {}
-        for folder in self._root.iterdir():
+        for folder in self._root.glob("*"):
             with suppress(FileNotFoundError):  # another process is making room too
                 sizes = (file.stat().st_size for file in folder.rglob("*") if file.is_file())
                 used[folder] = folder.stat().st_mtime, sum(sizes)
@@ -42,26 +47,24 @@ class Copies:
 
 
 class Hold:
-    """Keeps a copy on the disk for as long as it lives."""
+    """Keeps a copy from being deleted, for as long as this object lives."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-        weakref.finalize(self, os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
-        os.utime(folder)
+        make_folder(folder)
+        path = folder / f"{_HELD}{uuid.uuid4().hex}"
+        (lock := file_lock(path, 0)).acquire()
+        weakref.finalize(self, path.unlink, missing_ok=True)
+        weakref.finalize(self, lock.release)
 
 
 def _remove(folder: Path, idle_seconds: float) -> bool:
     try:
         if time.time() - folder.stat().st_mtime < idle_seconds:
             return False
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(folder)
-        finally:
-            os.close(descriptor)
+        for path in folder.glob(f"{_HELD}*"):
+            with file_lock(path, 0):  # which is free if its process was killed
+                pass
+        shutil.rmtree(folder)
     except OSError:  # it is held, or has just gone
         return False
     return True

@@ -1,14 +1,44 @@
-"""Writes that survive a crash whole or not at all."""
+"""Files that survive a crash whole or not at all, and that other users can't open.
+
+The umask decides what the owner's group may do, so that a team can share a registry.
+"""
 
 import glob
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from filelock import BaseFileLock, FileLock
+
 from whyserve.core.errors import Unavailable
+
+FILE_MODE = 0o660
+_FOLDER_MODE = 0o770
+
+
+def make_folder(path: Path) -> None:
+    """Make a folder and its missing parents. Those that exist stay as they are."""
+    if not path.parent.exists():
+        make_folder(path.parent)
+    path.mkdir(_FOLDER_MODE, exist_ok=True)
+
+
+def keep_others_out(folder: Path) -> None:
+    """Take other users' access from a folder and all that is in it, as far as this user may."""
+    for parent, _, files in os.walk(folder.resolve()):
+        for path in (Path(parent, name) for name in ("", *files)):
+            with suppress(OSError):
+                if (mode := path.lstat().st_mode) & stat.S_IRWXO and not stat.S_ISLNK(mode):
+                    path.chmod(stat.S_IMODE(mode) & ~stat.S_IRWXO)
+
+
+def file_lock(path: Path, seconds: float) -> BaseFileLock:
+    """A lock among processes, which raises TimeoutError after waiting for `seconds`."""
+    return FileLock(path, timeout=seconds, mode=FILE_MODE, thread_local=False)
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -26,8 +56,8 @@ def write_once(path: Path, content: bytes) -> bool:
 
 @contextmanager
 def filling(path: Path) -> Iterator[BinaryIO]:
-    """For a file that is too large to hold. It has its name only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Open a file to write in pieces. It has its name only once it is whole."""
+    make_folder(path.parent)
     with _written_beside(path, b"") as partial:
         with partial.open("wb") as file:
             yield file
@@ -39,11 +69,16 @@ def filling(path: Path) -> Iterator[BinaryIO]:
 def _written_beside(path: Path, content: bytes) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(content)
+        with open(partial, "xb", opener=_open_private) as file:
+            file.write(content)
         flush_to_disk(partial)
         yield partial
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _open_private(name: str, flags: int) -> int:
+    return os.open(name, flags, FILE_MODE)
 
 
 def remove_partials(path: Path) -> None:
@@ -53,8 +88,9 @@ def remove_partials(path: Path) -> None:
 
 
 def flush_to_disk(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
+    is_windows = os.name == "nt"  # which flushes only files, and only those open for writing
+    for path in filter(Path.is_file, paths) if is_windows else paths:
+        descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -63,7 +99,7 @@ def flush_to_disk(*paths: Path) -> None:
 
 @contextmanager
 def storing(what: str) -> Iterator[None]:
-    """Report a full or read-only disk as that."""
+    """Turn an OSError in the block, such as a full disk, into an error that names `what`."""
     try:
         yield
     except OSError as error:

@@ -6,15 +6,21 @@ import errno
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from filelock import FileLock
-
 from whyserve.storage.base import Storage
-from whyserve.storage.files import flush_to_disk, remove_partials, write_once, write_whole
+from whyserve.storage.files import (
+    file_lock,
+    flush_to_disk,
+    keep_others_out,
+    make_folder,
+    remove_partials,
+    write_once,
+    write_whole,
+)
 
 _LOCK_SECONDS = 30
 _KEY_LOCKS = ".locks"
@@ -83,6 +89,7 @@ class FolderStorage(Storage):
     def put_folder(self, prefix: str, built: Path, last: str) -> bool:
         """One rename both claims and fills it."""
         folder = self._with_parents(prefix)
+        keep_others_out(built)
         try:
             built.rename(folder)
         except OSError as error:
@@ -96,17 +103,25 @@ class FolderStorage(Storage):
             raise
         return True
 
-    def whole_folders(self, prefix: str, last: str) -> Sequence[str]:
-        """All of them, so that one that has lost a file is reported as damaged."""
-        return self.list(prefix)
+    def whole_folders(self, prefix: str, last: str) -> Mapping[str, float | None]:
+        """Every folder, so that one that has lost a file is reported as damaged."""
+        try:
+            names = os.listdir(self.home / prefix)
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        times: dict[str, float | None] = dict.fromkeys(names)
+        for name in names:
+            with suppress(OSError):
+                times[name] = os.stat(f"{self.location}/{prefix}/{name}/{last}").st_mtime
+        return times
 
     def exclusive(self) -> AbstractContextManager[object]:
-        return FileLock(self.home / ".lock", timeout=_LOCK_SECONDS)
+        return file_lock(self._with_parents(".lock"), _LOCK_SECONDS)
 
-    def _lock_of(self, key: str) -> FileLock:
+    def _lock_of(self, key: str) -> AbstractContextManager[object]:
         """The lock of a key's top folder. It lies outside, so it outlives the folder's deletion."""
         number = zlib.crc32(key.partition("/")[0].encode()) % _KEY_LOCK_COUNT
-        return FileLock(self.home / _KEY_LOCKS / str(number), timeout=_LOCK_SECONDS)
+        return file_lock(self._with_parents(f"{_KEY_LOCKS}/{number}"), _LOCK_SECONDS)
 
     def _write(self, write: Callable[[Path, bytes], _Result], key: str, content: bytes) -> _Result:
         for _ in range(_WRITE_RETRIES):
@@ -116,5 +131,5 @@ class FolderStorage(Storage):
 
     def _with_parents(self, key: str) -> Path:
         path = self.home / key
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         return path

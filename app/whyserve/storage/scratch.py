@@ -7,18 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from whyserve.storage.files import file_lock, make_folder
 
 _PREFIX = ".staging-"
 
 
 @contextmanager
 def scratch_folder(home: Path) -> Iterator[Path]:
-    home.mkdir(parents=True, exist_ok=True)
+    """A folder that only this user can open, which is deleted when the block ends."""
+    make_folder(home)
     sweep_scratch(home)
     with (
         tempfile.TemporaryDirectory(prefix=_PREFIX, dir=home) as folder,
-        FileLock(Path(folder, ".lock")),
+        file_lock(Path(folder, ".lock"), -1),
     ):
         yield Path(folder)
 
@@ -29,5 +30,5 @@ def sweep_scratch(home: Path) -> None:
         with suppress(OSError):  # its lock is held, or it has just gone
             # The pause covers the moment between making a folder and locking it.
             if time.time() - folder.stat().st_mtime > 1:
-                with FileLock(folder / ".lock", timeout=0):
+                with file_lock(folder / ".lock", 0):
                     shutil.rmtree(folder)

@@ -35,7 +35,7 @@ def configure_logs() -> None:
 
 
 def log_request(fields: dict[str, Any]) -> None:
-    """The same kind of line, written directly, since every request has one."""
+    """Write a request's log line. It skips structlog, for speed."""
     line = fields | {"event": "request", "level": "info", "timestamp": datetime.now(UTC)}
     with suppress(OSError):  # a log on a full disk must not fail requests
         os.write(2, orjson.dumps(line, option=orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE))

@@ -18,7 +18,7 @@ _NO_SPAN = nullcontext()
 def span(
     name: str, parent: Mapping[str, str], attributes: Mapping[str, Any], is_request: bool = False
 ) -> AbstractContextManager[Any]:
-    """`parent` holds W3C headers. It gives the span, or None while tracing is off."""
+    """Open a span below the W3C headers in `parent`. It yields None while tracing is off."""
     if not IS_ON:
         return _NO_SPAN
     own = tracer()
@@ -65,10 +65,13 @@ def _within_span(parent: dict[str, str], call: "partial[T]") -> T:
 @cache
 def tracer() -> Any:
     exporter = require("opentelemetry.exporter.otlp.proto.http.trace_exporter", "traces")
+    from opentelemetry.sdk.resources import SERVICE_NAME, Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    os.environ.setdefault("OTEL_SERVICE_NAME", "whyserve")
-    provider = TracerProvider()
+    resource = Resource.create()
+    if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):  # the SDK's default
+        resource = resource.merge(Resource({SERVICE_NAME: "whyserve"}))
+    provider = TracerProvider(resource=resource)
     provider.add_span_processor(BatchSpanProcessor(exporter.OTLPSpanExporter()))
     return provider.get_tracer("whyserve")
