@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 
 from whyserve.core import cells
 from whyserve.core.arrays import Floats
@@ -95,6 +96,10 @@ class Column:
             return {text: float(code) for code, text in enumerate(categories)}
         return {number: float(number) for number in categories}
 
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("number", "integer") and not self.unread
+
     @cached_property
     def is_float32(self) -> bool:
         return self.dtype.lower() == "float32"
@@ -117,6 +122,8 @@ class Column:
             return value + 0.0
         if self.unread:
             return 0.0
+        if isinstance(value, np.generic):
+            value = value.item()
         if value is None:
             return math.nan
         if self.kind == "text":
@@ -197,10 +204,12 @@ class Column:
             return moment.isoformat().removesuffix("T00:00:00")
         if self.kind == "integer" and value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:
             return int(value)
-        return float(str(np.float32(value))) if self.is_float32 else value
+        return _shortest(np.float32(value)) if self.is_float32 else value
 
     def display_all(self, values: Floats, texts: Texts) -> list[Any]:
         """`display` for a vector, working out each distinct value once."""
+        if self.is_float32 and not self.unread:
+            return list(_shortest(values.astype(np.float32)))
         if self._keeps_floats:
             shown: Any = values.astype(object)
             shown[np.isnan(values)] = None
@@ -285,6 +294,11 @@ class Column:
         if self.dtype == "date":
             return moments.dt.date
         return moments.astype(pd.api.types.pandas_dtype(self.dtype))
+
+
+def _shortest(float32: Any) -> Any:
+    """A number or a vector as Python's, in the fewest digits that float32 needs. NaN is None."""
+    return orjson.loads(orjson.dumps(float32, option=orjson.OPT_SERIALIZE_NUMPY))
 
 
 def _shown(value: Any) -> str:

@@ -76,6 +76,14 @@ class Schema:
         return math.prod(self.tensor_shape) if self.tensor_shape else len(self.columns)
 
     @cached_property
+    def is_numeric(self) -> bool:
+        return all(column.is_number for column in self.columns)
+
+    @cached_property
+    def float32_positions(self) -> Ints:
+        return np.flatnonzero([column.is_float32 for column in self.columns])
+
+    @cached_property
     def position_names(self) -> tuple[str, ...]:
         """A name for each position of a row: a column's own, or one such as `input[2, 0]`."""
         if not self.tensor_shape:

@@ -23,7 +23,7 @@ class Preprocessing:
         from PIL import Image
 
         spec, how = self.spec, Image.Resampling[self.spec.interpolation.upper()]
-        picture, size = picture.convert("L" if len(spec.mean) == 1 else "RGB"), spec.size[::-1]
+        picture, size = picture.convert("L") if len(spec.mean) == 1 else picture, spec.size[::-1]
         if spec.resize is None:
             picture = picture.resize(size, how)
         else:

@@ -29,6 +29,8 @@ class Image(Modality):
         return schema.is_picture
 
     def read(self, data: Any, faults: RowFaults) -> Batch:
+        if hasattr(data, "to_pandas"):
+            data = data.to_pandas()
         if is_frame(data):
             data = data.to_dict("records")
         values, unseen = np.zeros((len(data), 1)), Unseen()

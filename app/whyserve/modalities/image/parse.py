@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import binascii
 import io
 import warnings
@@ -15,6 +14,7 @@ from whyserve.core.schema import PICTURE_NAME, Schema
 
 MAX_BYTES = 16 * 2**20
 MAX_PIXELS = 25_000_000
+MAX_ANIMATED_WEBP_PIXELS = 9_000_000
 MAX_ASPECT = 50  # a sliver grows huge when its shorter side is scaled up
 
 _FORMATS = ("PNG", "JPEG", "WEBP")
@@ -31,41 +31,72 @@ def picture_of(schema: Schema, code: float) -> Any:
 
 
 def decoded(text: str) -> Any:
-    """Upright by its EXIF data, and in RGB."""
+    """A file in base64 as a Pillow image: upright by its EXIF data, and in RGB."""
     from PIL import ImageOps
 
     try:
-        return ImageOps.exif_transpose(opened(text)).convert("RGB")
+        image = opened(text)
+        if _is_large_webp(image):
+            info, image = image.info, None  # it holds two copies of the file
+            image = _decoded_webp(_file(text), info)
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return image if image.mode == "RGB" else image.convert("RGB")
     except (OSError, ValueError, SyntaxError) as error:
-        detail = f"The picture can't be decoded. {describe_exception(error)}"
+        detail = f"The image can't be decoded. {describe_exception(error)}"
         raise InvalidInput(detail, code="model_refused_input") from error
 
 
 def checked(instance: Any) -> str:
-    """From the file's header alone."""
+    """An instance's file in base64, if its header is within the limits."""
     if isinstance(instance, list) and len(instance) == 1:
         instance = instance[0]
     value = instance.get(PICTURE_NAME, instance) if isinstance(instance, dict) else None
     if not isinstance(value, dict) or not isinstance(text := value.get("b64"), str):
         raise ValueError(_EXPECTED)
     if len(text) > MAX_BYTES * 4 // 3 + 4:
-        raise ValueError(f"a picture's file is limited to {MAX_BYTES // 2**20} MB")
-    width, height = opened(text := "".join(text.split())).size
+        raise ValueError(f"an image's file is limited to {MAX_BYTES // 2**20} MB")
+    image = opened(text := "".join(text.split()))  # the same object, unless it has white space
+    width, height = image.size
     if width * height > MAX_PIXELS:
         raise ValueError(
-            f"a picture is limited to {MAX_PIXELS:,} pixels, and this has {width * height:,}"
+            f"an image is limited to {MAX_PIXELS:,} pixels, and this has {width * height:,}"
         )
+    if _is_large_webp(image) and image.is_animated:
+        raise ValueError(f"an animated WebP is limited to {MAX_ANIMATED_WEBP_PIXELS:,} pixels")
     if max(width, height) > MAX_ASPECT * min(width, height):
         raise ValueError(f"one side may be {MAX_ASPECT} times the other at most")
     return text
 
 
 def opened(text: str) -> Any:
+    """A Pillow image of which only the header has been read."""
     image = require("PIL.Image", "pictures")
     try:
         with warnings.catch_warnings(action="ignore"):  # our own limit is lower
-            return image.open(io.BytesIO(base64.b64decode(text, validate=True)), formats=_FORMATS)
+            return image.open(io.BytesIO(_file(text)), formats=_FORMATS)
     except image.DecompressionBombError:
-        raise ValueError(f"a picture is limited to {MAX_PIXELS:,} pixels") from None
-    except (binascii.Error, OSError, ValueError):
+        raise ValueError(f"an image is limited to {MAX_PIXELS:,} pixels") from None
+    except (OSError, ValueError):
         raise ValueError(_EXPECTED) from None
+
+
+def _file(text: str) -> bytes:
+    return binascii.a2b_base64(text, strict_mode=True)  # `b64decode` would copy the text first
+
+
+def _is_large_webp(image: Any) -> bool:
+    return bool(image.format == "WEBP" and image.width * image.height > MAX_ANIMATED_WEBP_PIXELS)
+
+
+def _decoded_webp(file: bytes, info: dict[str, Any]) -> Any:
+    """Pillow decodes every WebP as an animation, with four copies of the frame. This takes two."""
+    from PIL import Image
+
+    webp = require("webp", "pictures")
+    try:
+        image = Image.fromarray(webp.WebPData.from_buffer(file).decode(webp.WebPColorMode.RGB))
+    except webp.WebPError as error:
+        raise ValueError(error) from None
+    image.info.update(info)
+    return image

@@ -8,7 +8,6 @@ import numpy as np
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.heavy import is_frame, pd
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.differentiable import GradientView
@@ -16,7 +15,7 @@ from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.table.gradients import ColumnView
 from whyserve.modalities.table.mask import ColumnMasker
-from whyserve.modalities.table.parse import parse_frame, parse_instances
+from whyserve.modalities.table.parse import parse_table
 
 
 class Table(Modality):
@@ -35,10 +34,7 @@ class Table(Modality):
         return True
 
     def read(self, data: Any, faults: RowFaults) -> Batch:
-        if isinstance(data, np.ndarray):
-            data = pd.DataFrame(np.atleast_2d(data))
-        parse = parse_frame if is_frame(data) else parse_instances
-        return parse(self.schema, data, faults)
+        return parse_table(self.schema, data, faults)
 
     def show(self, batch: Batch) -> list[Instance]:
         names, columns = self.schema.names, self.schema.columns

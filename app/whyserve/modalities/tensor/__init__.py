@@ -34,6 +34,8 @@ class Tensor(Modality):
         return schema.tensor_shape is not None
 
     def read(self, data: Any, faults: RowFaults) -> Batch:
+        if hasattr(data, "to_pandas"):
+            data = data.to_pandas()
         if is_frame(data):
             data = data[TENSOR_NAME].tolist() if TENSOR_NAME in data else data.to_numpy()
         values = np.zeros((len(data), self.schema.width))
