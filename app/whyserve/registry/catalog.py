@@ -21,6 +21,7 @@ from whyserve.methods.auto import AUTO, choose_method
 from whyserve.modalities import modality_of
 from whyserve.model.method import Method, Scope
 from whyserve.registry import Registry
+from whyserve.registry.listings import Listing
 from whyserve.registry.loading import default_scope
 from whyserve.registry.version import ModelVersion
 
@@ -137,15 +138,13 @@ def list_methods() -> dict[str, Any]:
 def list_models(registry: Registry, errors: Errors | None = None) -> dict[str, Any]:
     """A damaged model is listed with its error, and hides no other."""
     models = []
-    for model_id in registry.model_ids():
+    for model_id, listing in registry.listings().items():
         try:
-            models.append(_summary(registry, registry.get(model_id), errors or {}))
+            models.append(_summary(listing, registry.get(model_id), errors or {}))
         except WhyserveError as error:
-            if versions := registry.versions(model_id):
-                fields = {"versions": versions, "aliases": registry.aliases(model_id)}
-                models.append(
-                    {"id": model_id, "version": versions[-1], "error": error.detail} | fields
-                )
+            versions = list(listing.versions)
+            fields = {"versions": versions, "aliases": listing.aliases, "error": error.detail}
+            models.append({"id": model_id, "version": versions[-1]} | fields)
     return ModelList.model_validate({"models": models}).model_dump()
 
 
@@ -165,7 +164,7 @@ def describe_model(
         _column(column, sample if schema.tensor_shape else sample[:, at])
         for at, column in enumerate(schema.columns)
     ]
-    fields = _summary(registry, found, errors or {}) | {
+    fields = _summary(Listing(registry.storage, model_id), found, errors or {}) | {
         "schema": {"columns": columns, "groups": schema.groups},
         "outputs": profile.outputs,
         "units": profile.units,
@@ -214,8 +213,8 @@ def _usability(scope: Scope, method: Method[Any]) -> Usability:
     )
 
 
-def _summary(registry: Registry, version: ModelVersion, errors: Errors) -> dict[str, Any]:
-    numbers = registry.versions(version.model_id)
+def _summary(listing: Listing, version: ModelVersion, errors: Errors) -> dict[str, Any]:
+    numbers = list(listing.versions)
     failed = {at: errors[key] for at in numbers if (key := (version.model_id, at)) in errors}
     return {
         "id": version.model_id,
@@ -224,7 +223,7 @@ def _summary(registry: Registry, version: ModelVersion, errors: Errors) -> dict[
         "error": failed.get(version.version),
         "errors": {str(number): error for number, error in failed.items()},
         "tags": version.tags,
-        "aliases": registry.aliases(version.model_id),
+        "aliases": listing.aliases,
         "fingerprint": version.fingerprint,
         "format": version.manifest.format,
         "task": version.profile.task,
