@@ -77,16 +77,16 @@ class GradientMethod(RowMethod[Any]):
                 modality = modality_of(context.profile.schema)
                 found.details["reference"] = modality.show(each.baseline)[0]
             parts.append(each.pool(found))
-        return Attribution.concat(parts)
+        return Attribution.concat(parts) if len(parts) > 1 else parts[0]
 
     def _view(self, scope: Scope, options: Any) -> GradientView:
-        reference = getattr(options, "reference", None)
+        reference = vars(options).get("reference")
         return self._view_class(scope, "row" if isinstance(reference, list | dict) else reference)
 
 
 def _given_row(scope: Scope, options: Any) -> Batch | None:
     """The `reference`, if it is written out as an instance."""
-    if not isinstance(row := getattr(options, "reference", None), list | dict):
+    if not isinstance(row := vars(options).get("reference"), list | dict):
         return None
     try:
         return parse_rows(scope.profile.schema, [row], REFERENCE_LOC)
@@ -121,7 +121,7 @@ class DeepLift(GradientMethod):
             )
 
     def attribute(self, backend: Backend, options: Any, outputs: Ints) -> Contributions:
-        return backend.deeplift(outputs, getattr(options, "rule", "rescale"))
+        return backend.deeplift(outputs, vars(options).get("rule", "rescale"))
 
 
 class IntegratedGradients(GradientMethod):

@@ -5,7 +5,7 @@ after which the process can't use the GPU again.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import torch
@@ -35,16 +35,17 @@ class UnknownId(InvalidInput):
 
 def call_checked(device: torch.device, network: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """Call a network on its device. A failure of the device is not blamed on the input."""
-    check = _IdCheck()
     try:
-        with nullcontext() if device == CPU else check:
+        if device == CPU:
+            return network(*args, **kwargs)
+        with (check := _IdCheck()):
             return network(*args, **kwargs)
     except (torch.AcceleratorError, torch.OutOfMemoryError) as error:
         detail = f"The device {device} failed. {describe_exception(error)}"
         raise Unavailable(detail, code="device_failed") from error
     except (IndexError, RuntimeError):  # TorchScript turns any exception into the second
         if device == CPU:  # its kernels are safe, so the slow check is only run to name the id
-            with suppress(Exception), check:
+            with suppress(Exception), (check := _IdCheck()):
                 network(*args, **kwargs)
         if check.fault:
             raise check.fault from None

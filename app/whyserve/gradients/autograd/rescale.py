@@ -20,6 +20,8 @@ from whyserve.gradients.autograd.tensors import operation_name, varies
 
 _PRODUCTS: dict[str, Any] = dict.fromkeys(["mul", "rmul", "imul"], torch.mul)
 _PRODUCTS |= dict.fromkeys(["matmul", "bmm"], torch.matmul)
+_QUOTIENTS = rules.names("div truediv")
+_JOINT = rules.names("softmax log_softmax max_pool2d")  # each has a method of its name
 _FLAT = 1e-6  # a relative change below this is too small to divide by
 
 
@@ -38,15 +40,14 @@ class Rescale(TorchFunctionMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs, name = kwargs or {}, operation_name(func)
-        varying = [each for each in (*args, *kwargs.values()) if varies(each)]
-        if not varying:
+        if name not in _RULED or not (varying := [*filter(varies, (*args, *kwargs.values()))]):
             return func(*args, **kwargs)
         if name in _COMPOSED:
             with self:
                 return _COMPOSED[name](*args, **kwargs)
-        if name in ("softmax", "log_softmax", "max_pool2d"):
+        if name in _JOINT:
             return getattr(self, f"_{name}")(*args, **kwargs)
-        if name in ("div", "truediv") and len(args) == 2 and varies(args[1]):
+        if name in _QUOTIENTS and len(args) == 2 and varies(args[1]):
             return self._product(torch.mul, args[0], self._elementwise(torch.reciprocal, args[1]))
         if name in rules.ELEMENTWISE and len(varying) == 1 and args and varies(args[0]):
             copy = Tensor.clone if _is_in_place(func, kwargs) else lambda x: x
@@ -69,10 +70,11 @@ class Rescale(TorchFunctionMode):
         if baseline is None:
             return _varying(y)
         change = x.detach() - baseline
-        flat = change.abs() <= _FLAT * (baseline.abs() + _FLAT)
-        middle = (baseline + change / 2).requires_grad_()
-        (tangent,) = torch.autograd.grad(function(middle).sum(), middle)
-        return _with_gradient(y, x * torch.where(flat, tangent, (y - function(baseline)) / change))
+        secant = (y - function(baseline)) / change
+        if (flat := change.abs() <= _FLAT * (baseline.abs() + _FLAT)).any():
+            middle = (baseline + change / 2).requires_grad_()
+            secant = torch.where(flat, *torch.autograd.grad(function(middle).sum(), middle), secant)
+        return _with_gradient(y, x * secant)
 
     def _product(self, multiply: Callable[[Any, Any], Tensor], a: Any, b: Any) -> Tensor:
         if not (varies(a) and varies(b)):
@@ -188,3 +190,4 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "group_norm": _group_norm,
     "scaled_dot_product_attention": _attention,
 }
+_RULED = rules.ELEMENTWISE.union(_PRODUCTS, _QUOTIENTS, _JOINT, _COMPOSED)

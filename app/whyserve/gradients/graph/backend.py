@@ -12,10 +12,6 @@ from whyserve.gradients.graph.backward import credit, path_gradients, rescale
 from whyserve.gradients.graph.network import INPUT, Activations, Graph
 from whyserve.gradients.graph.reveal_cancel import RevealCancel, rescaled_operations
 
-# Pairs go through in chunks whose widest layer stays in the processor's cache, but not so few
-# that matrix products lose their speed.
-_CACHED_VALUES = 100_000
-_FEWEST_PAIRS = 128
 _KEPT_PASSES = 4  # baselines' activations are kept up to this many times what a pass holds
 _NOT_REVEALED = "RevealCancel covers activations. These keep their usual rule: {}."
 
@@ -30,7 +26,7 @@ class GraphBackend(Backend):
     graph: Graph
     inputs: Floats  # (rows, width)
     baselines: Floats  # (1, baselines, width) if the rows share them, or else (rows, 1, width)
-    base_values: Floats  # (rows, outputs): the model's own mean prediction for the baselines
+    base_values: Floats  # (1 or rows, outputs): the model's own mean prediction for the baselines
     # A cache for shared baselines' activations: `keep(first baseline, compute)`.
     keep: Callable[[int, Callable[[], Activations]], Activations] | None = None
 
@@ -42,7 +38,7 @@ class GraphBackend(Backend):
             change = at_input.values[INPUT] - at_baseline.values[INPUT]
             return credit(multipliers(graph, at_input, at_baseline, output), change)
 
-        found = self._over_pairs(outputs, summed, graph.most_rows)
+        found = self._over_pairs(outputs, summed, 1)
         if rule == "reveal_cancel" and (others := rescaled_operations(graph)):
             return found._replace(warnings=[_NOT_REVEALED.format(", ".join(others))])
         return found
@@ -60,15 +56,17 @@ class GraphBackend(Backend):
             return integrate(weighted_sum, steps, max(1, graph.most_rows // len(output)))
 
         assert self.baselines.shape[1] == 1  # that axis holds the path's points
-        return self._over_pairs(outputs, summed, max(1, graph.most_rows // steps))
+        return self._over_pairs(outputs, summed, steps)
 
-    def _over_pairs(self, outputs: Ints, summed: _Summed, most_rows: int) -> Contributions:
+    def _over_pairs(self, outputs: Ints, summed: _Summed, passes: int) -> Contributions:
+        """`passes` is how many backward passes `summed` makes for each pair."""
         totals = np.zeros((*outputs.shape, self.graph.width))
         with np.errstate(all="ignore"):
-            for block in chunks(len(outputs), most_rows):
+            for block in chunks(len(outputs), self.graph.most_rows):
                 at_inputs = self.graph.run(self.inputs[block, None])
                 for at_baselines in self._at_baselines(block):
-                    step = max(1, self._pairs_at_once // at_baselines.values[INPUT].shape[1])
+                    row_passes = passes * at_baselines.values[INPUT].shape[1]
+                    step = max(1, self.graph.pairs_at_once // row_passes)
                     for part in chunks(block.stop - block.start, step):
                         ends = at_inputs.rows(part), at_baselines.rows(part)
                         for k, output in enumerate(outputs[block][part].T):
@@ -78,12 +76,7 @@ class GraphBackend(Backend):
 
     def _at_baselines(self, rows: slice) -> Iterator[Activations]:
         baselines = self.baselines if len(self.baselines) == 1 else self.baselines[rows]
-        for part in chunks(baselines.shape[1], self._pairs_at_once):
+        for part in chunks(baselines.shape[1], self.graph.pairs_at_once):
             run = partial(self.graph.run, baselines[:, part])
             fits = part.stop <= _KEPT_PASSES * self.graph.most_rows
             yield self.keep(part.start, run) if self.keep and fits else run()
-
-    @property
-    def _pairs_at_once(self) -> int:
-        cached = _CACHED_VALUES // max(self.graph.sizes)
-        return min(self.graph.most_rows, max(_FEWEST_PAIRS, cached))

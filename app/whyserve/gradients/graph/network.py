@@ -13,7 +13,9 @@ from whyserve.core.units import Units
 from whyserve.gradients.graph.step import Array, LinearStep, Step, StepValues
 
 INPUT = 0  # the node that holds the encoded columns; step i makes node i + 1
-HELD_VALUES = 4_000_000  # of all nodes together, in one pass
+_HELD_VALUES = 4_000_000  # of all nodes together, in one pass
+_CACHED_VALUES = 100_000
+_FEWEST_PAIRS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,15 @@ class Graph:
     @cached_property
     def most_rows(self) -> int:
         """How many rows one pass may hold."""
-        return max(1, HELD_VALUES // sum(self.sizes))
+        return max(1, _HELD_VALUES // sum(self.sizes))
+
+    @cached_property
+    def pairs_at_once(self) -> int:
+        """How many pairs of a row and a baseline go through one backward pass.
+
+        Its widest layer should stay in the processor's cache, but matrix products need some size.
+        """
+        return min(self.most_rows, max(_FEWEST_PAIRS, _CACHED_VALUES // max(self.sizes)))
 
     @cached_property
     def path_nodes(self) -> set[int]:

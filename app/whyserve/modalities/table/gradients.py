@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -67,7 +68,8 @@ class ColumnView(GradientView):
         assert network is not None
         source, baseline = model.encoding.source, self.baseline
         if baseline in ("zeros", "mean"):
-            given = Batch(_named_row(context, network, baseline), context.texts)
+            build = partial(_named_row, context, network, baseline)
+            given = Batch(model.prepared((baseline, context.key), build), context.texts)
         shown = None if context.profile.schema.tensor_shape else given
 
         def pool(found: Attribution) -> Attribution:
@@ -80,13 +82,13 @@ class ColumnView(GradientView):
             # The model scores all that the graph will see, and so refuses what it can't take.
             predictions = model.score(inputs := model.encode(rows[batch]), units)
             if baseline is None:
-                base_values, baselines = background_mean(context), encoded_background(context)[None]
+                base_values = background_mean(context)[None]
+                baselines = encoded_background(context)[None]
             else:
                 row = given or Batch(_blurred(context, network, rows[batch]))
                 with knowing(row.texts):
                     base_values = model.score(encoded := model.encode(row.values), units)
                 baselines = encoded[:, None]
-            base_values = np.broadcast_to(base_values, predictions.shape)
             backend = GraphBackend(
                 network.graphs[units], inputs, baselines, base_values, None if baseline else keep
             )
