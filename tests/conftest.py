@@ -4,10 +4,11 @@ import os
 import pytest
 from hypothesis import settings
 
-from tests.support import network
 from tests.support.lab import Lab
 from tests.support.servers import Redis, Server
 from whyserve.registry.trial import Trial
+
+pytest_plugins = ["tests.support.loopback"]
 
 gc.set_threshold(50_000)  # with so many libraries loaded, collections are slow
 
@@ -27,18 +28,6 @@ def no_fresh_process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Trial, "start", lambda self, libraries: None)
         yield start
-
-
-@pytest.fixture(scope="session", autouse=True)
-def fence():
-    with network.Fence() as own:
-        yield own
-
-
-@pytest.fixture(autouse=True)
-def only_loopback(fence):
-    yield
-    assert not fence.take_attempts(), "a test may connect only to loopback"
 
 
 @pytest.fixture

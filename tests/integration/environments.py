@@ -5,14 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.network import UNFENCED
+from tests.support.loopback import with_network
 from tests.support.servers import ROOT
 
 ENVIRONMENTS = ROOT / ".venv-integrations"
 
 
 def install(*command):
-    subprocess.run(command, check=True, cwd=ROOT, env=UNFENCED)
+    subprocess.run(command, check=True, cwd=ROOT, env=with_network())
 
 
 def python_environment(name, *arguments, python=sys.executable) -> Path:

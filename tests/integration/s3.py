@@ -7,6 +7,7 @@ from contextlib import suppress
 import obstore
 
 from tests.integration.environments import conda_environment
+from tests.support.loopback import DEAD_PROXY
 from tests.support.servers import Process, free_port
 
 KEY, SECRET, BUCKET = "tests", "secret-of-the-tests", "registry"
@@ -26,7 +27,8 @@ class S3(Process):
         flags |= {"s3.config": data / "users.json", "s3.port.iceberg": 0, "volume.max": 50}
         flags |= {"master.telemetry": "false", "master.volumeSizeLimitMB": 64}
         flags |= {"volume.preStopSeconds": 0, "master.electionTimeout": "1s"}
-        super().__init__([self._weed, "server", *(f"-{k}={v}" for k, v in flags.items())], cwd=data)
+        command = [self._weed, "server", *(f"-{k}={v}" for k, v in flags.items())]
+        super().__init__(command, DEAD_PROXY, cwd=data)
         self.url = f"http://127.0.0.1:{ports['s3.port']}"
         self.store = obstore.store.S3Store(
             BUCKET,

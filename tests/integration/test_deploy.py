@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from tests.integration.environments import conda_environment, python_environment
-from tests.support.network import UNFENCED
+from tests.support.loopback import with_network
 from tests.support.servers import ROOT, WHYSERVE, Server
 from whyserve.demo.requests import EXPLAIN_EXAMPLES
 
@@ -79,7 +79,7 @@ def test_the_dockerfiles_steps_give_a_demo_that_runs_without_root():
                 *sources, target = rest.split()
                 subprocess.run(["cp", "-r", *sources, here / target], cwd=context, check=True)
             elif step == "RUN" and stages == 1:  # the last stage's would change this machine
-                subprocess.run(rest, shell=True, cwd=here, env=UNFENCED | env, check=True)
+                subprocess.run(rest, shell=True, cwd=here, env=with_network() | env, check=True)
         shutil.rmtree(root / "src")
         (root / "models").mkdir()
         os.chown(root / "models", int(said["USER"]), -1)

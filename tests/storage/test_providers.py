@@ -101,11 +101,3 @@ def test_azures_connection_string_is_read(monkeypatch, secret, sent):
         assert open_storage("az://registry/models").get("key") == b"content"
     assert requests[0].path.startswith("/own/registry/models/key")
     assert sent in f"{requests[0].path} {requests[0].headers['authorization']}"
-
-
-def test_the_tests_fence_stops_a_bucket_that_is_not_let_through(s3_at, fence, monkeypatch):
-    monkeypatch.setenv("NO_PROXY", "localhost")
-    with http_server(recording(requests := [])) as url, pytest.raises(StoreDown):
-        s3_at(url).get("key")
-    assert not requests
-    assert url in fence.take_attempts()[0]

@@ -14,6 +14,10 @@ from pathlib import Path
 import pytest
 
 LOG = "REFUSED_CONNECTIONS"
+# For a program in Go, which bypasses the C library.
+DEAD_PROXY = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9")
+_CLOUD_ACCOUNTS = ("AWS_", "AZURE_", "GOOGLE_")
+_QUIET = {"AWS_EC2_METADATA_DISABLED": "true", "ORT_DISABLE_TELEMETRY": "1"}
 
 
 def with_network():
@@ -30,6 +34,9 @@ def take_refusals():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
+    for name in [name for name in os.environ if name.startswith(_CLOUD_ACCOUNTS)]:
+        del os.environ[name]
+    os.environ.update(_QUIET)
     if LOG not in os.environ:
         if sys.platform == "linux" and shutil.which("cc"):
             _start_again(config)
