@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from whyserve import InvalidInput, TooLarge
 from whyserve.core.spec import Spec
-from whyserve.modalities import parse_rows
-from whyserve.readers import counting, read_chunks, read_table
-from whyserve.readers.meaning import Meaning
+from whyserve.modalities import modality_of
+from whyserve.modalities.faults import RowFaults
+from whyserve.readers import read_chunks, read_table, records
+from whyserve.readers.converter import Converter
 from whyserve.registry.column_kinds import infer_schema
 
 ROWS = pd.DataFrame({"a": np.arange(60.0), "b": ['x\n\ny,"[{\\', '5" pipe', "z"] * 20})
@@ -52,7 +53,7 @@ WRITERS = {
 def test_one_row_too_many_is_refused_before_any_is_parsed(tmp_path, monkeypatch, name):
     WRITERS[name](ROWS, path := tmp_path / name)
     assert sum(map(len, read_chunks(path, schema=SCHEMA, max_rows=60))) == 60
-    monkeypatch.delattr(Meaning, "_observe")
+    monkeypatch.delattr(Converter, "_observe")
     with pytest.raises(TooLarge, match=f"{name}: .* 59 rows"):
         next(read_chunks(path, schema=SCHEMA, max_rows=59))
 
@@ -71,7 +72,7 @@ def test_json_rows_are_counted_wherever_a_block_ends(rows, data):
             return super().read(min(size, data.draw(st.integers(1, 30))))
 
     for document in (rows, {"columns": ["a", "b"], "data": rows, "index": [0]}):
-        assert counting.json_rows(Trickle(json.dumps(document))) == len(rows)
+        assert records.count_rows(Trickle(json.dumps(document))) == len(rows)
 
 
 @pytest.mark.parametrize("name", ["plain.csv", "rows.parquet", "rows.xlsx", "records.json"])
@@ -81,8 +82,12 @@ def test_a_wide_file_gives_its_wanted_columns_and_the_same_warning(tmp_path, nam
     WRITERS[name](wide.rename(columns={"a": " A"}), path := tmp_path / name)
     table = read_table(path, schema=SCHEMA, columns=["target"])
     assert (table.shape, table["target"].tolist()) == ((3, 103), [7] * 3)
-    read, given = parse_rows(SCHEMA, table), parse_rows(SCHEMA, wide)
-    assert (read.values.tolist(), read.warnings) == (given.values.tolist(), given.warnings)
+    assert parsed(table) == parsed(wide)
+
+
+def parsed(table):
+    faults = RowFaults(("instances",))
+    return modality_of(SCHEMA).parse(table, faults).values.tolist(), faults.warnings
 
 
 def test_a_wide_file_without_names_is_refused_by_its_width(tmp_path):

@@ -1,3 +1,4 @@
+import csv
 import json
 import zipfile
 
@@ -228,3 +229,70 @@ def test_a_broken_file_names_the_cause(saved, name, text, cause):
 def test_a_row_of_totals_is_warned_of(saved):
     table = read_table(saved("name,a\nx,1\ny,2\nTotal,3\n"))
     assert "line 4 looks like a total" in table.attrs["warnings"][0]
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(*[st.text('a,;§" \r\n', max_size=5).map("<{}>".format)] * 2), min_size=1),
+    st.sampled_from(",;§"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_texts_come_back_as_the_csv_module_wrote_them(tmp_path_factory, rows, separator, quoting):
+    path = tmp_path_factory.mktemp("texts") / "rows.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows([("a", "b"), *rows])
+    table = read_table(path, dialect=Dialect(separator=separator, header_row=1))
+    assert list(table.itertuples(index=False, name=None)) == rows
+
+
+def test_a_quote_that_is_left_open_swallows_no_row(saved):
+    path = saved('a,b\n1,"x\ny"\n2,"rent\n3,"own"\n')
+    with pytest.raises(InvalidInput, match=r"line 4: .*quote"):
+        read_table(path)
+
+
+def test_spaces_before_quotes_and_blank_cells_past_the_table_are_layout(saved):
+    table = read_table(saved('a, b\n1, "x, y"\n2, z, , \n'))
+    assert table.to_dict("list") == {"a": [1, 2], "b": ["x, y", "z"]}
+
+
+def workbook(path, **cells):
+    book = openpyxl.Workbook()
+    for place, value in cells.items():
+        book.active[place] = value
+    book.save(path)
+    return path
+
+
+def test_an_error_in_a_worksheet_is_not_a_gap(tmp_path):
+    schema = infer_schema(pd.DataFrame({"a": [1.5]}), Spec())
+    path = workbook(tmp_path / "book.xlsx", B2="a", B3=1, B4="#N/A", B5="#DIV/0!")
+    with pytest.raises(InvalidInput, match="line 5, column 'a': '#DIV/0!'"):
+        read_table(path, schema=schema)
+
+
+def test_a_tiny_workbook_with_a_huge_range_is_refused(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", A1="a", A2=1, ALL20000=1)
+    with pytest.raises(TooLarge, match="20,000 rows and 1,000 columns"):
+        read_table(path)
+
+
+def test_a_tiny_workbook_that_repeats_a_long_text_is_refused(tmp_path):
+    plain = zipfile.ZipFile(workbook(tmp_path / "plain.xlsx", A1="a"))
+    row = '<row><c t="s"><v>0</v></c></row>'
+    parts = {name: plain.read(name) for name in plain.namelist()} | {
+        "xl/sharedStrings.xml": f"<sst><si><t>{'x' * 30_000}</t></si></sst>",
+        "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{row * 9000}</sheetData></worksheet>",
+    }
+    with zipfile.ZipFile(tmp_path / "book.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    with pytest.raises(TooLarge, match=r"9,000 rows .* 257 MB"):
+        read_table(tmp_path / "book.xlsx")
+
+
+def test_formatting_far_from_the_table_takes_no_room(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "book.xlsx", A1="a", A2=1))
+    book.active["ALL20000"].number_format = "0.00"
+    book.save(tmp_path / "book.xlsx")
+    assert read_table(tmp_path / "book.xlsx").to_dict("list") == {"a": [1]}

@@ -15,30 +15,30 @@ import numpy as np
 
 from whyserve.core.errors import WhyserveError, describe_exception
 from whyserve.core.heavy import pd
-from whyserve.core.image_files import SUFFIXES as PICTURE_SUFFIXES
+from whyserve.core.image_files import SUFFIXES as IMAGE_SUFFIXES
 from whyserve.core.schema import Schema
+from whyserve.readers.converter import Converter
 from whyserve.readers.delimited import read_delimited
 from whyserve.readers.dialect import Dialect
-from whyserve.readers.images import read_pictures
-from whyserve.readers.meaning import Meaning
+from whyserve.readers.images import read_images
 from whyserve.readers.parquet import read_parquet
 from whyserve.readers.records import read_json, read_json_lines
-from whyserve.readers.request import Request, unreadable
+from whyserve.readers.request import ReadRequest, unreadable
 from whyserve.readers.workbook import read_workbook
 
 __all__ = ["Dialect", "read_chunks", "read_table"]
 
-Reader = Callable[[Request], Iterator["pd.DataFrame"]]
+Reader = Callable[[ReadRequest], Iterator["pd.DataFrame"]]
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ""], read_delimited),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
     ".json": read_json,
-    **dict.fromkeys(PICTURE_SUFFIXES, read_pictures),
+    **dict.fromkeys(IMAGE_SUFFIXES, read_images),
     **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
 }
-TYPED = (read_pictures, read_parquet, read_json_lines, read_json)
+TYPED = (read_images, read_parquet, read_json_lines, read_json)
 ARRAY_SUFFIX = ".npy"
 
 
@@ -58,7 +58,7 @@ def read_table(
     them whatever their case or stray spaces. With a schema or `only_columns`, most of a wide
     file's other columns are skipped.
     """
-    request = Request(Path(path), schema, columns, dialect or Dialect(), rows=None)
+    request = ReadRequest(Path(path), schema, columns, dialect or Dialect(), rows=None)
     request.only_wanted, request.as_written, request.lenient = only_columns, as_written, lenient
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
@@ -68,8 +68,8 @@ def read_table(
         whole = [pd.concat(chunks)] if len(chunks) > 1 else chunks
         if read is read_parquet and schema is None and whole:
             return whole[0].reset_index(drop=True)  # it has every type of its own
-        meaning = Meaning(request, whole, typed=read in TYPED)
-        return meaning.convert(whole[0]).reset_index(drop=True)
+        converter = Converter(request, whole, typed=read in TYPED)
+        return converter.convert(whole[0]).reset_index(drop=True)
 
 
 def read_chunks(
@@ -88,7 +88,7 @@ def read_chunks(
     The file is read twice, since its last line can decide what the first one means. So a
     fault anywhere in it is raised before the first chunk.
     """
-    request = Request(
+    request = ReadRequest(
         Path(path), schema, columns, dialect or Dialect(), rows, max_rows, as_written, lenient
     )
     with _explaining_failures(request):
@@ -99,17 +99,17 @@ def read_chunks(
             yield from (np.array(array[at : at + step]) for at in range(0, len(array), step))
             return
         read = _reader(request.path)
-        meaning = Meaning(request, read(request), typed=read in TYPED)
-        request.check_rows(meaning.row_count)
+        converter = Converter(request, read(request), typed=read in TYPED)
+        request.check_rows(converter.row_count)
         start, request.max_rows = 0, None
         for chunk in read(request):
-            yield meaning.convert(chunk).set_axis(range(start, start + len(chunk)))
+            yield converter.convert(chunk).set_axis(range(start, start + len(chunk)))
             start += len(chunk)
 
 
 def _reader(path: Path) -> Reader:
     if path.is_dir():
-        return read_pictures
+        return read_images
     if path.suffix.lower() not in READERS:
         known = ", ".join([*filter(None, READERS), ARRAY_SUFFIX])
         raise unreadable(f"a data file's name ends in one of: {known}")
@@ -125,7 +125,7 @@ def _map_array(path: Path) -> Any:
 
 
 @contextmanager
-def _explaining_failures(request: Request) -> Iterator[None]:
+def _explaining_failures(request: ReadRequest) -> Iterator[None]:
     try:
         try:
             if not request.path.exists():

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, islice
+from typing import Any, Generic, TypeVar
 
 from whyserve.core.heavy import pd
-from whyserve.readers.request import Request, unreadable
+from whyserve.readers.request import ReadRequest, unreadable
 
+Row = TypeVar("Row")
 Line = tuple[int, list[Any]]  # a row's number in the file, and its cells
 
 HEAD_ROWS = 50
@@ -22,65 +24,68 @@ def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def head_of(lines: Iterator[Line]) -> list[Line]:
-    """Take the first rows that hold anything."""
-    return list(islice((line for line in lines if _filled(line[1])), HEAD_ROWS))
+class Grid(ABC, Generic[Row]):
+    """A file's rows, each kept in the form that is cheapest for its reader."""
+
+    @abstractmethod
+    def rows(self) -> Iterator[tuple[int, Row | None]]:
+        """Each row with its line number, from the top. One whose cells are all blank is None."""
+
+    @abstractmethod
+    def cells(self, row: Row) -> list[Any]:
+        """One row's cells. This may be slow, and serves only to find the table."""
+
+    @abstractmethod
+    def frame(self, rows: Sequence[tuple[int, Row]], width: int, kept: list[int]) -> pd.DataFrame:
+        """The columns at the positions `kept`, of rows that must be `width` cells wide."""
+
+    def head(self, start: int = 1) -> list[Line]:
+        """The first rows that have a value, from line `start` on."""
+        rows = ((n, self.cells(row)) for n, row in self.rows() if row and n >= start)
+        return list(islice(rows, HEAD_ROWS))
 
 
-def read_grid(
-    lines: Iterator[Line], request: Request, count: Callable[[], int], *, padded: bool
-) -> Iterator[pd.DataFrame]:
-    """`count` quickly gives the number of lines that hold anything.
-
-    `padded` says that a row may leave out its empty last cells, as a worksheet's does.
-    """
-    lines = _without_blank_rows(lines, request)
-    header, head = _split_header(lines, request)
+def read_grid(grid: Grid[Row], request: ReadRequest) -> Iterator[pd.DataFrame]:
+    header, head = _split_header(grid, request)
     if not head:
         raise unreadable("there are no rows of data")
+    start = head[0][0]
     if request.max_rows:
-        request.check_rows(count() - (head[0][0] - 1))
+        counted = (n for n, row in grid.rows() if row and n >= start)
+        request.check_rows(sum(1 for _ in islice(counted, request.max_rows + 1)))
     found = list(_name_columns(header, [cells for _, cells in head], request).items())
     width = found[-1][0] + 1
     columns = dict(found[at] for at in request.worth_reading([name for _, name in found]))
-    rows = chain(head, lines)
+    rows = _data_rows(grid, start, request)
     while chunk := list(islice(rows, request.chunk_rows(width))):
-        fitted = [
-            cells if len(cells) == width else _fit(number, cells, width, padded)
-            for number, cells in chunk
-        ]
-        dtype = object if padded else pd.StringDtype("pyarrow")
-        cells = list(zip(*fitted, strict=True))
-        frame = pd.DataFrame(
-            {name: pd.Series(cells[at], dtype=dtype) for at, name in columns.items()}
-        )
-        yield frame.set_axis([number for number, _ in chunk])
+        frame = grid.frame(chunk, width, list(columns))
+        yield frame.set_axis(list(columns.values()), axis=1).set_axis([n for n, _ in chunk])
 
 
-def _without_blank_rows(lines: Iterator[Line], request: Request) -> Iterator[Line]:
-    width, emptied, last = 0, None, None
-    for number, cells in lines:
-        if not all(map(is_blank, cells)):
-            if emptied and len(cells) == width:
-                request.warn(f"rows with no values are left out, such as line {emptied}.")
-            width, emptied, last = len(cells), None, (number, cells)
-            yield number, cells
-        elif cells and len(cells) == width:
-            emptied = number
-    if last and _TOTAL.fullmatch(str(last[1][min(_filled(last[1]))])):
+def _data_rows(grid: Grid[Row], start: int, request: ReadRequest) -> Iterator[tuple[int, Row]]:
+    """The rows that have a value, from line `start` on. Gaps and a last row of totals warn."""
+    gap = None
+    for number, row in dropwhile(lambda line: line[0] < start, grid.rows()):
+        if row is None:
+            gap = gap or number
+            continue
+        if gap:
+            request.warn(f"rows with no values are left out, such as line {gap}.")
+        yield (last := (number, row))
+    if _TOTAL.fullmatch(str(next(cell for cell in grid.cells(last[1]) if not is_blank(cell)))):
         request.warn(
             f"line {last[0]} looks like a total, but is read as data. If it is, delete it."
         )
 
 
-def _split_header(lines: Iterator[Line], request: Request) -> tuple[list[Any] | None, list[Line]]:
+def _split_header(grid: Grid[Row], request: ReadRequest) -> tuple[list[Any] | None, list[Line]]:
     """The header's cells, if there is one, and the first rows below it."""
-    if told := request.dialect.header_row:
-        number, cells = next((line for line in lines if line[0] >= told), (0, []))
-        if number != told:
-            raise unreadable("--header-row points here, but the line is empty", told)
-        return cells, head_of(lines)
-    head = head_of(lines)
+    told = request.dialect.header_row
+    head = grid.head(told or 1)
+    if told and (not head or head[0][0] != told):
+        raise unreadable("--header-row points here, but the line is empty", told)
+    if told:
+        return head[0][1], grid.head(told + 1)
     if told == 0 or not head:
         return None, head
     matches = [request.matches(cells) for _, cells in head]
@@ -94,7 +99,7 @@ def _split_header(lines: Iterator[Line], request: Request) -> tuple[list[Any] | 
         return None, head[at:]
     if at and not matches[at]:
         request.warn(f"line {number} is read as the header. If it isn't, pass --header-row.")
-    return cells, head[at + 1 :] + head_of(lines)
+    return cells, head[at + 1 :] + grid.head(head[-1][0] + 1)
 
 
 def _first_full_row(rows: list[list[Any]], matches: list[int]) -> int:
@@ -125,7 +130,7 @@ def _is_data(cells: list[Any]) -> bool:
 
 
 def _name_columns(
-    header: list[Any] | None, rows: list[list[Any]], request: Request
+    header: list[Any] | None, rows: list[list[Any]], request: ReadRequest
 ) -> dict[int, str | int]:
     """The name of each position that belongs to the table."""
     if header is None:
@@ -149,14 +154,11 @@ def _name_columns(
     return dict(zip(positions, request.names([given[at] for at in positions]), strict=True))
 
 
-def _fit(number: int, cells: list[Any], width: int, padded: bool) -> list[Any]:
-    if len(cells) < width and padded:
-        return cells + [None] * (width - len(cells))
-    if len(cells) > width and all(map(is_blank, cells[width:])):
-        return cells[:width]
-    way_out = "" if padded else "Quote values that hold the separator, or pass --separator. "
-    raise unreadable(
-        f"the table has {width} columns, but this row has {len(cells)}. "
-        f"{way_out}If the header is on another line, pass --header-row",
-        number,
-    )
+def check_width(number: int, cells: list[Any], width: int, advice: str = "") -> None:
+    """A row may go on past the table's `width` only with blank cells."""
+    if len(cells) < width or not all(map(is_blank, cells[width:])):
+        raise unreadable(
+            f"the table has {width} columns, but this row has {len(cells)}. "
+            f"{advice}If the header is on another line, pass --header-row",
+            number,
+        )

@@ -1,4 +1,4 @@
-"""A picture's file, or a folder of them, as rows."""
+"""An image file, or a folder of them, as rows."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from whyserve.core.heavy import pd
 from whyserve.core.image_files import as_b64, picture_paths
 from whyserve.core.schema import PICTURE_NAME
-from whyserve.readers.request import Request, unreadable
+from whyserve.readers.request import ReadRequest, unreadable
 
 _AT_ONCE = 8
 
 
-def read_pictures(request: Request) -> Iterator[pd.DataFrame]:
+def read_images(request: ReadRequest) -> Iterator[pd.DataFrame]:
     """The column `file` has each one's name, for an id."""
     if not (request.schema and request.schema.is_picture):
-        raise unreadable("this model takes no pictures; give a data file")
+        raise unreadable("this model takes no images; give a data file")
     paths = picture_paths(request.path)
     request.check_rows(len(paths))
     top = request.path if request.path.is_dir() else request.path.parent

@@ -8,10 +8,10 @@ from typing import Any
 
 from whyserve.core.heavy import pa, pc, pd, pq
 from whyserve.readers.limits import MIB, Allowance
-from whyserve.readers.request import Request, fold
+from whyserve.readers.request import ReadRequest, fold
 
 
-def read_parquet(request: Request) -> Iterator[pd.DataFrame]:
+def read_parquet(request: ReadRequest) -> Iterator[pd.DataFrame]:
     with pq.ParquetFile(request.path) as file:
         metadata, schema = file.metadata, file.schema_arrow
     request.check_rows(metadata.num_rows)
@@ -38,7 +38,7 @@ def read_parquet(request: Request) -> Iterator[pd.DataFrame]:
             line += len(batch)
 
 
-def _data_fields(schema: pa.Schema, request: Request) -> list[pa.Field]:
+def _data_fields(schema: pa.Schema, request: ReadRequest) -> list[pa.Field]:
     """The columns that a model could take, without a saved pandas index."""
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
     index = [name for name in saved if fold(name) not in request.wanted.values()]
@@ -68,7 +68,7 @@ def _column_chunks(metadata: Any) -> Iterator[Any]:
         yield from map(metadata.row_group(at).column, range(metadata.num_columns))
 
 
-def _check_declared_size(metadata: Any, request: Request) -> None:
+def _check_declared_size(metadata: Any, request: ReadRequest) -> None:
     """A file read in chunks may be of any length, but its pages are unpacked whole."""
     allowance = Allowance(request.path)
     for at, chunk in enumerate(_column_chunks(metadata)):
@@ -103,7 +103,7 @@ def _to_frame(batch: pa.RecordBatch, fields: list[pa.Field]) -> pd.DataFrame:
     return frame
 
 
-def _column_names(stored: list[str], request: Request) -> Sequence[str | int]:
+def _column_names(stored: list[str], request: ReadRequest) -> Sequence[str | int]:
     if stored == [str(at) for at in range(len(stored))] and not request.matches(stored):
         return request.positional_names(len(stored))
     return request.names(stored)

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from whyserve.core.heavy import pd
 from whyserve.core.schema import TENSOR_NAME
-from whyserve.readers.counting import json_rows
-from whyserve.readers.request import Request, unreadable
+from whyserve.readers.limits import MIB
+from whyserve.readers.request import ReadRequest, unreadable
 
 Record = tuple[int, Any]  # a line's number, or a place in a JSON array, and the row there
 Names = dict[tuple[str, ...], dict[str, str]]  # for each set of keys, the key of each column
 
+_ESCAPE = re.compile(rb"\\.")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
+_DEPTH_CHANGE = np.zeros(256, np.int8)
+_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
-def read_json_lines(request: Request) -> Iterator[pd.DataFrame]:
+
+def read_json_lines(request: ReadRequest) -> Iterator[pd.DataFrame]:
     with request.path.open(encoding=request.dialect.encoding) as file:
         if request.max_rows:
             request.check_rows(sum(not line.isspace() for line in file))
@@ -25,10 +33,10 @@ def read_json_lines(request: Request) -> Iterator[pd.DataFrame]:
         yield from _frames(((number, _parse(line, number)) for number, line in lines), request)
 
 
-def read_json(request: Request) -> Iterator[pd.DataFrame]:
+def read_json(request: ReadRequest) -> Iterator[pd.DataFrame]:
     if request.max_rows:
         with request.path.open(encoding=request.dialect.encoding) as file:
-            count = json_rows(file)
+            count = count_rows(file)
         if not (request.schema and count == request.schema.width):  # one row's values
             request.check_rows(count)
     document = _parse(request.path.read_text(encoding=request.dialect.encoding))
@@ -62,7 +70,7 @@ def _rows_of(document: Any) -> Iterable[Any]:
     return [document]
 
 
-def _frames(records: Iterator[Record], request: Request) -> Iterator[pd.DataFrame]:
+def _frames(records: Iterator[Record], request: ReadRequest) -> Iterator[pd.DataFrame]:
     request.commas_separate = True
     first = next(records, None)
     if first is None:
@@ -76,7 +84,7 @@ def _frames(records: Iterator[Record], request: Request) -> Iterator[pd.DataFram
         names.clear()
 
 
-def _as_object(number: int, row: Any, request: Request, names: Names) -> dict[Any, Any]:
+def _as_object(number: int, row: Any, request: ReadRequest, names: Names) -> dict[Any, Any]:
     schema = request.schema
     if isinstance(row, list):
         if (schema and schema.tensor_shape) or (row and isinstance(row[0], list)):
@@ -96,3 +104,29 @@ def _as_object(number: int, row: Any, request: Request, names: Names) -> dict[An
             if name not in names[keys]:
                 raise unreadable("absent; write null if the value is missing", number, name)
     return {name: row[key] for name, key in names[keys].items()}
+
+
+def count_rows(text: IO[str]) -> int:
+    """The length of a JSON array, or of an object's longest member, without parsing it."""
+    rows_depth = depth = longest = commas = 0
+    in_string = False
+    while block := text.read(MIB):
+        while block.endswith("\\") and (more := text.read(1)):
+            block += more
+        marks = np.frombuffer(
+            _ESCAPE.sub(b"", block.encode()).translate(None, _NOT_STRUCTURE), np.uint8
+        )
+        if not len(marks):
+            continue
+        rows_depth = rows_depth or (1 if marks[0] == ord("[") else 2)
+        quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string
+        in_string, marks = bool(quoted[-1]), marks[~quoted]
+        changes = _DEPTH_CHANGE[marks]
+        depths = depth + changes.cumsum(dtype=np.int32)
+        depth += int(changes.sum())
+        # A comma above the rows ends one container, and the count begins again.
+        levels = depths[(marks == ord(",")) & (depths <= rows_depth)]
+        runs = np.diff(np.flatnonzero(levels < rows_depth), prepend=-1, append=len(levels)) - 1
+        runs[0] += commas
+        longest, commas = max(longest, int(runs.max())), int(runs[-1])
+    return longest + 1

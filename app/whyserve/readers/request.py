@@ -30,7 +30,7 @@ def unreadable(message: str, line: int | None = None, column: object = None) -> 
 
 
 @dataclass
-class Request:
+class ReadRequest:
     """A reader yields a file's cells as they stand, in frames indexed by line number."""
 
     path: Path

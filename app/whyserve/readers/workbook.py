@@ -1,104 +1,80 @@
-"""Excel workbooks."""
+"""Excel workbooks, which calamine reads."""
 
 from __future__ import annotations
 
-import warnings
-import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
 from typing import Any
 
 from whyserve.core.heavy import pd
-from whyserve.readers.counting import worksheet_rows
-from whyserve.readers.grid import Line, head_of, read_grid
-from whyserve.readers.limits import MIB, Allowance, too_large
-from whyserve.readers.request import Request, unreadable
-
-# openpyxl streams worksheets, slowly, and holds every other part in memory several times over.
-MAX_SHEET_BYTES = 256 * MIB
-MAX_OTHER_BYTES = 32 * MIB
-MAX_RATIO = 100  # real workbooks shrink about tenfold
-MAX_ROWS = 2**20  # Excel's own limit
-CELL_BYTES = 32
+from whyserve.readers.grid import Grid, check_width, is_blank, read_grid
+from whyserve.readers.request import ReadRequest, unreadable
+from whyserve.readers.sheet_checks import check_sheet, check_unpacked_size
 
 
-def read_workbook(request: Request) -> Iterator[pd.DataFrame]:
-    _check_size(request.path)
-    allowance = Allowance(request.path)
-    with ExitStack() as stack:
+def read_workbook(request: ReadRequest) -> Iterator[pd.DataFrame]:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum, load_workbook
 
-        @cache
-        def book(*, results: bool) -> Any:
-            from whyserve.readers.sheets import open_workbook
-
-            with warnings.catch_warnings(action="ignore"):  # about styles, which aren't read
-                loaded = open_workbook(request.path, results)
-            return stack.enter_context(closing(loaded))
-
-        def rows(name: str, results: bool) -> Iterator[tuple[int, Any]]:
-            yield from enumerate(book(results=results)[name].iter_rows(), start=1)
-
-        def count() -> int:
-            with book(results=False)[name].xml() as xml:
-                return worksheet_rows(xml)
-
-        def lines(name: str) -> Iterator[Line]:
-            return _lines(rows(name, False), rows(name, True), allowance)
-
-        sheets = book(results=False).worksheets
+    check_unpacked_size(request.path)
+    with load_workbook(request.path) as book:
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         name = request.dialect.sheet
         if name is None:
-            shown = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
-            name = _sheet_with_the_table({title: lines(title) for title in shown}, request)
-        elif name not in (titles := [sheet.title for sheet in sheets]):
+            shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+            fitness = {
+                title: len(shown) == 1 or _fitness(_Sheet(book, title, request), request)
+                for title in shown
+            }
+            best = [title for title in shown if fitness[title] == max(fitness.values())]
+            if len(best) != 1:
+                raise unreadable(f"the table could be on any of the sheets {best}; pass --sheet")
+            name = best[0]
+        elif name not in (titles := [sheet.name for sheet in sheets]):
             raise unreadable(f"there is no sheet {name!r}; --sheet takes one of {titles}")
-        yield from read_grid(lines(name), request, count, padded=True)
+        yield from read_grid(_Sheet(book, name, request), request)
 
 
-def _check_size(path: Path) -> None:
-    """zipfile never unpacks more than an entry declares, so the sizes can be trusted."""
-    with zipfile.ZipFile(path) as archive:
-        parts = archive.infolist()
-    total = sum(part.file_size for part in parts)
-    sheets = sum(part.file_size for part in parts if part.filename.startswith("xl/worksheets/"))
-    limit = min(MAX_SHEET_BYTES, max(8 * MIB, MAX_RATIO * path.stat().st_size))
-    if total > limit:
-        raise too_large(limit)
-    if total - sheets > MAX_OTHER_BYTES:
-        raise too_large(MAX_OTHER_BYTES)
+class _Sheet(Grid[list[Any]]):
+    def __init__(self, book: Any, name: str, request: ReadRequest) -> None:
+        self._unsaved_formula = check_sheet(request.path, name)
+        self._sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+
+    def rows(self) -> Iterator[tuple[int, list[Any] | None]]:
+        if self._sheet.start:
+            indent = [None] * self._sheet.start[1]
+            rows = self._sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+            for number, row in enumerate(rows, start=1):
+                if number == self._unsaved_formula:
+                    break
+                yield number, None if all(map(is_blank, row)) else indent + row
+        if self._unsaved_formula:
+            advice = "a formula has no saved result; open the file in a spreadsheet and save it"
+            raise unreadable(advice, self._unsaved_formula)
+
+    def cells(self, row: list[Any]) -> list[Any]:
+        end = max(at for at, cell in enumerate(row) if cell is not None)
+        return list(map(_value, row[: end + 1]))
+
+    def frame(
+        self, rows: Sequence[tuple[int, list[Any]]], width: int, kept: list[int]
+    ) -> pd.DataFrame:
+        for number, row in rows:
+            if not all(map(is_blank, row[width:])):
+                check_width(number, self.cells(row), width)
+        return pd.DataFrame([[_value(row[at]) for at in kept] for _, row in rows], dtype=object)
 
 
-def _lines(
-    rows: Iterator[tuple[int, Any]], results: Iterator[tuple[int, Any]], allowance: Allowance
-) -> Iterator[Line]:
-    """`results` has the same rows with formulas' values. It is read only if there are any."""
-    for number, cells in rows:
-        if number > MAX_ROWS:
-            raise unreadable(f"a worksheet has at most {MAX_ROWS:,} rows")
-        if formulas := [at for at, cell in enumerate(cells) if cell.data_type == "f"]:
-            cells = next(row for at, row in results if at == number)
-            if any(cells[at].value is None and cells[at].data_type == "n" for at in formulas):
-                raise unreadable(
-                    "a formula has no saved result; open the file in a spreadsheet and save it",
-                    number,
-                )
-        values = [cell.value for cell in cells]
-        texts = sum(len(value) for value in values if isinstance(value, str))
-        allowance.spend(CELL_BYTES * len(values) + texts)
-        yield number, values
+def _value(cell: Any) -> Any:
+    """calamine gives each number as a float, midnight as a date, and #N/A as an error object."""
+    if type(cell) is float:
+        return int(cell) if cell.is_integer() and abs(cell) < 1e16 else cell
+    if type(cell) is date:
+        return datetime(cell.year, cell.month, cell.day)
+    return getattr(cell, "value", cell)
 
 
-def _sheet_with_the_table(sheets: dict[str, Iterator[Line]], request: Request) -> str:
-    if len(sheets) == 1:
-        return next(iter(sheets))
-    fitness = {}
-    for name, lines in sheets.items():
-        rows = [cells for _, cells in head_of(lines)]
-        is_table = sum(len(cells) > 1 for cells in rows) > 1
-        fitness[name] = (max(map(request.matches, rows), default=0), is_table, bool(rows))
-    best = [name for name in sheets if fitness[name] == max(fitness.values())]
-    if len(best) != 1:
-        raise unreadable(f"the table could be on any of the sheets {best}; pass --sheet")
-    return best[0]
+def _fitness(sheet: _Sheet, request: ReadRequest) -> tuple[int, bool, bool]:
+    """The right sheet has the wanted names, or else a table, or else anything."""
+    rows = [cells for _, cells in sheet.head()]
+    is_table = sum(len(cells) > 1 for cells in rows) > 1
+    return max(map(request.matches, rows), default=0), is_table, bool(rows)

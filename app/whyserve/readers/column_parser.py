@@ -39,13 +39,13 @@ class Cell:
         return cls(texts.index[0], texts.iloc[0][:60])
 
 
-class Survey:
-    """`column` is what the schema expects; without one, the texts decide."""
+class ColumnParser:
+    """Infers and parses one column. `column` is what the schema expects, if there is one."""
 
     def __init__(self, name: Any, column: Column | None, dialect: Dialect, typed: bool) -> None:
         self.name, self.column, self.typed = name, column, typed
         self.missing = {"", *dialect.na}
-        self.parsers = _parsers(column, dialect, typed)
+        self.spellings = _candidates(column, dialect, typed)
         self.chosen: str | None = None
         self.has_values = False
         self.markers: set[str] = set()  # the words for a missing value that occur here
@@ -64,14 +64,14 @@ class Survey:
             return
         self.has_values = True
         if self.column is None and texts.str.fullmatch(r"0\d+").any():
-            self.parsers, self.misfit = {}, None  # codes such as 007
-        if self.parsers:
+            self.spellings, self.misfit = {}, None  # codes such as 007
+        if self.spellings:
             self._rule_out(texts)
 
     def _rule_out(self, texts: pd.Series[str]) -> None:
-        readings = {name: parse(texts) for name, parse in self.parsers.items()}
+        readings = {name: parse(texts) for name, parse in self.spellings.items()}
         fitting = [values for values in readings.values() if values.notna().all()]
-        self.parsers = {k: v for k, v in self.parsers.items() if readings[k].notna().all()}
+        self.spellings = {k: v for k, v in self.spellings.items() if readings[k].notna().all()}
         if not fitting:
             read = max((values.notna() for values in readings.values()), key=np.count_nonzero)
             self.misfit = (read.mean(), Cell.first(texts[~read]))
@@ -89,7 +89,7 @@ class Survey:
             values = self._as_text(texts, markers)
         else:
             texts = texts.str.strip()
-            values = self.parsers[self.chosen](texts[~texts.isin(MARKERS | self.missing)])
+            values = self.spellings[self.chosen](texts[~texts.isin(MARKERS | self.missing)])
         if cells.dtype != object or len(texts) == cells.count():
             return values.reindex(cells.index)
         merged = cells.where(cells.notna(), np.nan)
@@ -124,13 +124,13 @@ class Survey:
         return pd.Series(meanings[positions], index=texts.index)
 
 
-class LenientSurvey(Survey):
+class LenientColumnParser(ColumnParser):
     """Takes the spellings that read most cells. The cells that they can't read stay texts."""
 
     def __init__(self, name: Any, column: Column | None, dialect: Dialect, typed: bool) -> None:
         super().__init__(name, column, dialect, typed)
-        self._candidates = self.parsers
-        self._misfits = dict.fromkeys(self.parsers, 0)
+        self._candidates = self.spellings
+        self._misfits = dict.fromkeys(self.spellings, 0)
 
     def observe(self, cells: pd.Series[Any]) -> None:
         self._counts = _texts(cells).str.strip().value_counts()
@@ -142,7 +142,7 @@ class LenientSurvey(Survey):
         for name, values in readings.items():
             self._misfits[name] += int(self._counts[texts[values.isna()].tolist()].sum())
         fewest = min(self._misfits.values())
-        self.parsers = {k: v for k, v in self._candidates.items() if self._misfits[k] == fewest}
+        self.spellings = {k: v for k, v in self._candidates.items() if self._misfits[k] == fewest}
         for family in (DECIMALS, DATE_ORDERS):
             if self.ambiguous is None and readings.keys() >= set(family):
                 first, second = (readings[name] for name in family)
@@ -172,7 +172,7 @@ _EXPECTED = {
 }
 
 
-def _parsers(column: Column | None, dialect: Dialect, typed: bool) -> dict[str, Parser]:
+def _candidates(column: Column | None, dialect: Dialect, typed: bool) -> dict[str, Parser]:
     """Formats that have their own types leave only dates to be recognised."""
     expected = column is not None
     decimals: Iterable[str] = [dialect.decimal] if dialect.decimal else DECIMALS

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from whyserve.core.heavy import pd
-from whyserve.readers.request import Request, fold, unreadable
-from whyserve.readers.survey import DATE_ORDERS, DECIMALS, LenientSurvey, Survey
+from whyserve.readers.column_parser import DATE_ORDERS, DECIMALS, ColumnParser, LenientColumnParser
+from whyserve.readers.request import ReadRequest, fold, unreadable
 
 _DATES = (*DATE_ORDERS, "ymd", "zoned")
 _QUESTIONS = {
@@ -16,15 +16,17 @@ _QUESTIONS = {
 }
 
 
-class Meaning:
-    """Surveys all the chunks of a file, and then converts any of them.
+class Converter:
+    """Observes every chunk of a file to infer its spellings, and then converts any chunk.
 
     `typed` says that the format has numbers and missing values of its own: its texts are texts.
     """
 
-    def __init__(self, request: Request, chunks: Iterable[pd.DataFrame], *, typed: bool) -> None:
+    def __init__(
+        self, request: ReadRequest, chunks: Iterable[pd.DataFrame], *, typed: bool
+    ) -> None:
         self.request, self.typed = request, typed
-        self.surveys: dict[Any, Survey] = {}
+        self.parsers: dict[Any, ColumnParser] = {}
         self.verbatim = set(map(fold, request.dialect.text))
         self.expected = {c.name: c for c in request.schema.columns} if request.schema else {}
         self.names: dict[Any, None] = {}
@@ -37,18 +39,18 @@ class Meaning:
             raise unreadable("--text names it, but the file doesn't have it", column=min(absent))
         for family in _QUESTIONS:
             self._settle(family)
-        for survey in self.surveys.values():
-            if survey.chosen is None and (survey.column or survey.has_values or not typed):
-                survey.chosen = next(iter(survey.parsers), None)
-        parsed = [survey for survey in self.surveys.values() if survey.chosen and survey.has_values]
-        self.markers = set().union(*(survey.markers for survey in parsed))
+        for parser in self.parsers.values():
+            if parser.chosen is None and (parser.column or parser.has_values or not typed):
+                parser.chosen = next(iter(parser.spellings), None)
+        parsed = [parser for parser in self.parsers.values() if parser.chosen and parser.has_values]
+        self.markers = set().union(*(parser.markers for parser in parsed))
         self._warn_of_guesses()
 
     def convert(self, chunk: pd.DataFrame) -> pd.DataFrame:
         columns = {}
         for name, cells in chunk.reindex(columns=list(self.names)).items():
-            if name in self.surveys and _may_hold_text(cells):
-                columns[name] = self.surveys[name].convert(cells, self.markers)
+            if name in self.parsers and _may_hold_text(cells):
+                columns[name] = self.parsers[name].convert(cells, self.markers)
             elif self.typed:
                 columns[name] = cells.infer_objects()
             else:
@@ -62,11 +64,11 @@ class Meaning:
         for name, cells in chunk.items():
             if name not in self.names:
                 self.names[name] = None
-                self._start_survey(name)
-            if name in self.surveys and _may_hold_text(cells):
-                self.surveys[name].observe(cells)
+                self._add_parser(name)
+            if name in self.parsers and _may_hold_text(cells):
+                self.parsers[name].observe(cells)
 
-    def _start_survey(self, name: Any) -> None:
+    def _add_parser(self, name: Any) -> None:
         """Columns that the model doesn't have stay as they are, and can't cause an error."""
         schema, column = self.request.schema, self.expected.get(name)
         as_written = self.request.as_written
@@ -76,48 +78,48 @@ class Meaning:
             return
         asked = schema is None or name in self.request.wanted
         if column or (asked and fold(name) not in self.verbatim and name not in as_written):
-            kind = LenientSurvey if column and self.request.lenient else Survey
-            self.surveys[name] = kind(name, column, self.request.dialect, self.typed)
+            kind = LenientColumnParser if column and self.request.lenient else ColumnParser
+            self.parsers[name] = kind(name, column, self.request.dialect, self.typed)
 
     def _settle(self, family: tuple[str, str]) -> None:
         """A column that two spellings fit follows the columns that only one of them fits."""
-        surveys = [survey for survey in self.surveys.values() if survey.has_values]
-        fits = {survey: [name for name in family if name in survey.parsers] for survey in surveys}
+        parsers = [parser for parser in self.parsers.values() if parser.has_values]
+        fits = {parser: [name for name in family if name in parser.spellings] for parser in parsers}
         shown = {names[0] for names in fits.values() if len(names) == 1}
-        for survey, names in fits.items():
-            if len(names) < 2 or (cell := survey.ambiguous) is None:
+        for parser, names in fits.items():
+            if len(names) < 2 or (cell := parser.ambiguous) is None:
                 continue
             if len(shown) == 1:
-                survey.chosen = next(iter(shown))
+                parser.chosen = next(iter(shown))
             elif family == DECIMALS and self.request.commas_separate and "," not in cell.text:
-                survey.chosen = "."
+                parser.chosen = "."
             else:
-                raise unreadable(f"{cell.text!r} {_QUESTIONS[family]}", cell.line, survey.name)
+                raise unreadable(f"{cell.text!r} {_QUESTIONS[family]}", cell.line, parser.name)
 
     def _warn_of_guesses(self) -> None:
         """Without a schema, nothing says whether a column was meant as text."""
-        chosen = {survey.chosen for survey in self.surveys.values() if not survey.ambiguous}
-        for name, survey in self.surveys.items():
-            if survey.column is None and survey.has_values and survey.chosen in _DATES:
+        chosen = {parser.chosen for parser in self.parsers.values() if not parser.ambiguous}
+        for name, parser in self.parsers.items():
+            if parser.column is None and parser.has_values and parser.chosen in _DATES:
                 self.request.warn(
                     f"column {name!r} is read as dates. If the model takes text there, pass --text."
                 )
-            if survey.column or self.typed:
+            if parser.column or self.typed:
                 continue
-            if survey.chosen == "," and "." in chosen and self.request.commas_separate:
+            if parser.chosen == "," and "." in chosen and self.request.commas_separate:
                 self.request.warn(
                     f"column {name!r} is read as numbers with a decimal comma. "
                     "If it holds text, pass --text."
                 )
-            if survey.chosen:
+            if parser.chosen:
                 continue
-            if words := survey.markers - self.markers:
+            if words := parser.markers - self.markers:
                 self.request.warn(
                     f"{min(words)!r} in column {name!r} is read as text. "
                     f"If it means a missing value, pass --na {min(words)}."
                 )
-            if survey.misfit and survey.misfit[0] >= 0.5:
-                cell = survey.misfit[1]
+            if parser.misfit and parser.misfit[0] >= 0.5:
+                cell = parser.misfit[1]
                 self.request.warn(
                     f"column {name!r} is read as text because of {cell.text!r} on line "
                     f"{cell.line}. If that means a missing value, name it with --na."
