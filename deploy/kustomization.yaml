@@ -9,7 +9,7 @@ labels:
   - pairs: {app.kubernetes.io/name: whyserve}
     includeSelectors: true
 images:
-  - {name: whyserve, newName: registry.example.com/whyserve, newTag: 0.1.0}
+  - {name: whyserve, newName: registry.example.com/whyserve, newTag: 0.2.0}
 configMapGenerator:
   - name: whyserve
     literals:
