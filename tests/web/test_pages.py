@@ -212,7 +212,7 @@ def test_words_are_highlighted_where_they_stand(explorer):
 def test_a_picture_of_ones_own_is_explained(explorer):
     page = explorer("digit-pictures")
     three = base64.b64decode(EXPLAIN_EXAMPLES["grad_cam"]["value"]["instances"][0]["image"]["b64"])
-    control(page, "Your picture").set_input_files(
+    control(page, "Your image").set_input_files(
         {"name": "3.png", "mimeType": "image/png", "buffer": three}
     )
     expect(page.locator(".headline dd")).to_have_text("3")

@@ -47,12 +47,12 @@ _DIALECT = ("separator", "decimal", "encoding", "date_order", "sheet", "header_r
 
 
 def dialect_flags(context: typer.Context) -> dict[str, Any]:
-    """The flags about the data file that were given."""
+    """Those of the data file's flags that were given, by the name of `Dialect`'s field."""
     return {name: flag for name in _DIALECT if (flag := context.params[name]) not in (None, ())}
 
 
 def open_registry(folder: str | None, url: str | None) -> "LocalRegistry | RemoteRegistry":
-    """A flag wins over either variable."""
+    """The folder, bucket or server that a command works on. A flag wins over a variable."""
     if folder and url:
         raise InvalidInput("Give --registry or --url, not both.")
     if not folder and (url := url or os.environ.get("WHYSERVE_URL")):

@@ -18,7 +18,7 @@ _PREDICT_PATHS = {"v1": "/v1/models/{}:predict", "v2": "/v2/models/{}/infer"}
 
 
 def with_command(arguments: list[str]) -> list[str]:
-    """KServe appends its flags to the container's args, which may be `serve ...` or nothing."""
+    """The arguments with the command `kserve` in front, if KServe has added its flags."""
     from_kserve = _KSERVE_FLAGS.intersection(word.partition("=")[0] for word in arguments)
     if from_kserve and (arguments[0] == "serve" or arguments[0].startswith("--")):
         return ["kserve", *arguments[arguments[0] == "serve" :]]
@@ -86,7 +86,7 @@ def _predictor(host: str | None, protocol: str, model_name: str) -> dict[str, st
 
 
 def _register_predictor(folder: str, model_name: str, data: Path, spec: dict[str, Any]) -> None:
-    """KServe starts both pods at once, so the predictor may not answer yet."""
+    """Register the predictor as a remote model. It starts when we do, so wait for it."""
     import tenacity
 
     from whyserve.cli.local import LocalRegistry

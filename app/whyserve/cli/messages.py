@@ -15,7 +15,7 @@ _CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def printable(text: object) -> str:
-    """Names and values come from files, and must not steer the terminal."""
+    """A text without control characters, since names from files must not steer the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 

@@ -119,7 +119,7 @@ def _parse_tag(given: str) -> tuple[str, str]:
 
 
 def read_spec(path: Path) -> dict[str, Any]:
-    """Checked here, so that a file can set nothing but the spec. Its paths start at its folder."""
+    """The fields of a spec file, which may hold nothing else. Its paths start at its folder."""
     from pydantic import ValidationError
 
     from whyserve.core.spec import Spec

@@ -186,7 +186,7 @@ def _show_importances(result: Json, measure: str) -> None:
 def _bar_table(
     titles: list[str], lines: Sequence[tuple[str, str, float, float | None]], sign: str
 ) -> Table:
-    """Bars start from one zero line: to the right in orange, to the left in blue."""
+    """A table of bars from one zero line: to the right in orange, to the left in blue."""
     low, high = min(0, *(line[2] for line in lines)), max(0, *(line[2] for line in lines))
     scale = _BAR_WIDTH / ((high - low) or 1)
     block, axis = "#|" if Console().options.ascii_only else "█│"
@@ -236,7 +236,7 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
 
 
 def _text(text: str) -> Text:
-    """Not a str, in which rich would read markup."""
+    """A text that rich prints as it is. In a str it would read markup."""
     return Text(printable(text))
 
 

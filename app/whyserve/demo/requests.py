@@ -25,7 +25,7 @@ _THREE = (
     "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAAAAADhZOFXAAAARElEQVR42jXGMRGAMBAAsBzHzkuolJeCBHBQB0jA"
     "Ag4qoRbqoEhgIlNwzB5Q+z4TSvSOxYgyAojW/t3VQs3Mzcp7eU4fVhgPr6U3F5oAAAAASUVORK5CYII="
 )
-_PICTURE = {"model_id": "digit-pictures", "instances": [{"image": {"b64": _THREE}}]}
+_IMAGE = {"model_id": "digit-pictures", "instances": [{"image": {"b64": _THREE}}]}
 _FROM_MEAN = {"reference": "mean"}
 
 
@@ -63,8 +63,8 @@ EXPLAIN_EXAMPLES = {
     **_by("integrated_gradients", "a network, along a path", _NETWORK, options=_FROM_MEAN),
     **_by("senet_gates", "what a network's gates pass on", _NETWORK),
     "text": _example("text: which words did it", {"model_id": "reviews", "instances": [_REVIEW]}),
-    "picture": _example("picture: which regions did it", _PICTURE, method="kernel_shap"),
-    **_by("grad_cam", "where a picture network looks", _PICTURE),
+    "image": _example("image: which regions did it", _IMAGE, method="kernel_shap"),
+    **_by("grad_cam", "where an image network looks", _IMAGE),
     **_by("permutation", "the loss without each feature", {"model_id": "penguins"}),
     **_by("single_feature_auc", "each feature alone", {"model_id": "cancer"}),
     **_by("tree_importance", "gain, from the trees themselves", {"model_id": "cancer"}),

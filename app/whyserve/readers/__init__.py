@@ -117,7 +117,7 @@ def _reader(path: Path) -> Reader:
 
 
 def _map_array(path: Path) -> Any:
-    """Mapping the file refuses pickles, and a header that claims more than the file holds."""
+    """A .npy file, memory-mapped. That refuses pickles, and a header that claims too much."""
     array = np.lib.format.open_memmap(path, mode="r")
     if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
         raise unreadable("expected an array of numbers with one row for each instance")

@@ -83,7 +83,7 @@ class ColumnParser:
             self.ambiguous = Cell.first(texts[differs])
 
     def convert(self, cells: pd.Series[Any], markers: set[str]) -> pd.Series[Any]:
-        """`markers` are the words that the file shows to mean a missing value."""
+        """The cells' values. `markers` are the words that this file uses for a missing value."""
         texts = _texts(cells)
         if self.chosen is None:
             values = self._as_text(texts, markers)
@@ -99,7 +99,7 @@ class ColumnParser:
         return merged.infer_objects()
 
     def _as_text(self, texts: pd.Series[str], markers: set[str]) -> pd.Series[Any]:
-        """A text stands for a known one that differs only in spaces or in how accents are coded."""
+        """Texts, each as the known one from which it differs only in spaces or accent coding."""
         if self.column:
             known = set(self.column.categories or ())
             missing = self.missing if self.typed else self.missing | MARKERS
@@ -173,7 +173,7 @@ _EXPECTED = {
 
 
 def _candidates(column: Column | None, dialect: Dialect, typed: bool) -> dict[str, Parser]:
-    """Formats that have their own types leave only dates to be recognised."""
+    """The spellings that a column might use, by name. A typed format leaves only dates."""
     expected = column is not None
     decimals: Iterable[str] = [dialect.decimal] if dialect.decimal else DECIMALS
     orders: Iterable[str] = [dialect.date_order] if dialect.date_order else DATE_ORDERS
@@ -201,7 +201,7 @@ def _tidy(text: str) -> str:
 
 
 def _written(cell: Any) -> Any:
-    """Spreadsheets store a code such as 60601 as a number."""
+    """A number as the text that was typed: spreadsheets store a code such as 60601 as one."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return str(cell) if isinstance(cell, int | float) else cell

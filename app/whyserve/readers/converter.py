@@ -69,7 +69,7 @@ class Converter:
                 self.parsers[name].observe(cells)
 
     def _add_parser(self, name: Any) -> None:
-        """Columns that the model doesn't have stay as they are, and can't cause an error."""
+        """Give a column a parser if it is wanted. The others stay as they are, and never fail."""
         schema, column = self.request.schema, self.expected.get(name)
         as_written = self.request.as_written
         if schema and schema.tensor_shape and name not in (*self.request.columns, *as_written):
@@ -82,7 +82,7 @@ class Converter:
             self.parsers[name] = kind(name, column, self.request.dialect, self.typed)
 
     def _settle(self, family: tuple[str, str]) -> None:
-        """A column that two spellings fit follows the columns that only one of them fits."""
+        """Choose between two spellings. A column that both fit follows the other columns."""
         parsers = [parser for parser in self.parsers.values() if parser.has_values]
         fits = {parser: [name for name in family if name in parser.spellings] for parser in parsers}
         shown = {names[0] for names in fits.values() if len(names) == 1}
@@ -97,7 +97,7 @@ class Converter:
                 raise unreadable(f"{cell.text!r} {_QUESTIONS[family]}", cell.line, parser.name)
 
     def _warn_of_guesses(self) -> None:
-        """Without a schema, nothing says whether a column was meant as text."""
+        """Warn of each column whose kind was a guess, since it has no schema."""
         chosen = {parser.chosen for parser in self.parsers.values() if not parser.ambiguous}
         for name, parser in self.parsers.items():
             if parser.column is None and parser.has_values and parser.chosen in _DATES:

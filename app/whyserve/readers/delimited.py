@@ -115,7 +115,7 @@ def _lines(request: ReadRequest) -> Iterator[str]:
 
 
 def _fitness(head: list[str], separator: str, request: ReadRequest) -> tuple[int, int]:
-    """The right separator brings out the wanted names, and rows of one width."""
+    """A separator's score: the wanted names that it brings out, then rows of one width."""
     grid, rows = _Csv(request, separator, is_spaced=True), []
     with suppress(InvalidInput):  # the head may end inside a quoted value
         for _, row in grid.rows_in(head):

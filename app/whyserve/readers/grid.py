@@ -103,7 +103,7 @@ def _split_header(grid: Grid[Row], request: ReadRequest) -> tuple[list[Any] | No
 
 
 def _first_full_row(rows: list[list[Any]], matches: list[int]) -> int:
-    """Titles and notes above a table are narrower than it. An index column has no name."""
+    """The index of the likely header: the first row as wide as the table, unlike a title."""
     filled = [_filled(cells) for cells in rows]
     used = sorted(set().union(*filled[-max(1, len(rows) // 2) :]))
     needed = set(used[1:] or used)
@@ -155,7 +155,7 @@ def _name_columns(
 
 
 def check_width(number: int, cells: list[Any], width: int, advice: str = "") -> None:
-    """A row may go on past the table's `width` only with blank cells."""
+    """Refuse a row that is short of the table's `width`, or has a value past it."""
     if len(cells) < width or not all(map(is_blank, cells[width:])):
         raise unreadable(
             f"the table has {width} columns, but this row has {len(cells)}. "

@@ -13,7 +13,7 @@ _AT_ONCE = 8
 
 
 def read_images(request: ReadRequest) -> Iterator[pd.DataFrame]:
-    """The column `file` has each one's name, for an id."""
+    """A row for each image. The column `file` has its name, for an id."""
     if not (request.schema and request.schema.is_picture):
         raise unreadable("this model takes no images; give a data file")
     paths = picture_paths(request.path)

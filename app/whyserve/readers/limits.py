@@ -1,4 +1,4 @@
-"""A small compressed file can hold more than a machine's memory."""
+"""Limits on what a compressed file may unpack to."""
 
 from pathlib import Path
 

@@ -69,7 +69,7 @@ def _column_chunks(metadata: Any) -> Iterator[Any]:
 
 
 def _check_declared_size(metadata: Any, request: ReadRequest) -> None:
-    """A file read in chunks may be of any length, but its pages are unpacked whole."""
+    """Refuse a file that unpacks to too much: whole or, if read in chunks, by row group."""
     allowance = Allowance(request.path)
     for at, chunk in enumerate(_column_chunks(metadata)):
         column = at % metadata.num_columns

@@ -31,7 +31,7 @@ def unreadable(message: str, line: int | None = None, column: object = None) -> 
 
 @dataclass
 class ReadRequest:
-    """A reader yields a file's cells as they stand, in frames indexed by line number."""
+    """What to read from one file. A reader yields its raw cells, in frames indexed by line."""
 
     path: Path
     schema: Schema | None
@@ -100,7 +100,7 @@ class ReadRequest:
         return list(seen)
 
     def positional_names(self, width: int) -> Sequence[str | int]:
-        """Columns without names are in the schema's order, as an array's are."""
+        """Names for columns that have none: the schema's if they are as many, else numbers."""
         if self.schema and not self.schema.tensor_shape and self.schema.width == width:
             return self.schema.names
         return range(width)

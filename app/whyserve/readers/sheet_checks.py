@@ -22,7 +22,7 @@ CELL_BYTES = 32
 
 
 def check_unpacked_size(path: Path) -> None:
-    """calamine reads the shared texts as it opens a file, so this comes first."""
+    """Refuse a workbook that unpacks to too much, before calamine opens it."""
     with ZipFile(path) as archive:
         parts = archive.infolist()
         total = sum(part.file_size for part in parts)
@@ -37,7 +37,7 @@ def check_unpacked_size(path: Path) -> None:
 
 
 def check_sheet(path: Path, name: str) -> int | None:
-    """Refuses a sheet that is too large. Gives the line of the first formula with no result."""
+    """Refuse a sheet that is too large. Return the line of the first formula with no result."""
     scan = _Scan()
     with ZipFile(path) as archive:
         parts = {part.lower().replace("\\", "/"): part for part in archive.namelist()}
@@ -108,5 +108,5 @@ class _Scan:
 
 @lru_cache(2**14)
 def _column_number(letters: str) -> int:
-    """A is 1, and AA is 27."""
+    """A column's number from its letters: A is 1, and AA is 27."""
     return sum((ord(letter) - 64) * 26**at for at, letter in enumerate(letters.upper()[:-9:-1]))

@@ -29,7 +29,7 @@ _SHORT_DATES = {
 
 
 def booleans(texts: pd.Series[str], *, expected: bool) -> pd.Series:
-    """0 and 1, or yes and no, are booleans only in a column that is known to hold some."""
+    """Parse true and false, and also 0, 1, yes and no where booleans are `expected`."""
     words = _BOOLEANS | _FLAGS if expected else _BOOLEANS
     lowered = texts.str.lower()
     return lowered[lowered.isin(words)].astype(object).map(words).reindex(texts.index)
@@ -51,7 +51,7 @@ def numbers(texts: pd.Series[str], *, decimal: str) -> pd.Series:
 
 
 def dates(texts: pd.Series[str], *, order: str, expected: bool) -> pd.Series:
-    """Two-digit years count only where dates are expected, since 1.2.10 may be a version."""
+    """Parse dates. Two-digit years count only if `expected`, since 1.2.10 may be a version."""
     moments = pd.Series(pd.NaT, index=texts.index, dtype="datetime64[us]")
     iso = texts.str.fullmatch(rf"\d{{4}}-\d\d-\d\d(?:{_ISO_TIME})?")
     moments[iso] = _parse(texts[iso], ["ISO8601"])
@@ -66,7 +66,7 @@ def dates(texts: pd.Series[str], *, order: str, expected: bool) -> pd.Series:
 
 
 def zoned_dates(texts: pd.Series[str]) -> pd.Series:
-    """ISO 8601 with an offset. Different offsets, as around daylight saving, become UTC."""
+    """Parse ISO 8601 with an offset. Mixed offsets, as around daylight saving, become UTC."""
     offset = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)"
     zoned = texts[texts.str.fullmatch(rf"\d{{4}}-\d\d-\d\d{_ISO_TIME}{offset}")]
     mixed = zoned.str.replace(f"^.*{_ISO_TIME}", "", regex=True).nunique() > 1

@@ -65,7 +65,7 @@ class _Sheet(Grid[list[Any]]):
 
 
 def _value(cell: Any) -> Any:
-    """calamine gives each number as a float, midnight as a date, and #N/A as an error object."""
+    """A cell from calamine, with whole numbers as int, dates as datetime and errors as text."""
     if type(cell) is float:
         return int(cell) if cell.is_integer() and abs(cell) < 1e16 else cell
     if type(cell) is date:
@@ -74,7 +74,7 @@ def _value(cell: Any) -> Any:
 
 
 def _fitness(sheet: _Sheet, request: ReadRequest) -> tuple[int, bool, bool]:
-    """The right sheet has the wanted names, or else a table, or else anything."""
+    """A sheet's score: the wanted names in it, then whether it has a table, then anything."""
     rows = [cells for _, cells in sheet.head()]
     is_table = sum(len(cells) > 1 for cells in rows) > 1
     return max(map(request.matches, rows), default=0), is_table, bool(rows)

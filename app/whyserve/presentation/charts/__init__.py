@@ -44,12 +44,12 @@ def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spe
 
 
 def has_overview(result: Json) -> bool:
-    """Whether its main charts show the rows together, and not one by one."""
+    """Whether a result's main charts show its rows together, and not one by one."""
     explanations = result["explanations"]
     if explanations and any(
         e.keys() & {"picture", "parts"} for e in explanations[0]["attributions"]
     ):
-        return False  # the totals of whole texts or pictures say next to nothing
+        return False  # the totals of whole texts or images say next to nothing
     several_rows = len({explanation["instance"] for explanation in explanations}) > 1
     return bool(result["importances"]) or (several_rows and len(explanations) > _ROWS_SHOWN_SINGLY)
 

@@ -83,7 +83,7 @@ def _notes(entries: Sequence[Json]) -> list[str]:
 
 
 def _rows_averaged(result: Json, output: str | None) -> str:
-    """With each row explained for its predicted class, an output has only some of the rows."""
+    """How many rows an output's mean covers: only some, if each has its predicted class."""
     counts = [e["rows"] for e in result["details"].get("summary", ()) if e["output"] == output]
     if not counts:
         return ""

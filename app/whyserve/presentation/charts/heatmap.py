@@ -18,11 +18,11 @@ _WHITE = "#fafafa"
 def row_heat_map(result: Json, explanation: Json, subject: str) -> Spec:
     (entry,) = explanation["attributions"]
     plane, note = _plane(entry["elements"])
-    picture = _plane(entry["value"])[0] / _plane(np.ones_like(entry["elements"]))[0]
+    image = _plane(entry["value"])[0] / _plane(np.ones_like(entry["elements"]))[0]
     limit = float(np.abs(plane).max()) or 1.0
     diverging = {"domain": [-limit, 0, limit], "range": [LOWERS, _WHITE, RAISES]}
     panels = [
-        _panel(picture, "Input", {"range": ["#000000", "#ffffff"]}),
+        _panel(image, "Input", {"range": ["#000000", "#ffffff"]}),
         _panel(plane, quantity(result).capitalize(), diverging),
     ]
     base = explanation["base_value"]
@@ -52,7 +52,7 @@ def mean_heat_map(result: Json, explanations: Sequence[Json]) -> Spec:
 
 
 def _plane(tensor: Any) -> tuple[Floats, str]:
-    """Sum over channels, then over blocks of neighbours, so that the total stays the same."""
+    """A tensor as a small 2-D grid with the same total: summed over channels, then blocks."""
     values = np.atleast_2d(np.squeeze(np.array(tensor, dtype=float)))
     notes = []
     if values.ndim > 2:

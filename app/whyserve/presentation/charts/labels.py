@@ -16,7 +16,7 @@ _FEWEST_LETTERS = 14
 
 
 def shortened(labels: Sequence[str], limit: int) -> list[str]:
-    """A long name loses the words that most others share, for as long as it stays its own."""
+    """Labels cut to about `limit` characters, each losing first the words that others share."""
     parts = [_around_name(drawable(label, 400), limit) for label in labels]
     words = [
         [

@@ -1,4 +1,4 @@
-"""A text's strongest words as bars, and a picture under its attributions."""
+"""A text's strongest words as bars, and an image under its attributions."""
 
 import base64
 import io
@@ -19,12 +19,12 @@ _STRONGEST = 0.85
 
 def overlay(explanation: Json, subject: str) -> Spec:
     (entry,) = explanation["attributions"]
-    picture = picture_of(entry).convert("RGB")
-    scale = _SIDE / max(picture.size)
-    width, height = (max(1, round(side * scale)) for side in picture.size)
+    image = picture_of(entry).convert("RGB")
+    scale = _SIDE / max(image.size)
+    width, height = (max(1, round(side * scale)) for side in image.size)
 
-    def panel(image: Any, description: str) -> Spec:
-        image.save(file := io.BytesIO(), "JPEG", quality=92)
+    def panel(shown: Any, description: str) -> Spec:
+        shown.save(file := io.BytesIO(), "JPEG", quality=92)
         url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
         mark = {"type": "image", "width": width, "height": height, "description": description}
         mark |= {"x": 0, "y": 0, "align": "left", "baseline": "top"}
@@ -37,9 +37,9 @@ def overlay(explanation: Json, subject: str) -> Spec:
         }
 
     base, prediction = explanation["base_value"], explanation["prediction"]
-    sharp = picture.resize((2 * width, 2 * height))
+    sharp = image.resize((2 * width, 2 * height))
     return {
-        "hconcat": [panel(sharp, "The picture"), panel(_tinted(sharp, entry), "Its attributions")]
+        "hconcat": [panel(sharp, "The image"), panel(_tinted(sharp, entry), "Its attributions")]
     } | heading(
         "overlay",
         f"What moved the prediction for {subject}",
@@ -47,18 +47,18 @@ def overlay(explanation: Json, subject: str) -> Spec:
         "The map shows where, and doesn't add up to it."
         if base is None
         else f"From {number(base)} to {number(prediction)}.",
-        "The picture is as the model saw it.",
+        "The image is as the model saw it.",
     )
 
 
-def _tinted(picture: Any, entry: Json) -> Any:
+def _tinted(image: Any, entry: Json) -> Any:
     from PIL import Image, ImageColor
     from scipy.ndimage import gaussian_filter
 
     values = by_pixel(entry)
     if "map" in entry:
         values = gaussian_filter(values, max(values.shape) * _SMOOTHING)
-    grey = np.asarray(picture.convert("L"), dtype=float)[..., None] * 0.6 + 90
+    grey = np.asarray(image.convert("L"), dtype=float)[..., None] * 0.6 + 90
     rows, columns = (
         np.arange(side) * own // side for side, own in zip(grey.shape, values.shape, strict=False)
     )
@@ -75,7 +75,7 @@ def _tinted(picture: Any, entry: Json) -> Any:
 
 
 def with_words_as_features(explanation: Json) -> Json:
-    """Each word in its text's place, so that the usual charts draw it."""
+    """An explanation in which each word of a text is a feature, for the usual charts to draw."""
     entries = []
     for entry in explanation["attributions"]:
         words = [

@@ -69,7 +69,7 @@ def standalone(spec: Spec) -> Spec:
 
 
 def heading(kind: str, title: str, *notes: str, **about: str) -> Spec:
-    """`kind` and `about` let a page choose among a result's charts."""
+    """A chart's title. `kind` and `about` let a page choose among a result's charts."""
     lines = textwrap.wrap(drawable(" ".join(filter(None, notes)), 600), 100)
     return {
         "usermeta": {"kind": kind, **about},
@@ -78,7 +78,7 @@ def heading(kind: str, title: str, *notes: str, **about: str) -> Spec:
 
 
 def row_keys(labels: Sequence[str]) -> list[str]:
-    """They sort in this order. `ROWS` shows the label in each; a phone shows the shorter one."""
+    """Axis keys that sort in the labels' order. Each holds a label, and a short one for phones."""
     lengths = zip(*(shortened(labels, limit) for limit in _LABEL_LENGTHS), strict=True)
     return ["\t".join([f"{place:03}", *each]) for place, each in enumerate(lengths)]
 

@@ -1,4 +1,4 @@
-"""A result as a table, a picture or a report. Heavy libraries load when they are first used."""
+"""A result as a table, an image or a report. Heavy libraries load when they are first used."""
 
 from __future__ import annotations
 
@@ -37,13 +37,12 @@ def render(result: Json, format: str) -> bytes:
     if format in STREAMED_FORMATS:
         return b"".join(stream([result], format))
     _require_one_of(MEDIA_TYPES, format)
-    from whyserve.presentation.reports import images as pictures
-    from whyserve.presentation.reports import page
+    from whyserve.presentation.reports import images, page
 
     renderers = {
-        "svg": pictures.as_svg,
-        "png": pictures.as_png,
-        "charts": pictures.with_charts,
+        "svg": images.as_svg,
+        "png": images.as_png,
+        "charts": images.with_charts,
         "html": page.as_html,
     }
     return renderers[format](result)

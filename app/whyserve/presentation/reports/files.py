@@ -28,7 +28,7 @@ def as_csv(pages: Iterable[Json]) -> Iterator[bytes]:
 
 
 def as_parquet(pages: Iterable[Json]) -> Iterator[bytes]:
-    """A row group for each page. The file's metadata holds the result's header and warnings."""
+    """A Parquet file with a row group for each page, and the result's header as metadata."""
     sink, writer = io.BytesIO(), None
     for page in pages:
         table = arrow_table(page, numeric_values=True)

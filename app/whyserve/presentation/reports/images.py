@@ -41,7 +41,7 @@ def _converter() -> Any:
 
 
 def _poster(result: Json) -> Spec:
-    """A picture travels without its result, so it carries the model's version and the warnings."""
+    """A result's charts in one spec, with the model's version and the warnings below them."""
     warnings = [
         line
         for warning in result["warnings"][:_WARNINGS_SHOWN]

@@ -26,7 +26,7 @@ def data_frame(result: Json) -> pd.DataFrame:
 
 
 def arrow_table(result: Json, *, numeric_values: bool = False) -> pa.Table:
-    """`value` mixes kinds, so it is text; `numeric_value` repeats the numbers among it."""
+    """A result in Arrow. `value` mixes kinds, so it is text; `numeric_value` has its numbers."""
     table, mixed = _tidy(result, _as_texts)
     mixed.pop("id", None)
     for name, values in mixed.items() if numeric_values else ():
@@ -38,7 +38,7 @@ def arrow_table(result: Json, *, numeric_values: bool = False) -> pa.Table:
 def _tidy(
     result: Json, convert: Callable[[list[Any]], pa.Array]
 ) -> tuple[pa.Table, dict[str, list[Any]]]:
-    """The table, and as they were, the columns that had to be converted."""
+    """A result's table, and the original values of its columns of mixed kinds."""
     columns = _with_skipped(result, _with_ids(result, kind_of(result).columns(result)))
     mixed = {name: column for name, column in columns.items() if isinstance(column, list)}
     model, count = result["model"], len(next(iter(columns.values())))
@@ -57,7 +57,7 @@ def _with_ids(result: Json, columns: Columns) -> Columns:
 
 
 def _with_skipped(result: Json, columns: Columns) -> Columns:
-    """A line for each skipped row, so that none goes missing from a file unseen."""
+    """The columns with a line for each skipped row, so that a file accounts for every row."""
     if result["request"].get("on_error") != "skip" or "instance" not in columns:
         return columns
     lines = [entry | {"skipped": entry["message"]} for entry in result["skipped"]]

@@ -39,10 +39,10 @@ export class RowForm {
     this.element = controlCard(
       "Row",
       field("Start from", this.#picker, this.#remark),
-      this.#isPicture && field("Your picture", h("input", { type: "file", accept: "image/png, image/jpeg, image/webp", oninput: (event) => event.stopPropagation(), onchange: ({ target }) => this.takePicture(target.files[0]) })),
+      this.#isImage && field("Your image", h("input", { type: "file", accept: "image/png, image/jpeg, image/webp", oninput: (event) => event.stopPropagation(), onchange: ({ target }) => this.takeImage(target.files[0]) })),
       model.schema.columns.length >= FILTER_FROM && this.#filter,
       this.#cells,
-      !this.#isPicture && folding("As JSON", { kind: "inset" }, this.#text),
+      !this.#isImage && folding("As JSON", { kind: "inset" }, this.#text),
     );
     this.#pick(0);
   }
@@ -98,8 +98,8 @@ export class RowForm {
     if (added.length) fill(this.#remark, `New in this version, and taken from the first sample: ${said(added)}.`);
   }
 
-  takePicture(file) {
-    if (!file || !this.#isPicture) return;
+  takeImage(file) {
+    if (!file || !this.#isImage) return;
     const reader = new FileReader();
     reader.onload = () => {
       this.use({ [this.#model.schema.columns[0].name]: { b64: reader.result.split(",")[1] } });
@@ -108,7 +108,7 @@ export class RowForm {
     reader.readAsDataURL(file);
   }
 
-  get #isPicture() {
+  get #isImage() {
     return this.#model.schema.columns[0].kind === "image";
   }
 
@@ -132,7 +132,7 @@ export class RowForm {
 
   #drawCells() {
     const { columns } = this.#model.schema;
-    if (columns[0].kind === "tensor" || this.#isPicture) return this.#drawGallery(columns[0]);
+    if (columns[0].kind === "tensor" || this.#isImage) return this.#drawGallery(columns[0]);
     const wanted = this.#filter.value.trim().toLowerCase();
     const matching = this.#row ? columns.filter(({ name }) => name.toLowerCase().includes(wanted)) : [];
     const cellOf = (column) => {

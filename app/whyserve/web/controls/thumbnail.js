@@ -1,4 +1,4 @@
-// A tensor as a small grey picture, to choose a sample by.
+// A tensor as a small grey image, to choose a sample by.
 
 import { h } from "../dom.js";
 

@@ -1,4 +1,4 @@
-// The two pictures of a comparison.
+// The two charts of a comparison.
 
 import { card, h, note, table } from "../dom.js";
 import { counted, interval, number, said, unitsName, withError } from "../wording.js";

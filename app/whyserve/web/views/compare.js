@@ -15,8 +15,8 @@ const MOST_METHODS = 8;
 const NO_VALUE = "n/a";
 
 export function compareView({ model, rowForm, filling }) {
-  const isPicture = ["tensor", "image"].includes(model.schema.columns[0].kind);
-  const usual = [model.auto, "integrated_gradients", ...(isPicture ? ["deeplift"] : ["kernel_shap", "lime"])];
+  const isImage = ["tensor", "image"].includes(model.schema.columns[0].kind);
+  const usual = [model.auto, "integrated_gradients", ...(isImage ? ["deeplift"] : ["kernel_shap", "lime"])];
   const boxes = filling("explanations")
     .filter(({ name }) => name !== "auto" && model.units.some((units) => !misfit(model, name, units)))
     .map(({ name }) => h("input", { type: "checkbox", value: name, checked: usual.includes(name) }));
@@ -49,7 +49,7 @@ export function compareView({ model, rowForm, filling }) {
       leftOut,
       warnings([...comparison.warnings, ...own]),
       texts,
-      isPicture ? await heatMaps(body, signal) : !isText && sideBySide(comparison),
+      isImage ? await heatMaps(body, signal) : !isText && sideBySide(comparison),
       scores(comparison, body.instances.length),
       await figure(deletionChart(comparison, body.instances.length)),
       body.methods.length > 1 && agreement(comparison),
@@ -63,7 +63,7 @@ export function compareView({ model, rowForm, filling }) {
     controls: [controlCard("Methods", checks, over.element, scope.element), rowForm.element],
     output: panel.element,
     refresh: () => panel.show((signal) => rowForm.marking(() => compare(signal))),
-    drop: (file) => rowForm.takePicture(file),
+    drop: (file) => rowForm.takeImage(file),
   };
 }
 

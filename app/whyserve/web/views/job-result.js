@@ -15,7 +15,7 @@ export async function jobResult(job) {
   const path = `jobs/${job.id}/result`;
   const result = await json(`${path}?format=charts&limit=${ROWS_CHARTED}`);
   const { limit, total, next } = result.page;
-  const part = `The importances cover all ${number(total)} rows. Charts of single rows, the report and the pictures hold only the first ${number(limit)}.`;
+  const part = `The importances cover all ${number(total)} rows. Charts of single rows, the report and the images hold only the first ${number(limit)}.`;
   return [
     warnings(result.warnings),
     card(provenance(result), next && note(part)),

@@ -41,7 +41,7 @@ export function rowView(context) {
     controls: [rowForm.element, controlCard("Settings", settings.map(({ element }) => element))],
     output: panel.element,
     refresh: () => panel.show((signal) => rowForm.marking(() => explain(signal))),
-    drop: (file) => rowForm.takePicture(file),
+    drop: (file) => rowForm.takeImage(file),
   };
 }
 
