@@ -9,6 +9,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
+from tests.formats.exactness import numbers
 from tests.formats.remote.applicants import applicants, awkward_rows
 from tests.support.data import as_numbers, credit, impute_and_one_hot
 from tests.support.lab import attributions
@@ -152,6 +153,6 @@ def test_path_dependent_values_are_catboosts_own(lab):
     np.testing.assert_allclose(found, own[:, :-1], atol=1e-9)
 
 
-def test_an_unfitted_model_is_refused(lab, numbers):
+def test_an_unfitted_model_is_refused(lab):
     with pytest.raises(InvalidInput, match="not fitted"):
-        lab.register(Classifier(), numbers)
+        lab.register(Classifier(), numbers()[0])

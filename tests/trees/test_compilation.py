@@ -50,7 +50,7 @@ def read_only_install(tmp_path):
     """A file in the place of the cache's folder, since permissions don't hold root back."""
     package = tmp_path / "site" / "whyserve"
     shutil.copytree(Path(whyserve.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
-    (package / "methods" / "tree_shap" / "__pycache__").touch()
+    (package / "trees" / "__pycache__").touch()
     return package.parent
 
 

@@ -10,7 +10,6 @@ from whyserve.games.costs import ParsedCosts
 from whyserve.games.game import Game
 from whyserve.games.linked import LinkedGame
 from whyserve.model.method import Context, Scope
-from whyserve.model.route import Path
 
 __all__ = ["Game", "cost_of", "game_of", "prepare_games"]
 
@@ -38,7 +37,7 @@ def cost_of(scope: Scope, evaluations: float, *, enumerated: bool) -> float:
 
 def prepare_games(context: Context) -> None:
     """Load the kernels of linked games, if those are the likely ones."""
-    if context.route.path is Path.LINKED:
+    if context.route.kind == "linked":
         kernels.margin_sums  # noqa: B018
 
 

@@ -17,13 +17,13 @@ from whyserve.structure.additive import Structure
 
 
 def additive_structure(context: Context) -> Structure:
-    """The structure of a request whose path is exact or mixed, as the kernels take it."""
+    """The structure of a request whose route is exact or mixed, as the kernels take it."""
     assert context.model.structure is not None
     return context.model.structure.folded(context.units)
 
 
 def mixing_cost(scope: Scope) -> float:
-    """About how many rows go through the steps for one answer, on the mixed path."""
+    """About how many rows go through the steps for one answer, on the mixed route."""
     return len(scope.background) * 2.0**scope.route.mixed_players
 
 

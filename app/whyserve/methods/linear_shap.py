@@ -4,7 +4,6 @@ from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
 from whyserve.methods.additive import explain_additive, mixing_cost, prepare_additive
 from whyserve.model.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.model.route import Path
 
 
 class LinearShap(RowMethod[Options]):
@@ -17,7 +16,7 @@ class LinearShap(RowMethod[Options]):
         return super().unsupported_reason(scope, options) or scope.route.reason
 
     def cost(self, scope: Scope, options: Options) -> float:
-        return mixing_cost(scope) if scope.route.path is Path.MIXED else 2.0
+        return mixing_cost(scope) if scope.route.kind == "mixed" else 2.0
 
     def prepare(self, context: Context) -> None:
         prepare_additive(context)

@@ -15,7 +15,6 @@ from whyserve.methods.additive import (
     prepare_additive,
 )
 from whyserve.model.method import Attribution, Context, Options, RowMethod, Scope
-from whyserve.model.route import Path
 from whyserve.trees import mixed_predictions_per_row, predictions_per_row
 
 _MIXES = "path_dependent needs splits that each read one raw column, and a step mixes several"
@@ -45,12 +44,12 @@ class TreeShap(RowMethod[TreeShapOptions]):
             return reason
         if scope.profile.structure.has_weights:
             return "path_dependent is for trees alone, and a part of this model is linear"
-        return _MIXES if scope.route.path is Path.MIXED else None
+        return _MIXES if scope.route.kind == "mixed" else None
 
     def cost(self, scope: Scope, options: TreeShapOptions) -> float:
         size, references = scope.profile.structure.tree_size, len(scope.background)
         assert size is not None
-        if scope.route.path is Path.MIXED:
+        if scope.route.kind == "mixed":
             return mixing_cost(scope) + mixed_predictions_per_row(size, references)
         is_played = options.variant == "interventional"
         return predictions_per_row(size, len(scope.players), references if is_played else None)

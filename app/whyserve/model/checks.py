@@ -71,6 +71,7 @@ class Checker:
 
     def encoding(self) -> Encoding:
         if self._encoding is None:
+            self._encoding = "its encoding can't be read"  # this stands if the parser raises
             try:
                 self._encoding = self._checked_encoding()
             except Unsupported as refusal:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import platform
 import sys
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -69,16 +69,28 @@ class LoadedModel:
 
     def require(self, method: Method[Any], scope: Scope) -> None:
         """Call this before `context`. It raises if the model lacks here what the method needs."""
-        if self.model.parse_errors and time.monotonic() >= self._next_retry:
-            self._next_retry = time.monotonic() + min(2**self._retries - 1, _LONGEST_PAUSE)
-            self._retries += 1
-            self.model = _verified(self.version, self.model.predictor, self.model.workspace)
+        if self.model.parse_errors:
+            self._parse_again(method.missing_from(self.model.capabilities, scope.units) is not None)
         if (reason := method.missing_from(self.model.capabilities, scope.units)) is None:
             return
         detail = f"This method passed its check at registration, but not here: {reason}."
         if any(issubclass(error, PASSING_ERRORS) for error in self.model.parse_errors):
             raise Unavailable(f"{detail} Try again.", code="model_not_loadable")
         raise Conflict(f"{detail} {libraries_note(self.version)}", code="model_changed")
+
+    def _parse_again(self, is_needed: bool) -> None:
+        """Run a parser that raised again, ever less often. An error that keeps coming is the
+        model's own, and is left alone, unless it tells of the machine or blocks a request.
+        """
+        errors = self.model.parse_errors
+        is_passing = any(issubclass(error, PASSING_ERRORS) for error in errors)
+        if monotonic() < self._next_retry or not (self._retries < 2 or is_passing or is_needed):
+            return
+        self._next_retry = monotonic() + min(2**self._retries - 1, _LONGEST_PAUSE)
+        self._retries += 1
+        model = _verified(self.version, self.model.predictor, self.model.workspace)
+        if len(model.parse_errors) < len(errors):  # else what was prepared for it stays of use
+            self.model = model
 
     def check_unchanged(self) -> None:
         """Re-score the stored rows, so that a different model is never explained as this one."""

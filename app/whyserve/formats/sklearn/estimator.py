@@ -12,6 +12,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.heavy import pd
 from whyserve.formats.tabular.estimator import FinalEstimator, is_float32, is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import is_stock
+from whyserve.model.checks import accepts
 from whyserve.model.labels import class_name
 
 
@@ -46,6 +47,8 @@ class SklearnEstimator(FinalEstimator):
             self._all_numbers = all(dtype.kind in "biuf" for dtype in inputs.dtypes)
         elif is_sparse(inputs):
             self._restore = type(inputs)
+        else:
+            self._all_numbers = accepts(to_floats, inputs)  # an array of objects may hold texts
 
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
         response = "predict_proba" if self.gives_probabilities else "predict"

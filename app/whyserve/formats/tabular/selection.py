@@ -27,7 +27,7 @@ def _of_step(step: Any, wanted: Positions) -> Positions:
         return _picked(step.get_support(indices=True), wanted)
     if is_stock(step, "sklearn", "FunctionTransformer"):
         return wanted if step.func is None or isinstance(step.func, np.ufunc) else None
-    if is_stock(step, "catboost"):
+    if is_stock(step, "catboost") and step.is_fitted():
         ignored = step.get_all_params().get("ignored_features")
         return set(range(len(step.feature_names_))) - set(ignored) if ignored else None
     if (members := _members(step)) and all(_names(each) == _names(step) for each in members):

@@ -34,7 +34,6 @@ from whyserve.model.method import (
     Scope,
     needs_columns,
 )
-from whyserve.model.route import Path
 from whyserve.results.explanations.records import RESIDUAL_WARNING, is_visible
 
 MAX_PLAYERS = 500
@@ -114,7 +113,7 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
 
 
 def _closed_form(scope: Scope) -> RowMethod[Any] | None:
-    if scope.route.path is not Path.EXACT:
+    if scope.route.kind != "exact":
         return None
     size = scope.profile.structure.tree_size
     if size and min(size.depth, len(scope.players)) > _MOST_ON_A_PATH:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.methods.questions.models import TABLE, risk
+from tests.methods.models import TABLE, risk
 from tests.support.data import credit
 from whyserve import InvalidInput
 

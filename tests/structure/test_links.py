@@ -1,4 +1,4 @@
-"""Trees and weights behind a bend give the Shapley values of the model's own scores."""
+"""Trees and weights behind a link function give the Shapley values of the model's own scores."""
 
 from functools import partial
 
@@ -151,7 +151,7 @@ def test_probabilities_are_exact(lab, model, classes):
     ],
     ids=lambda each: each if isinstance(each, str) else type(each).__name__,
 )
-def test_values_are_exact_and_by_plain_trees_where_the_bend_is_straight(lab, model, method):
+def test_values_are_exact_and_by_plain_trees_where_the_link_is_affine(lab, model, method):
     table, target = numbers()
     model_id = lab.register(model.fit(table, target), table)
     assert_parsed_and_exact(

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
-from tests.methods.questions.models import TABLE, fitted, risk
+from tests.methods.models import TABLE, fitted, risk
 from tests.support.lab import as_json
 from whyserve import InvalidInput
 

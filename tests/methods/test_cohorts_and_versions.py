@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.methods.questions.models import TABLE, fitted, risk
+from tests.methods.models import TABLE, fitted, risk
 from tests.support.lab import Lab, attributions
 from tests.support.servers import WHYSERVE, Server
 from whyserve import Client, InvalidInput, Result

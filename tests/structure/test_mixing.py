@@ -28,7 +28,7 @@ from whyserve import InvalidInput
 
 QUIET = {"n_estimators": 12, "min_child_samples": 3, "verbose": -1, "n_jobs": 1}
 forest = partial(RandomForestRegressor, 4, max_depth=6, random_state=0)
-HEADS = [(forest, "tree_shap"), (Ridge, "linear_shap")]
+ESTIMATORS = [(forest, "tree_shap"), (Ridge, "linear_shap")]
 COLUMNS = ["Home", "Age", "Income", "Debt", "Amount", "Price"]
 
 
@@ -61,7 +61,7 @@ def awkward(applicants):
     return rows.assign(Home=["houseboat", None, "rent"], Income=[90, 120, np.nan])
 
 
-@pytest.mark.parametrize(("head", "method"), HEADS)
+@pytest.mark.parametrize(("final", "method"), ESTIMATORS)
 @pytest.mark.parametrize(
     "step",
     [
@@ -72,17 +72,17 @@ def awkward(applicants):
         own(a=lambda t: t.a.where(t.b < 1.9, 0)),
     ],
 )
-def test_a_step_that_mixes_columns_is_exact_in_the_raw_ones(lab, step, head, method):
+def test_a_step_that_mixes_columns_is_exact_in_the_raw_ones(lab, step, final, method):
     table, target = numbers()
-    assert_exact_on(lab, make_pipeline(step, head()).fit(table, target), table, method=method)
+    assert_exact_on(lab, make_pipeline(step, final()).fit(table, target), table, method=method)
 
 
-@pytest.mark.parametrize(("head", "method"), HEADS)
+@pytest.mark.parametrize(("final", "method"), ESTIMATORS)
 def test_ratios_with_missing_values_unseen_categories_and_groups(
-    lab, applicants, awkward, head, method
+    lab, applicants, awkward, final, method
 ):
     table, target = applicants
-    model = make_pipeline(ratios(), coded(), head()).fit(table, target)
+    model = make_pipeline(ratios(), coded(), final()).fit(table, target)
     model_id = assert_exact_on(lab, model, table, rows=awkward, method=method)
     background, groups = table[-140:], {"loan": ["Amount", "Price"], "who": ["Home", "Debt"]}
     result = lab.explain(model_id, awkward, background=background, groups=groups)
@@ -143,6 +143,19 @@ def test_a_rule_that_registration_never_saw_is_caught_whatever_the_batch(lab, hi
     np.testing.assert_array_equal(attributions(together), pd.concat(map(attributions, alone)))
     warned = ["`derived`" in str(result["warnings"]) for result in alone]
     assert warned == [False, method == "tree_shap", False]
+
+
+def test_a_row_that_fails_the_probes_has_its_pairs_found_without_the_trees(lab, hidden):
+    model_id, model, rows, background = hidden
+    result = lab.explain(model_id, rows, background=background, method="shap_interactions")
+    for at, entry in enumerate(result["interactions"]):
+        shares = {each["feature"]: each["attribution"] for each in entry["main"]}
+        for pair in entry["pairs"]:
+            for name in pair["features"]:
+                shares[name] += pair["interaction"] / 2
+        truth = brute_force_shapley(model.predict, rows.iloc[[at]], background)
+        np.testing.assert_allclose([shares[name] for name in rows], truth, atol=1e-12)
+    assert len(result["interactions"]) == len(rows)
 
 
 def test_a_rule_that_only_a_mix_with_the_background_meets_is_caught(lab, hidden):

@@ -6,7 +6,7 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.inspection import partial_dependence
 
-from tests.methods.questions.models import TABLE, risk
+from tests.methods.models import TABLE, risk
 from whyserve import InvalidInput, TooLarge
 
 NORMAL = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))

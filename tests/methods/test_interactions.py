@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from tests.methods.questions.models import TABLE, risk
+from tests.methods.models import TABLE, risk
 from tests.support.lab import attributions
 
 BACKGROUND = TABLE[20:26]

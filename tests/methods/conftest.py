@@ -2,7 +2,7 @@ import warnings
 
 import pytest
 
-from tests.methods.questions.models import fitted
+from tests.methods.models import fitted
 from tests.support.lab import Lab
 
 
