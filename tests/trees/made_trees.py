@@ -10,7 +10,6 @@ from whyserve.core.columns import Column
 from whyserve.core.schema import Schema
 from whyserve.methods import METHODS
 from whyserve.modalities import modality_of
-from whyserve.model.checks import raw_encoding
 from whyserve.model.method import Context
 from whyserve.model.predictor import Predictor
 from whyserve.model.profile import Profile
@@ -52,15 +51,17 @@ class MadeModel(Predictor):
         super().__init__(schema, "regression", ("y",), ("value",))
         self.trees = _flatten(trees)
         self._nested, self._known = trees, {}
-        encoding = raw_encoding(self)
+        encoding = self.raw_encoding
         if quick:
-            encoding = replace(encoding, predict=lambda rows, units: self.trees.margins(rows))
+            encoding = replace(
+                encoding, predict=lambda rows, units: self.trees.margins(rows.values)
+            )
         structure = Structure(encoding, self.trees, None, {"value": Affine.identity(1)})
         self.model = Model(self, encoding, structure)
         self.limit_prepared = self.model.workspace.reset
 
     def predict(self, rows, units="value"):
-        return np.array([[self._predict_row(row)] for row in rows])
+        return np.array([[self._predict_row(row)] for row in getattr(rows, "values", rows)])
 
     def _predict_row(self, row):
         if (key := row.tobytes()) not in self._known:

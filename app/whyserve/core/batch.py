@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, digest
 
 Texts = Mapping[int, str]  # by `text_code`
+NO_TEXTS: Texts = MappingProxyType({})
 
 
 def text_code(text: str) -> int:
@@ -22,6 +25,11 @@ def text_code(text: str) -> int:
     """
     hashed = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
     return -1 - (int.from_bytes(hashed[:8], "little") >> 12)
+
+
+def joined(first: Texts, second: Texts) -> Texts:
+    """Both, without copying either: the stored rows may have thousands of texts."""
+    return ChainMap(first, second) if first and second else first or second  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)

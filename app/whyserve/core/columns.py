@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
@@ -17,31 +14,15 @@ import orjson
 
 from whyserve.core import cells
 from whyserve.core.arrays import Floats
-from whyserve.core.batch import Texts, text_code
+from whyserve.core.batch import NO_TEXTS, Texts, text_code
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 
 Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor", "image"]
-Unseen = dict[int, str]
 
 LARGEST_EXACT_INTEGER = 2**53
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 MAX_TEXT_LENGTH = 100_000
-
-_unseen: ContextVar[Mapping[int, str]] = ContextVar("unseen")
-
-
-unseen_code = text_code
-
-
-@contextmanager
-def knowing(unseen: Mapping[int, str]) -> Iterator[None]:
-    """Let code in this block turn these negative codes back into their texts."""
-    token = _unseen.set({**_unseen.get({}), **unseen})
-    try:
-        yield
-    finally:
-        _unseen.reset(token)
 
 
 @dataclass(frozen=True)
@@ -49,9 +30,9 @@ class Column:
     """A value's canonical form is one float, with NaN for missing.
 
     Numbers are themselves (rounded, in a float32 column), booleans are 0 and 1, datetimes
-    are microseconds since 1970, and texts are their place in `categories` or an unseen code.
+    are microseconds since 1970, and a text is its place in `categories`, or else its `text_code`.
     A duration is a number of seconds, and an interval is a text. A tensor column takes one
-    float per element. A picture is the unseen code of its file, in base64.
+    float per element. An image is the `text_code` of its file in base64.
     """
 
     name: str
@@ -80,7 +61,7 @@ class Column:
 
     @property
     def is_coded(self) -> bool:
-        """Whether a negative value is an unseen code."""
+        """Whether a negative value is a `text_code`."""
         return self.kind in ("text", "image")
 
     @property
@@ -116,8 +97,11 @@ class Column:
     def _keeps_floats(self) -> bool:
         return self.kind == "number" and not (self.is_float32 or self.unread)
 
-    def parse(self, value: Any, unseen: Unseen) -> float:
-        """The canonical float of one value. A ValueError says what was expected."""
+    def parse(self, value: Any, texts: dict[int, str]) -> float:
+        """The canonical float of one value. A ValueError says what was expected.
+
+        An out-of-vocabulary text is added to `texts`, under its code.
+        """
         if type(value) is float and self._keeps_floats and value - value == 0:  # the usual case
             return value + 0.0
         if self.unread:
@@ -127,7 +111,7 @@ class Column:
         if value is None:
             return math.nan
         if self.kind == "text":
-            return self._parse_text(value, unseen)
+            return self._parse_text(value, texts)
         if self.kind == "datetime":
             return self._parse_datetime(value)
         if self.kind == "boolean":
@@ -160,7 +144,7 @@ class Column:
             value = np.float32(value)
         return float(value) + 0.0  # adding zero turns -0.0 into 0.0
 
-    def _parse_text(self, value: Any, unseen: Unseen) -> float:
+    def _parse_text(self, value: Any, texts: dict[int, str]) -> float:
         if self.is_interval and isinstance(value, str | pd.Interval) and value not in self.codes:
             value = str(cells.interval_of(str(value), self.dtype))
         if not isinstance(value, str):
@@ -171,8 +155,8 @@ class Column:
             return known
         if len(value) > MAX_TEXT_LENGTH:
             raise ValueError(f"text is limited to {MAX_TEXT_LENGTH:,} characters")
-        code = unseen_code(value)
-        unseen[code] = value
+        code = text_code(value)
+        texts[code] = value
         return float(code)
 
     def _parse_datetime(self, value: Any) -> float:
@@ -188,15 +172,15 @@ class Column:
             raise ValueError("this column has no time zone, so leave the offset out")
         return float(moment.as_unit("us").asm8.astype(np.int64))
 
-    def display(self, value: float, texts: Texts | None = None) -> Any:
-        """A canonical float as the JSON value that parses back to it."""
+    def display(self, value: float, texts: Texts = NO_TEXTS) -> Any:
+        """The JSON value that parses back to a canonical float. `texts` has any negative code."""
         if self.unread or math.isnan(value):
             return None
         if self.kind == "image":
-            return {"b64": (texts or _unseen.get())[int(value)]}
+            return {"b64": texts[int(value)]}
         if self.kind == "text":
             code = int(value)
-            return (self.categories or ())[code] if code >= 0 else (texts or _unseen.get())[code]
+            return (self.categories or ())[code] if code >= 0 else texts[code]
         if self.kind == "boolean":
             return bool(value)
         if self.kind == "datetime":
@@ -220,11 +204,11 @@ class Column:
         cells: list[Any] = shown.tolist()
         return cells
 
-    def to_series(self, values: Floats) -> pd.Series[Any]:
+    def to_series(self, values: Floats, texts: Texts = NO_TEXTS) -> pd.Series[Any]:
         """Canonical floats in the type that the model was trained on."""
-        return pd.Series(self.to_cells(values))
+        return pd.Series(self.to_cells(values, texts))
 
-    def to_cells(self, values: Floats) -> Any:
+    def to_cells(self, values: Floats, texts: Texts) -> Any:
         """`to_series`, but as a bare array where that keeps the type. A Series is slow to make."""
         if self.dtype in ("float64", "float32") and self.kind == "number" and not self.unread:
             return values.astype(self.dtype)
@@ -238,9 +222,11 @@ class Column:
         if self.is_duration:
             return cells.to_durations(values, self.dtype)
         if self.is_interval:
-            return cells.to_intervals(pd.Series(self._to_labels(values, missing)), self.dtype)
+            return cells.to_intervals(
+                pd.Series(self._to_labels(values, missing, texts)), self.dtype
+            )
         if self.kind == "text" or self.dtype == "category":
-            return self._to_labels(values, missing)
+            return self._to_labels(values, missing, texts)
         if self.kind == "boolean" and (self.dtype != "bool" or missing.any()):
             flags = values.astype(bool).astype(object)
             flags[missing] = np.nan
@@ -273,17 +259,18 @@ class Column:
         within = (present >= limits.min) & (present < limits.max + 1.0)
         return bool((within & (present == np.trunc(present))).all())
 
-    def _to_labels(self, values: Floats, missing: Any) -> Any:
+    def _to_labels(self, values: Floats, missing: Any, texts: Texts) -> Any:
         distinct, positions = np.unique(values, return_inverse=True)
-        labels = np.array([self.display(v) for v in distinct.tolist()], dtype=object)
+        labels = np.array([self.display(v, texts) for v in distinct.tolist()], dtype=object)
         if self.dtype == "category" or self.is_interval:
             new = [label for label in labels if label is not None and label not in self.codes]
             categories = pd.Index([*(self.categories or ()), *new])
             codes = categories.get_indexer(pd.Index(labels))[positions]
             return pd.Categorical.from_codes(codes, categories, self.ordered)
-        texts = labels[positions]
-        texts[missing] = np.nan  # scikit-learn's imputers don't take None for missing
-        return (pd.Series if self.dtype == "object" else pd.array)(texts, dtype=self.dtype)
+        shown = labels[positions]
+        shown[missing] = np.nan  # scikit-learn's imputers don't take None for missing
+        container: Any = pd.Series if self.dtype == "object" else pd.array
+        return container(shown, dtype=self.dtype)
 
     def _to_datetimes(self, values: Floats, missing: Any) -> pd.Series[Any]:
         stamps = np.where(missing, 0, values).astype(np.int64).view("datetime64[us]")

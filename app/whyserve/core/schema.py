@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.batch import Texts, joined
 from whyserve.core.columns import Column
 from whyserve.core.heavy import pd
 
@@ -42,6 +46,18 @@ class Schema:
 
     columns: tuple[Column, ...]
     groups: dict[str, list[str]] = field(default_factory=dict)
+    # What negative codes stand for, when rows are handed to a model. It is never stored.
+    texts: Annotated[Texts, Field(exclude=True)] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+
+    def with_texts(self, texts: Texts) -> Schema:
+        """A schema that can also decode these codes: a batch's, or those of the stored rows."""
+        if not texts:
+            return self
+        extended = copy(self)  # with the cached properties, which `replace` would drop
+        object.__setattr__(extended, "texts", joined(texts, self.texts))
+        return extended
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -100,5 +116,5 @@ class Schema:
 
     def to_frame(self, rows: Floats) -> pd.DataFrame:
         """Canonical rows as the table that the model was trained on."""
-        cells = {c.name: c.to_cells(rows[:, at]) for at, c in enumerate(self.columns)}
+        cells = {c.name: c.to_cells(rows[:, at], self.texts) for at, c in enumerate(self.columns)}
         return pd.DataFrame(cells)  # its copy joins columns of one type, which is quicker to use

@@ -17,7 +17,6 @@ from cachetools import LRUCache
 from whyserve.config.settings import WorkerSettings
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.columns import knowing
 from whyserve.core.schema import Players
 from whyserve.engine.plan import Work, players_for
 from whyserve.methods import methods_for
@@ -74,8 +73,7 @@ def computing(work: Work, rows: Batch | None = None) -> Iterator[Context]:
         loaded.check_unchanged()
     context = loaded.context(scope, work.scope_key, work.background == DEFAULT_BACKGROUND)
     context = context.unpack(background)[0].unpack(rows or background)[0]
-    with knowing(context.texts):
-        yield context
+    yield context
     if version.profile.remote:
         loaded.check_unchanged()
 
@@ -100,12 +98,11 @@ def warm_up(model_id: str, version: int, place: Place, fingerprint: str) -> None
     """Load a model and prepare its methods, so that its first request waits for neither."""
     loaded = _loaded(model_id, version, place, fingerprint)
     context = default_context(loaded)
-    with knowing(loaded.version.manifest.unseen):
-        # The exact ones go last, as the last to be evicted.
-        for method in reversed(methods_for(context.profile).values()):
-            if method.unsupported_reason(context, method.options()) is None:
-                loaded.require(method, context)
-                method.prepare(context)
+    # The exact ones go last, as the last to be evicted.
+    for method in reversed(methods_for(context.profile).values()):
+        if method.unsupported_reason(context, method.options()) is None:
+            loaded.require(method, context)
+            method.prepare(context)
 
 
 @cache

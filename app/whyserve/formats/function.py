@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
@@ -36,8 +37,9 @@ class FunctionModel(Predictor):
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
         self._function, self._layout, self._scale = function, layout, scale
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
-        scores = scores_in(_call(self._function, self._layout, self.schema, rows), len(rows))
+    def predict(self, batch: Batch, units: Units) -> Floats:
+        schema = self.schema.with_texts(batch.texts)
+        scores = scores_in(_call(self._function, self._layout, schema, batch.values), len(batch))
         return self._scale.convert(scores, units)
 
 

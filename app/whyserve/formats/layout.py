@@ -92,7 +92,9 @@ class Layout:
         return cast if cast.dtype.kind == "f" or np.array_equal(cast, rows) else rows.copy()
 
     def _frame(self, schema: Schema, rows: Floats) -> pd.DataFrame:
-        columns = {c.name: c.to_cells(rows[:, at]) for at, c in enumerate(schema.columns)}
+        columns = {
+            c.name: c.to_cells(rows[:, at], schema.texts) for at, c in enumerate(schema.columns)
+        }
         for name, marker in self.markers.items():
             cells = pd.Series(columns[name]).to_numpy(object, copy=True)
             cells[pd.isna(cells)] = missing_markers()[marker]

@@ -43,7 +43,7 @@ class LinkedGame(Game):
         self._outputs, self._margins = outputs, len(self._sums.base)
         self._widest = max(self._margins, len(model.outputs))
         super().__init__(differs, len(outputs), self._widest)
-        encoded = np.array(encoding.encode(row[None]), dtype=np.float64)
+        encoded = np.array(encoding.encode(row[None], context.texts), dtype=np.float64)
         predictions = model.score_by_library(row[None], encoded, context.units, encoding)
         self.prediction = predictions[0, outputs]
         self.reference_predictions = background_predictions(context)[:, outputs]

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.batch import Batch
 from whyserve.core.schema import Players
 from whyserve.model.method import Context
 from whyserve.structure.encoding import REFERENCES_PER_TABLE, Encoding, Mixing, Reads, blaming_input
@@ -62,7 +63,7 @@ class Mixes:
         width = max(part.width for part in self._parts) * len(background)
         for batch in batches(len(rows), width):
             each = [
-                part.cells(rows[batch], background, own)
+                part.cells(Batch(rows[batch], context.texts), background, own)
                 for part, own in zip(self._parts, encoded, strict=True)
             ]
             for row, cells in enumerate(zip(*each, strict=True), start=batch.start):
@@ -98,16 +99,19 @@ class _Part:
 
     def background(self, context: Context, place: tuple[int, int], rows: Floats) -> Floats:
         key = ("part of the background", self._transform, context.key, place)
-        return context.model.prepared(key, lambda: blaming_input(self._transform, rows))
+        return context.model.prepared(
+            key, lambda: blaming_input(self._transform, Batch(rows, context.texts))
+        )
 
-    def cells(self, rows: Floats, background: Floats, encoded: Floats) -> Iterator[Floats]:
+    def cells(self, batch: Batch, background: Floats, encoded: Floats) -> Iterator[Floats]:
+        rows = batch.values
         cells = np.empty((len(rows), self._count, len(background)))
         cells[:, self._none] = encoded.T
         per_mask = len(rows) * len(background) * max(encoded.shape[1], rows.shape[1])
         for some in list(batches(len(self.masks), per_mask)) or [slice(0, 0)]:
             masks = self.masks[some]
             mixed = np.where(masks[:, None, None], rows[:, None], background)
-            both = np.concatenate([rows, mixed.reshape(-1, rows.shape[1])])
+            both = Batch(np.concatenate([rows, mixed.reshape(-1, rows.shape[1])]), batch.texts)
             own, others = np.split(blaming_input(self._transform, both), [len(rows)])
             others = others.reshape(*mixed.shape[:3], own.shape[1])
             here = (some.start <= self._mask) & (self._mask < some.stop)

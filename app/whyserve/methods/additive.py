@@ -48,7 +48,7 @@ def explain_additive(
     predictions = np.empty((len(rows), len(context.model.outputs)))
     width = len(encoding.source) * (outputs.shape[1] if structure.linear else 1)
     for batch in batches(len(rows), max(width, values[:1].size)):
-        encoded = encoding.encode(rows[batch])
+        encoded = encoding.encode(rows[batch], context.texts)
         predictions[batch] = context.model.score(encoded, context.units, encoding)
         if trees:
             values[batch] = trees.explain(encoded, outputs[batch])

@@ -223,7 +223,10 @@ class _Search:
 
     def _condition(self, at: int, span: _Span) -> dict[str, Any]:
         column = self._context.profile.schema.columns[at]
-        low, high = (None if math.isinf(end) else column.display(float(end)) for end in span)
+        low, high = (
+            None if math.isinf(end) else column.display(float(end), self._context.texts)
+            for end in span
+        )
         ends = {"min": low, "max": high} if self._is_ordered(at) else {"values": [low]}
         return {"feature": column.name, **ends}
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from whyserve.core.columns import Column, Unseen
+from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 
@@ -13,8 +13,8 @@ def position_of(schema: Schema, name: str, *loc: str | int) -> int:
     return schema.names.index(name)
 
 
-def parse_value(column: Column, value: Any, unseen: Unseen, *loc: str | int) -> float:
+def parse_value(column: Column, value: Any, texts: dict[int, str], *loc: str | int) -> float:
     try:
-        return column.parse(value, unseen)
+        return column.parse(value, texts)
     except (ValueError, OverflowError) as error:
         raise InvalidInput.at(["options", *loc], str(error)) from None

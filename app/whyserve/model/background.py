@@ -9,7 +9,7 @@ def encoded_background(context: Context, encoding: Encoding | None = None) -> Fl
     """The background in this encoding or the model's, shape (background rows, encoded columns)."""
     used = encoding or context.model.encoding
     key = ("background", used, context.key)
-    return context.model.prepared(key, lambda: used.encode(context.background))
+    return context.model.prepared(key, lambda: used.encode(context.background, context.texts))
 
 
 def background_predictions(context: Context, encoding: Encoding | None = None) -> Floats:

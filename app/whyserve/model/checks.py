@@ -1,14 +1,13 @@
 """Check whatever was parsed from a model against the model's own predictions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
-from whyserve.core.columns import knowing, unseen_code
+from whyserve.core.batch import Batch, text_code
 from whyserve.core.errors import Unsupported, WhyserveError
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
@@ -26,30 +25,25 @@ _MEMBERS_TOLERANCE = 1e-5  # for a model that is put together again from its mem
 _LINK_TOLERANCE, _LINK_SHARE = 1e-4, 0.9
 _COLUMNS_TRIED_ALONE = 32
 _DATA = "its data"
-_UNSEEN_TEXT = "a category that no model has seen"
+_NEW_TEXT = "a category that no model has seen"
 
-Predict = Callable[[Floats], Floats]
-
-
-def raw_encoding(predictor: Predictor) -> Encoding:
-    """The encoding that leaves canonical rows as they are, which is right for any model."""
-    return Encoding(lambda rows: rows, np.arange(predictor.schema.width), predictor.predict)
+Predict = Callable[[Batch], Floats]
 
 
 def mixing_reason(encoding: Encoding) -> str:
     return f"its {encoding.mixer} mixes several raw columns into one"
 
 
-def probing() -> AbstractContextManager[None]:
-    """The block in which a `Checker`'s probe rows can be read."""
-    return knowing({unseen_code(_UNSEEN_TEXT): _UNSEEN_TEXT})
+def probed(rows: Floats) -> Batch:
+    """A `Checker`'s probe rows, with the out-of-vocabulary text that they may hold."""
+    return Batch(rows, {text_code(_NEW_TEXT): _NEW_TEXT})
 
 
 def is_column_wise(transform: Predict, source: Ints, rows: Floats, others: Floats) -> bool:
     """Whether mixing pairs of rows and then encoding equals encoding them and then mixing."""
     keep = np.random.default_rng(0).random(rows.shape) < 0.5
     mixes = [np.where(keep, rows, others), np.where(keep, others, rows)]
-    first, second, *before = np.split(transform(np.concatenate([rows, others, *mixes])), 4)
+    first, second, *before = np.split(transform(probed(np.concatenate([rows, others, *mixes]))), 4)
     after = [np.where(keep[:, source], first, second), np.where(keep[:, source], second, first)]
     return np.allclose(before, after, rtol=1e-12, atol=0, equal_nan=True)
 
@@ -83,15 +77,17 @@ class Checker:
     def _checked_encoding(self) -> Encoding:
         predictor, rows = self._predictor, self._sample[:PROBE_ROWS]
         if (encoding := predictor.parse_encoding()) is None:
-            return raw_encoding(predictor)
+            return predictor.raw_encoding
         try:
             for kind, probes in self.probes.items():
-                encoded = encoding.transform(probes)
+                encoded = encoding.transform(probed(probes))
                 for units in self._units if kind == _DATA else predictor.units[:1]:
-                    ours = encoding.predict(encoded, units)
-                    _compare(kind, ours, predictor.predict(probes, units), ENCODING_TOLERANCE)
+                    ours = encoding.predict(probed(encoded), units)
+                    _compare(
+                        kind, ours, predictor.predict(probed(probes), units), ENCODING_TOLERANCE
+                    )
             if encoding.mixing:
-                check_reads(encoding, rows)
+                check_reads(encoding, probed(rows))
             elif not is_column_wise(encoding.transform, encoding.source, rows, np.roll(rows, 1, 0)):
                 raise Unsupported("an encoded column depends on more than one raw column")
         except Unsupported as refusal:
@@ -126,12 +122,15 @@ class Checker:
         probes = [self._sample[:PROBE_ROWS]] if is_own else self.probes.values()
         taken = [each for each in probes if accepts(encoding.transform, each)]
         rows = np.concatenate([self._sample[:1], *taken])
-        encoded = encoding.transform(rows)
+        encoded = encoding.transform(probed(rows))
         margins = structure.margins(encoded[:PROBE_ROWS])
 
         def passes(units: Units) -> bool:
-            expected = self._predictor.predict(rows, units)
-            if mismatch(encoding.predict(encoded, units), expected, _MEMBERS_TOLERANCE) is not None:
+            expected = self._predictor.predict(probed(rows), units)
+            if (
+                mismatch(encoding.predict(probed(encoded), units), expected, _MEMBERS_TOLERANCE)
+                is not None
+            ):
                 return False
             own = expected[:PROBE_ROWS]
             errors = np.abs(structure.links[units](margins) - own)
@@ -150,15 +149,15 @@ class Checker:
         self, parsed: Structure | Network, encoding: Encoding, all_units: Sequence[Units]
     ) -> tuple[Units, ...]:
         """The units in which it equals the model on every probe. The first must be among them."""
-        probes = {kind: encoding.transform(rows) for kind, rows in self.probes.items()}
+        probes = {kind: encoding.transform(probed(rows)) for kind, rows in self.probes.items()}
         boundary = parsed.probes(probes[_DATA], np.random.default_rng(0))
-        if accepts(lambda rows: encoding.predict(rows, all_units[0]), boundary):
+        if accepts(lambda batch: encoding.predict(batch, all_units[0]), boundary):
             probes["boundary values"] = boundary
         passed: list[Units] = []
         for units in all_units:
             try:
                 for kind, encoded in probes.items():
-                    expected = encoding.predict(encoded, units)
+                    expected = encoding.predict(probed(encoded), units)
                     _compare(kind, parsed.predict(encoded, units), expected, parsed.tolerance)
                 passed.append(units)
             except (Unsupported, WhyserveError):
@@ -170,7 +169,7 @@ class Checker:
     def probes(self) -> dict[str, Floats]:
         """The data, and each kind of unusual row that the model doesn't refuse."""
         model, rng = self._predictor, np.random.default_rng(0)
-        takes = partial(accepts, lambda rows: model.predict(rows, model.units[0]))
+        takes = partial(accepts, lambda batch: model.predict(batch, model.units[0]))
         rows = self._sample[rng.integers(len(self._sample), size=PROBE_ROWS)]
         probes = {_DATA: self._sample[:CHECKED_ROWS]}
         if takes(mixed := rng.permuted(rows, axis=0)):
@@ -199,8 +198,8 @@ def _fills(schema: Schema) -> Iterator[tuple[str, Bools, float]]:
         ("missing numbers", ~text, np.nan),
         ("missing categories", text, np.nan),
         ("zeros", ~text, 0.0),
-        ("unseen categories", text, float(unseen_code(_UNSEEN_TEXT))),
-        ("unseen category codes", coded, 987.0),
+        ("out-of-vocabulary categories", text, float(text_code(_NEW_TEXT))),
+        ("out-of-vocabulary category codes", coded, 987.0),
     ]
     yield from (fill for fill in fills if fill[1].any())
 
@@ -208,7 +207,7 @@ def _fills(schema: Schema) -> Iterator[tuple[str, Bools, float]]:
 def accepts(predict: Predict, rows: Floats) -> bool:
     """A model may refuse a probe, such as a missing value. That is no mismatch."""
     try:
-        predict(rows)
+        predict(probed(rows))
     except MemoryError:
         raise
     except Exception:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from whyserve.core.arrays import Bools, Floats, Ints, row_rng
-from whyserve.core.batch import Batch, Texts
+from whyserve.core.batch import Batch, Texts, joined
 from whyserve.core.schema import Players
 from whyserve.core.units import Units
 from whyserve.model.profile import Capability, CapabilityName, Profile
@@ -59,13 +59,21 @@ class Context(Scope):
     sample: Floats  # the stored sample of typical rows, in random order
     population: Floats  # that sample, or the background if the request chose its own
     key: bytes  # identifies the units, players, background and population, for `Model.prepared`
-    texts: Texts = field(default_factory=dict, kw_only=True)  # for the codes in all those rows
+
+    @property
+    def texts(self) -> Texts:
+        """What the negative codes stand for, in the stored rows and in those that were unpacked."""
+        return joined(self.model.texts, self.model.schema.texts)
+
+    def with_texts(self, texts: Texts) -> Context:
+        """A context whose model can also score these texts, in any mix with other rows."""
+        if not texts or texts is self.model.texts:
+            return self
+        return replace(self, model=self.model.with_texts(texts))
 
     def unpack(self, batch: Batch) -> tuple[Context, Floats]:
-        """A context that can also score the batch's texts, alone or mixed, and its floats."""
-        if not batch.texts or batch.texts is self.texts:
-            return self, batch.values
-        return replace(self, texts={**self.texts, **batch.texts}), batch.values
+        """The context for a batch, and its rows as a float matrix that methods may mix."""
+        return self.with_texts(batch.texts), batch.values
 
     def black_box(self) -> Context:
         """A context in which nothing that was parsed from the model is used."""

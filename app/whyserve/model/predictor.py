@@ -2,8 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
 from whyserve.core.media import Counting, MediaProfile, Pictures, Words
 from whyserve.core.schema import Schema
@@ -42,8 +46,16 @@ class Predictor(ABC):
         self.classes = classes  # the model's own labels, which `outputs` may have renamed
 
     @abstractmethod
-    def predict(self, rows: Floats, units: Units) -> Floats:
-        """The library's own predictions for canonical rows, shape (rows, outputs)."""
+    def predict(self, batch: Batch, units: Units) -> Floats:
+        """The library's own predictions, shape (rows, outputs).
+
+        The texts of the stored rows are in `schema`, so a batch need not bring those.
+        """
+
+    @cached_property
+    def raw_encoding(self) -> Encoding:
+        """The encoding that leaves canonical rows as they are, which is right for any model."""
+        return Encoding(lambda batch: batch.values, np.arange(self.schema.width), self.predict)
 
     def parse_encoding(self) -> Encoding | None:
         """The model split after its preprocessing. None if it takes canonical rows as they are."""

@@ -7,6 +7,7 @@ fixed random halves. Whether it passes depends on nothing else in its batch.
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, batches
+from whyserve.core.batch import Batch
 from whyserve.core.schema import Players
 from whyserve.model.method import Context
 from whyserve.structure.encoding import Probe, blaming_input
@@ -51,7 +52,7 @@ def _holds(context: Context, probe: Probe, rows: Floats) -> Bools:
     for some in batches(len(background), per_pair):
         for batch in batches(len(rows), per_pair * len(background[some])):
             mixed = np.where(trials.masks[:, None], rows[batch, None, None], background[some])
-            cells = blaming_input(probe.run, mixed.reshape(-1, rows.shape[1]))
+            cells = blaming_input(probe.run, Batch(mixed.reshape(-1, rows.shape[1]), context.texts))
             holds[batch] &= [
                 agree(own, trials.alike) for own in cells.reshape(*mixed.shape[:3], -1)
             ]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from threading import get_ident
 from typing import Any, TypeVar, cast
 
@@ -13,12 +12,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from whyserve.core.arrays import Floats, batches
+from whyserve.core.batch import Batch, Texts, joined
 from whyserve.core.errors import InvalidInput
 from whyserve.core.pacing import Slicer
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.gradients.graph.network import Network
-from whyserve.model.checks import raw_encoding
 from whyserve.model.predictor import Predictor
 from whyserve.model.profile import Capability, CapabilityName
 from whyserve.structure.additive import Structure
@@ -57,15 +56,20 @@ class Model:
     capabilities: Mapping[CapabilityName, Capability] = field(default_factory=dict)
     parse_errors: tuple[type[Exception], ...] = ()  # unforeseen ones, which may not come again
     workspace: Workspace = field(default_factory=Workspace)
+    texts: Texts = field(default_factory=dict)  # of a request's rows, for whatever is mixed of them
+
+    def with_texts(self, texts: Texts) -> Model:
+        """The same model and workspace, able to score rows that hold these texts' codes."""
+        return replace(self, texts=joined(texts, self.texts))
 
     @classmethod
     def unparsed(cls, predictor: Predictor, workspace: Workspace | None = None) -> Model:
-        return cls(predictor, raw_encoding(predictor), workspace=workspace or Workspace())
+        return cls(predictor, predictor.raw_encoding, workspace=workspace or Workspace())
 
-    @cached_property
+    @property
     def black_box(self) -> Model:
         """The predictor with nothing parsed, for the rows that fail `probes`."""
-        return self.unparsed(self.predictor, self.workspace)
+        return self.unparsed(self.predictor, self.workspace).with_texts(self.texts)
 
     @property
     def schema(self) -> Schema:
@@ -89,7 +93,7 @@ class Model:
 
     def encode(self, rows: Floats) -> Floats:
         """Canonical rows in the columns of `encoding`."""
-        return self.encoding.encode(rows)
+        return self.encoding.encode(rows, self.texts)
 
     def score(self, encoded: Floats, units: Units, encoding: Encoding | None = None) -> Floats:
         """Finite predictions, shape (rows, outputs), for rows in this encoding or the model's."""
@@ -99,7 +103,9 @@ class Model:
         scores = np.empty((len(encoded), len(self.outputs)))
         for batch in batches(*encoded.shape):
             for part in self.workspace.slicer.cut(batch) if is_sliced else (batch,):
-                scores[part] = blaming_input(encoding.predict, encoded[part], units)
+                scores[part] = blaming_input(
+                    encoding.predict, Batch(encoded[part], self.texts), units
+                )
         self.count(len(encoded))
         require_finite(scores)
         return scores

@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unavailable, Unsupported, WhyserveError, describe_exception
 from whyserve.core.pacing import uninterrupted
 from whyserve.core.units import Units
-from whyserve.model.checks import Checker, mixing_reason, probing, raw_encoding
+from whyserve.model.checks import Checker, mixing_reason
 from whyserve.model.predictor import Predictor
 from whyserve.model.profile import Capability, CapabilityName, StructureProfile
 from whyserve.model.verified import Model, Workspace
@@ -39,7 +39,7 @@ def verify(
     """
     checker, attempt = Checker(predictor, sample), _Attempts(predictor)
     # Libraries warn about the probe rows.
-    with uninterrupted(), probing(), warnings.catch_warnings(action="ignore"):
+    with uninterrupted(), warnings.catch_warnings(action="ignore"):
         encoding = attempt("encoding", checker.encoding)
         structure = attempt("structure", checker.structure) if with_structure else None
         network, network_units = attempt("network", checker.network) or (None, ())
@@ -51,7 +51,7 @@ def verify(
     encodings = [each for each in (encoding, structure and structure.encoding) if each]
     return Model(
         predictor,
-        encoding if encoding and not encoding.mixing else raw_encoding(predictor),
+        encoding if encoding and not encoding.mixing else predictor.raw_encoding,
         structure,
         network,
         gates,

@@ -15,7 +15,6 @@ from pydantic import ValidationError
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
@@ -109,21 +108,22 @@ def _build(
         )
     sample = rows.take(kept)
     backgrounds = parse_backgrounds(schema, rows, spec, dialect)
-    unseen = {k: v for part in (sample, *backgrounds.values()) for k, v in part.texts.items()}
+    texts = {k: v for part in (sample, *backgrounds.values()) for k, v in part.texts.items()}
     spec = spec.model_copy(update={"background": None, "backgrounds": {}})
 
     (folder / MODEL_FOLDER).mkdir(parents=True)
-    with knowing({**unseen, **rows.take(checked).texts}), under({}):
+    decoding = schema.with_texts({**texts, **rows.take(checked).texts})
+    with under({}):
         settings, reference = format_.save_like(
             scored.reference if scored else None,
             source.model,
             folder / MODEL_FOLDER,
-            schema,
+            decoding,
             sample.values,
             spec,
         )
         # From here on it is the stored model that is tried, as a worker will load it.
-        predictor = format_.load(folder / MODEL_FOLDER, schema, spec, settings)
+        predictor = format_.load(folder / MODEL_FOLDER, decoding, spec, settings)
         model = Model.unparsed(predictor)
         predictions = steady_predictions(model, sample.values, remote=spec.remote is not None)
         if scored:
@@ -131,7 +131,7 @@ def _build(
         model = settled(verify(predictor, sample.values), sample.values)
         if scored and reference:
             check_served(scored, model)
-            check_markers(format_, source.model, spec, schema, scored)
+            check_markers(format_, source.model, spec, decoding, scored)
             write_reference(folder, predictions)
         for background in backgrounds.values():
             model.score_rows(background.values, predictor.units[0])
@@ -173,7 +173,7 @@ def _build(
             backgrounds={name: len(background) for name, background in backgrounds.items()},
             sample_rows=len(sample),
             has_labels=labels is not None,
-            unseen=unseen,
+            unseen=texts,
             files={path.relative_to(folder).as_posix(): hash_file(path) for path in files},
             origin=source.origin,
             libraries=_library_versions(),
@@ -209,8 +209,10 @@ def _read_table(
     handed = as_handed(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
     scored = score_first(format_, source.model, spec, handed, on_none, rows, [checked, kept])
     layout = scored.reference.layout if scored else Layout("frame")
-    with knowing(rows.texts):
-        schema = mark_unread(format_, source.model, spec, schema, layout, rows.values, checked)
+    decoding = schema.with_texts(rows.texts)
+    schema = replace(
+        mark_unread(format_, source.model, spec, decoding, layout, rows.values, checked), texts={}
+    )
     rows = replace(rows, values=blanked(schema, rows.values))
     scored = scored and scored.without_unread(schema)
     return schema, rows, labels, spec, (kept, checked), scored

@@ -17,7 +17,6 @@ from zipfile import ZipFile
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.columns import knowing
 from whyserve.core.errors import (
     Forbidden,
     InvalidInput,
@@ -144,13 +143,13 @@ def _check_and_prepare(folder: Path, expected: Floats) -> None:
     own = loaded.model.predictor
     if (own.task, own.outputs, own.units) != (profile.task, profile.outputs, profile.units):
         raise ValueError("its outputs are not those that it lists")
-    with knowing(version.manifest.unseen):  # made here, since an upload's can't be trusted
-        loaded.model = model = settled(loaded.model, rows.sample)
-        structure, capabilities = describe_structure(model, rows.sample), dict(model.capabilities)
-        profile = replace(
-            profile, capabilities=capabilities, structure=structure, probed=bool(model.probes)
-        )
-        export_portable(folder, model, rows.sample)
+    # The profile is made here, since an upload's can't be trusted.
+    loaded.model = model = settled(loaded.model, rows.sample)
+    structure, capabilities = describe_structure(model, rows.sample), dict(model.capabilities)
+    profile = replace(
+        profile, capabilities=capabilities, structure=structure, probed=bool(model.probes)
+    )
+    export_portable(folder, model, rows.sample)
     files = {name: hash_file(folder / name) for name in _names(folder) if name != MANIFEST}
     version.manifest.model_copy(update={"profile": profile, "files": files}).write(folder)
     context = default_context(replace(loaded, version=ModelVersion.read("upload", 0, folder)))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats, digest
-from whyserve.core.columns import knowing
+from whyserve.core.batch import Batch
 from whyserve.core.errors import (
     Conflict,
     RemoteModelError,
@@ -64,7 +64,6 @@ class LoadedModel:
             sample=sample,
             population=population,
             key=key,
-            texts=self.version.manifest.unseen,
         )
 
     def require(self, method: Method[Any], scope: Scope) -> None:
@@ -150,7 +149,9 @@ def export_portable(folder: Path, model: Model, sample: Floats) -> None:
 def _load_portable(version: ModelVersion, prepared_bytes: int) -> LoadedModel | None:
     if portable.FILE not in version.manifest.files:
         return None
-    model = portable.PortablePredictor(version.folder / portable.FILE, version.profile)
+    model = portable.PortablePredictor(
+        version.folder / portable.FILE, version.profile, version.manifest.unseen
+    )
     stored = read_reference(version)
     if not same_predictions(predict_sample(version, model, len(stored)), stored):
         return None
@@ -170,16 +171,18 @@ def load_unchecked(
 def _verified(version: ModelVersion, predictor: Predictor, workspace: Workspace) -> Model:
     structure = version.profile.structure
     with_structure = bool(structure.tree_size or structure.has_weights)
-    with knowing(version.manifest.unseen):
-        return verify(predictor, version.rows.sample, workspace, with_structure=with_structure)
+    return verify(predictor, version.rows.sample, workspace, with_structure=with_structure)
 
 
 def open_model(version: ModelVersion) -> Predictor:
     manifest = version.manifest
     _check_python(version)
-    with knowing(manifest.unseen), importing():
+    with importing():
         return FORMATS[manifest.format].load(
-            version.folder / MODEL_FOLDER, version.profile.schema, manifest.spec, manifest.settings
+            version.folder / MODEL_FOLDER,
+            version.profile.schema.with_texts(manifest.unseen),
+            manifest.spec,
+            manifest.settings,
         )
 
 
@@ -199,8 +202,7 @@ def predicts_as_stored(version: ModelVersion, model: Predictor) -> bool:
 def predict_sample(version: ModelVersion, model: Predictor, count: int | None = None) -> Floats:
     """For the first stored rows; by default, as many as take about a second."""
     count = count or 1 + int(1 / max(version.profile.seconds_per_row, 1e-9))
-    with knowing(version.manifest.unseen):
-        return model.predict(version.rows.sample[:count], model.units[0])
+    return model.predict(Batch(version.rows.sample[:count]), model.units[0])
 
 
 def libraries_note(version: ModelVersion) -> str:

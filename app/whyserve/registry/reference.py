@@ -135,7 +135,7 @@ def _through_json(schema: Schema, rows: Floats) -> Floats:
     """The first rows as a request would bring them."""
     if not (count := _CELLS_THROUGH_JSON // schema.width):
         return rows
-    sent = orjson.loads(orjson.dumps(modality_of(schema).show(Batch(rows[:count]))))
+    sent = orjson.loads(orjson.dumps(modality_of(schema).show(Batch(rows[:count], schema.texts))))
     return np.concatenate([parse_rows(schema, sent, ["data"]).values, rows[count:]])
 
 

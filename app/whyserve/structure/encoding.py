@@ -9,12 +9,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch, Texts
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.units import Units
 
 Reads = tuple[tuple[int, ...], ...]  # for each column, the positions that it is computed from
-Transform = Callable[[Floats], Floats]
-Predict = Callable[[Floats, Units], Floats]
+Transform = Callable[[Batch], Floats]
+Predict = Callable[[Batch, Units], Floats]  # its rows are encoded; only raw ones have texts
 
 # A column that reads k players is computed for all 2^k mixes of a row and a background row.
 MAX_MIXED_PLAYERS = 8
@@ -28,7 +29,7 @@ class Combinations(Protocol):
     @property
     def inputs(self) -> Reads: ...
 
-    def reader(self, columns: Sequence[int], places: Reads) -> Transform:
+    def reader(self, columns: Sequence[int], places: Reads) -> Callable[[Floats], Floats]:
         """A function from a table (places, n) to these columns (columns, n).
 
         `places` says, for each of the columns, where the table has each of its inputs.
@@ -83,9 +84,9 @@ class Encoding:
     recipes: tuple[Recipe, ...] = ()  # for every column, where they are all known
     mixer: str = "step"  # what mixes the columns, for messages
 
-    def encode(self, rows: Floats) -> Floats:
+    def encode(self, rows: Floats, texts: Texts) -> Floats:
         """`transform` for a request's rows, shape (rows, encoded columns)."""
-        return blaming_input(self.transform, rows)
+        return blaming_input(self.transform, Batch(rows, texts))
 
     @property
     def parts(self) -> tuple[Mixing, ...]:
@@ -110,7 +111,7 @@ def join_encodings(encodings: Sequence[Encoding], predict: Predict) -> Encoding:
     """The columns of several encodings, side by side."""
     mixes = any(each.mixing for each in encodings)
     return Encoding(
-        lambda rows: np.hstack([each.transform(rows) for each in encodings]),
+        lambda batch: np.hstack([each.transform(batch) for each in encodings]),
         np.concatenate([each.source for each in encodings]),
         predict,
         tuple(part for each in encodings for part in each.parts) if mixes else (),

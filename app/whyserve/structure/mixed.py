@@ -3,6 +3,7 @@
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
 from whyserve.structure.encoding import MAX_MIXED_PLAYERS, Encoding, Reads
 from whyserve.structure.trees import Trees
@@ -22,14 +23,15 @@ def check_size(encoding: Encoding, trees: Trees | None) -> None:
         raise Unsupported("its columns have too many mixes of raw columns to hold in memory")
 
 
-def check_reads(encoding: Encoding, rows: Floats) -> None:
+def check_reads(encoding: Encoding, batch: Batch) -> None:
     """Mixes of two rows that agree on what a column reads must agree on the column."""
     if encoding.probes:
         return  # such an encoding is checked on each answer, and serves the rows where it holds
+    rows = batch.values
     masks = np.random.default_rng(0).random((_TRIAL_MIXES + 2, rows.shape[1])) < 0.5
     masks[0], masks[1] = False, True
     mixes = np.where(masks[:, None], rows, np.roll(rows, 1, axis=0))
-    encoded = encoding.transform(mixes.reshape(-1, rows.shape[1]))
+    encoded = encoding.transform(Batch(mixes.reshape(-1, rows.shape[1]), batch.texts))
     if not agree(encoded.reshape(len(masks), len(rows), -1), first_alike(masks, encoding.reads)):
         raise Unsupported("an encoded column depends on more raw columns than its step says")
 

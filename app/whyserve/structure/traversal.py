@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import NO_TEXTS
 from whyserve.structure.encoding import Encoding
 from whyserve.structure.trees import LEAF, Trees
 
@@ -24,7 +25,7 @@ def measure_traversal(trees: Trees, encoding: Encoding, rows: Floats) -> Travers
     """Walk the trees for each row and the next. It is an estimate: players may share a
     bit, and a column that mixes counts as its first player.
     """
-    encoded = encoding.encode(rows)
+    encoded = encoding.encode(rows, NO_TEXTS)
     roots = trees.roots[:: 1 + len(trees.left) // _MOST_NODES]
     bits, pair = 1 << encoding.source % _BITS, (encoded, np.roll(encoded, 1, axis=0))
     nodes = np.tile(roots, len(encoded))

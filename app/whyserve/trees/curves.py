@@ -10,6 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from whyserve.core.arrays import Floats, batches, chunks
+from whyserve.core.batch import Texts
 from whyserve.structure.additive import Structure
 from whyserve.trees.forest import forest_of
 from whyserve.trees.jit import (
@@ -32,16 +33,17 @@ _ROWS_AT_ONCE = 4_096
 class CurveWalker:
     """The margins of a column-wise structure's trees while one raw column at a time is set."""
 
-    def __init__(self, structure: Structure, example: Floats, axes: Axes) -> None:
-        """`example` is any valid row."""
+    def __init__(self, structure: Structure, example: Floats, axes: Axes, texts: Texts) -> None:
+        """`example` is any valid row, and `texts` has the codes of all the rows and axes."""
         assert structure.trees is not None
         self._encoding, self._trees, self._axes = structure.encoding, structure.trees, axes
+        self._texts = texts
         self._paths = paths_of(structure, np.arange(len(example)))
         self._axis_of = np.full(len(example), -1, dtype=np.int64)
         self._axis_of[[position for position, _ in axes]] = range(len(axes))
         grid = points_table(example, axes)
         self._points = len(grid)
-        self._grid = self._paths.layout.conditions.failures(self._encoding.encode(grid))
+        self._grid = self._paths.layout.conditions.failures(self._encoding.encode(grid, texts))
 
     def mean(self, rows: Floats) -> list[Floats]:
         """For each axis, the margins' shape (points, margins)."""
@@ -60,7 +62,9 @@ class CurveWalker:
     def _sums(self, rows: Floats, kept: int) -> Floats:
         """Shape (margins, kept, axes, points), without the base. One kept row is the sum of all."""
         paths, layout = self._paths, self._paths.layout
-        encoded = np.concatenate([self._encoding.encode(rows[b]) for b in batches(*rows.shape)])
+        encoded = np.concatenate(
+            [self._encoding.encode(rows[b], self._texts) for b in batches(*rows.shape)]
+        )
         failures, words = layout.conditions.failures(encoded), self._grid.shape[1]
         sums = np.zeros((len(self._trees.base), kept, len(self._axes), self._points))
         shape: Any = (

@@ -9,13 +9,14 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Texts
 from whyserve.structure.additive import Structure
 from whyserve.trees.jit import Failures, Floats2, Indices1, Ints1, Ints2, inlined, kernel
 from whyserve.trees.paths import Axes, paths_of, points_table
 
 
 class GridWalker:
-    def __init__(self, structure: Structure, row: Floats, axes: Axes) -> None:
+    def __init__(self, structure: Structure, row: Floats, axes: Axes, texts: Texts) -> None:
         """`structure` is column-wise. Each axis has its points in ascending order."""
         assert structure.trees is not None
         self._base, self._width = structure.trees.base, len(row)
@@ -28,7 +29,10 @@ class GridWalker:
             layout.edge,
             paths.player,
             layout.value,
-            *(layout.conditions.failures(structure.encoding.encode(table)) for table in tables),
+            *(
+                layout.conditions.failures(structure.encoding.encode(table, texts))
+                for table in tables
+            ),
         )
         self._depth = int(paths.tree_depth.max()) + 1
 

@@ -50,7 +50,11 @@ def add_pairs(
     context: Context, structure: Structure, rows: Floats, outputs: Ints, pairs: Floats
 ) -> None:
     """Add a folded structure's interaction indices to `pairs` (rows, outputs, players, players)."""
-    model, trees, encoded = context.model, structure.trees, structure.encoding.encode(rows)
+    model, trees, encoded = (
+        context.model,
+        structure.trees,
+        structure.encoding.encode(rows, context.texts),
+    )
     assert trees is not None
     paths = paths_of(structure, context.players.of_position)
     background = encoded_background(context, structure.encoding)

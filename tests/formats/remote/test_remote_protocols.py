@@ -51,7 +51,7 @@ def test_a_lone_row_with_a_missing_string_scores_as_it_does_locally(lab, model_s
     context = lab.context(model_id)
     row = context.sample[np.isnan(context.sample[:, 1])][:1]
     expected = scorecard().predict_proba(context.model.schema.to_frame(row))
-    np.testing.assert_allclose(context.model.predict(row, "probability"), expected)
+    np.testing.assert_allclose(context.model.score_rows(row, "probability"), expected)
 
 
 def test_every_model_agnostic_method_gives_the_local_answer(lab, model_server):
@@ -202,7 +202,7 @@ def test_calls_are_batched_deduplicated_and_share_connections(lab, model_server,
     model = lab.context(lab.register(None, numbers, remote=remote)).model
     model_server.calls.clear()
     rows = np.tile(numbers, (3, 1))
-    np.testing.assert_allclose(model.predict(rows, "value")[:, 0], rows @ WEIGHTS)
+    np.testing.assert_allclose(model.score_rows(rows, "value")[:, 0], rows @ WEIGHTS)
     sizes = [len(call.body["instances"]) for call in model_server.calls]
     assert (max(sizes), sum(sizes)) == (7, len(numbers) + len(sizes))  # a check row in each
     assert len({call.client_port for call in model_server.calls}) <= 2
@@ -219,7 +219,7 @@ def test_calls_run_side_by_side(lab, model_server, numbers):
     model = lab.context(lab.register(None, numbers, remote=remote)).model
     all_four = threading.Barrier(4, timeout=20)
     model_server.answer = lambda body: all_four.wait() and None
-    np.testing.assert_allclose(model.predict(numbers, "value")[:, 0], numbers @ WEIGHTS)
+    np.testing.assert_allclose(model.score_rows(numbers, "value")[:, 0], numbers @ WEIGHTS)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ A statistic is looked up by a hash of some categories and of some comparisons of
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
-from whyserve.structure.encoding import Reads, Transform
+from whyserve.structure.encoding import Reads
 
 _MULTIPLIER = np.uint64(0x4906BA494954CB65)
 _NO_BUCKET = 2**64 - 1
@@ -52,7 +52,7 @@ class CategoryColumns:
         if not self._keys.is_unique:
             raise Unsupported("two of its combinations of categories have one hash")
 
-    def reader(self, columns: Sequence[int], places: Reads) -> Transform:
+    def reader(self, columns: Sequence[int], places: Reads) -> Callable[[Floats], Floats]:
         wanted = [
             tuple((dict(zip(self.inputs[at], own, strict=True))[e[0]], *e[1:]) for e in elements)
             for at, own, elements in zip(

@@ -15,7 +15,7 @@ from whyserve.formats.images.models import FunctionOfPictures, TensorOfPictures,
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.scores import ScoreMeaning, infer_scale
-from whyserve.modalities.image.parse import picture_of
+from whyserve.modalities.image.parse import image_of
 from whyserve.model.predictor import Predictor
 
 _FUNCTION = "function.pkl"
@@ -34,7 +34,7 @@ class PictureFormat(Format):
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     ) -> FormatState:
         inner = next(format_ for format_ in self._inner.values() if format_.claims(model))
-        pictures = [picture_of(schema, code) for code in sample[:, 0]]
+        pictures = [image_of(code, schema.texts) for code in sample[:, 0]]
         if isinstance(inner, FunctionFormat) and spec.image is None:
             scores = scores_in(model(handed_over(pictures, schema.columns[0].dtype)), len(pictures))
             dump_object(model, folder / _FUNCTION)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats, chunks
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.media import MediaProfile, Pixels
 from whyserve.core.schema import Schema
@@ -14,7 +15,7 @@ from whyserve.core.units import Units
 from whyserve.formats.function import scores_in
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.scores import ScoreMeaning
-from whyserve.modalities.image.parse import picture_of
+from whyserve.modalities.image.parse import image_of
 from whyserve.model.predictor import Predictor
 
 MAX_UNSCALED_PIXELS = 2**21
@@ -28,9 +29,10 @@ class PictureModel(Predictor):
         super().__init__(schema, like.task, like.outputs, like.units, like.classes)
         self.media, self.pictures = media, self
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
-        parts = (rows[part, 0] for part in chunks(len(rows), _AT_ONCE))
-        seen = ([self.seen(picture_of(self.schema, code)) for code in codes] for codes in parts)
+    def predict(self, batch: Batch, units: Units) -> Floats:
+        texts = self.schema.with_texts(batch.texts).texts
+        parts = (batch.values[part, 0] for part in chunks(len(batch), _AT_ONCE))
+        seen = ([self.seen(image_of(code, texts)) for code in codes] for codes in parts)
         return np.concatenate([self.score_pixels(pixels, units) for pixels in seen])
 
     @abstractmethod
@@ -56,7 +58,7 @@ class TensorOfPictures(PictureModel):
         return self._steps.seen(picture)
 
     def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
-        return np.asarray(self._inner.predict(self._steps.rows(pixels), units))
+        return np.asarray(self._inner.predict(Batch(self._steps.rows(pixels)), units))
 
     def as_tensor(self, pixels: Pixels) -> Any:
         import torch

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception, require
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
@@ -54,19 +55,22 @@ class Session:
             if output.type.startswith("tensor")
         ]
 
-    def run(self, rows: Floats, names: list[str]) -> Outputs:
+    def run(self, batch: Batch, names: list[str]) -> Outputs:
         """Each named output with a line for each row, or none of it if it has no such lines."""
+        rows, schema = batch.values, self._schema.with_texts(batch.texts)
         size = self._batch or len(rows)
         padded = np.pad(rows, [(0, -len(rows) % size), (0, 0)], mode="edge")
-        parts = [self._run(padded[at : at + size], names) for at in range(0, len(rows), size)]
+        parts = [
+            self._run(schema, padded[at : at + size], names) for at in range(0, len(rows), size)
+        ]
         return {
             name: np.concatenate([part[at].reshape(size, -1) for part in parts])[: len(rows)]
             for at, name in enumerate(names)
             if parts[0][at].shape[:1] == (size,) or size == 1
         }
 
-    def _run(self, rows: Floats, names: list[str]) -> list[np.ndarray]:
-        return self._session.run(names, {f.name: f.tensor(self._schema, rows) for f in self._feeds})
+    def _run(self, schema: Schema, rows: Floats, names: list[str]) -> list[np.ndarray]:
+        return self._session.run(names, {f.name: f.tensor(schema, rows) for f in self._feeds})
 
 
 class OnnxModel(Predictor):
@@ -77,9 +81,9 @@ class OnnxModel(Predictor):
         self._session = Session(folder / FILE, schema, [GraphInput(**f) for f in settings["feeds"]])
         self._names: list[str] = settings["names"]
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
+    def predict(self, batch: Batch, units: Units) -> Floats:
         return self._scale.convert(
-            _joined(self._session.run(rows, self._names), self._names), units
+            _joined(self._session.run(batch, self._names), self._names), units
         )
 
 
@@ -113,7 +117,7 @@ def _try_out(
     path.write_bytes(without_zipmap(model).SerializeToString())
     try:
         session = Session(path, schema, feeds)
-        return session.run(rows, session.tensor_outputs)
+        return session.run(Batch(rows), session.tensor_outputs)
     except WhyserveError:
         raise
     except Exception as error:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Texts
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.schema import Schema
@@ -29,7 +30,9 @@ class GraphInput:
         values = rows[:, self.positions]
         if self.dtype == "object":
             columns = [schema.columns[position] for position in self.positions]
-            cells = np.column_stack([self._texts(c, values[:, at]) for at, c in enumerate(columns)])
+            cells = np.column_stack(
+                [self._texts(c, values[:, at], schema.texts) for at, c in enumerate(columns)]
+            )
         else:
             with np.errstate(invalid="ignore", over="ignore"):
                 cells = values.astype(self.dtype)
@@ -42,10 +45,9 @@ class GraphInput:
                 )
         return cells.reshape(len(rows), *self.shape)
 
-    def _texts(self, column: Column, values: Floats) -> np.ndarray:
-        distinct, places = np.unique(values, return_inverse=True)
-        shown = [column.display(value) for value in distinct.tolist()]
-        return np.array([self.gap if cell is None else str(cell) for cell in shown], object)[places]
+    def _texts(self, column: Column, values: Floats, texts: Texts) -> np.ndarray:
+        shown = column.display_all(values, texts)
+        return np.array([self.gap if cell is None else str(cell) for cell in shown], object)
 
 
 def plan_feeds(model: Any, schema: Schema, spec: Spec) -> list[GraphInput]:

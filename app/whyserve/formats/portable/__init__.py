@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch, Texts
 from whyserve.core.errors import InvalidInput, Unavailable, Unsupported
 from whyserve.core.units import Units
 from whyserve.formats.portable import arrays
 from whyserve.formats.portable.columns import PortableEncoder, describe_columns
-from whyserve.model.checks import PROBE_ROWS, Checker, probing
+from whyserve.model.checks import PROBE_ROWS, Checker, probed
 from whyserve.model.predictor import Predictor
 from whyserve.model.profile import Profile
 from whyserve.model.verified import Model
@@ -32,13 +33,15 @@ def export(path: Path, model: Model, sample: Floats) -> None:
     if structure is None or not (encoding := structure.encoding).recipes:
         return
     links = {units: link for units, link in structure.links.items() if arrays.can_hold(link)}
-    with probing(), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         try:
             columns = describe_columns(predictor, encoding, sample[:1])
             copy = PortableEncoder(predictor.schema, columns)
             for rows in [sample, *Checker(predictor, sample).probes.values()]:
                 rows = rows[~copy.refused(rows).any(axis=1)][: 8 * PROBE_ROWS]
-                if len(rows) and not np.array_equal(copy(rows), encoding.transform(rows), True):
+                if len(rows) and not np.array_equal(
+                    copy(probed(rows)), encoding.transform(probed(rows)), True
+                ):
                     return
         except (Unsupported, InvalidInput):  # the version is sound without a copy
             return
@@ -52,7 +55,7 @@ class PortablePredictor(Predictor):
 
     notices = (_NOTICE,)
 
-    def __init__(self, path: Path, profile: Profile) -> None:
+    def __init__(self, path: Path, profile: Profile, texts: Texts) -> None:
         stored = arrays.read(path)
         encoder, margins = PortableEncoder(profile.schema, stored["columns"]), stored["margins"]
         self._structure = Structure(
@@ -63,10 +66,12 @@ class PortablePredictor(Predictor):
             is_one_ensemble=profile.capabilities["splits"].reason is None,
         )
         units = tuple(units for units in profile.units if units in self._structure.links)
-        super().__init__(profile.schema, profile.task, profile.outputs, units, profile.classes)
+        super().__init__(
+            profile.schema.with_texts(texts), profile.task, profile.outputs, units, profile.classes
+        )
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
-        return self._predict_encoded(self._structure.encoding.transform(rows), units)
+    def predict(self, batch: Batch, units: Units) -> Floats:
+        return self._predict_encoded(Batch(self._structure.encoding.transform(batch)), units)
 
     def parse_encoding(self) -> Encoding:
         return self._structure.encoding
@@ -74,7 +79,7 @@ class PortablePredictor(Predictor):
     def parse_structure(self, encoding: Callable[[], Encoding]) -> Structure:
         return self._structure
 
-    def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
+    def _predict_encoded(self, encoded: Batch, units: Units) -> Floats:
         if units not in self._structure.links:
             raise Unavailable(f"{_NOTICE} They can't give {units}.", code="model_not_loadable")
-        return self._structure.predict(encoded, units)
+        return self._structure.predict(encoded.values, units)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
-from whyserve.core.columns import Column, knowing, unseen_code
+from whyserve.core.batch import Batch, text_code
+from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.schema import Schema
 from whyserve.formats.tabular.arithmetic import OPERATIONS, Arithmetic, TracedColumn
@@ -49,9 +50,13 @@ def describe_columns(model: Predictor, encoding: Encoding, example: Floats) -> D
 class _Recorder:
     def __init__(self, model: Predictor, encoding: Encoding, example: Floats) -> None:
         self._model, self._encoding, self._example = model, encoding, example
+        self._texts: dict[int, str] = {}  # those that the tables have been tried on
 
-    def predict(self, rows: Floats) -> Floats:
-        return self._model.predict(rows, self._model.units[0])
+    def predict(self, batch: Batch) -> Floats:
+        return self._model.predict(Batch(batch.values, self._texts), self._model.units[0])
+
+    def _encode(self, batch: Batch) -> Floats:
+        return self._encoding.transform(Batch(batch.values, self._texts))
 
     def takes(self, at: int, values: list[float]) -> bool:
         return accepts(self.predict, self._rows(at, values))
@@ -59,7 +64,7 @@ class _Recorder:
     def table(self, at: int, places: list[int], takes_missing: bool) -> Described:
         column: Column = self._model.schema.columns[at]
         known = [each for place in places for each in self._encoding.recipes[place].known]
-        texts = {unseen_code(t): t for t in known if isinstance(t, str) and t not in column.codes}
+        texts = {text_code(t): t for t in known if isinstance(t, str) and t not in column.codes}
         values = {*column.codes.values(), *((0.0, 1.0) if column.kind == "boolean" else ())}
         if column.kind == "text":
             values |= set(map(float, texts))
@@ -68,23 +73,23 @@ class _Recorder:
         if not values or len(values) * len(self._encoding.source) > _MOST_CELLS:
             raise Unsupported("a step is neither arithmetic nor a table of few categories")
         keys = [*sorted(values), *[np.nan] * takes_missing]
-        strangers = {unseen_code(text): text for text in _STRANGERS}
-        with knowing(texts | strangers):
-            if not self.takes(at, keys):
-                raise Unsupported("the model refuses one of its own categories")
-            table = {"at": at, "places": np.array(places), "keys": np.array(keys), "other": None}
-            table["cells"] = self._encoding.transform(self._rows(at, keys))[:, places]
-            # Only where the step's own categories are known is every other text a stranger to it.
-            rows, encode = self._rows(at, [*strangers]), self._encoding.transform
-            if (
-                known
-                and column.kind == "text"
-                and accepts(self.predict, rows)
-                and accepts(encode, rows)
-            ):
-                cells = encode(rows)[:, places]
-                if np.array_equal(cells[1:], cells[:-1], equal_nan=True):
-                    table["other"] = cells[0]
+        strangers = {text_code(text): text for text in _STRANGERS}
+        self._texts |= texts | strangers
+        if not self.takes(at, keys):
+            raise Unsupported("the model refuses one of its own categories")
+        table = {"at": at, "places": np.array(places), "keys": np.array(keys), "other": None}
+        table["cells"] = self._encode(Batch(self._rows(at, keys)))[:, places]
+        # Only where the step's own categories are known is every other text a stranger to it.
+        rows = self._rows(at, [*strangers])
+        if (
+            known
+            and column.kind == "text"
+            and accepts(self.predict, rows)
+            and accepts(self._encode, rows)
+        ):
+            cells = self._encode(Batch(rows))[:, places]
+            if np.array_equal(cells[1:], cells[:-1], equal_nan=True):
+                table["other"] = cells[0]
         return table
 
     def _rows(self, at: int, values: list[float]) -> Floats:
@@ -107,7 +112,8 @@ class PortableEncoder:
             ]
         )
 
-    def __call__(self, rows: Floats) -> Floats:
+    def __call__(self, batch: Batch) -> Floats:
+        rows = batch.values
         if (refused := self.refused(rows)).any():
             raise InvalidInput(
                 f"Only the model's own steps could take this value of "

@@ -65,7 +65,6 @@ class Endpoint:
             reply = self.transport.post(body)
             return read_outputs(spec.protocol, reply, len(rows), self.batch_size == 1)
 
-        # Written in this thread, which alone knows the request's unseen texts.
         bodies = [write_body(spec, self.dialect, self.schema, rows) for rows in batches]
         with ThreadPoolExecutor(spec.concurrency) as pool:
             return list(pool.map(call, bodies, batches))

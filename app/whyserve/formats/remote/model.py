@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import RemoteModelError
 from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
@@ -44,10 +45,11 @@ class RemoteModel(Predictor):
         self._check_scores = np.reshape(settings["check_scores"], (-1, self._width))
         self._drift: float = CHECK_TOLERANCE * settings["spread"] + 1e-9
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
-        transport = self._endpoint.transport
+    def predict(self, batch: Batch, units: Units) -> Floats:
+        endpoint = replace(self._endpoint, schema=self.schema.with_texts(batch.texts))
+        transport = endpoint.transport
         with _blaming_server(transport):
-            scores, checks = (gather_scores(o, self._names) for o in self._endpoint.outputs(rows))
+            scores, checks = (gather_scores(o, self._names) for o in endpoint.outputs(batch.values))
             if (width := scores.shape[1]) != self._width:
                 if width == 1 and self.task == "classification" and not (scores % 1).any():
                     raise Labels

@@ -45,9 +45,9 @@ def _cells(schema: Schema, rows: Floats, gaps: MissingAs) -> np.ndarray:
     cells = rows.astype(object)
     for position, column in enumerate(schema.columns):
         if column.kind not in ("number", "tensor"):
-            distinct, places = np.unique(rows[:, position], return_inverse=True)
-            shown = np.array([column.display(value) for value in distinct.tolist()], dtype=object)
-            cells[:, position] = shown[places]
+            cells[:, position] = np.fromiter(
+                column.display_all(rows[:, position], schema.texts), object
+            )
     cells[np.isnan(rows)] = _MISSING_CELLS[gaps]
     return cells
 

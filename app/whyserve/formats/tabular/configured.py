@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.units import Units
 from whyserve.formats.library_settings import under
 from whyserve.formats.tabular.predictor import TabularPredictor
@@ -11,9 +12,9 @@ from whyserve.structure.encoding import Encoding
 
 
 class ConfiguredPredictor(TabularPredictor):
-    def predict(self, rows: Floats, units: Units) -> Floats:
+    def predict(self, batch: Batch, units: Units) -> Floats:
         with under(self.steps.settings):
-            return super().predict(rows, units)
+            return super().predict(batch, units)
 
     def parse_encoding(self) -> Encoding:
         with under(self.steps.settings):
@@ -23,6 +24,6 @@ class ConfiguredPredictor(TabularPredictor):
         with under(self.steps.settings):
             return super().parse_structure(encoding)
 
-    def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
+    def _predict_encoded(self, encoded: Batch, units: Units) -> Floats:
         with under(self.steps.settings):
             return super()._predict_encoded(encoded, units)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, batches
+from whyserve.core.batch import NO_TEXTS, Batch, Texts
 from whyserve.core.columns import LARGEST_FLOAT32, Column
 from whyserve.core.errors import Unsupported
 from whyserve.formats.tabular.arithmetic import Arithmetic, TracedColumn
@@ -59,8 +60,8 @@ class Encoder:
             return Encoding(self.transform, self.source, predict, mixing, probes, self._recipes)
         combine = combinations.reader(range(len(combinations.inputs)), combinations.inputs)
 
-        def transform(rows: Floats) -> Floats:
-            inputs = self.transform(rows)
+        def transform(batch: Batch) -> Floats:
+            inputs = self.transform(batch)
             return np.hstack([inputs, combine(inputs.T).T])
 
         part = Mixing(self.transform, self._reads, combinations)
@@ -79,12 +80,13 @@ class Encoder:
         # A release of scikit-learn may round differently, and trees notice the last bit.
         return np.array_equal(self._quickly(rows)[0], encoded, equal_nan=True)
 
-    def transform(self, rows: Floats) -> Floats:
+    def transform(self, batch: Batch) -> Floats:
+        rows = batch.values
         if not self.is_compiled:
-            return self._final.with_missing(self._by_steps(rows))
+            return self._final.with_missing(self._by_steps(rows, batch.texts))
         encoded, unsure = self._quickly(rows)
         if unsure is not None:
-            encoded[unsure] = self._by_steps(rows[unsure])
+            encoded[unsure] = self._by_steps(rows[unsure], batch.texts)
         return self._final.with_missing(encoded)
 
     def _quickly(self, rows: Floats) -> tuple[Floats, Bools | None]:
@@ -101,10 +103,10 @@ class Encoder:
             return encoded, None
         return encoded, np.count_nonzero(np.hstack(doubts), axis=1) > 0
 
-    def _by_steps(self, rows: Floats) -> Floats:
+    def _by_steps(self, rows: Floats, texts: Texts = NO_TEXTS) -> Floats:
         encoded = np.empty((len(rows), len(self.source)))
         for batch in batches(len(rows), len(self.source)):
-            inputs = self._steps.run(rows[batch])
+            inputs = self._steps.with_texts(texts).run(rows[batch])
             encoded[batch] = self._final.coded(inputs)
             # The quick predictions don't validate, so ask now.
             if (_odd(encoded[batch]) & ~(np.isnan(encoded[batch]) & self._takes_missing)).any():
@@ -158,7 +160,11 @@ def _trace(
 def _probe(steps: Steps, tracer: StepTracer, traces: list[TracedColumn]) -> Probe:
     suspects = {at for traced in tracer.probed for at in traced.reads}
     reads = tuple(traced.reads for traced in traces)
-    return Probe(lambda rows: comparable(steps.run(rows)), reads, tuple(sorted(suspects)))
+    return Probe(
+        lambda batch: comparable(steps.with_texts(batch.texts).run(batch.values)),
+        reads,
+        tuple(sorted(suspects)),
+    )
 
 
 def _values(column: Column, known: list[Any]) -> list[float]:

@@ -2,13 +2,14 @@
 
 import gc
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType
 from typing import Any, Literal
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Texts
 from whyserve.core.schema import Schema
 from whyserve.formats.layout import Layout, as_pandas
 from whyserve.formats.library_settings import Settings, under
@@ -102,6 +103,9 @@ class Steps:
     def settings(self) -> Settings:
         return self.form.settings if isinstance(self.form, Layout) else {}
 
+    def with_texts(self, texts: Texts) -> "Steps":
+        return replace(self, schema=self.schema.with_texts(texts)) if texts else self
+
     def table(self, rows: Floats) -> Any:
         """The rows as the first step was given them in training. Steps may write to it."""
         columns = self.schema.columns
@@ -110,7 +114,7 @@ class Steps:
         if self.form == "frame":
             return self.schema.to_frame(rows)
         if self.form == "series":
-            return columns[0].to_series(rows[:, 0])
+            return columns[0].to_series(rows[:, 0], self.schema.texts)
         if any(column.kind in ("text", "datetime") for column in columns):
             return self.schema.to_frame(rows).to_numpy(copy=True)
         dtype = np.float32 if all(column.is_float32 for column in columns) else np.float64

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from whyserve.core.arrays import Bools, Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
 from whyserve.core.media import Counting
 from whyserve.core.units import Units
@@ -43,8 +44,8 @@ class TabularPredictor(Predictor):
             units += ("uncalibrated",)
         super().__init__(steps.schema, scales.task, scales.outputs, units, scales.classes)
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
-        return self._from_inputs(self.steps.run(rows), units)
+    def predict(self, batch: Batch, units: Units) -> Floats:
+        return self._from_inputs(self.steps.with_texts(batch.texts).run(batch.values), units)
 
     def _from_inputs(self, inputs: Any, units: Units) -> Floats:
         if units == "uncalibrated" and isinstance(self.final, Wrapper):
@@ -52,10 +53,10 @@ class TabularPredictor(Predictor):
         scores = self.final.scores(inputs, raw=self.scales.is_raw(units))
         return self.scales.to_outputs(scores, units)
 
-    def _predict_encoded(self, encoded: Floats, units: Units) -> Floats:
+    def _predict_encoded(self, encoded: Batch, units: Units) -> Floats:
         if units == "uncalibrated" and isinstance(self.final, Wrapper):
-            return self.final.uncalibrated(encoded, encoded=True)
-        scores = self.final.scores_encoded(encoded, raw=self.scales.is_raw(units))
+            return self.final.uncalibrated(encoded.values, encoded=True)
+        scores = self.final.scores_encoded(encoded.values, raw=self.scales.is_raw(units))
         return self.scales.to_outputs(scores, units)
 
     def counting(self) -> Counting | None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
 from whyserve.core.units import Units
 from whyserve.formats.tabular.estimator import FinalEstimator
@@ -52,10 +53,12 @@ def combined_structure(
     encodings = [member.encoding for member in members]
     ends = np.cumsum([len(encoding.source) for encoding in encodings])
 
-    def predict(encoded: Floats, units: Units) -> Floats:
+    def predict(encoded: Batch, units: Units) -> Floats:
         read, link = combinations[units]
-        each = zip(encodings, np.split(encoded, ends[:-1], axis=1), read, strict=True)
-        return link(np.hstack([encoding.predict(own, asked) for encoding, own, asked in each]))
+        each = zip(encodings, np.split(encoded.values, ends[:-1], axis=1), read, strict=True)
+        return link(
+            np.hstack([encoding.predict(Batch(own), asked) for encoding, own, asked in each])
+        )
 
     trees, linear, member_links = merge_margins(members)
     links = {}

@@ -10,6 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from whyserve.core.arrays import Floats
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
@@ -45,13 +46,13 @@ class TorchModel(Predictor):
         scale = self._scale
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
+    def predict(self, batch: Batch, units: Units) -> Floats:
         try:
-            return self._scale.convert(self.placed(rows), units)
+            return self._scale.convert(self.placed(batch.values), units)
         except Unusable as fault:
             raise InvalidInput(f"The model answered with {fault}.") from None
         except UnknownId as fault:
-            raise self._with_column(fault, rows) from None
+            raise self._with_column(fault, batch.values) from None
 
     def forward(self, batch: torch.Tensor, units: Units) -> torch.Tensor:
         return converted(self._scale, self.placed.forward(batch), units)

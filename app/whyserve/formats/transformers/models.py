@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from whyserve.core.arrays import Floats, chunks
+from whyserve.core.batch import Batch
 from whyserve.core.media import Embedded, MediaProfile, Pixels
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
@@ -72,8 +73,11 @@ class TextTransformer(Predictor):
         self.mask_token: str | None = self._tokenizer.mask_token
         self.media, self.words = MediaProfile(True, None, self.mask_token is not None), self
 
-    def predict(self, rows: Floats, units: Units) -> Floats:
-        texts = [self.schema.columns[0].display(code) or "" for code in rows[:, 0].tolist()]
+    def predict(self, batch: Batch, units: Units) -> Floats:
+        schema = self.schema.with_texts(batch.texts)
+        texts = [
+            text or "" for text in schema.columns[0].display_all(batch.values[:, 0], schema.texts)
+        ]
         return self._scale.convert(self.logits_of(texts), units)
 
     def logits_of(self, texts: list[str]) -> Floats:

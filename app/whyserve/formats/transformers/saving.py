@@ -10,7 +10,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.formats.transformers.models import quietly
-from whyserve.modalities.image.parse import picture_of
+from whyserve.modalities.image.parse import image_of
 
 _COMPARED_ROWS = 8
 _TOLERANCE = {2: 5e-2, 4: 1e-4, 8: 1e-4}  # by the bytes of a weight; ours are float32
@@ -49,13 +49,13 @@ def check_reproduces(pipeline: Any, stored: Any, sample: Floats) -> None:
         with quietly():
             if schema.is_picture:
                 given = pipeline(
-                    picture := picture_of(schema, code),
+                    picture := image_of(code, schema.texts),
                     top_k=config.num_labels,
                     function_to_apply="none",
                 )
                 ours = stored.logits_of([stored.seen(picture)])[0]
             else:
-                text = schema.columns[0].display(code) or ""
+                text = schema.columns[0].display(code, schema.texts) or ""
                 given = pipeline(
                     [text],
                     top_k=None,

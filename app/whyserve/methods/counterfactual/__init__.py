@@ -6,7 +6,6 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
-from whyserve.core.columns import Unseen, knowing
 from whyserve.methods.counterfactual.constraints import freedoms, scales_of
 from whyserve.methods.counterfactual.goal import goal_for
 from whyserve.methods.counterfactual.linear import prove_by_weights
@@ -48,29 +47,26 @@ class Counterfactual(EntryMethod[CounterfactualOptions]):
         self, context: Context, options: CounterfactualOptions, instances: Batch, outputs: Ints
     ) -> Findings:
         context, rows = context.unpack(instances)
-        unseen = Unseen()
-        free, entries, warnings = freedoms(context, options, unseen), [], []
-        with knowing(unseen):
-            for row, own in zip(rows, outputs.tolist(), strict=True):
-                tasks = [
-                    Task(
-                        context,
-                        row,
-                        goal_for(context, options, row, output),
-                        free,
-                        options.max_changes,
-                        options.count,
-                    )
-                    for output in own
-                ]
-                outcomes = [_solve(task) for task in tasks]
-                entries.append(
-                    [
-                        _entry(task, status)
-                        for task, (status, _) in zip(tasks, outcomes, strict=True)
-                    ]
+        texts: dict[int, str] = {}  # those that the constraints name
+        free, entries, warnings = freedoms(context, options, texts), [], []
+        context = context.with_texts(texts)
+        for row, own in zip(rows, outputs.tolist(), strict=True):
+            tasks = [
+                Task(
+                    context,
+                    row,
+                    goal_for(context, options, row, output),
+                    free,
+                    options.max_changes,
+                    options.count,
                 )
-                warnings.append([_UNPROVED] * any(gave_up for _, gave_up in outcomes))
+                for output in own
+            ]
+            outcomes = [_solve(task) for task in tasks]
+            entries.append(
+                [_entry(task, status) for task, (status, _) in zip(tasks, outcomes, strict=True)]
+            )
+            warnings.append([_UNPROVED] * any(gave_up for _, gave_up in outcomes))
         return Findings(entries, warnings, {"scales": scales_of(context), "note": _NOTE})
 
 
@@ -105,8 +101,8 @@ def _entry(task: Task, status: str) -> dict[str, Any]:
                 "changes": [
                     {
                         "feature": columns[at].name,
-                        "from": columns[at].display(float(task.row[at])),
-                        "to": columns[at].display(float(plan.row[at])),
+                        "from": columns[at].display(float(task.row[at]), context.texts),
+                        "to": columns[at].display(float(plan.row[at]), context.texts),
                     }
                     for at in sorted(plan.positions)
                 ],

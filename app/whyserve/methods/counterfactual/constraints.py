@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.columns import Column, Unseen
+from whyserve.core.columns import Column
 from whyserve.methods.counterfactual.options import (
     Constraint,
     CounterfactualOptions,
@@ -76,14 +76,14 @@ def scales_of(context: Context) -> dict[str, float]:
 
 
 def freedoms(
-    context: Context, options: CounterfactualOptions, unseen: Unseen
+    context: Context, options: CounterfactualOptions, texts: dict[int, str]
 ) -> list[FeatureConstraint]:
     found = (
         _freedom(
             context,
             at,
             options.constraints.get(context.profile.schema.names[at], Constraint()),
-            unseen,
+            texts,
         )
         for at in mutable_positions(context, options)
     )
@@ -91,14 +91,14 @@ def freedoms(
 
 
 def _freedom(
-    context: Context, at: int, constraint: Constraint, unseen: Unseen
+    context: Context, at: int, constraint: Constraint, texts: dict[int, str]
 ) -> FeatureConstraint:
     column = context.profile.schema.columns[at]
     typical = context.model.prepared(("values", at), lambda: distinct_values(context.sample[:, at]))
-    low, high = (column.parse(end, unseen) for end in (constraint.min, constraint.max))
+    low, high = (column.parse(end, texts) for end in (constraint.min, constraint.max))
     choices = None
     if constraint.values is not None:
-        choices = np.unique([column.parse(value, unseen) for value in constraint.values])
+        choices = np.unique([column.parse(value, texts) for value in constraint.values])
     elif column.discrete:
         choices = typical[:0] if column.open_ended else typical
     if choices is not None:

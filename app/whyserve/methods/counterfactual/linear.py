@@ -52,8 +52,13 @@ def prove_by_weights(task: Task, structure: Structure) -> bool | None:
     ends = np.tile(task.row, (2, len(moves), 1))
     for at, move in enumerate(moves):
         ends[:, at, move.free.position] = move.start, move.start + move.step * move.length
-    own = structure.margins(structure.encoding.encode(task.row[None]))[0]
-    gains = np.array([structure.margins(structure.encoding.encode(rows)) - own for rows in ends])
+    own = structure.margins(structure.encoding.encode(task.row[None], task.context.texts))[0]
+    gains = np.array(
+        [
+            structure.margins(structure.encoding.encode(rows, task.context.texts)) - own
+            for rows in ends
+        ]
+    )
     reach = np.sort(np.abs(gains).max(axis=(0, 2)))[-task.max_changes :].sum() + 1e-9
     if (bands := _bands(task.goal, structure.links[task.goal.units], own, reach)) is None:
         return None

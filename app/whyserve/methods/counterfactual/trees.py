@@ -115,7 +115,7 @@ class _Grids:
         self._columns = sorted(columns, key=lambda column: column.costs.min())
         self._least = [float(column.costs.min()) for column in self._columns]
         axes = [(column.position, column.values) for column in columns]
-        self._walker = kernels.GridWalker(structure, task.row, axes)
+        self._walker = kernels.GridWalker(structure, task.row, axes, task.context.texts)
         self._work = 0.0
         # The library may add in float32, so a cell this near is put to the model too.
         self._slack = structure.tolerance * max(np.abs(task.scores(task.row[None])).max(), 1e-2)

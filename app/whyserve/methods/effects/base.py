@@ -9,7 +9,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.core.columns import Column, Unseen, knowing
+from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.schema import Schema
 from whyserve.methods.named import parse_value, position_of
@@ -95,19 +95,16 @@ class EffectMethod(Method[OptionsT]):
         outputs: Ints | None,
     ) -> list[dict[str, Any]]:
         context, rows = context.unpack(instances)
-        schema, unseen = context.profile.schema, Unseen()
+        schema, texts = context.profile.schema, dict[int, str]()
         outputs = usual_outputs(context.profile) if outputs is None else outputs
-        given, asked = _given_points(schema, options, unseen), _asked(schema, options)
-        axes = {}
+        given, asked = _given_points(schema, options, texts), _asked(schema, options)
+        context, axes = context.with_texts(texts), {}
         for at in {at for each in asked for at in each}:
             column = schema.columns[at]
             points = given.get(at, _points_from(rows[:, at], column, _count(options, column.name)))
             axes[at] = Axis(at, column, points)
-        with knowing(unseen):
-            found = self.effects(
-                context, options, rows, [[axes[at] for at in each] for each in asked]
-            )
-            return [_entry(context, effect, rows, output) for effect in found for output in outputs]
+        found = self.effects(context, options, rows, [[axes[at] for at in each] for each in asked])
+        return [_entry(context, effect, rows, output) for effect in found for output in outputs]
 
     @abstractmethod
     def effects(
@@ -133,12 +130,14 @@ def _count(options: EffectOptions, name: str) -> int:
     return len(options.grid.get(name, range(_USUAL_POINTS)))
 
 
-def _given_points(schema: Schema, options: EffectOptions, unseen: Unseen) -> dict[int, Floats]:
+def _given_points(
+    schema: Schema, options: EffectOptions, texts: dict[int, str]
+) -> dict[int, Floats]:
     given = {}
     for name, values in options.grid.items() if isinstance(options.grid, dict) else ():
         at = position_of(schema, name, "grid", name)
         given[at] = np.array(
-            [parse_value(schema.columns[at], v, unseen, "grid", name) for v in values]
+            [parse_value(schema.columns[at], v, texts, "grid", name) for v in values]
         )
     return given
 
@@ -156,7 +155,7 @@ def _points_from(values: Floats, column: Column, count: int) -> Floats:
 
 def _entry(context: Context, effect: Effect, rows: Floats, output: int) -> dict[str, Any]:
     axes = effect.axes
-    grids = [[axis.column.display(point) for point in axis.points.tolist()] for axis in axes]
+    grids = [axis.column.display_all(axis.points, context.texts) for axis in axes]
     places = np.array([axis.places(rows) for axis in axes])
     counts = np.zeros(effect.values.shape[:-1], dtype=np.int64)
     np.add.at(counts, tuple(places[:, (places >= 0).all(axis=0)]), 1)

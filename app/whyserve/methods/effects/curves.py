@@ -6,6 +6,7 @@ import numpy as np
 
 from whyserve import trees as kernels
 from whyserve.core.arrays import Floats, batches
+from whyserve.core.batch import Texts
 from whyserve.methods.effects.base import Axis
 from whyserve.model.method import Context, Scope
 from whyserve.model.verified import require_finite
@@ -28,7 +29,12 @@ class Curves:
         """For each axis, shape (points, outputs)."""
         structure, units = self.structure, self._context.units
         if structure and units in structure.affine_units:
-            return list(map(structure.links[units], _walker(structure, rows, axes).mean(rows)))
+            return list(
+                map(
+                    structure.links[units],
+                    _walker(structure, rows, axes, self._context.texts).mean(rows),
+                )
+            )
         totals = [np.zeros(1)] * len(axes)
         for _, curves in self.each(rows, axes):
             totals = [total + own.sum(axis=0) for total, own in zip(totals, curves, strict=True)]
@@ -42,7 +48,10 @@ class Curves:
             for batch in batches(len(rows), longest * max(rows.shape[1], len(axes) * outputs)):
                 yield batch, [self._by_model(rows[batch], axis) for axis in axes]
             return
-        walker, link = _walker(self.structure, rows, axes), self.structure.links[units]
+        walker, link = (
+            _walker(self.structure, rows, axes, self._context.texts),
+            self.structure.links[units],
+        )
         widest = max(outputs, len(self.structure.base))
         for batch in batches(len(rows), longest * len(axes) * widest):
             curves = [
@@ -60,5 +69,9 @@ class Curves:
         return scores.reshape(len(rows), len(axis.points), -1)
 
 
-def _walker(structure: Structure, rows: Floats, axes: list[Axis]) -> "kernels.CurveWalker":
-    return kernels.CurveWalker(structure, rows[0], [(axis.position, axis.points) for axis in axes])
+def _walker(
+    structure: Structure, rows: Floats, axes: list[Axis], texts: Texts
+) -> "kernels.CurveWalker":
+    return kernels.CurveWalker(
+        structure, rows[0], [(axis.position, axis.points) for axis in axes], texts
+    )

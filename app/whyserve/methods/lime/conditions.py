@@ -40,9 +40,9 @@ class Wording:
     def _bound(self, position: int, bound: float) -> str:
         column, value = self._schema.column_at(position), self._row[position]
         if column.kind == "datetime":
-            return str(column.display(bound))
+            return str(column.display(bound, self._texts))
         if bound == value:
-            return str(column.display(bound)).removesuffix(".0")
+            return str(column.display(bound, self._texts)).removesuffix(".0")
         # The shortest form that moves the bound by little, next to its distance from the row.
         for digits in range(4, 18):
             rounded = float(f"{bound:.{digits}g}")

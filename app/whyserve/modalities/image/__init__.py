@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.batch import Batch
-from whyserve.core.columns import Unseen, unseen_code
+from whyserve.core.batch import Batch, text_code
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame
 from whyserve.core.schema import PICTURE_NAME, Players, Schema
@@ -33,16 +32,16 @@ class Image(Modality):
             data = data.to_pandas()
         if is_frame(data):
             data = data.to_dict("records")
-        values, unseen = np.zeros((len(data), 1)), Unseen()
+        values, texts = np.zeros((len(data), 1)), dict[int, str]()
         for index, instance in enumerate(data):
             try:
                 text = checked(instance)
             except ValueError as error:
                 faults.add(index, str(error), PICTURE_NAME)
                 continue
-            values[index] = code = unseen_code(text)
-            unseen[code] = text
-        return Batch(values, unseen)
+            values[index] = code = text_code(text)
+            texts[code] = text
+        return Batch(values, texts)
 
     def show(self, batch: Batch) -> list[Instance]:
         files = self.schema.columns[0].display_all(batch.values[:, 0], batch.texts)

@@ -11,7 +11,7 @@ from whyserve.core.arrays import Bools, Floats, batches, packed
 from whyserve.core.errors import require
 from whyserve.core.image_files import by_pixel
 from whyserve.core.media import Pictures, Pixels
-from whyserve.modalities.image.parse import picture_of
+from whyserve.modalities.image.parse import image_of
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
 from whyserve.model.method import Context, Options
@@ -37,7 +37,7 @@ def pictures_of(context: Context) -> Pictures:
 
 
 def pixels_of(context: Context, row: Floats) -> Pixels:
-    return pictures_of(context).seen(picture_of(context.profile.schema, row[0]))
+    return pictures_of(context).seen(image_of(row[0], context.texts))
 
 
 def blurred(pixels: Pixels) -> Pixels:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from whyserve.core.batch import Texts
 from whyserve.core.errors import InvalidInput, describe_exception, require
-from whyserve.core.schema import PICTURE_NAME, Schema
+from whyserve.core.schema import PICTURE_NAME
 
 MAX_BYTES = 16 * 2**20
 MAX_PIXELS = 25_000_000
@@ -23,11 +24,11 @@ _EXPECTED = (
 )
 
 
-def picture_of(schema: Schema, code: float) -> Any:
-    """The picture of a canonical value."""
+def image_of(code: float, texts: Texts) -> Any:
+    """The Pillow image that a cell of a batch stands for."""
     if np.isnan(code) or code >= 0:
         raise InvalidInput("The picture is missing.", code="model_refused_input")
-    return decoded(schema.columns[0].display(float(code))["b64"])
+    return decoded(texts[int(code)])
 
 
 def decoded(text: str) -> Any:

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, Field
 
 from whyserve.core.arrays import Floats, batches
 from whyserve.core.batch import Batch
-from whyserve.core.columns import knowing
 from whyserve.core.errors import InvalidInput
 from whyserve.gradients.graph.backend import GraphBackend
 from whyserve.gradients.graph.network import Network
@@ -64,6 +63,7 @@ class ColumnView(GradientView):
     def split(
         self, context: Context, rows: Floats, k: int, given: Batch | None
     ) -> Iterator[Differentiable]:
+        context = context.with_texts(given.texts) if given else context
         model, units, network = context.model, context.units, context.model.network
         assert network is not None
         source, baseline = model.encoding.source, self.baseline
@@ -86,8 +86,7 @@ class ColumnView(GradientView):
                 baselines = encoded_background(context)[None]
             else:
                 row = given or Batch(_blurred(context, network, rows[batch]))
-                with knowing(row.texts):
-                    base_values = model.score(encoded := model.encode(row.values), units)
+                base_values = model.score(encoded := model.encode(row.values), units)
                 baselines = encoded[:, None]
             backend = GraphBackend(
                 network.graphs[units], inputs, baselines, base_values, None if baseline else keep

@@ -10,7 +10,6 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, batches
 from whyserve.core.batch import text_code
-from whyserve.core.columns import knowing
 from whyserve.core.media import Span
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
@@ -163,8 +162,7 @@ class WordsOfRow(Parts):
                 written = _written(text, present[:, first : first + len(text.spans)])
                 rows[:, text.position] = codes = [*map(text_code, written)]
                 texts.update(zip(codes, written, strict=True))
-        with knowing(texts):
-            return self.context.model.score_rows(rows, self.context.units)
+        return self.context.model.with_texts(texts).score_rows(rows, self.context.units)
 
     def _counting(self) -> Any:
         """Checked against the model on this text, since removing a word may make new tokens."""
