@@ -19,6 +19,9 @@ class SENet(torch.nn.Module):
     It takes and returns a tensor of shape (batch, fields, embedding size). `activation` sets
     the weights' range: `sigmoid` (0 to 1) only suppresses, `2sigmoid` (0 to 2) also boosts,
     and `relu` (0 and up) can drop a field. The hidden layer has `fields // reduction` units.
+
+    >>> SENet(fields=6)(torch.zeros(32, 6, 8)).shape
+    torch.Size([32, 6, 8])
     """
 
     def __init__(
@@ -38,7 +41,7 @@ class SENet(torch.nn.Module):
 
 
 class _Gate(torch.nn.Module):
-    """Exported files carry this class's name, by which their gates are found: never rename it."""
+    """The weights, (batch, fields). Gates are found by this class's name, so never rename it."""
 
     def __init__(self, fields: int, hidden: int, activation: Activation) -> None:
         super().__init__()

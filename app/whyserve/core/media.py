@@ -26,8 +26,8 @@ class MediaProfile:
 class Embedded:
     """One text as a transformer's embeddings, each of shape (tokens, width)."""
 
-    own: Any
-    absent: Any  # with a mask token, or else zeros, for all but the special tokens
+    input: Any
+    baseline: Any  # the mask token's embedding in every place, or else zeros
     spans: Sequence[Span]  # empty for a special token
     forward: Forward
 

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.gradients.zoo import Net, field
-from tests.modalities.models import text_pipeline
+from tests.modalities.models import IMAGE, convolutions, instance, only, photos, text_pipeline
+from tests.support.zoo import Net, field
 from whyserve import InvalidInput, Unavailable
 from whyserve.core.errors import Unsupported
 from whyserve.formats.torch import model as torch_model
@@ -181,3 +181,13 @@ def test_a_copy_drops_a_tensors_history_and_shares_no_memory():
     copied = private_copy(module)
     copied.listed[0].zero_()
     assert copied.cached.grad_fn is None and module.listed[0].all()
+
+
+@pytest.mark.parametrize("method", ["deeplift", "integrated_gradients", "grad_cam"])
+def test_the_check_leaves_an_images_gradients_as_they_are(lab, monkeypatch, method):
+    maps = []
+    for device in (torch.device("cpu"), GPU):
+        model = lab.register(convolutions(), photos(), image=IMAGE)
+        monkeypatch.setattr(torch_model, "device", lambda device=device: device)
+        maps.append(only(lab.explain(model, [instance(photos()[0])], method=method))[1]["map"])
+    assert maps[0] == maps[1]

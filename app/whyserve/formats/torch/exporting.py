@@ -20,7 +20,7 @@ _SIZE_HINTS = re.compile(r"aten\.(_assert_tensor_metadata|sym_constrain_range)")
 
 
 def export(module: torch.nn.Module, example: Sequence[torch.Tensor]) -> ExportedProgram:
-    """`module` takes the tensors as positional arguments. The example needs two rows or more."""
+    """Export for any batch size. The example is positional arguments, of two rows or more."""
     shapes = (tuple({0: Dim.DYNAMIC} for _ in example),)
     with _quiet(), torch.no_grad():
         return torch.export.export(module, tuple(example), dynamic_shapes=shapes)
@@ -28,7 +28,7 @@ def export(module: torch.nn.Module, example: Sequence[torch.Tensor]) -> Exported
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """A failed export prints pages of graph, though the model may serve well without one."""
+    """Silence torch.export, which prints pages when it fails though the model may still serve."""
     disabled = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
@@ -39,7 +39,7 @@ def _quiet() -> Iterator[None]:
 
 
 def to_program(exported: ExportedProgram, prefix: str = "") -> Program:
-    """`prefix` is the path of the user's module within the exported one."""
+    """The exported graph as plain data. `prefix` is the path of the user's module in it."""
     if any(node.op == "get_attr" for node in exported.graph.nodes):
         with _quiet():  # this inlines blocks such as `with torch.no_grad()`
             exported = exported.run_decompositions({})
@@ -70,7 +70,7 @@ def to_program(exported: ExportedProgram, prefix: str = "") -> Program:
 
 
 def user_inputs(exported: ExportedProgram) -> list[torch.fx.Node]:
-    """The tensors that a caller passes."""
+    """The placeholders of the tensors that a caller passes, as opposed to weights."""
     return [
         node
         for node in exported.graph.find_nodes(op="placeholder")

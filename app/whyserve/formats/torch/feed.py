@@ -22,6 +22,8 @@ _INTEGER = "int64"
 
 @dataclass(frozen=True)
 class Argument:
+    """One tensor that `forward` takes. A list of them is a feed."""
+
     name: str
     columns: list[int] | None  # positions in a canonical row; None for all of them
     shape: list[int]  # of one row
@@ -32,11 +34,13 @@ class Argument:
         return np.dtype(self.dtype).kind != "f"
 
     def of(self, rows: Any) -> Any:
+        """From (rows, schema.width) to (rows, *shape)."""
         taken = rows if self.columns is None else rows[:, self.columns]
         return taken.reshape(len(rows), *self.shape)
 
 
 def tensors(feed: Sequence[Argument], schema: Schema, rows: Floats) -> list[torch.Tensor]:
+    """Each argument's tensor, for rows of shape (rows, schema.width)."""
     made = []
     for argument in feed:
         values = argument.of(rows)

@@ -14,7 +14,7 @@ from whyserve.formats.torch.program import Node, Program, Ref
 from whyserve.formats.torch.runner import Runner
 from whyserve.gradients.rules import names
 
-_OWN_GATE = "whyserve.nn._Gate"
+_SENET_GATE = "whyserve.nn._Gate"
 _RESHAPING = names(
     "view reshape _unsafe_view unsqueeze squeeze flatten unflatten expand expand_as view_as slice "
     "contiguous clone alias dropout to repeat"
@@ -23,13 +23,13 @@ _PROBED_ROWS = 64
 
 
 def find_gates(runner: Runner, sample: Floats, spec: Spec) -> FormatState:
-    """What to store of the gates, or why there are none. A spec that can't work is refused."""
+    """The gates' settings, or the reason that there are none. A bad `gates` spec is refused."""
     try:
         return _find(runner, sample, spec)
-    except Unsupported as refusal:
+    except Unsupported as unsupported:
         if spec.gates:
-            raise InvalidInput.at(["gates"], str(refusal)) from None
-        return {"reason": str(refusal)}
+            raise InvalidInput.at(["gates"], str(unsupported)) from None
+        return {"reason": str(unsupported)}
 
 
 def _find(runner: Runner, sample: Floats, spec: Spec) -> FormatState:
@@ -54,22 +54,22 @@ def _find(runner: Runner, sample: Floats, spec: Spec) -> FormatState:
 
 def _module(program: Program, spec: Spec) -> str:
     kinds = {path: kind for node in program.nodes.values() for _, path, kind in node.modules}
-    own = [path for path, kind in kinds.items() if kind == _OWN_GATE]
+    senets = [path for path, kind in kinds.items() if kind == _SENET_GATE]
     if spec.gates:
         named = spec.gates.module
         if named not in kinds:
             raise Unsupported(
                 f"no submodule {named!r} runs; these do: {', '.join(list(kinds)[:60])}"
             )
-        return f"{named}.gate" if f"{named}.gate" in own else named
-    if len(own) > 1:
-        raise Unsupported(f"the model has several gates ({', '.join(own)}); name one in `gates`")
-    if not own:
+        return f"{named}.gate" if f"{named}.gate" in senets else named
+    if len(senets) > 1:
+        raise Unsupported(f"the model has several gates ({', '.join(senets)}); name one in `gates`")
+    if not senets:
         raise Unsupported(
             "the model has no whyserve.nn.SENet layer; for any other gate, register the model "
             "with the `gates` spec"
         )
-    return own[0]
+    return senets[0]
 
 
 def _output_of(program: Program, module: str) -> int:
@@ -112,7 +112,7 @@ def _number(program: Program, value: object) -> object:
 
 
 def _scaled(program: Program, gate: int) -> int | None:
-    """The value that the weights multiply."""
+    """The place in the program of the tensor that the gate's weights multiply."""
 
     def is_gate(at: int) -> bool:
         return _before_reshaping(program, at) == _before_reshaping(program, gate)

@@ -36,6 +36,8 @@ RANGES = "ranges.npy"  # each column's lowest and highest value in the sample
 
 
 class TorchModel(Predictor):
+    """`placed` runs it on the `--device`."""
+
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         # The graph for DeepLIFT is traced from a copy on the CPU.
         self._run = self.placed = _load_runner(folder, schema, settings, CPU)
@@ -55,6 +57,7 @@ class TorchModel(Predictor):
             raise self._with_column(fault, batch.values) from None
 
     def forward(self, batch: torch.Tensor, units: Units) -> torch.Tensor:
+        """Predictions with their gradients, (rows, outputs), for a model that takes one tensor."""
         return converted(self._scale, self.placed.forward(batch), units)
 
     def parse_network(self) -> Network:
@@ -90,7 +93,7 @@ class TorchModel(Predictor):
         return Gates(found["module"], found["activation"], tuple(found["fields"]), weights)
 
     def _with_column(self, fault: UnknownId, rows: Floats) -> InvalidInput:
-        """The same error with the column that the id comes from, found by bisection."""
+        """An unknown id's error with the column that the id comes from, found by bisection."""
         known = np.nan_to_num(self._highest)
 
         def fails(tried: Floats) -> bool:

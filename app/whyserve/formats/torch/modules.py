@@ -40,7 +40,7 @@ def tensors_in(result: Any) -> list[torch.Tensor]:
 
 
 def passing_of(module: Any, spec: Spec) -> str:
-    """Arguments go by name if `forward` knows all the names, and otherwise in order."""
+    """How `forward` gets its tensors: as one `dict`, by `name` if it has them, or in `order`."""
     if spec.inputs is None or spec.inputs == "dict":
         return spec.inputs or "order"
     forward = module.forward
@@ -102,7 +102,7 @@ def float_type(module: Any) -> str:
 
 
 def scores_of(results: Sequence[torch.Tensor], rows: int) -> torch.Tensor:
-    """The first result, or all of them side by side if each is one number for each row."""
+    """Shape (rows, scores): the first float result, or all of them if each is a number a row."""
     scores = [x for x in results if x.is_floating_point()]
     if not scores:
         raise InvalidInput(

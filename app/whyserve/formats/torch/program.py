@@ -32,6 +32,8 @@ class Ref(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One call, whose arguments hold a `Ref` in place of each tensor."""
+
     operation: str  # such as "aten.linear.default" or "operator.getitem"
     args: list[Any]
     kwargs: dict[str, Any]
@@ -57,6 +59,8 @@ class Node:
 
 
 class Program:
+    """Calls in order, on `inputs` tensors. `outputs` are places, as in a `Ref`."""
+
     def __init__(
         self, inputs: int, weights: list[torch.Tensor], nodes: list[Node], outputs: list[int]
     ) -> None:
@@ -74,6 +78,7 @@ class Program:
     def values(
         self, inputs: Sequence[torch.Tensor], wanted: Sequence[int], caller: Caller | None = None
     ) -> list[Any]:
+        """The values at the wanted places. `caller(function, label, args, kwargs)` makes calls."""
         values: list[Any] = [*inputs, *self.weights]
         for _, node, function, spent in self._plan:
             args = _filled(node.args, values)
@@ -88,7 +93,7 @@ class Program:
         return [values[at] for at in wanted]
 
     def until(self, last: int) -> Program:
-        """The start of the program, before any later operation can write over a value."""
+        """The program cut off at one place, whose value no later operation can then overwrite."""
         nodes = [node for at, node in self.nodes.items() if at <= last]
         return Program(self.inputs, self.weights, nodes, [last])
 

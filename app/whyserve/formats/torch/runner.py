@@ -20,6 +20,8 @@ Function = Callable[..., Sequence[torch.Tensor]]
 
 @dataclass(frozen=True, eq=False)
 class Runner:
+    """Called with (rows, schema.width), it gives the function's raw scores, (rows, scores)."""
+
     function: Function
     feed: list[Argument]
     schema: Schema
@@ -39,7 +41,7 @@ class Runner:
         return scores_of(results, len(padded)).cpu().numpy()[: len(rows)]
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
-        """For a model of one tensor, with its history kept."""
+        """The scores, with their gradients, of a model that takes one tensor."""
         padded = batch if len(batch) >= self.least_rows else torch.cat([batch] * self.least_rows)
         results = call_checked(self.device, self.function, padded)
         return scores_of(results, len(padded))[: len(batch)]

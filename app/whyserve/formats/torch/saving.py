@@ -30,6 +30,7 @@ _COMPARED_ROWS = 256
 
 
 def save(model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec) -> FormatState:
+    """Write the model into `folder`, and return the settings that `TorchModel` loads it by."""
     rows = sample[np.arange(max(len(sample), _EXAMPLE_ROWS)) % len(sample)]
     with torch.inference_mode(False), torch.random.fork_rng([]):
         store = _store_exported if isinstance(model, ExportedProgram) else _store_module
@@ -68,9 +69,9 @@ def _store_module(
 
     try:
         return _store_program(program, folder, eager, rows), {"file": GRAPH}
-    except Unsupported as refusal:
+    except Unsupported as unsupported:
         dump_object(module, folder / PICKLED)
-        return eager, {"file": PICKLED, "passing": passing, "no_graph": str(refusal)}
+        return eager, {"file": PICKLED, "passing": passing, "no_graph": str(unsupported)}
 
 
 def _store_exported(
@@ -80,15 +81,17 @@ def _store_exported(
     feed = exported_feed(declared_feed(schema, spec, "float32"), inputs)
     sizes = [example.shape[0] for example in inputs.values()]
     if fixed := [size for size in sizes if isinstance(size, int)]:
-        own = Runner(_padding(exported_function(exported), fixed[0]), feed, schema, 1, fixed[0])
+        original = Runner(
+            _padding(exported_function(exported), fixed[0]), feed, schema, 1, fixed[0]
+        )
     else:
-        own = Runner(exported_function(exported), feed, schema)
-    own(rows[:_EXAMPLE_ROWS])
+        original = Runner(exported_function(exported), feed, schema)
+    original(rows[:_EXAMPLE_ROWS])
     try:
-        return _store_program(lambda: exporting.to_program(exported), folder, own, rows), {
+        return _store_program(lambda: exporting.to_program(exported), folder, original, rows), {
             "file": GRAPH
         }
-    except Unsupported as refusal:
+    except Unsupported as unsupported:
         if fixed:
             raise InvalidInput(
                 f"The model was exported for batches of exactly {fixed[0]}. Export it again, on "
@@ -96,7 +99,7 @@ def _store_exported(
                 code="unsupported_model",
             ) from None
         torch.export.save(exported, folder / EXPORTED)
-        return own, {"file": EXPORTED, "no_graph": str(refusal)}
+        return original, {"file": EXPORTED, "no_graph": str(unsupported)}
 
 
 def _named_inputs(exported: ExportedProgram) -> dict[str, Any]:
@@ -109,6 +112,8 @@ def _named_inputs(exported: ExportedProgram) -> dict[str, Any]:
 
 
 def _padding(function: Callable[..., Any], size: int) -> Callable[..., Any]:
+    """A function of batches of exactly `size` rows, made to take smaller ones too."""
+
     def padded(*inputs: torch.Tensor) -> list[torch.Tensor]:
         count = len(inputs[0])
         results = function(*(x[torch.arange(size) % count] for x in inputs))
@@ -118,6 +123,7 @@ def _padding(function: Callable[..., Any], size: int) -> Callable[..., Any]:
 
 
 def _first_that_runs(runners: list[Runner], rows: Floats) -> Runner:
+    """The first runner that takes the rows. If none does, the error is about the first one."""
     failures = []
     for runner in runners:
         try:
@@ -138,13 +144,15 @@ def _first_that_runs(runners: list[Runner], rows: Floats) -> Runner:
     ) from failures[0]
 
 
-def _store_program(make: Callable[[], Program], folder: Path, own: Runner, rows: Floats) -> Runner:
+def _store_program(
+    make: Callable[[], Program], folder: Path, original: Runner, rows: Floats
+) -> Runner:
     """Write the graph, and keep it if what was written predicts as the model itself does."""
     rows = rows[:_COMPARED_ROWS]
-    expected = own(rows)
+    expected = original(rows)
     try:
         make().save(folder)
-        stored = Runner(Program.load(folder), own.feed, own.schema)
+        stored = Runner(Program.load(folder), original.feed, original.schema)
         for count in (1, 3, len(rows)):
             if not _same(stored(rows[:count]), expected[:count], expected):
                 raise Unsupported("its exported graph doesn't predict as the model does")
@@ -165,6 +173,7 @@ def _same(found: Floats, expected: Floats, all_expected: Floats) -> bool:
 
 
 def _with_batch_limits(runner: Runner, rows: Floats) -> Runner:
+    """The runner with the smallest batch that works, and the largest that memory allows."""
     example = tensors(runner.feed, runner.schema, rows[:_EXAMPLE_ROWS])
     per_row = largest_result(lambda: runner.function(*example)) / _EXAMPLE_ROWS
     most = int(np.clip(LARGEST_TENSOR_BYTES / max(per_row, 1), 2, BATCH_ROWS))

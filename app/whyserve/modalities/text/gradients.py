@@ -41,13 +41,13 @@ def _embedded(context: Context, row: Floats) -> Differentiable:
     overlap = np.minimum(tokens[:, 1:], spans[:, 1]) - np.maximum(tokens[:, :1], spans[:, 0])
     shares = overlap.clip(0) / np.maximum(overlap.clip(0).sum(axis=1, keepdims=True), 1)
     # As when words are removed, punctuation and special tokens stay where they are.
-    baseline, stays = embedded.absent.clone(), np.flatnonzero(~shares.any(axis=1)).tolist()
-    baseline[stays] = embedded.own[stays]
+    baseline, stays = embedded.baseline.clone(), np.flatnonzero(~shares.any(axis=1)).tolist()
+    baseline[stays] = embedded.input[stays]
 
     def pool(found: Attribution) -> Attribution:
         by_word = replace(found, values=found.values.sum(axis=3) @ shares)
         return replace(words.pool(by_word), stderr=None)
 
     forward = partial(embedded.forward, units=context.units)
-    backend = AutogradBackend(forward, embedded.own, [baseline], model.count)
+    backend = AutogradBackend(forward, embedded.input, [baseline], model.count)
     return Differentiable(backend, predictions, pool)

@@ -70,6 +70,8 @@ RULES: dict[str, Rule] = {}  # by name, without the underscores at its ends
 
 
 def rule(operations: str) -> Callable[[Rule], Rule]:
+    """A decorator that makes a function the rule of the operations with these names."""
+
     def register(function: Rule) -> Rule:
         RULES.update(dict.fromkeys(names(operations), function))
         return function

@@ -34,6 +34,8 @@ _SHAPE_ONLY = names(
 
 
 class Tracer(DispatchMode):
+    """Adds a step to the builder for each operation on a tensor that depends on the input."""
+
     def __init__(self, builder: Builder, weights: Sequence[torch.Tensor]) -> None:
         super().__init__()
         self._builder = builder
@@ -42,7 +44,7 @@ class Tracer(DispatchMode):
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Fused kernels are switched off, since they hide their operations."""
+        """The block in which to run the model. Fused kernels, which hide operations, are off."""
         with (
             torch.inference_mode(False),
             torch.no_grad(),
@@ -53,7 +55,7 @@ class Tracer(DispatchMode):
             yield
 
     def call(self, operation: Callable[..., Any], label: str, args: Any, kwargs: Any) -> Any:
-        """Run one of the model's own operations, which a refusal will name."""
+        """Run one of the model's own operations, under a label for messages."""
         self._builder.operation = label
         if operation is not torch.ops.aten.one_hot.default or not self._varies(args[0]):
             return operation(*args, **kwargs)
@@ -76,6 +78,7 @@ class Tracer(DispatchMode):
         return Symbol(self._builder, elements)
 
     def write(self, tensor: torch.Tensor, value: Any) -> None:
+        """Note that a tensor now holds a symbol, or else a constant."""
         if isinstance(value, Symbol):
             elements = value.cast(stored_dtype(tensor.dtype)).elements
             if elements.size == tensor.numel():

@@ -10,9 +10,9 @@ from scipy.stats import spearmanr
 from sklearn.datasets import load_diabetes
 from torch import nn
 
-from tests.gradients import zoo
-from tests.gradients.zoo import Net, field, values
+from tests.support import zoo
 from tests.support.truth import brute_force_shapley
+from tests.support.zoo import Net, field, values
 from whyserve import InvalidInput
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:captum")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.gradients import zoo
-from tests.gradients.zoo import field, values
+from tests.support import zoo
+from tests.support.zoo import field, values
 
 
 @pytest.mark.parametrize("name", zoo.ARCHITECTURES)

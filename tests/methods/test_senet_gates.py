@@ -6,8 +6,8 @@ from torch import nn
 from torch_rechub.basic.features import DenseFeature, SparseFeature
 from torch_rechub.models.ranking import DeepFM, FiBiNet
 
-from tests.gradients.zoo import Net, field
 from tests.support.lab import attributions
+from tests.support.zoo import Net, field
 from whyserve import InvalidInput
 from whyserve.nn import SENet
 

@@ -12,10 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from tests.gradients import zoo
-from tests.gradients.zoo import Net, field, values
-from tests.support import data
+from tests.support import data, zoo
 from tests.support.lab import attributions
+from tests.support.zoo import Net, field, values
 from whyserve import Forbidden, InvalidInput
 
 RNG = np.random.default_rng(0)
