@@ -115,6 +115,12 @@ def test_an_unknown_id_is_refused_by_row_and_column(lab, monkeypatch, form, devi
     assert field(result, "prediction")[0] == pytest.approx(module(torch.tensor([[4, 2]])).item())
 
 
+def test_a_crossed_id_blames_the_column_that_left_its_range(lab):
+    module = Net(lambda m, x: m[0]((3 * x[:, 0] + x[:, 1]).long()), nn.Embedding(15, 1))
+    with pytest.raises(InvalidInput, match="id 15, which it computes from 5 in 'x0'"):
+        lab.explain(lab.register(module, IDS), [[5, 0]], method="deep_shap")
+
+
 @pytest.mark.parametrize("method", ["deep_shap", "deeplift", "integrated_gradients"])
 @pytest.mark.parametrize("unknown", [-1, 99])
 def test_an_unknown_id_in_a_baseline_is_refused(lab, method, unknown):

@@ -94,27 +94,32 @@ class TorchModel(Predictor):
 
     def _with_column(self, fault: UnknownId, rows: Floats) -> InvalidInput:
         """An unknown id's error with the column that the id comes from, found by bisection."""
-        known = np.nan_to_num(self._highest)
 
-        def fails(tried: Floats) -> bool:
+        def fault_of(tried: Floats) -> UnknownId | None:
             try:
                 self.placed(tried)
             except UnknownId as found:
-                return found.id == fault.id
-            return False
+                return found
+            return None
 
         while len(rows) > 1:
             first, second = np.array_split(rows, 2)
-            rows = first if fails(first) else second
-        columns = np.arange(len(known))
-        at = bisect_left(
-            columns, True, key=lambda last: fails(np.where(columns <= last, rows, known))
-        )
-        if at == len(known) or rows[0, at] == known[at]:
+            rows = first if fault_of(first) else second
+        suspects = np.flatnonzero(~((rows >= self._lowest) & (rows <= self._highest)))
+
+        def keeping(count: int) -> UnknownId | None:
+            """The error with only the first few values left outside their training ranges."""
+            tried = rows.copy()
+            tried[0, suspects[count:]] = np.nan_to_num(self._highest[suspects[count:]])
+            return fault_of(tried)
+
+        count = bisect_left(range(len(suspects)), True, key=lambda few: bool(keeping(few)))
+        if not count:  # no one value is to blame
             return fault
-        computed = "" if rows[0, at] == fault.id else f", which it computes from {rows[0, at]:.15g}"
+        at, unknown = suspects[count - 1], (keeping(count) or fault).id
+        computed = "" if rows[0, at] == unknown else f", which it computes from {rows[0, at]:.15g}"
         return InvalidInput(
-            f"The model has no embedding for the id {fault.id}{computed} in "
+            f"The model has no embedding for the id {unknown}{computed} in "
             f"{self.schema.column_at(at).name!r}, where its data goes from "
             f"{self._lowest[at]:.15g} to {self._highest[at]:.15g}.",
             code=fault.code,
