@@ -73,7 +73,8 @@ class Rescale(TorchFunctionMode):
         secant = (y - function(baseline)) / change
         if (flat := change.abs() <= _FLAT * (baseline.abs() + _FLAT)).any():
             middle = (baseline + change / 2).requires_grad_()
-            secant = torch.where(flat, *torch.autograd.grad(function(middle).sum(), middle), secant)
+            (tangent,) = torch.autograd.grad(function(middle).sum(), middle)
+            secant = torch.where(flat, tangent, secant)
         return _with_gradient(y, x * secant)
 
     def _product(self, multiply: Callable[[Any, Any], Tensor], a: Any, b: Any) -> Tensor:
