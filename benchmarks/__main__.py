@@ -22,6 +22,7 @@ ALL = (
     "networks",
     "gates",
     "jobs",
+    "memory",
     "soak",
 )
 
