@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 
+from tests.support.servers import wait_until
 from whyserve import Conflict, NotFound, Registry
 from whyserve.jobs.folder import RECORD, Ending, JobFolder
 from whyserve.registry import registry as registry_module
@@ -233,3 +234,14 @@ def test_the_lock_of_a_killed_process_runs_out(tmp_path, monkeypatch):
         held = dict(storage.objects)
         first.__exit__(None, None, None)  # it was only frozen, and must not free another's
         assert storage.objects == held
+
+
+def test_a_slow_upload_keeps_its_claim_recent(tmp_path, monkeypatch):
+    class Slow(Memory):
+        def put_file(self, key, path):
+            start = time.time()
+            wait_until(lambda: self.claimed_at("job") > start, 10)
+            super().put_file(key, path)
+
+    monkeypatch.setattr(objects, "_RENEWAL_SECONDS", 0.01)
+    assert Slow(tmp_path).put_folder("job", built(tmp_path / "job", b"rows"), RECORD)

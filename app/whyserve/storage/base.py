@@ -92,7 +92,7 @@ class Storage(ABC):
         """The folders below a prefix that `put_folder` has finished, with the time of `last`."""
 
     def claimed_at(self, prefix: str) -> float:
-        """When `put_folder` began a folder that it may still be filling; or else 0."""
+        """When `put_folder` was last at work on a folder, to the minute; or else 0."""
         return 0
 
     @abstractmethod

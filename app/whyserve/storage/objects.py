@@ -12,6 +12,7 @@ from pathlib import Path
 from whyserve.storage.base import Storage, StoreDown
 
 _CLAIM = ".claimed"
+_RENEWAL_SECONDS = 60
 _LEASE = ".lease"
 _LEASE_SECONDS = 60
 _POLL_SECONDS = 0.1
@@ -33,9 +34,10 @@ class ObjectStorage(Storage):
         try:
             if not self.put_if_absent(claim, token):
                 return False
-            for path in built.rglob("*"):
-                if path.is_file() and path != built / last:
-                    self.put_file(f"{prefix}/{path.relative_to(built).as_posix()}", path)
+            with self._renewing(claim):
+                for path in built.rglob("*"):
+                    if path.is_file() and path != built / last:
+                        self.put_file(f"{prefix}/{path.relative_to(built).as_posix()}", path)
             return self.put_if_absent(f"{prefix}/{last}", (built / last).read_bytes())
         except (StoreDown, OSError):
             _when_store_is_back(give_up)  # or the claim would refuse the caller's next try
@@ -60,6 +62,22 @@ class ObjectStorage(Storage):
                 release()
             except StoreDown:
                 _when_store_is_back(release)
+
+    @contextmanager
+    def _renewing(self, claim: str) -> Iterator[None]:
+        """Keep a claim's time recent, so that a slow upload isn't taken for an abandoned one."""
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(_RENEWAL_SECONDS):
+                with suppress(StoreDown):
+                    self.update(claim, lambda token: token)
+
+        threading.Thread(target=renew, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
     def _take_lease(self, token: bytes) -> None:
         """A waiter times the holder by its own clock, since machines' clocks may differ."""
