@@ -17,6 +17,7 @@ from torch import nn
 
 from benchmarks.harness import Measurement, best_seconds, in_turns
 from tests.support.lab import Lab
+from whyserve.core.batch import Batch
 from whyserve.methods import METHODS
 
 METHOD = METHODS["deep_shap"]
@@ -39,7 +40,8 @@ def run():
 
         def ours(rows):
             outputs = np.zeros((len(rows), 1), dtype=np.intp)
-            return METHOD.explain(context, METHOD.options(), rows.double().numpy(), outputs).values
+            batch = Batch(rows.double().numpy())
+            return METHOD.explain(context, METHOD.options(), batch, outputs).values
 
         def captum(rows):
             return DeepLiftShap(module).attribute(rows, background).detach().numpy()

@@ -48,7 +48,8 @@ class SklearnEstimator(FinalEstimator):
         elif is_sparse(inputs):
             self._restore = type(inputs)
         else:
-            self._all_numbers = accepts(to_floats, inputs)  # an array of objects may hold texts
+            # An array of objects may hold texts.
+            self._all_numbers = accepts(lambda batch: to_floats(batch.values), inputs)
 
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
         response = "predict_proba" if self.gives_probabilities else "predict"
