@@ -3,6 +3,7 @@
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
+from whyserve.core.schema import Schema
 from whyserve.formats.base import Format
 from whyserve.formats.catboost import CatBoostFormat
 from whyserve.formats.function import FunctionFormat
@@ -33,11 +34,14 @@ _ALL: list[Format] = [
 FORMATS: dict[str, Format] = {format_.name: format_ for format_ in (*_ALL, PictureFormat(_ALL))}
 
 
-def format_of(model: Any, *, of_pictures: bool = False) -> Format:
+def format_of(model: Any, schema: Schema | None = None) -> Format:
+    """`schema` is given where the data is no table. A model of images may need a wrapper."""
     for format_ in _ALL:
         if format_.claims(model):
-            reads_them = isinstance(format_, TransformersFormat)
-            return FORMATS[PictureFormat.name] if of_pictures and not reads_them else format_
+            is_wrapped = (
+                schema and schema.is_picture and not isinstance(format_, TransformersFormat)
+            )
+            return FORMATS[PictureFormat.name] if is_wrapped else format_
     raise InvalidInput(
         f"A {type(model).__name__} is not a model that whyserve can run. "
         f"It takes: {', '.join(FORMATS)}.",

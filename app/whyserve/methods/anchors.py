@@ -13,7 +13,8 @@ from pydantic import Field
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.batch import Batch
 from whyserve.core.wording import said
-from whyserve.model.method import Context, EntryMethod, Findings, Options, Scope, needs_columns
+from whyserve.methods.named import needs_columns
+from whyserve.model.method import Context, EntryMethod, Findings, Options, Scope
 
 _BOUNDS = 16  # tried for each column of numbers
 _SCREENING_SAMPLES = 48

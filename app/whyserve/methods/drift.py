@@ -12,6 +12,7 @@ from pydantic import Field
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
+from whyserve.methods.named import needs_columns
 from whyserve.methods.running import run_rows
 from whyserve.methods.stability import population_stability
 from whyserve.model.deciding import usual_outputs
@@ -22,7 +23,6 @@ from whyserve.model.method import (
     Options,
     RowMethod,
     Scope,
-    needs_columns,
 )
 
 FALSE_ALARMS = 0.05

@@ -1,10 +1,18 @@
-"""Columns and values that a method's options name."""
+"""For the methods that work on named columns, and whose options name some."""
 
 from typing import Any
 
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
+from whyserve.modalities import modality_of
+from whyserve.model.method import Scope
+
+
+def needs_columns(scope: Scope) -> str | None:
+    """The reason that such a method can't serve a model of texts, images or tensors."""
+    has_them = modality_of(scope.profile.schema).has_scalar_features
+    return None if has_them else "it needs a table of numbers and categories"
 
 
 def position_of(schema: Schema, name: str, *loc: str | int) -> int:

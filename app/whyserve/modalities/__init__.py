@@ -4,7 +4,8 @@ from typing import Any
 
 from whyserve.core.batch import Batch
 from whyserve.core.schema import Schema
-from whyserve.modalities.base import Modality
+from whyserve.core.spec import Spec
+from whyserve.modalities.base import Modality, RegistrationData
 from whyserve.modalities.faults import Loc, RowFaults
 from whyserve.modalities.image import Image
 from whyserve.modalities.table import Table
@@ -16,6 +17,11 @@ MODALITIES: list[type[Modality]] = [Tensor, Image, Text, Table]
 
 def modality_of(schema: Schema) -> Modality:
     return next(modality(schema) for modality in MODALITIES if modality.claims(schema))
+
+
+def read_data(data: Any, labels: Any, spec: Spec) -> RegistrationData | None:
+    """A registration's `data`, if a modality takes it as its own. Otherwise it is a table."""
+    return next(filter(None, (each.read_data(data, labels, spec) for each in MODALITIES)), None)
 
 
 def parse_rows(schema: Schema, data: Any, loc: Loc = ("instances",)) -> Batch:

@@ -1,21 +1,30 @@
 """What every modality does: parse instances, name their players, and present attributions."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Players, Schema
+from whyserve.core.spec import Spec
 from whyserve.modalities.differentiable import GradientView
-from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.faults import Loc, RowFaults
 from whyserve.modalities.masker import Masker
 from whyserve.model.method import Attribution
 
 Groups = Mapping[str, Sequence[str]]
 Instance = dict[str, Any]
+
+
+class RegistrationData(NamedTuple):
+    schema: Schema
+    rows: Batch
+    labels: Any  # as they were given, for these rows; or None
 
 
 class Modality(ABC):
@@ -26,6 +35,10 @@ class Modality(ABC):
     gradient_view: ClassVar[type[GradientView]]
     # `auto` takes the first of these that can serve the model, and otherwise kernel_shap.
     preferred_methods: ClassVar[tuple[str, ...]] = ()
+    # Whether every feature is one number, date or category, as counterfactuals and effects need.
+    has_scalar_features: ClassVar[bool] = False
+    background_rows: ClassVar[int] = 100  # by default
+    most_stored_rows: ClassVar[int] = sys.maxsize  # in the sample, and in each background
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -34,6 +47,19 @@ class Modality(ABC):
     @abstractmethod
     def claims(cls, schema: Schema) -> bool:
         """Whether a model with this schema takes this kind of input."""
+
+    @classmethod
+    def read_data(cls, data: Any, labels: Any, spec: Spec) -> RegistrationData | None:
+        """A registration's `data`, if it is this modality's own and not a table or an array."""
+        return None
+
+    def read_background(self, given: Any, loc: Loc) -> Batch | None:
+        """A registration's background, if it is given in the form that `read_data` takes."""
+        return None
+
+    def affordable(self, batch: Batch, sampled: Ints, *, is_slow: bool) -> Ints:
+        """Of these positions in a registration's rows, the first ones that are worth storing."""
+        return sampled
 
     def parse(self, data: Any, faults: RowFaults) -> Batch:
         """Parse a table, an array or a list of JSON instances.

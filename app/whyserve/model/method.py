@@ -254,15 +254,8 @@ class Findings:
 class EntryMethod(Method[OptionsT]):
     """Answers another question about each row, on its own and in named columns."""
 
-    def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
-        return needs_columns(scope)
-
     @abstractmethod
     def find(
         self, context: Context, options: OptionsT, instances: Batch, outputs: Ints
     ) -> Findings:
         """`outputs` is as for `RowMethod.explain`."""
-
-
-def needs_columns(scope: Scope) -> str | None:
-    return None if scope.profile.schema.is_plain else "it needs a table of numbers and categories"

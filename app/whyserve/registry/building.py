@@ -16,14 +16,15 @@ from pydantic import ValidationError
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
-from whyserve.core.schema import Schema
+from whyserve.core.heavy import pd
+from whyserve.core.schema import TEXT_NAME, Schema
 from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
 from whyserve.formats.layout import Layout
 from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
-from whyserve.modalities import parse_rows
+from whyserve.modalities import modality_of, parse_rows, read_data
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
 from whyserve.model.ranges import TrainingRanges
@@ -41,13 +42,6 @@ from whyserve.registry.data import (
 from whyserve.registry.deciding import decision_for
 from whyserve.registry.determinism import RESCORED_ROWS, check_filling, steady_predictions
 from whyserve.registry.loading import LoadedModel, default_context, export_portable
-from whyserve.registry.media import (
-    affordable_texts,
-    are_texts,
-    picture_rows,
-    pictures_in,
-    text_table,
-)
 from whyserve.registry.raw_input import as_handed
 from whyserve.registry.reference import (
     Scored,
@@ -96,10 +90,10 @@ def build_version(
 def _build(
     folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
 ) -> LoadedModel:
-    pictures = pictures_in(data)
-    format_ = format_of(source.model, of_pictures=pictures is not None)
-    if pictures:
-        schema, rows, labels = picture_rows(pictures, labels, spec)
+    own = read_data(data, labels, spec)
+    format_ = format_of(source.model, own.schema if own else None)
+    if own:
+        schema, rows, labels = own
         kept = checked = sample_order(schema, len(rows))
         scored = None
     else:
@@ -150,7 +144,7 @@ def _build(
             probed=bool(model.probes),
             decision=decision,
             media=replace(predictor.media, slow=predictor.media.slow or bool(spec.remote))
-            if schema.has_text or schema.is_picture
+            if modality_of(schema).masker.has_parts
             else None,
             seen=TrainingRanges.of(schema, rows.values),
         )
@@ -194,15 +188,16 @@ def _read_table(
     columns = format_.column_names(source.model) or source.columns
     columns = columns and [name for name in columns if name != spec.id_column]
     data, labels = thinned(source.example if data is None else data, labels)
-    is_text = are_texts(data)
-    table, labels = load_data(text_table(data) if is_text else data, labels, spec, columns, dialect)
+    is_text = isinstance(data, list) and bool(data) and all(isinstance(each, str) for each in data)
+    given = pd.DataFrame({TEXT_NAME: pd.Series(data, dtype=object)}) if is_text else data
+    table, labels = load_data(given, labels, spec, columns, dialect)
     if (is_text or format_.name == "transformers") and not spec.free_text:
         spec = spec.model_copy(update={"free_text": [*map(str, getattr(table, "columns", ()))]})
     schema = infer_schema(table, spec)
     rows = parse_rows(schema, table, ["data"])
     is_slow = format_.name in ("transformers", "remote")
-    kept = affordable_texts(
-        schema, rows, sample_order(schema, len(rows))[:SAMPLE_ROWS], slow=is_slow
+    kept = modality_of(schema).affordable(
+        rows, sample_order(schema, len(rows))[:SAMPLE_ROWS], is_slow=is_slow
     )
     checked = checked_rows(table, rows, kept)
     on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)

@@ -15,14 +15,11 @@ from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Spec
 from whyserve.formats.layout import as_pandas
-from whyserve.modalities import parse_rows
+from whyserve.modalities import modality_of, parse_rows
 from whyserve.readers import read_table
-from whyserve.registry.media import BACKGROUND_PICTURES, pictures_in, small_pictures
 
 DEFAULT_BACKGROUND = "default"
-DEFAULT_BACKGROUND_ROWS = 100
 SAMPLE_ROWS = 2_000
-MAX_BACKGROUND_PICTURES = 64
 MAX_STORED_VALUES = 4_000_000  # in the sample, and in each background
 _MAX_SPELLED_OUT = 2**27  # values of a sparse matrix
 
@@ -138,20 +135,16 @@ def sample_order(schema: Schema, row_count: int) -> np.ndarray:
 
 
 def most_rows(schema: Schema) -> int:
-    return (
-        MAX_BACKGROUND_PICTURES if schema.is_picture else max(1, MAX_STORED_VALUES // schema.width)
-    )
+    return min(modality_of(schema).most_stored_rows, max(1, MAX_STORED_VALUES // schema.width))
 
 
 def parse_backgrounds(schema: Schema, rows: Batch, spec: Spec, dialect: Any) -> dict[str, Batch]:
     """The backgrounds by name, each given as rows or as how many to take from `rows`."""
     if DEFAULT_BACKGROUND in spec.backgrounds:
         raise InvalidInput.at(["backgrounds", DEFAULT_BACKGROUND], "set it with `background`")
-    default = spec.background
+    default, modality = spec.background, modality_of(schema)
     if default is None:
-        default = min(
-            BACKGROUND_PICTURES if schema.is_picture else DEFAULT_BACKGROUND_ROWS, most_rows(schema)
-        )
+        default = min(modality.background_rows, most_rows(schema))
     backgrounds = {}
     for name, given in {DEFAULT_BACKGROUND: default, **spec.backgrounds}.items():
         loc = ["background"] if name == DEFAULT_BACKGROUND else ["backgrounds", name]
@@ -161,9 +154,8 @@ def parse_backgrounds(schema: Schema, rows: Batch, spec: Spec, dialect: Any) -> 
             check_background_size(schema, min(int(given), len(rows)))
             backgrounds[name] = rows.take(sample_order(schema, len(rows))[:given])
             continue
-        if schema.is_picture and (pictures := pictures_in(given)):
-            check_background_size(schema, len(pictures))
-            backgrounds[name] = small_pictures(schema, pictures, loc)
+        if own := modality.read_background(given, loc):
+            backgrounds[name] = own
             continue
         if isinstance(given, str | Path):
             given = _read(given, schema=schema, dialect=dialect)

@@ -13,6 +13,7 @@ from whyserve.methods.counterfactual.options import CounterfactualOptions, check
 from whyserve.methods.counterfactual.search import SEARCH_EVALUATIONS, search
 from whyserve.methods.counterfactual.task import Task
 from whyserve.methods.counterfactual.trees import prove_by_trees
+from whyserve.methods.named import needs_columns
 from whyserve.model.method import Context, EntryMethod, Findings, Scope
 
 _NOTE = "A plan says what would change the model's answer, and promises nothing about the world."
@@ -27,6 +28,9 @@ class Counterfactual(EntryMethod[CounterfactualOptions]):
     summary = "The cheapest change that would give another answer, within your constraints."
     result_kind = "counterfactuals"
     options = CounterfactualOptions
+
+    def unsupported_reason(self, scope: Scope, options: CounterfactualOptions) -> str | None:
+        return needs_columns(scope)
 
     def resolve(
         self, scope: Scope, options: CounterfactualOptions, has_labels: bool

@@ -12,9 +12,9 @@ from whyserve.core.batch import Batch
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.schema import Schema
-from whyserve.methods.named import parse_value, position_of
+from whyserve.methods.named import needs_columns, parse_value, position_of
 from whyserve.model.deciding import usual_outputs
-from whyserve.model.method import Context, Method, Options, Scope, needs_columns
+from whyserve.model.method import Context, Method, Options, Scope
 
 MAX_POINTS = 1_000  # of one grid
 MAX_VALUES = 1_000_000  # in a result

@@ -22,6 +22,7 @@ from whyserve.methods.interactions.estimates import (
 )
 from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions
 from whyserve.methods.linear_shap import LinearShap
+from whyserve.methods.named import needs_columns
 from whyserve.methods.tree_shap import TreeShap
 from whyserve.modalities.table import Table
 from whyserve.model.method import (
@@ -32,7 +33,6 @@ from whyserve.model.method import (
     Options,
     RowMethod,
     Scope,
-    needs_columns,
 )
 from whyserve.results.explanations.records import RESIDUAL_WARNING, is_visible
 

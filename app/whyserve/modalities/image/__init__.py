@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.batch import Batch, text_code
-from whyserve.core.errors import InvalidInput
+from whyserve.core.columns import Column
+from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.heavy import is_frame
+from whyserve.core.image_files import as_b64
 from whyserve.core.schema import PICTURE_NAME, Players, Schema
-from whyserve.modalities.base import Groups, Instance, Modality
-from whyserve.modalities.faults import RowFaults
+from whyserve.core.spec import Spec
+from whyserve.modalities.base import Groups, Instance, Modality, RegistrationData
+from whyserve.modalities.faults import Loc, RowFaults
 from whyserve.modalities.image.gradients import PixelView
 from whyserve.modalities.image.mask import SuperpixelMasker
 from whyserve.modalities.image.parse import checked, opened
+from whyserve.modalities.image.stored import images_in, kept_images, scaled_down
 
 
 class Image(Modality):
@@ -22,10 +26,37 @@ class Image(Modality):
     masker = SuperpixelMasker
     gradient_view = PixelView
     preferred_methods = ("deep_shap",)
+    background_rows, most_stored_rows = 8, 64
 
     @classmethod
     def claims(cls, schema: Schema) -> bool:
         return schema.is_picture
+
+    @classmethod
+    def read_data(cls, data: Any, labels: Any, spec: Spec) -> RegistrationData | None:
+        if not (images := images_in(data)):
+            return None
+        kept = kept_images(len(images), labels, spec)
+        form = "array" if isinstance(images[0], np.ndarray) else "picture"  # stored names
+        schema = Schema((Column(PICTURE_NAME, "image", form, open_ended=True),))
+        rows = cls(schema)._stored([images[at] for at in kept], ["data"])
+        return RegistrationData(
+            schema, rows, None if labels is None else np.asarray(labels, object)[kept]
+        )
+
+    def read_background(self, given: Any, loc: Loc) -> Batch | None:
+        if not (images := images_in(given)):
+            return None
+        if len(images) > self.most_stored_rows:
+            raise TooLarge(
+                f"A background of this model is limited to {self.most_stored_rows} rows."
+            )
+        return self._stored(images, loc)
+
+    def _stored(self, images: list[Any], loc: Loc) -> Batch:
+        given = self.parse([{"b64": as_b64(image)} for image in images], RowFaults(loc))
+        files = (given.texts[code] for code in given.values[:, 0].tolist())
+        return self.parse([{"b64": scaled_down(file)} for file in files], RowFaults(loc))
 
     def read(self, data: Any, faults: RowFaults) -> Batch:
         if hasattr(data, "to_pandas"):

@@ -20,6 +20,7 @@ from whyserve.modalities.table.parse import parse_table
 
 class Table(Modality):
     name = "table"
+    has_scalar_features = True
     masker: ClassVar[type[Masker]] = ColumnMasker
     gradient_view: ClassVar[type[GradientView]] = ColumnView
     preferred_methods: ClassVar[tuple[str, ...]] = (

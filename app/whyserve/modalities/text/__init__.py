@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.base import Instance
@@ -11,9 +14,13 @@ from whyserve.modalities.text.gradients import EmbeddingView
 from whyserve.modalities.text.mask import WordMasker
 from whyserve.model.method import Attribution
 
+_STORED_CHARACTERS, _FEWEST_STORED = 1_000_000, 20
+_STORED_FOR_A_SLOW_MODEL = 64
+
 
 class Text(Table):
     name = "text"
+    has_scalar_features = False
     masker = WordMasker
     gradient_view = EmbeddingView
     preferred_methods = ()  # DeepLIFT is a poor guide to words, and sampling is affordable
@@ -21,6 +28,12 @@ class Text(Table):
     @classmethod
     def claims(cls, schema: Schema) -> bool:
         return schema.has_text
+
+    def affordable(self, batch: Batch, sampled: Ints, *, is_slow: bool) -> Ints:
+        codes = batch.values[sampled][:, [column.free_text for column in self.schema.columns]]
+        lengths = [sum(len(batch.texts.get(code, "")) for code in row) for row in codes.tolist()]
+        count = max(_FEWEST_STORED, int((np.cumsum(lengths) <= _STORED_CHARACTERS).sum()))
+        return sampled[: min(count, _STORED_FOR_A_SLOW_MODEL) if is_slow else count]
 
     def read(self, data: Any, faults: RowFaults) -> Batch:
         if isinstance(data, list) and self.schema.width == 1:
