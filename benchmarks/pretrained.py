@@ -20,6 +20,7 @@ from whyserve.engine.execute import computing
 from whyserve.engine.request import ExplainRequest
 from whyserve.formats.torch.program import Program
 from whyserve.modalities import modality_of, parse_rows
+from whyserve.service.work import Address, loaded_model
 
 CALLS = 600
 WORD_SEEDS, PICTURE_SEEDS = range(10), range(3)  # a picture takes three times as long
@@ -62,7 +63,8 @@ def _measure(name, lab, model_id, row, forward, seeds):
 
     profile = lab.registry.get(model_id).profile
     rows, output = parse_rows(profile.schema, [row]), profile.outputs.index(outputs[0])
-    with computing(lab.pipeline.plan(ExplainRequest(model_id=model_id)).work, rows) as context:
+    plan = lab.service.plan(ExplainRequest(model_id=model_id))
+    with computing(loaded_model(Address.of(plan.version)), plan, rows) as context:
         masker = modality_of(profile.schema).masker
         parts = masker(context, masker.options()).mask(context, rows.values[0])
 

@@ -23,11 +23,13 @@ from whyserve.core.errors import (
 
 if TYPE_CHECKING:
     from whyserve.client import Client, Result
-    from whyserve.registry import Registry
+    from whyserve.engine.explainer import Explainer
+    from whyserve.engine.registry import Registry
 
 __all__ = [
     "Client",
     "Conflict",
+    "Explainer",
     "Forbidden",
     "InvalidInput",
     "NotFound",
@@ -42,7 +44,12 @@ __all__ = [
     "WhyserveError",
 ]
 
-_LAZY = {"Client": "client", "Result": "client", "Registry": "registry"}
+_LAZY = {
+    "Client": "client",
+    "Explainer": "engine.explainer",
+    "Registry": "engine.registry",
+    "Result": "presentation.result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from whyserve import Registry
 from whyserve.cache.memory import MemoryCache
 from whyserve.cache.redis import RedisCache
 from whyserve.engine.request import ExplainRequest
-from whyserve.service.service import Pipeline
+from whyserve.service.service import Service
 from whyserve.workers.pool import InlineWorkers
 
 pytestmark = pytest.mark.anyio
@@ -22,10 +22,10 @@ ROWS = DATA.tolist()
 class CountingWorkers(InlineWorkers):
     rows = 0
 
-    async def run(self, function, work, rows, labels):
+    async def run(self, perform, work, function, rows, *more):
         await asyncio.sleep(0.01)
         self.rows += len(rows)
-        return await super().run(function, work, rows, labels)
+        return await super().run(perform, work, function, rows, *more)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def registry(tmp_path_factory):
 @asynccontextmanager
 async def serving(registry, redis_url):
     cache = RedisCache(redis_url, 60) if redis_url else MemoryCache(8 * 2**20, 60)
-    yield Pipeline(registry, cache, CountingWorkers())
+    yield Service(registry, cache, CountingWorkers())
     await cache.close()
 
 
@@ -50,35 +50,35 @@ def redis_url(request):
 
 
 @pytest.fixture
-async def pipeline(registry, redis_url):
-    async with serving(registry, redis_url) as pipeline:
-        yield pipeline
+async def service(registry, redis_url):
+    async with serving(registry, redis_url) as service:
+        yield service
 
 
-async def explain(pipeline, rows, fresh=False, **fields):
+async def explain(service, rows, fresh=False, **fields):
     request = ExplainRequest(**{"model_id": "one", "instances": rows} | fields)
-    return (await pipeline.explain(request, fresh=fresh))["explanations"]
+    return (await service.explain(request, fresh=fresh))["explanations"]
 
 
-async def cached(pipeline, rows, **fields):
-    return [explanation["cached"] for explanation in await explain(pipeline, rows, **fields)]
+async def cached(service, rows, **fields):
+    return [explanation["cached"] for explanation in await explain(service, rows, **fields)]
 
 
-async def test_a_batch_computes_only_its_missing_rows(pipeline):
-    first = await explain(pipeline, ROWS[:2])
-    second = await explain(pipeline, [ROWS[2], ROWS[1], ROWS[2], ROWS[0]])
+async def test_a_batch_computes_only_its_missing_rows(service):
+    first = await explain(service, ROWS[:2])
+    second = await explain(service, [ROWS[2], ROWS[1], ROWS[2], ROWS[0]])
     assert [explanation["cached"] for explanation in second] == [False, True, False, True]
     assert second[3] == first[0] | {"instance": 3, "cached": True}
-    assert pipeline.workers.rows == 3
+    assert service.workers.rows == 3
 
 
-async def test_a_row_is_the_same_however_it_is_written(pipeline):
-    await explain(pipeline, [[1.0, -0.0, 3.0]])
-    assert await cached(pipeline, [{"x2": 3, "x1": 0, "x0": 1, "note": "ignored"}]) == [True]
-    assert await cached(pipeline, [[1, 0, 3]], top_k=1, method="linear_shap") == [True]
+async def test_a_row_is_the_same_however_it_is_written(service):
+    await explain(service, [[1.0, -0.0, 3.0]])
+    assert await cached(service, [{"x2": 3, "x1": 0, "x0": 1, "note": "ignored"}]) == [True]
+    assert await cached(service, [[1, 0, 3]], top_k=1, method="linear_shap") == [True]
 
 
-async def test_whatever_can_change_a_number_is_in_the_key(pipeline):
+async def test_whatever_can_change_a_number_is_in_the_key(service):
     variants = [
         {},
         {"model_id": "two"},
@@ -93,15 +93,15 @@ async def test_whatever_can_change_a_number_is_in_the_key(pipeline):
     ]
     for expected in (False, True):
         for fields in variants:
-            assert await cached(pipeline, ROWS[:1], **fields) == [expected], fields
+            assert await cached(service, ROWS[:1], **fields) == [expected], fields
 
 
-async def test_a_dataset_method_is_keyed_on_its_rows_and_labels(pipeline):
+async def test_a_dataset_method_is_keyed_on_its_rows_and_labels(service):
     async def was_cached(rows, labels):
         request = ExplainRequest(
             model_id="one", method="permutation", instances=rows, labels=labels
         )
-        return (await pipeline.explain(request))["cached"]
+        return (await service.explain(request))["cached"]
 
     labels = DATA[:, 0].tolist()
     assert not await was_cached(ROWS, labels)
@@ -110,24 +110,24 @@ async def test_a_dataset_method_is_keyed_on_its_rows_and_labels(pipeline):
     assert await was_cached(ROWS, labels)
 
 
-async def test_identical_requests_in_flight_are_computed_once(pipeline):
-    answers = await asyncio.gather(*(explain(pipeline, ROWS[:4]) for _ in range(6)))
-    assert pipeline.workers.rows == 4
+async def test_identical_requests_in_flight_are_computed_once(service):
+    answers = await asyncio.gather(*(explain(service, ROWS[:4]) for _ in range(6)))
+    assert service.workers.rows == 4
     assert len({str([e["attributions"] for e in answer]) for answer in answers}) == 1
 
 
-async def test_a_waiting_request_takes_over_from_one_that_gives_up(pipeline):
-    first, second = (asyncio.create_task(explain(pipeline, ROWS[:1])) for _ in range(2))
-    while not pipeline.records._in_flight:
+async def test_a_waiting_request_takes_over_from_one_that_gives_up(service):
+    first, second = (asyncio.create_task(explain(service, ROWS[:1])) for _ in range(2))
+    while not service.finder._in_flight:
         await asyncio.sleep(0)
     first.cancel()
     assert (await second)[0]["prediction"] == pytest.approx(sum(ROWS[0]))
 
 
-async def test_no_cache_computes_again(pipeline):
-    await explain(pipeline, ROWS[:1])
-    assert await cached(pipeline, ROWS[:1], fresh=True) == [False]
-    assert pipeline.workers.rows == 2
+async def test_no_cache_computes_again(service):
+    await explain(service, ROWS[:1])
+    assert await cached(service, ROWS[:1], fresh=True) == [False]
+    assert service.workers.rows == 2
 
 
 async def test_the_memory_cache_is_bounded():
@@ -140,25 +140,25 @@ async def test_the_memory_cache_is_bounded():
 
 
 async def test_corrupt_or_swapped_entries_are_computed_again(registry, redis_server):
-    async with serving(registry, redis_server.url) as pipeline:
-        right = await explain(pipeline, ROWS[:3])
+    async with serving(registry, redis_server.url) as service:
+        right = await explain(service, ROWS[:3])
         first, second, third = redis_server.client.keys()
         assert redis_server.client.ttl(first) > 0  # which lets volatile-lru evict it
         redis_server.client.set(first, redis_server.client.get(second))
         redis_server.client.setrange(second, 120, "9")
         redis_server.client.delete(third)
         redis_server.client.rpush(third, "not even a string")
-        assert await explain(pipeline, ROWS[:3]) == right
+        assert await explain(service, ROWS[:3]) == right
 
 
 @pytest.mark.parametrize("outage", ["killed", "frozen"])
 async def test_answers_come_while_redis_is_down_and_caching_resumes(registry, redis_server, outage):
-    async with serving(registry, redis_server.url) as pipeline:
-        await explain(pipeline, ROWS[:1])
+    async with serving(registry, redis_server.url) as service:
+        await explain(service, ROWS[:1])
         redis_server.kill() if outage == "killed" else redis_server.signal_all(signal.SIGSTOP)
         for row in ROWS[1:20]:
-            assert (await explain(pipeline, [row]))[0]["prediction"] == pytest.approx(sum(row))
+            assert (await explain(service, [row]))[0]["prediction"] == pytest.approx(sum(row))
         redis_server.start() if outage == "killed" else redis_server.signal_all(signal.SIGCONT)
         async with asyncio.timeout(60):
-            while await cached(pipeline, ROWS[20:21]) != [True]:
+            while await cached(service, ROWS[20:21]) != [True]:
                 pass

@@ -116,7 +116,7 @@ def test_the_readers_flags_and_warnings_reach_both_commands(whyserve, place, mod
 
 def test_a_file_in_many_chunks_gives_the_result_of_one(whyserve, lender, monkeypatch):
     monkeypatch.setattr(request, "CHUNK_CELLS", 13 * 25)
-    monkeypatch.setattr("whyserve.service.local.rows_per_chunk", lambda plan: 10)
+    monkeypatch.setattr("whyserve.engine.plan.Plan.rows_within", lambda *_: 10)
     rows, place = credit()[0].head(90), ["--registry", lender.registry.path]
     rows.to_csv("rows.csv", index=False)
     whyserve("explain", "credit", "rows.csv", "--summarize", "-o", "out.json", *place)

@@ -13,7 +13,7 @@ from tests.support.data import credit, credit_pipeline
 from tests.support.lab import attributions
 from whyserve import Client, InvalidInput, NotFound, Unauthorized
 from whyserve.client import jobs
-from whyserve.client.encoding import as_instances
+from whyserve.core.python_values import as_instances
 
 FORMS = {
     "frame": lambda rows: rows,

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from tests.support.data import credit, credit_pipeline
 from whyserve import InvalidInput, Result
-from whyserve.client import saving
+from whyserve.presentation import saving
 
 matplotlib.use("Agg")
 ROWS = credit()[0].head(40)

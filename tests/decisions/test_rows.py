@@ -12,7 +12,7 @@ from whyserve import InvalidInput
 from whyserve.cli.local import LocalRegistry
 from whyserve.engine.request import ExplainRequest
 from whyserve.presentation import reports
-from whyserve.results.pages import joined, write_json
+from whyserve.results.pages import joined, json_pieces
 from whyserve.service.verify import verify
 
 IDS = ["007", 7, "=1+1", "é"]
@@ -90,9 +90,9 @@ def test_a_dataset_method_leaves_bad_rows_out(lender):
 @pytest.mark.anyio
 async def test_a_spooled_reply_holds_the_same(lender, monkeypatch):
     fields = {"instances": with_bad_rows(), "ids": IDS, "on_error": "skip"}
-    whole = await lender.pipeline.explain(ExplainRequest(model_id="credit", **fields))
+    whole = await lender.service.explain(ExplainRequest(model_id="credit", **fields))
     monkeypatch.setattr("whyserve.service.service._PART_VALUES", 1)
-    assert await lender.pipeline.explain(ExplainRequest(model_id="credit", **fields)) == whole
+    assert await lender.service.explain(ExplainRequest(model_id="credit", **fields)) == whole
 
 
 @pytest.mark.parametrize("dialect", [{"sep": ","}, {"sep": ";", "decimal": ","}])
@@ -108,6 +108,6 @@ def test_a_file_keeps_its_ids_and_loses_only_its_bad_rows(lender, tmp_path, monk
     assert [entry["id"] for entry in result["explanations"]] == ["007", "1e3", "NA", "0.10"]
     assert [(s["instance"], s["id"]) for s in result["skipped"]] == [(1, "7"), (4, None)]
     assert {row["Price"] for row in result["request"]["instances"] if row} == {1234.5}
-    write_json(pages, file := io.BytesIO())
+    (file := io.BytesIO()).writelines(json_pieces(pages))
     assert json.loads(file.getvalue()) == result
     assert verify(result, lender.local.explain)

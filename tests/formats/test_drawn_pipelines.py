@@ -29,7 +29,7 @@ from xgboost import XGBRegressor
 
 from tests.support.truth import brute_force_shapley
 from whyserve import InvalidInput
-from whyserve.client.encoding import as_instances
+from whyserve.core.python_values import as_instances
 
 SEEDS = int(os.environ.get("DRAWN_PIPELINES", "24"))
 ROWS = 80

@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 from tests.formats.exactness import FLOAT32, assert_exact, assert_exact_on, numbers
-from whyserve.client.encoding import as_instances
 from whyserve.core.errors import InvalidInput
+from whyserve.core.python_values import as_instances
 from whyserve.registry.reference import read_reference
 
 

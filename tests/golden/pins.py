@@ -18,7 +18,6 @@ import numpy as np
 
 from tests.golden.cases import CASES, Runner
 from tests.support.lab import Lab
-from whyserve.methods import METHODS
 
 FILE = Path(__file__).with_name("numbers.jsonl")
 
@@ -44,7 +43,7 @@ def entry_of(result):
             fields[path].append(float(f"{value:.11g}") if isinstance(value, float) else value)
     kept = {path: values for path, values in fields.items() if set(values) != {None}}
     method = result["method"]
-    revision = result["revision"] if "revision" in result else METHODS[method].revision
+    revision = result["revision"]
     return {"method": method, "revision": revision, "fields": {"units": [result["units"]]} | kept}
 
 

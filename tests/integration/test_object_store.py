@@ -165,4 +165,4 @@ def test_a_fleet_finishes_a_job_through_a_kill_of_each_part(s3, location, tmp_pa
         explanations = servers[0].http.get(f"{job}/result").json()["explanations"]
         assert_explains_actor(explanations, rows)
         assert len(Client(servers[1].url).decisions(model_id="actor", limit=None)) == len(rows)
-        wait_until(lambda: not list(tmp_path.glob("*/copies/brief-*")), what="the rows to go")
+        assert not list(tmp_path.glob("*/copies/*/inputs"))  # no machine keeps a job's rows

@@ -21,9 +21,9 @@ async def accepted(lab):
     table, cache = credit()[0], MemoryCache(1 * 2**20, 60)
     rows = as_json(table[:1].assign(Home="houseboat"))
     request = ExplainRequest(model_id=lab.register(credit_pipeline(), table[:300]), instances=rows)
-    jobs = JobService(Settings(registry=lab.registry.path), lab.pipeline, cache)
+    jobs = JobService(Settings(registry=lab.registry.path), lab.service, cache)
     folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
-    runner = ChunkRunner(jobs._scheduler, lab.registry, cache, lab.pipeline.log)
+    runner = ChunkRunner(jobs._scheduler, lab.registry, cache, lab.service.log)
 
     async def error():
         while not folder.ending():
@@ -40,7 +40,8 @@ async def test_a_job_never_mixes_two_revisions_of_its_method(accepted, monkeypat
     assert (await accepted[1]())["code"] == "method_changed"
 
 
-async def test_a_damaged_file_of_texts_is_called_damage(accepted):
+async def test_a_damaged_file_of_rows_is_called_damage(accepted):
     folder, error = accepted
-    (folder.inputs / "texts.sqlite").write_bytes(b"not a database" * 100)
+    path = folder.storage.home / folder.key("inputs", 0)
+    path.write_bytes(path.read_bytes().replace(b"houseboat", b"houseboot"))
     assert (await error())["code"] == "damaged_job"

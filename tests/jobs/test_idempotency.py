@@ -3,9 +3,9 @@
 import pytest
 from pydantic import BaseModel
 
+from whyserve.engine.files import DataFile
 from whyserve.engine.request import ExplainRequest
-from whyserve.jobs.inputs import DataFile
-from whyserve.jobs.intake import JobSubmission, request_for_table
+from whyserve.jobs.intake import JobSubmission
 from whyserve.readers import Dialect
 
 # Each digest is what the first release stored for the request.
@@ -49,6 +49,6 @@ def test_a_new_field_counts_only_when_it_is_used(stored):
 def test_an_upload_keeps_its_digest(tmp_path):
     (tmp_path / "rows.csv").write_bytes(b"a;b\n1,5;2\n")
     table = DataFile(tmp_path / "rows.csv", Dialect(na=["?"], decimal=","), "b")
-    request = request_for_table(ExplainRequest(model_id="m"), table)
+    request = table.request(ExplainRequest(model_id="m"))
     stored = "fff84622f2bf92cc53b280cdf5bb79744d5e46fd55b14a3e2f2e5984e488d27f"
     assert digest(request, table) == stored

@@ -184,7 +184,7 @@ def test_a_job_stops_at_its_timeout(site):
 def test_a_damaged_result_is_not_served_and_an_old_job_is_deleted(site):
     site.result(job := site.start(actor_rows(2)))
     folder = site.registry.path / ".jobs" / job.rpartition("/")[2]
-    chunk = folder / "results" / "0"
+    chunk = folder / "chunks" / "0"
     whole = chunk.read_bytes()
     for damaged in (whole[:-20] + bytes(20), whole[:-20], b""):
         chunk.write_bytes(damaged)

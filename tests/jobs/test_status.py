@@ -24,7 +24,7 @@ async def just_failed(lab, tmp_path):
     """A job whose schedule has a failure that its folder hasn't, and who would write it there."""
     Stage(lab.registry, tmp_path)
     settings = Settings(registry=lab.registry.path)
-    jobs = JobService(settings, lab.pipeline, MemoryCache(1 * 2**20, 60))
+    jobs = JobService(settings, lab.service, MemoryCache(1 * 2**20, 60))
     request = ExplainRequest(model_id="actor", instances=actor_rows(1))
     folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
     worker = Scheduler(settings, SqliteStore(Path(settings.registry, ".jobs")), LocalEngine(1))

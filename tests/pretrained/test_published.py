@@ -37,7 +37,7 @@ def check(lab, model_id, row, methods, label, probability):
     """Each gives the library's own prediction, adds up, and beats a random order."""
     fields = {"instances": [row], "units": "probability", "timeout_s": 600}
     found = asyncio.run(
-        compare(lab.pipeline, CompareRequest(model_id=model_id, methods=methods, **fields))
+        compare(lab.service, CompareRequest(model_id=model_id, methods=methods, **fields))
     )
     for each in found["methods"]:
         (explanation,) = each["explanations"]

@@ -7,13 +7,13 @@ from tests.support.data import credit
 from whyserve import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.core.spec import ReasonSpec
-from whyserve.model.profile import Profile
 from whyserve.results.reasons import Reasoner, ReasonsRequest
+from whyserve.results.terms import ModelTerms
 
 
 def reasons_for(entry, asked, wording):
-    profile = Profile(Schema(()), "regression", ("bad",), ("value",), {}, 0)
-    return Reasoner(asked, profile, wording).reasons(entry)[0]
+    terms = ModelTerms(Schema(()), "regression", ("bad",), None, wording)
+    return Reasoner(asked, terms).reasons(entry)[0]
 
 
 WEIGHTS = {"a": 1.0, "b": 2.0, "c": -3.0, "d": 0.5, "unused": 0.0}

@@ -18,7 +18,7 @@ GAUSSIAN = {"method": "lime", "options": {"neighborhood": "gaussian", "standardi
 
 def compared(lab, model_id, rows, **fields):
     request = parse_body(CompareRequest, {"model_id": model_id, "instances": rows, **fields})
-    result = asyncio.run(compare(lab.pipeline, request))
+    result = asyncio.run(compare(lab.service, request))
     assert set(result) == set(Comparison.model_fields)
     Comparison.model_validate_json(json.dumps(result, allow_nan=False))
     return result

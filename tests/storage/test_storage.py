@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import NoneType
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from sklearn.linear_model import LinearRegression
 
 from tests.support.servers import wait_until
 from whyserve import Conflict, NotFound, Registry
-from whyserve.jobs.folder import RECORD, Ending, JobFolder
+from whyserve.jobs.folder import RECORD, JobFolder
+from whyserve.jobs.record import Ending, JobRecord
 from whyserve.registry import registry as registry_module
 from whyserve.storage import objects, open_storage
 from whyserve.storage.objects import ObjectStorage
@@ -61,7 +63,7 @@ class Memory(ObjectStorage):
         times = {name: self.modified(f"{prefix}/{name}/{last}") for name in self.list(prefix)}
         return {name: at for name, at in times.items() if at}
 
-    def local(self, prefix):
+    def folder_for(self, prefix, stored_at):
         folder = self.home / ".copies" / prefix
         for name in self._below(prefix):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -121,7 +123,7 @@ def test_one_of_many_writers_gets_a_key_or_a_folder(storage, tmp_path):
         won_key, won_folder = zip(*threads.map(race, contents), strict=True)
     assert (sum(won_key), sum(won_folder)) == (1, 1)
     assert storage.get("key") == contents[won_key.index(True)]
-    assert (storage.local("job/inputs") / "rows").read_bytes() == contents[won_folder.index(True)]
+    assert storage.get("job/inputs/rows") == contents[won_folder.index(True)]
 
 
 def test_updates_at_once_all_count(storage):
@@ -199,16 +201,20 @@ def test_a_version_that_stops_halfway_is_never_seen(tmp_path, monkeypatch, faili
 
 
 def test_a_cancelled_job_keeps_no_rows_and_no_late_results(storage, tmp_path):
-    folder = JobFolder(storage, "job")
-    assert folder.create(built(tmp_path / "job", b"rows")) and not folder.has_started()
+    fields = {"owner": "", "digest": "", "created_at": 0, "header": {}, "timeout_s": None}
+    fields |= dict.fromkeys(("has_ids", "is_dataset", "fresh"), False)
+    fields |= dict.fromkeys(("rows", "values_per_row", "chunk_rows", "chunk_seconds"), 2)
+    folder, chunk = JobFolder(storage, "job"), Mock(content=b"rows", computed_at=0)
+    record = JobRecord(**fields).model_dump_json().encode()
+    assert folder.create(built(tmp_path / "job", record)) and not folder.has_started()
     folder.mark_started()
-    folder.write_chunk(0, [b"totals", b"row"])
-    assert folder.has_started() and folder.first_line(0) == b"totals\n"
+    folder.write_chunk(0, chunk)
+    assert folder.has_started() and folder.rows_done() == 2
     folder.end(Ending(status="cancelled", done=1))
     folder.end(Ending(status="succeeded", done=2))
-    folder.write_chunk(1, [b"late"])
+    folder.write_chunk(1, chunk)
     assert folder.ending().status == "cancelled"
-    assert {"inputs", "results"}.isdisjoint(holding(storage, "job"))
+    assert {"inputs", "chunks"}.isdisjoint(holding(storage, "job"))
 
 
 def test_of_a_retirement_and_a_promotion_at_once_one_is_refused(storage, monkeypatch):

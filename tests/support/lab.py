@@ -10,13 +10,14 @@ from whyserve import Registry
 from whyserve.engine.execute import computing
 from whyserve.engine.request import ExplainRequest
 from whyserve.service.local import Local
+from whyserve.service.work import Address, loaded_model
 
 
 class Lab:
     def __init__(self, folder):
         self.registry = Registry(folder)
         self.local = Local(self.registry)
-        self.pipeline = self.local.pipeline
+        self.service = self.local.service
         self._numbers = itertools.count()
 
     def register(self, model, data, **spec):
@@ -37,8 +38,8 @@ class Lab:
         return self.local.model(model_id)
 
     def context(self, model_id, **fields):
-        plan = self.pipeline.plan(ExplainRequest(model_id=model_id, **fields))
-        with computing(plan.work, {}) as context:
+        plan = self.service.plan(ExplainRequest(model_id=model_id, **fields))
+        with computing(loaded_model(Address.of(plan.version)), plan) as context:
             return context
 
 

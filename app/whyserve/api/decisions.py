@@ -98,7 +98,7 @@ async def verify_decision(request: Request, record_id: str) -> Response:
     saved = await asyncio.to_thread(runtime.log.result, record_id, caller_of(request).sees)
     record = orjson.loads(saved)
     replay = parse_body(ExplainRequest, replay_request(record))
-    replayed = await while_connected(request, runtime.pipeline.explain(replay, fresh=True))
+    replayed = await while_connected(request, runtime.service.explain(replay, fresh=True))
     verdict = verify(record, lambda _: replayed)
     return json_response({"holds": bool(verdict), "differences": verdict.differences})
 
@@ -129,5 +129,5 @@ async def recorded_drift(
     period = microseconds_of(since, "since"), microseconds_of(until, "until")
     number = runtime.registry.get(id, version).version
     selection = Selection(caller_of(request).sees, id, number, None, None, *period)
-    result = await while_connected(request, drift_over_log(runtime.pipeline, selection))
+    result = await while_connected(request, drift_over_log(runtime.service, selection))
     return await result_response(orjson.dumps(result), format, runtime.pool)

@@ -7,7 +7,7 @@ from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.forms import MULTIPART, is_form, read_form
 from whyserve.api.openapi import FILE, RESULT_PARAMETERS, json_body, result_in_any_format
-from whyserve.api.replies import asked_format, json_response, result_response
+from whyserve.api.replies import asked_format, json_response, reply_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import as_b64
@@ -52,10 +52,9 @@ async def explain(request: Request) -> Response:
     body = await (
         _picture_form(request) if is_form(request) else read_body(request, ExplainRequest)
     )
-    pipeline = runtime_of(request).pipeline
-    answering = pipeline.answer(body, fresh=wants_fresh(request), origin=origin_of(request))
-    result = await while_connected(request, answering)
-    return await result_response(result, format, pipeline.workers)
+    service = runtime_of(request).service
+    answering = service.answer(body, fresh=wants_fresh(request), origin=origin_of(request))
+    return await reply_response(await while_connected(request, answering), format, service.workers)
 
 
 @router.post(
@@ -68,12 +67,12 @@ async def explain(request: Request) -> Response:
 )
 async def compare_methods(request: Request) -> Response:
     body = await read_body(request, CompareRequest)
-    pipeline = runtime_of(request).pipeline
+    service = runtime_of(request).service
     if body.versions is None:
-        return json_response(await while_connected(request, compare(pipeline, body)))
+        return json_response(await while_connected(request, compare(service, body)))
     format = asked_format(request)
-    result = await while_connected(request, compare_versions(pipeline, body))
-    return await result_response(orjson.dumps(result), format, pipeline.workers)
+    result = await while_connected(request, compare_versions(service, body))
+    return await result_response(orjson.dumps(result), format, service.workers)
 
 
 async def _picture_form(request: Request) -> ExplainRequest:

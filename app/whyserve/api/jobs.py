@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -26,14 +25,15 @@ from whyserve.api.replies import Problem, asked_format, json_response, result_re
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.demo.requests import JOB_EXAMPLES
+from whyserve.engine.files import DataFile
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.jobs.folder import JobFolder
-from whyserve.jobs.inputs import DataFile
-from whyserve.jobs.intake import JobSubmission, request_for_table
+from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.results import MAX_PAGE_ROWS, JobResult, Results
 from whyserve.jobs.service import place
 from whyserve.presentation import reports
 from whyserve.results.schema import ModelReference
+from whyserve.storage import Storage
 
 router = APIRouter(tags=["jobs"])
 
@@ -65,6 +65,7 @@ class JobStatus(BaseModel):
     finished_at: str | None
     expires_at: str | None
     error: Problem | None
+    result_deleted: bool = False
 
 
 class JobList(BaseModel):
@@ -73,14 +74,14 @@ class JobList(BaseModel):
 
 
 @router.get("/jobs", responses={200: {"model": JobList}})
-def list_jobs(request: Request, limit: Limit = 50, before: Before = None) -> Response:
+async def list_jobs(request: Request, limit: Limit = 50, before: Before = None) -> Response:
     """This key's jobs, newest first. An admin sees all."""
     jobs = runtime_of(request).jobs
-    folders = jobs.newest(caller_of(request).sees, before, limit + 1)
+    folders = await Storage.call(jobs.newest, caller_of(request).sees, before, limit + 1)
     listed = []
     for folder in folders[:limit]:
         with suppress(WhyserveError):  # it has just expired, or says itself that it is damaged
-            listed.append(jobs.status(folder))
+            listed.append(await Storage.call(jobs.status, folder))
     following = place(folders[limit - 1]) if len(folders) > limit else None
     return json_response({"jobs": listed, "page": next_page(request, following)})
 
@@ -103,13 +104,14 @@ async def start_job(
             folder = await accept(*await _upload(form))
     else:
         folder = await accept(await read_body(request, ExplainRequest), None)
-    status = await asyncio.to_thread(jobs.status, folder)
+    status = await Storage.call(jobs.status, folder)
     return json_response(status, 202, Location=f"/jobs/{folder.id}")
 
 
 @router.get("/jobs/{id}", responses={200: {"model": JobStatus}})
-def read_status(request: Request, id: str) -> Response:
-    return json_response(runtime_of(request).jobs.status(_own_job(request, id)))
+async def read_status(request: Request, id: str) -> Response:
+    folder = await _own_job(request, id)
+    return json_response(await Storage.call(runtime_of(request).jobs.status, folder))
 
 
 @router.get(
@@ -132,12 +134,12 @@ async def read_result(
 ) -> Response:
     """CSV and Parquet hold every row. The other formats hold one page: follow `page.next`."""
     format = asked_format(request)
-    folder = await asyncio.to_thread(_own_job, request, id)
-    results = await asyncio.to_thread(Results, folder)
+    folder = await _own_job(request, id)
+    results = await Storage.call(Results, folder)
     if format not in reports.STREAMED_FORMATS:
-        page = await asyncio.to_thread(results.page, offset, limit)
+        page = await Storage.call(results.page, offset, limit)
         return await result_response(page, format, runtime_of(request).pool)
-    await asyncio.to_thread(folder.check_chunks)
+    await Storage.call(results.check)
     return StreamingResponse(
         reports.stream(results.pages(), format),
         headers={"Content-Disposition": f'attachment; filename="{id}.{format}"'},
@@ -146,15 +148,15 @@ async def read_result(
 
 
 @router.delete("/jobs/{id}", responses={200: {"model": JobStatus}})
-def cancel_job(request: Request, id: str) -> Response:
-    """A job that has ended stays as it is."""
-    jobs, folder = runtime_of(request).jobs, _own_job(request, id)
-    jobs.cancel(folder)
-    return json_response(jobs.status(folder))
+async def cancel_job(request: Request, id: str) -> Response:
+    """Cancels a job that is queued or running, and deletes the result of one that has ended."""
+    jobs, folder = runtime_of(request).jobs, await _own_job(request, id)
+    await Storage.call(jobs.cancel, folder)
+    return json_response(await Storage.call(jobs.status, folder))
 
 
-def _own_job(request: Request, job_id: str) -> JobFolder:
-    return runtime_of(request).jobs.find(job_id, caller_of(request).sees)
+async def _own_job(request: Request, job_id: str) -> JobFolder:
+    return await Storage.call(runtime_of(request).jobs.find, job_id, caller_of(request).sees)
 
 
 async def _upload(form: Form) -> tuple[ExplainRequest, DataFile]:
@@ -163,4 +165,4 @@ async def _upload(form: Form) -> tuple[ExplainRequest, DataFile]:
     body = parse_body(ExplainRequest, await form.request_fields())
     target = form.texts("target").get("target")
     table = DataFile(path, form.dialect(), target)
-    return request_for_table(body, table), table
+    return table.request(body), table

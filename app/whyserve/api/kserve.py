@@ -5,23 +5,20 @@ from __future__ import annotations
 import asyncio
 from typing import Annotated, Any
 
-import orjson
 from fastapi import APIRouter, Path, Request, Response
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, StrictStr
 
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.explain import origin_of, wants_fresh
 from whyserve.api.openapi import json_body
 from whyserve.api.probes import readiness
-from whyserve.api.replies import JSON
+from whyserve.api.replies import reply_response
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import FIRST_REQUEST
 from whyserve.engine.request import ExplainRequest
-from whyserve.results.explanations import predictions_of
 from whyserve.results.schema import ExplainResult
-from whyserve.results.spool import SpooledResult
+from whyserve.results.view import Reply
 
 router = APIRouter(tags=["kserve"])
 
@@ -62,17 +59,12 @@ async def explain_for_kserve(request: Request, name: Name) -> Response:
     schema = runtime.registry.get(name, body.model_version).profile.schema
     if body.instances and not schema.tensor_shape and _holds_lists(body.instances[0]):
         body.instances = await asyncio.to_thread(_as_rows, body.instances)
-    result = await while_connected(
+    reply = await while_connected(
         request,
-        runtime.pipeline.answer(body, fresh=wants_fresh(request), origin=origin_of(request)),
+        runtime.service.answer(body, fresh=wants_fresh(request), origin=origin_of(request)),
     )
-    if isinstance(result, SpooledResult):
-        explanations = (entry for page in result.pages() for entry in page["explanations"])
-        result.head["predictions"] = await asyncio.to_thread(predictions_of, explanations)
-        return StreamingResponse(result.json(), media_type=JSON)
-    if len(result) > _QUICK_BYTES:
-        return Response(await asyncio.to_thread(_with_predictions, result), media_type=JSON)
-    return Response(_with_predictions(result), media_type=JSON)
+    reply.header = {"predictions": _predictions(reply)} | reply.header
+    return await reply_response(reply, "json", runtime.pool)
 
 
 @router.get("/v1/models/{name}", summary="Whether a model can be explained now")
@@ -98,6 +90,8 @@ def _as_rows(instances: list[Any]) -> list[Any]:
     return rows
 
 
-def _with_predictions(serialised: bytes) -> bytes:
-    result = orjson.loads(serialised)
-    return orjson.dumps({"predictions": predictions_of(result["explanations"]), **result})
+def _predictions(reply: Reply) -> list[dict[str, float]]:
+    """For each explained instance, its explained outputs by name."""
+    names = reply.view.presentation.terms.outputs
+    rows = (row for part in reply.parts for row in part.answers.table[..., :2].tolist())
+    return [{names[int(output)]: prediction for output, prediction in row} for row in rows if row]

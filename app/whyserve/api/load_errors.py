@@ -6,9 +6,9 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from whyserve.core.errors import NotFound, WhyserveError
-from whyserve.engine.execute import warm_up
 from whyserve.registry import Registry
 from whyserve.registry.loading import failed_version
+from whyserve.service.work import Address, warm_up
 from whyserve.workers.pool import Workers
 
 _CRASHED = "A worker died while it was loading this version. The server's log says more."
@@ -34,5 +34,5 @@ class LoadErrors:
             with suppress(WhyserveError):
                 with suppress(NotFound):
                     found = await registry.storage.call(registry.get, *key)
-                    await workers.run(warm_up, *key, found.place, found.fingerprint)
+                    await workers.run(warm_up, Address.of(found))
                 del self.by_version[key]

@@ -40,7 +40,7 @@ async def health() -> Health:
 async def readiness(request: Request) -> Readiness:
     """503 unless /explain can answer. `degraded` means that it can, but something else is down."""
     runtime = runtime_of(request)
-    is_remote, store_up = runtime.registry.storage.is_remote, runtime.pipeline.store_is_up
+    is_remote, store_up = runtime.registry.storage.is_remote, runtime.service.store_is_up
     if not (is_remote or os.access(runtime.registry.path, os.R_OK | os.X_OK)):
         raise Unavailable("The registry folder can't be read.", code="not_ready")
     if not runtime.pool.live:

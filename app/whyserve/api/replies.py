@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -15,14 +16,17 @@ from starlette.responses import Response, StreamingResponse
 from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.core.problems import problem_of
 from whyserve.presentation import reports
-from whyserve.results.pages import drawable
-from whyserve.results.spool import SpooledResult
+from whyserve.results.pages import drawable, json_pieces
+from whyserve.results.view import Reply
+from whyserve.service.finder import off_loop
 from whyserve.service.service import time_limit
 from whyserve.workers.pool import Workers
 
 JSON = "application/json"
 PROBLEM = "application/problem+json"
 FORMATS = ("json", *reports.MEDIA_TYPES)
+
+_QUICK_BYTES = 50_000  # of arrays. Past this, their JSON is made off the event loop
 
 
 class ProblemFault(BaseModel):
@@ -63,15 +67,25 @@ def asked_format(request: Request) -> str:
     return asked
 
 
-async def result_response(result: bytes | SpooledResult, format: str, workers: Workers) -> Response:
-    if isinstance(result, SpooledResult):
-        if format == "json":
-            return StreamingResponse(result.json(), media_type=JSON)
-        pages = result.pages()
-        if format in reports.STREAMED_FORMATS:
-            file = reports.stream(pages, format)
-            return StreamingResponse(file, media_type=reports.MEDIA_TYPES[format])
-        result = await asyncio.to_thread(lambda: orjson.dumps(drawable(pages)))
+async def reply_response(reply: Reply, format: str, workers: Workers) -> Response:
+    """A large result becomes JSON a part at a time, while it is sent."""
+    if len(reply.parts) > 1:
+        return await pages_response(reply.pages(), format, workers)
+    content = await off_loop(reply.nbytes > _QUICK_BYTES, lambda: orjson.dumps(reply.result()))
+    return await result_response(content, format, workers)
+
+
+async def pages_response(pages: Iterator[Any], format: str, workers: Workers) -> Response:
+    if format == "json":
+        return StreamingResponse(json_pieces(pages), media_type=JSON)
+    if format in reports.STREAMED_FORMATS:
+        file = reports.stream(pages, format)
+        return StreamingResponse(file, media_type=reports.MEDIA_TYPES[format])
+    result = await asyncio.to_thread(lambda: orjson.dumps(drawable(pages)))
+    return await result_response(result, format, workers)
+
+
+async def result_response(result: bytes, format: str, workers: Workers) -> Response:
     if format == "json":
         return Response(result, media_type=JSON)
     if format in reports.DRAWN_FORMATS:

@@ -18,11 +18,11 @@ from whyserve.cache.memory import Cache, MemoryCache
 from whyserve.config.settings import Settings
 from whyserve.core.errors import Unavailable, WhyserveError
 from whyserve.decisions.log import DecisionLog
-from whyserve.engine.execute import warm_up
 from whyserve.jobs.service import JobService
 from whyserve.registry import Registry
 from whyserve.service.erasure import Eraser
-from whyserve.service.service import Pipeline
+from whyserve.service.service import Service
+from whyserve.service.work import Address, warm_up
 from whyserve.storage import Storage, StoreDown
 from whyserve.storage.files import make_folder
 from whyserve.telemetry import metrics
@@ -48,9 +48,9 @@ class Runtime:
         self.pool.on_error = self.load_errors.note
         self.cache = _cache_for(settings)
         self.log = DecisionLog(settings.database_url, self.registry.shared_folder)
-        self.pipeline = Pipeline(self.registry, self.cache, self.pool, settings.max_queue, self.log)
-        self.pipeline.records_by_default = settings.record
-        self.jobs = JobService(settings, self.pipeline, self.cache)
+        self.service = Service(self.registry, self.cache, self.pool, settings.max_queue, self.log)
+        self.service.records_by_default = settings.record
+        self.jobs = JobService(settings, self.service, self.cache)
         self.eraser = Eraser(self.log, self.jobs, settings.decision_retention_s)
         self.registrations = asyncio.Semaphore(_REGISTRATIONS_AT_ONCE)
         metrics.QUEUE_DEPTH.set_function(lambda: self.pool.waiting)
@@ -103,9 +103,9 @@ class Runtime:
                 rescan_at = 0
 
     def _note_store(self, error: StoreDown | None) -> None:
-        if error and self.pipeline.store_is_up:
+        if error and self.service.store_is_up:
             log.warning("%s Loaded models keep answering.", error.detail)
-        self.pipeline.store_is_up = error is None
+        self.service.store_is_up = error is None
 
     def _warm_ups(self) -> dict[Hashable, Callable[[], None]]:
         """For each model's newest and aliased versions, as many as a worker keeps loaded."""
@@ -117,7 +117,7 @@ class Runtime:
                     found[model_id, version.version] = version
         served = sorted(found.values(), key=lambda version: version.manifest.created_at)
         return {
-            (v.model_id, v.version): partial(warm_up, v.model_id, v.version, v.place, v.fingerprint)
+            (v.model_id, v.version): partial(warm_up, Address.of(v))
             for v in served[-self.settings.max_models :]
             if not v.profile.remote  # its server is called only when someone asks
         }

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from cachetools import TTLCache
-
-TAG_BYTES = 12  # a row's keys all start with the same tag
 
 _ENTRY_OVERHEAD = 300
 
@@ -16,9 +14,6 @@ class Cache(Protocol):
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
     async def put(self, entries: Mapping[bytes, bytes]) -> None: ...
-
-    async def erase(self, tags: Set[bytes]) -> None:
-        """Remove every entry whose key starts with one of these. This alone may raise."""
 
     async def count(self, name: str, seconds: int) -> tuple[int, float] | None:
         """Count one more in a window that all replicas share: the count, and the seconds left."""
@@ -39,11 +34,6 @@ class MemoryCache:
         for key, value in entries.items():
             if _size(value) <= self._entries.maxsize:
                 self._entries[key] = value
-
-    async def erase(self, tags: Set[bytes]) -> None:
-        self._entries.expire()
-        for key in [key for key in self._entries if key[:TAG_BYTES] in tags]:
-            self._entries.pop(key, None)
 
     async def count(self, name: str, seconds: int) -> None:
         return None

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import zlib
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,16 +12,12 @@ import redis.asyncio as redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from whyserve.cache.memory import TAG_BYTES
-from whyserve.core.errors import Unavailable
-
 log = logging.getLogger(__name__)
 
 _PREFIX = b"whyserve:cache:"
 _KEYS_PER_CALL = 500
 _CALL_SECONDS = 0.5
 _PROBE_SECONDS = 0.5
-_SCAN_SECONDS = 10
 
 
 class RedisCache:
@@ -44,7 +39,7 @@ class RedisCache:
             part = keys[start : start + _KEYS_PER_CALL]
             try:
                 async with asyncio.timeout(_CALL_SECONDS):
-                    found += map(_unsealed, part, await self._redis.mget(map(_name, part)))
+                    found += await self._redis.mget(map(_name, part))  # type: ignore[arg-type]
             except (redis.RedisError, OSError) as error:
                 self._note_outage(error)
         return found + [None] * (len(keys) - len(found))
@@ -56,26 +51,12 @@ class RedisCache:
                 return
             pipeline = self._redis.pipeline(transaction=False)
             for key, value in items[start : start + _KEYS_PER_CALL]:
-                pipeline.set(_name(key), _checksum(key, value) + value, ex=self._ttl_seconds)
+                pipeline.set(_name(key), value, ex=self._ttl_seconds)
             try:
                 async with asyncio.timeout(_CALL_SECONDS):
                     await pipeline.execute(raise_on_error=False)  # a full Redis still serves reads
             except (redis.RedisError, OSError) as error:
                 self._note_outage(error)
-
-    async def erase(self, tags: Set[bytes]) -> None:
-        starts, cursor = set(map(_name, tags)), None
-        length = len(_name(bytes(TAG_BYTES)))
-        try:
-            while cursor != 0:
-                async with asyncio.timeout(_SCAN_SECONDS):
-                    cursor, names = await self._redis.scan(cursor or 0, _PREFIX + b"*", 5_000)
-                    if doomed := [name for name in names if name[:length] in starts]:
-                        await self._redis.delete(*doomed)
-        except (redis.RedisError, OSError) as error:
-            raise Unavailable(
-                "The Redis cache is down, so nothing was erased.", code="cache_unavailable"
-            ) from error
 
     async def count(self, name: str, seconds: int) -> tuple[int, float] | None:
         if self._outage:
@@ -120,13 +101,3 @@ class RedisCache:
 
 def _name(key: bytes) -> bytes:
     return _PREFIX + key.hex().encode()
-
-
-def _checksum(key: bytes, value: bytes) -> bytes:
-    return b"%08x" % zlib.crc32(value, zlib.crc32(key))
-
-
-def _unsealed(key: bytes, stored: bytes | str | None) -> bytes | None:
-    if isinstance(stored, bytes) and stored[:8] == _checksum(key, value := stored[8:]):
-        return value
-    return None

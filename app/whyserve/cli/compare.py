@@ -35,7 +35,7 @@ def compare(
     text: flags.Text = None,
 ) -> None:
     """Whose answer a new version changes, and which features moved the score."""
-    from whyserve.client.progress import progress_bar
+    from whyserve.presentation.progress import progress_bar
     from whyserve.results.pages import joined
     from whyserve.service.compare.changes import changes_between, requests_of
 

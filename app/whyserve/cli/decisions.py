@@ -112,7 +112,7 @@ def _place(context: typer.Context, registry: str | None, url: str | None) -> Any
 
 def present(result: dict[str, Any], out: Path | None, as_json: bool) -> None:
     from whyserve.cli.views import Preview
-    from whyserve.client.saving import save
+    from whyserve.presentation.saving import save
 
     (preview := Preview()).add(result)
     if out:

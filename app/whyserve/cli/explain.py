@@ -68,9 +68,9 @@ def explain(
 ) -> None:
     """Explain the rows of a file."""
     from whyserve.cli.views import Preview
-    from whyserve.client import saving
-    from whyserve.client.progress import progress_bar
-    from whyserve.results.pages import write_json
+    from whyserve.presentation import saving
+    from whyserve.presentation.progress import progress_bar
+    from whyserve.results.pages import json_pieces
 
     _check_files(rows_file, out, as_json, target)
     asked = {"count": reasons, "direction": direction, "exclude": exclude or None}
@@ -98,7 +98,7 @@ def explain(
         if out:
             saving.save(pages, out)
         elif as_json:
-            write_json(pages, sys.stdout.buffer)
+            sys.stdout.buffer.writelines(json_pieces(pages))
         _exhaust(pages)
     if out:
         say(f"Wrote {preview.contents()} to {out}")
@@ -132,7 +132,7 @@ def report_verdict(saved: dict[str, Any], differences: list[str]) -> None:
 
 
 def _check_files(rows: Path | None, out: Path | None, as_json: bool, target: str | None) -> None:
-    from whyserve.client.saving import format_of
+    from whyserve.presentation.saving import format_of
 
     if target and not rows:
         raise InvalidInput("--target names a column of ROWS_FILE, so give that too.")

@@ -8,9 +8,9 @@ from typing import Any
 from whyserve.client import Client
 from whyserve.client.client import model_path
 from whyserve.client.jobs import Job
-from whyserve.client.progress import OnProgress
 from whyserve.client.publishing import publish
 from whyserve.core.image_files import picture_paths
+from whyserve.presentation.progress import OnProgress
 
 Json = dict[str, Any]
 

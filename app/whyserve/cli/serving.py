@@ -89,7 +89,7 @@ def serve(
 ) -> None:
     """Serve the API, the explorer and Swagger UI."""
     settings = _settings(context)
-    spawn_ahead(settings.workers, "whyserve.engine.execute")
+    spawn_ahead(settings.workers, "whyserve.service.finder")
     with importing():
         from whyserve.api.server import Server
         from whyserve.demo.requests import FIRST_REQUEST

@@ -1,6 +1,6 @@
 """The Python client. Importing it loads no model library, numba or pandas."""
 
 from whyserve.client.client import Client
-from whyserve.client.result import Result
+from whyserve.presentation.result import Result
 
 __all__ = ["Client", "Result"]

@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from whyserve.client.connection import Connection
-from whyserve.client.encoding import as_instances, plain
 from whyserve.client.jobs import Job, cache_headers
-from whyserve.client.progress import progress_bar
 from whyserve.client.publishing import publish
-from whyserve.client.result import Result
 from whyserve.core.errors import TimedOut, TooLarge
-from whyserve.core.image_files import as_b64, is_picture
+from whyserve.core.python_values import as_instances, flat_rows, plain, request_fields
+from whyserve.presentation.progress import progress_bar
+from whyserve.presentation.result import Result
 from whyserve.service.verify import Verdict, verify
 
 if TYPE_CHECKING:
@@ -117,7 +116,8 @@ class Client:
                 # With the key, a recorded request whose answer was lost is recorded once.
                 headers = cache_headers(fresh) | {"Idempotency-Key": uuid.uuid4().hex}
                 call = self._connection.call
-                return Result(call("POST", "/explain", body=body, headers=headers, seconds=seconds))
+                fields = call("POST", "/explain", body=body, headers=headers, seconds=seconds)
+                return Result.of_rows(fields, instances)
             except (TooLarge, TimedOut) as error:
                 limited = body.get("timeout_s") or body.get("record")  # it may have recorded some
                 if job is False or (isinstance(error, TimedOut) and limited):
@@ -125,7 +125,8 @@ class Client:
         from whyserve.results.pages import joined
 
         with progress_bar(progress) as on_progress:
-            result = Result(joined(Job.of_body(self._connection, body, fresh).pages(on_progress)))
+            pages = Job.of_body(self._connection, body, fresh).pages(on_progress)
+            result = Result.of_rows(joined(pages), instances)
         if (
             result["request"]["instances"] == [] and body["instances"]
         ):  # a dataset job doesn't send them back
@@ -202,20 +203,11 @@ class Client:
         return self._listed("jobs", {}, limit)
 
     def _body(self, model_id: str, instances: Any, fields: dict[str, Any]) -> dict[str, Any]:
-        """A list of strings is one row of a table, or many rows of a text or a picture."""
-        instances = [instances] if isinstance(instances, str) else instances
-        is_flat = isinstance(instances, list) or getattr(instances, "ndim", 0) == 1
-        if (
-            is_flat
-            and len(instances)
-            and all(isinstance(x, str) or is_picture(x) for x in instances)
-        ):
-            columns = self.model(model_id, fields.get("model_version"))["schema"]["columns"]
-            if columns[0]["kind"] == "image":
-                instances = [{"b64": as_b64(picture)} for picture in instances]
-            elif len(columns) == 1 and columns[0].get("free_text"):
-                instances = [[text] for text in instances]
-        return _body(model_id, instances, fields)
+        def columns() -> list[dict[str, Any]]:
+            return self.model(model_id, fields.get("model_version"))["schema"]["columns"]
+
+        rows = None if instances is None else as_instances(flat_rows(instances, columns))
+        return request_fields({"model_id": model_id, **fields}) | {"instances": rows}
 
     def _listed(
         self, name: str, filters: dict[str, Any], limit: int | None
@@ -236,15 +228,6 @@ def _query(fields: dict[str, Any]) -> dict[str, Any]:
 
 def model_path(model_id: str) -> str:
     return f"/models/{quote(model_id, safe='')}"
-
-
-def _body(model_id: str, instances: Any, fields: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(fields.get("background"), str | None):
-        fields["background"] = as_instances(fields["background"], "background")
-    if isinstance(fields.get("outputs"), str):
-        fields["outputs"] = [fields["outputs"]]
-    rows = None if instances is None else as_instances(instances)
-    return plain({"model_id": model_id, **fields}) | {"instances": rows}
 
 
 def _seconds(body: Mapping[str, Any]) -> float:

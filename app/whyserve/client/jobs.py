@@ -9,9 +9,9 @@ from typing import IO, Any
 import httpx
 
 from whyserve.client.connection import Connection, dumps
-from whyserve.client.progress import OnProgress
 from whyserve.core.errors import Conflict, WhyserveError
 from whyserve.core.problems import error_from
+from whyserve.presentation.progress import OnProgress
 
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.02, 0.5
 # Past this, rows go as a file, for which the server has a far higher limit.

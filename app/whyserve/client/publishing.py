@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from whyserve.client.connection import Connection, dumps
-from whyserve.client.encoding import as_instances, plain
 from whyserve.core.errors import InvalidInput, describe_exception
+from whyserve.core.python_values import as_instances, plain
 
 Json = dict[str, Any]
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge
+from whyserve.core.inputs import Inputs
 from whyserve.engine.plan import Plan
-from whyserve.engine.reading import Inputs, Reading, with_cohorts
+from whyserve.engine.reading import InputReader, with_cohorts
 from whyserve.engine.request import ExplainRequest
 from whyserve.modalities import modality_of
-from whyserve.model.labels import parse_labels
 
 MAX_ROWS = 100_000
 MAX_ATTRIBUTIONS = 1_000_000
@@ -21,23 +22,17 @@ _SUMMARY_EVALUATIONS = 10**7
 _FEWEST_SUMMARY_ROWS = 20
 
 
-def parse_inputs(plan: Plan, request: ExplainRequest, instances: Any) -> Inputs:
-    """`instances` are the request's own, or a table that stands in for them."""
+def parse_inputs(plan: Plan, request: ExplainRequest, instances: Any) -> tuple[Inputs, list[str]]:
+    """The rows, and any warnings about their shape.
+
+    `instances` are the request's own, or a table that stands in for them.
+    """
     check_fields_suit_method(plan, request)
     if instances is None:
         return _stored_inputs(plan, request)
-    inputs = Reading.of(plan, request).parse(instances)
-    check_id_count(request, len(inputs.rows))
-    if request.labels is None:
-        return inputs
-    labels = parse_labels(plan.version.profile, request.labels, len(inputs.rows))
-    return replace(inputs, labels=labels)
-
-
-def check_id_count(request: ExplainRequest, row_count: int) -> None:
-    if request.ids is not None and len(request.ids) != row_count:
-        message = f"there are {len(request.ids):,} ids for {row_count:,} rows"
-        raise InvalidInput.at(["ids"], message)
+    inputs = (reader := InputReader(plan, request)).read(instances, request.labels)
+    reader.check_id_count(inputs.count)
+    return inputs, list(reader.warnings)
 
 
 def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
@@ -47,15 +42,15 @@ def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
     if request.group_by is not None and not (request.summarize and plan.kind.ranks_features):
         raise InvalidInput.at(["group_by"], "set summarize too, with a method that explains rows")
     for at, name in enumerate(request.reasons.exclude if request.reasons else ()):
-        if name not in modality_of(plan.scope.profile.schema).features(plan.work.groups).names:
-            groups = [group for group, members in plan.work.groups.items() if name in members]
+        if name not in modality_of(plan.scope.profile.schema).features(plan.resolved.groups).names:
+            groups = [group for group, members in plan.resolved.groups.items() if name in members]
             message = "the model has no such feature or group"
             if groups:
                 message = f"it is explained as a part of {groups[0]!r}; exclude that, or regroup"
             raise InvalidInput.at(["reasons", "exclude", at], message)
 
 
-def _stored_inputs(plan: Plan, request: ExplainRequest) -> Inputs:
+def _stored_inputs(plan: Plan, request: ExplainRequest) -> tuple[Inputs, list[str]]:
     if not (plan.is_dataset or (request.summarize and plan.kind.ranks_features)):
         raise InvalidInput.at(
             ["instances"], "give rows to explain, or set summarize to use the stored sample"
@@ -64,8 +59,9 @@ def _stored_inputs(plan: Plan, request: ExplainRequest) -> Inputs:
         if getattr(request, name) is not None:
             raise InvalidInput.at([name], f"give the instances that these {name} belong to")
     rows, warnings = _stored_rows(plan)
-    inputs = Inputs(rows, plan.version.rows.labels, stored=True, warnings=warnings)
-    return with_cohorts(inputs, plan.scope.profile.schema, request.group_by)
+    labels = plan.version.rows.labels if plan.is_dataset else None
+    inputs = Inputs(rows, np.arange(len(rows)), labels=labels)
+    return with_cohorts(inputs, plan.scope.profile.schema, request.group_by), warnings
 
 
 def check_size(plan: Plan, row_count: int, *, summary_only: bool) -> None:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import pickle
-from dataclasses import dataclass, fields
-from functools import cached_property, lru_cache
-from typing import Any
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import orjson
+from cachetools import LRUCache
 
 from whyserve.core.arrays import digest
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.schema import Players, Schema
 from whyserve.core.units import Units
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.auto import AUTO, choose_method
+from whyserve.methods.revisions import revisions_of
 from whyserve.modalities import modality_of
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.vocabulary import OutOfVocabulary
@@ -24,67 +25,44 @@ from whyserve.model.method import Method, Options, Scope
 from whyserve.model.profile import Profile
 from whyserve.registry.data import DEFAULT_BACKGROUND, check_background_size
 from whyserve.registry.loading import scope_key
-from whyserve.registry.version import ModelVersion, Place
+from whyserve.registry.version import ModelVersion
 from whyserve.results import KINDS
 from whyserve.results.kind import DatasetKind, ResultKind
 
-# Raise this when the records in the cache change their form.
-RECORD_REVISION = 2
+# Raise this when `Answers` change their form in the cache.
+_ANSWERS_REVISION = 3
+_SECONDS_PER_VALUE = 1.5e-6  # to turn one attribution into JSON
+_KEPT_PLANS, _KEPT_PLAN_CHARACTERS = 128, 10_000
 
-_SMALL_WORK_BYTES = 10_000
 
+class Resolved(NamedTuple):
+    """All that a request chooses, with the defaults filled in. It is small, and can be pickled."""
 
-@dataclass(frozen=True, eq=False)
-class Work:
-    """What a worker needs of a plan. It is sent with every chunk, so it is small."""
-
-    model_id: str
-    version: int
-    place: Place
-    fingerprint: str
     method: str
     options: dict[str, Any]
     units: Units
     groups: dict[str, list[str]]
     outputs: tuple[int, ...] | None  # None leaves the choice to each row, or to the method
-    background: str | Batch
+    background: str | Batch  # a registered name, or the request's own rows
     seed: int
-    scope_key: bytes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Most work repeats, so it is pickled once, and a worker keeps what it made of it."""
-        return _known_work if len(self._pickled) < _SMALL_WORK_BYTES else _work, (self._pickled,)
-
-    @cached_property
-    def _pickled(self) -> bytes:
-        return pickle.dumps([getattr(self, field.name) for field in fields(self)])
-
-
-def _work(pickled: bytes) -> Work:
-    return Work(*pickle.loads(pickled))
-
-
-@lru_cache(32)
-def _known_work(pickled: bytes) -> Work:
-    return _work(pickled)
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """What to compute for any rows: with a row, it decides every number of the answer."""
+
     version: ModelVersion
-    method: Method[Any]
-    options: Options
-    scope: Scope
-    work: Work
-    warnings: tuple[str, ...]
+    resolved: Resolved
+    warnings: tuple[str, ...] = ()
+    views: dict[Any, Any] = field(default_factory=dict)  # kept by `view_for`
 
     @cached_property
-    def key(self) -> bytes:
-        """With a canonical row, this decides every number of its explanation."""
-        work = self.work
-        parts = [RECORD_REVISION, work.fingerprint, work.method, self.method.revision]
-        parts += [work.options, work.groups, work.outputs, work.seed]
-        return digest(orjson.dumps(parts), work.scope_key)
+    def method(self) -> Method[Any]:
+        return methods_for(self.version.profile)[self.resolved.method]
+
+    @cached_property
+    def options(self) -> Options:
+        return self.method.options.model_validate(self.resolved.options)
 
     @cached_property
     def kind(self) -> ResultKind:
@@ -95,53 +73,78 @@ class Plan:
         return isinstance(self.kind, DatasetKind)
 
     @cached_property
+    def scope(self) -> Scope:
+        own = self.resolved
+        return _scope(self.version, own.method, own.units, own.groups, own.background, own.seed)
+
+    @cached_property
+    def scope_key(self) -> bytes:
+        return scope_key(self.scope, self.scope.by_default)
+
+    @cached_property
+    def key(self) -> bytes:
+        """The plan's part of a cache key."""
+        own = self.resolved
+        parts = [_ANSWERS_REVISION, self.version.fingerprint, revisions_of(own.method)]
+        parts += [own.options, own.groups, own.outputs, own.seed]
+        rows = own.background.digests if isinstance(own.background, Batch) else ()
+        return digest(orjson.dumps(parts), self.scope_key, *rows)
+
+    @cached_property
     def cost(self) -> float:
+        """The most work for one row, counted in the model's predictions."""
         return self.method.cost(self.scope, self.options)
 
     @cached_property
     def values_per_row(self) -> int:
+        """The most numbers in one row's entries."""
         per_output = self.method.values_per_output(self.scope, self.options)
-        return per_output * len(self.work.outputs or (0,))
+        return per_output * len(self.resolved.outputs or (0,))
 
     @cached_property
-    def header(self) -> dict[str, Any]:
-        """The fields of a result that say what was resolved."""
-        work = self.work
-        name = work.background if isinstance(work.background, str) else None
-        background = {"name": name, "rows": len(self.scope.background)}
-        reference = self.method.reference(self.scope, self.options)
-        return {
-            "model": {
-                "id": work.model_id,
-                "version": work.version,
-                "fingerprint": work.fingerprint,
-            },
-            "method": work.method,
-            "options": work.options,
-            "units": work.units,
-            "seed": work.seed,
-            "background": background | ({"reference": reference} if reference else {}),
-        }
+    def seconds_per_row(self) -> float:
+        """An estimate, which sizes and orders work and never changes a result."""
+        model_seconds = self.cost * self.version.profile.seconds_per_row
+        return model_seconds + self.values_per_row * _SECONDS_PER_VALUE
+
+    def rows_within(self, seconds: float, values: int) -> int:
+        """How many rows take about so long, and give at most so many numbers. At least one."""
+        return max(1, min(int(seconds / self.seconds_per_row), values // self.values_per_row))
 
     @cached_property
     def replay(self) -> dict[str, Any]:
         """The request fields that give this plan again, whatever is registered later."""
-        work, outputs = self.work, self.version.profile.outputs
-        background = work.background
-        return {
-            "model_id": work.model_id,
-            "model_version": work.version,
-            "method": work.method,
-            "options": work.options,
-            "outputs": work.outputs and [outputs[at] for at in work.outputs],
-            "units": work.units,
-            "background": background if isinstance(background, str) else self.show(background),
-            "groups": work.groups,
-            "seed": work.seed,
+        own, profile = self.resolved, self.version.profile
+        fields = {"model_id": self.version.model_id, "model_version": self.version.version}
+        fields |= own._asdict() | {
+            "outputs": own.outputs and [profile.outputs[at] for at in own.outputs]
         }
+        if isinstance(own.background, Batch):
+            fields["background"] = modality_of(profile.schema).show(own.background)
+        return fields
 
-    def show(self, rows: Batch) -> list[dict[str, Any]]:
-        return modality_of(self.version.profile.schema).show(rows)
+
+class Planner:
+    """Makes plans and keeps the latest, since most traffic repeats a few with new rows."""
+
+    def __init__(self) -> None:
+        self._plans: LRUCache[Any, Plan] = LRUCache(_KEPT_PLANS)
+        self._lock = threading.Lock()  # even a look-up reorders the cache
+
+    def plan(self, version: ModelVersion, request: ExplainRequest) -> Plan:
+        if isinstance(request.background, list):
+            return make_plan(version, request)
+        fields = (request.method, request.options, request.outputs, request.units, request.groups)
+        given = (request.instances is None, request.labels is None)
+        key = (version, repr(fields), request.background, request.seed, given)
+        with self._lock:
+            plan = self._plans.get(key)
+        if plan is None:
+            plan = make_plan(version, request)
+            if len(key[1]) < _KEPT_PLAN_CHARACTERS:
+                with self._lock:
+                    self._plans[key] = plan
+        return plan
 
 
 def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
@@ -153,13 +156,7 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         raise InvalidInput.at(["method"], f"the methods are {AUTO}, {', '.join(METHODS)}")
     groups = profile.schema.groups if request.groups is None else request.groups
     background, warnings = _background(version, request)
-    inline = background if isinstance(background, Batch) else None
-    values = inline.values if inline else version.rows.backgrounds[str(background)]
-    players = players_for(profile.schema, groups, METHODS.get(request.method))
-    scope = Scope(
-        profile, units, players, values, request.seed, by_default=background == DEFAULT_BACKGROUND
-    )
-
+    scope = _scope(version, request.method, units, groups, background, request.seed)
     method = methods_for(profile).get(request.method) or choose_method(scope)
     options = _options(method, request)
     if reason := method.unsupported_reason(scope, options):
@@ -171,33 +168,36 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         )
     stored_labels = request.instances is None and version.manifest.has_labels
     options = method.resolve(scope, options, request.labels is not None or stored_labels)
-    work = Work(
-        version.model_id,
-        version.version,
-        version.place,
-        version.fingerprint,
+    named = method.named_output(options)
+    resolved = Resolved(
         method.name,
         options.model_dump(mode="json", by_alias=True),
         units,
         groups,
-        _outputs(
-            profile, method, [named] if (named := method.named_output(options)) else request.outputs
-        ),
+        _outputs(profile, method, [named] if named else request.outputs),
         background,
         request.seed,
-        scope_key(scope, background == DEFAULT_BACKGROUND),
     )
-    return Plan(
-        version, method, options, scope, work, tuple(f"Background: {text}" for text in warnings)
-    )
+    return Plan(version, resolved, tuple(f"Background: {text}" for text in warnings))
 
 
-def players_for(
-    schema: Schema, groups: dict[str, list[str]], method: Method[Any] | None
-) -> Players:
-    kind = modality_of(schema)
-    over_rows = method is not None and isinstance(KINDS[method.result_kind], DatasetKind)
-    return kind.features(groups) if over_rows else kind.players(groups)
+def _scope(
+    version: ModelVersion,
+    method: str,
+    units: Units,
+    groups: dict[str, list[str]],
+    background: str | Batch,
+    seed: int,
+) -> Scope:
+    modality = modality_of(version.profile.schema)
+    over_rows = method != AUTO and isinstance(KINDS[METHODS[method].result_kind], DatasetKind)
+    players = modality.features(groups) if over_rows else modality.players(groups)
+    is_named = isinstance(background, str)
+    rows = (
+        version.rows.backgrounds[background] if isinstance(background, str) else background.values
+    )
+    by_default = is_named and background == DEFAULT_BACKGROUND
+    return Scope(version.profile, units, players, rows, seed, by_default=by_default)
 
 
 def _background(version: ModelVersion, request: ExplainRequest) -> tuple[str | Batch, list[str]]:

@@ -8,27 +8,31 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from whyserve.cache.memory import Cache
 from whyserve.core.errors import InvalidInput, TimedOut, Unavailable, WhyserveError
+from whyserve.core.inputs import Inputs
 from whyserve.decisions.log import LOG_DOWN, DecisionLog
-from whyserve.engine.assemble import dataset_skips
 from whyserve.engine.execute import prepare
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
-from whyserve.jobs import inputs
-from whyserve.jobs.folder import JobFolder, JobRecord
+from whyserve.engine.run import checked_dataset
+from whyserve.jobs.chunks import ArrayChunk
+from whyserve.jobs.folder import JobFolder
+from whyserve.jobs.record import JobRecord
 from whyserve.jobs.schedule import Lease, Schedule
 from whyserve.jobs.scheduler import Scheduler
+from whyserve.methods.revisions import revisions_of
+from whyserve.modalities.vocabulary import warnings_by_row
 from whyserve.registry import Registry
-from whyserve.results.parts import whole
-from whyserve.results.reasons import as_released
+from whyserve.results.reasons import migrated_request
 from whyserve.service.recording import Origin
-from whyserve.service.service import Pipeline
-from whyserve.storage import STORE_DOWN
+from whyserve.service.service import Service
+from whyserve.storage import STORE_DOWN, Storage
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics, tracing
 from whyserve.workers.pool import ProcessPool
@@ -51,14 +55,14 @@ class ChunkRunner:
     ) -> None:
         self._scheduler = scheduler
         self.pool = ProcessPool(1, _NICENESS)
-        self._pipeline = Pipeline(registry, cache, self.pool, log=log)
+        self._service = Service(registry, cache, self.pool, log=log)
         self._loaded: tuple[int, bytes] | None = None
 
     async def run(self, job_id: str, chunk: int) -> None:
         """Whatever goes wrong here, the lease runs out and the chunk is sent again."""
         try:
             await self._run_under_lease(self._scheduler.folder(job_id), chunk)
-            await asyncio.to_thread(self._scheduler.advance, job_id)
+            await Storage.call(self._scheduler.advance, job_id)
         except WhyserveError as error:
             log.warning("Job %s could not be updated: %s", job_id, error.code)
 
@@ -66,12 +70,12 @@ class ChunkRunner:
         holder, seconds = uuid.uuid4().hex, self._scheduler.settings.job_lease_s
 
         async def update(change: Callable[[Schedule, float], T]) -> T | None:
-            return await asyncio.to_thread(self._scheduler.store.update, folder.id, change)
+            return await Storage.call(self._scheduler.store.update, folder.id, change)
 
         def claim(schedule: Schedule, now: float) -> Lease | None:
             return schedule.claim(chunk, holder, now + seconds)
 
-        if (lease := await update(claim)) is None:
+        if not await Storage.call(_can_run, folder) or (lease := await update(claim)) is None:
             return
         start = time.monotonic()
         work = asyncio.create_task(self._compute_in_time(folder, chunk, lease.failures))
@@ -103,22 +107,10 @@ class ChunkRunner:
         self, folder: JobFolder, chunk: int, failures: int
     ) -> WhyserveError | None:
         try:
-            if await asyncio.to_thread(folder.has_chunk, chunk):
-                return None
-            request, plan = await asyncio.to_thread(self._begin, folder)
-            job, span = folder.job, folder.job.span(chunk)
-            base = self._scheduler.settings.job_chunk_timeout_s
-            await self._check_log(job)
-            async with _within(base + _LOADING_SECONDS, "load"):
-                await self._load(plan)
-            seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
-            async with _within(seconds, f"answer for rows {span[0]:,} to {span[-1]:,}"):
-                loaded, self._loaded = self._loaded, None  # stopped work takes its process along
-                with tracing.span("chunk", job.trace, {"job": folder.id, "chunk": chunk}):
-                    lines = await self._compute(folder, chunk, plan, request)
-                self._loaded = loaded
-            with storing("The job's result"):
-                await asyncio.to_thread(folder.write_chunk, chunk, lines)
+            if not await Storage.call(folder.has_chunk, chunk):
+                await self._write(folder, chunk, failures)
+            with storing("The job's result"):  # rows may have been erased in the meantime
+                await Storage.call(lambda: folder.scrub(chunk, folder.erasures()))
         except WhyserveError as error:
             return error
         except Exception as error:
@@ -127,40 +119,59 @@ class ChunkRunner:
             return Unavailable(detail, code="worker_failed")
         return None
 
+    async def _write(self, folder: JobFolder, chunk: int, failures: int) -> None:
+        request, plan = await Storage.call(self._begin, folder)
+        job, span = folder.job, folder.job.span(chunk)
+        base = self._scheduler.settings.job_chunk_timeout_s
+        await self._check_log(job)
+        async with _within(base + _LOADING_SECONDS, "load"):
+            await self._load(plan)
+        seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
+        async with _within(seconds, f"answer for rows {span[0]:,} to {span[-1]:,}"):
+            loaded, self._loaded = self._loaded, None  # stopped work takes its process along
+            with tracing.span("chunk", job.trace, {"job": folder.id, "chunk": chunk}):
+                computed = await self._compute(folder, chunk, plan, request)
+            self._loaded = loaded
+        with storing("The job's result"):
+            await Storage.call(folder.write_chunk, chunk, computed)
+
     def _begin(self, folder: JobFolder) -> tuple[ExplainRequest, Plan]:
         with storing("The job's result"):
             folder.mark_started()
-        request = ExplainRequest.model_validate(as_released(folder.job.head["request"]))
-        request.record = folder.job.log_id is not None
-        if request.instances is not None and inputs.has_labels(folder.inputs):
+        job, fields = folder.job, migrated_request(folder.job.header["request"])
+        if isinstance(fields["background"], list) and None in fields["background"]:
+            detail = "A row of the job's background was erased. Post it again without that row."
+            raise InvalidInput(detail, code="background_erased")
+        request = ExplainRequest.model_validate(fields)
+        request.record = job.log_id is not None
+        if request.instances is not None and job.has_labels:
             request.labels = []  # planning must know that there are some
-        _check_revision(folder.job, plan := self._pipeline.plan(request))
+        _check_revision(job, plan := self._service.plan(request))
         return request, plan
 
     async def _load(self, plan: Plan) -> None:
         """Timed apart, or a slow load would be killed and begun again for ever."""
         if self._loaded != (self.pool.deaths, plan.key):
-            await self.pool.run(prepare, plan.work)
+            await self._service.finder.compute(plan, prepare)
             self._loaded = (self.pool.deaths, plan.key)
 
     async def _compute(
         self, folder: JobFolder, chunk: int, plan: Plan, request: ExplainRequest
-    ) -> list[bytes]:
-        job, which = folder.job, _which(folder.job, plan, chunk)
-        with folder.reading():
-            given = await asyncio.to_thread(
-                lambda: inputs.load(folder.inputs, plan.version.profile, job.rows, which)
-            )
-        origin, head = Origin(job.owner, job_id=folder.id, job_digest=job.digest), job.head
-        parts = self._pipeline.run(plan, request, given, fresh=job.fresh, origin=origin)
-        if job.is_dataset:
-            skips = [(int(which[at]), at, why) for at, why in sorted(given.skipped.items())]
-            entries = [given.skip_entry(at, why) | {"instance": row} for row, at, why in skips]
-            head = head | dataset_skips(head, entries)
-        return whole([part async for part in parts]).lines(head)
+    ) -> ArrayChunk:
+        job, service = folder.job, self._service
+        inputs = await Storage.call(_inputs, folder, chunk, plan)
+        part = await service.find(plan, request, inputs, job.fresh, admitted=True)
+        computed_at = time.time()  # no later than its records, so that it never outlives them
+        if job.is_dataset:  # of its rows, only those that a warning is about are kept
+            warned = np.array(sorted(warnings_by_row(plan.scope.profile.schema, inputs.batch)), int)
+            part = replace(part, inputs=replace(inputs.take(warned), labels=None))
+        if request.record and len(part.inputs):
+            origin = Origin(job.owner, job_id=folder.id, job_digest=job.digest)
+            (part,) = await service.record(plan, request, job.view, [part], origin)
+        return await asyncio.to_thread(ArrayChunk.of, part, computed_at, job.view)
 
     async def _check_log(self, job: JobRecord) -> None:
-        if job.log_id and job.log_id != await asyncio.to_thread(self._pipeline.log.identity):
+        if job.log_id and job.log_id != await Storage.call(self._service.log.identity):
             raise InvalidInput(
                 "This worker writes to another decision log than the server that accepted the "
                 "job. Give them the same --database-url.",
@@ -181,8 +192,9 @@ async def _within(seconds: float, task: str) -> AsyncIterator[None]:
 
 
 def _check_revision(job: JobRecord, plan: Plan) -> None:
-    """Or a job that spans an upgrade would hold the numbers of two releases."""
-    if job.revision != plan.method.revision:
+    """A job that spans an upgrade must not mix the numbers of two revisions of its method."""
+    accepted = job.header.get("revision", {})  # formats 1 and 2 had only first revisions
+    if any(accepted.get(name, 1) != now for name, now in revisions_of(plan.method.name).items()):
         raise InvalidInput(
             f"{plan.method.name} gives other numbers in this worker's release than in the one "
             "that accepted the job. Post it again once the upgrade is done.",
@@ -194,7 +206,20 @@ def most_dataset_rows(plan: Plan) -> int:
     return max(1, DATASET_VALUES // plan.version.profile.schema.width)
 
 
-def _which(job: JobRecord, plan: Plan, chunk: int) -> np.ndarray:
-    if job.is_dataset and job.rows > (most := most_dataset_rows(plan)):
-        return np.sort(np.random.default_rng(plan.work.seed).choice(job.rows, most, replace=False))
-    return np.array(job.span(chunk))
+def _can_run(folder: JobFolder) -> bool:
+    """A job of an older format waits for a server to upgrade it."""
+    return folder.exists() and folder.job.is_current
+
+
+def _inputs(folder: JobFolder, chunk: int, plan: Plan) -> Inputs:
+    job = folder.job
+    blocks = folder.inputs(job.span(chunk))
+    if not job.is_dataset:
+        return Inputs.concat(list(blocks))
+    if job.rows > (most := most_dataset_rows(plan)):
+        drawn = np.zeros(job.rows, dtype=bool)
+        drawn[np.random.default_rng(plan.resolved.seed).choice(job.rows, most, replace=False)] = (
+            True
+        )
+        blocks = (block.take(np.flatnonzero(drawn[block.instances])) for block in blocks)
+    return checked_dataset(Inputs.concat(list(blocks)))

@@ -1,192 +1,214 @@
 """One job's files.
 
-job.json       what was accepted; never changed
-inputs/        its rows, until it ends
-results/<n>    one gzip file for each finished chunk
-ending.json    how it ended; the first to write it decides
+job.json        what was accepted
+inputs/<row>    its rows from that one on, until it ends
+chunks/<n>      the result for each finished chunk of rows
+subjects        a hash of each row's id, by which an erasure finds the row
+erasures.json   what has been erased
+ending.json     how it ended; the first to write it decides
 """
 
 from __future__ import annotations
 
-import gzip
 import sqlite3
-import time
 import zlib
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal
+from zipfile import BadZipFile
 
 import orjson
-from pydantic import BaseModel, Field
 
-from whyserve.core.errors import Conflict, Unavailable, describe_exception
-from whyserve.results.parts import PresentedRows
+from whyserve.core.errors import Unavailable, describe_exception
+from whyserve.core.inputs import Inputs
+from whyserve.jobs.chunks import ArrayChunk, Chunk, read_block
+from whyserve.jobs.older_formats import OLDER_CHUNKS, LineChunk, read_record
+from whyserve.jobs.record import Ending, Erasures, JobRecord
+from whyserve.results.answers import as_json
+from whyserve.results.totals import Totals
 from whyserve.storage import Storage, StoreDown
 
-FORMAT_VERSION = 2  # the newest that this release reads
-RECORD = "job.json"
-INPUTS = "inputs"
-_RESULTS = "results"
-_ENDING = "ending.json"
+RECORD, INPUTS, CHUNKS = "job.json", "inputs", "chunks"
+SUBJECTS, ERASURES, ENDING = "subjects", "erasures.json", "ending.json"
 
-_DAMAGE = (OSError, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, TypeError)
+DAMAGE = (BadZipFile, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, TypeError)
 
-
-class JobRecord(BaseModel):
-    format_version: int = 1
-    owner: str
-    digest: str  # of what was posted, to tell a repeat from another use of its idempotency key
-    created_at: float
-    head: dict[str, Any]  # the result without its rows; its `request` is what workers run
-    is_dataset: bool  # then there is one chunk, which holds the whole result
-    fresh: bool
-    timeout_s: float | None
-    rows: int
-    values_per_row: int
-    chunk_rows: int
-    chunk_seconds: float  # an estimate
-    revision: int = 1  # of its method
-    log_id: str | None = None  # the decision log that its rows go to
-    trace: dict[str, str] = {}  # the trace of the request that posted it
-
-    @property
-    def chunks(self) -> int:
-        return -(-self.rows // self.chunk_rows)
-
-    @property
-    def is_summary(self) -> bool:
-        """Whether its result is one page, with no entry for each row."""
-        return self.is_dataset or "group_by" in self.head["request"]
-
-    def span(self, chunk: int) -> range:
-        return range(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.rows))
-
-
-class Ending(BaseModel):
-    status: Literal["succeeded", "failed", "cancelled"]
-    at: float = Field(default_factory=time.time)
-    done: int
-    error: dict[str, Any] | None = None
-    tally: dict[str, Any] = {}
+_READS_AT_ONCE = 8
+_WITHHELD = "Its cause is withheld, since it may quote a row that was erased."
 
 
 class JobFolder:
+    """Its calls block, so make them through `Storage.call`."""
+
     def __init__(self, storage: Storage, job_id: str) -> None:
         self.storage = storage
         self.id = job_id
+
+    def key(self, *parts: int | str) -> str:
+        return "/".join([self.id, *map(str, parts)])
 
     def create(self, built: Path) -> bool:
         """False if the job is there already."""
         return self.storage.put_folder(self.id, built, RECORD)
 
     def exists(self) -> bool:
-        return self._has(RECORD)
+        return self.storage.modified(self.key(RECORD)) is not None
 
     def delete(self) -> None:
         self.storage.delete(self.id)
 
-    @property
-    def inputs(self) -> Path:
-        return self.storage.local(self._key(INPUTS))
-
     @cached_property
     def job(self) -> JobRecord:
         with self.reading():
-            fields = orjson.loads(self.storage.get(self._key(RECORD)))
-            if fields["format_version"] > FORMAT_VERSION:
-                raise Conflict("A newer whyserve stored this job. Upgrade.", code="newer_format")
-            return JobRecord.model_validate(fields)
+            return read_record(self.storage.get(self.key(RECORD)))
+
+    def inputs(self, span: range) -> Iterator[Inputs]:
+        """The rows at these places, a block at a time, with the erased ones skipped."""
+        starts, erased = self.job.blocks, set(self.erasures().rows)
+        for start in starts[bisect_right(starts, span.start) - 1 : bisect_left(starts, span.stop)]:
+            with self.reading():
+                block = read_block(self.storage.get(self.key(INPUTS, start)))
+            yield block.between(span.start, span.stop).erasing(erased)
 
     def ending(self) -> Ending | None:
-        if not self._has(_ENDING):
+        if self.ended_at() is None:
             return None
         with self.reading():
-            return Ending.model_validate_json(self.storage.get(self._key(_ENDING)))
+            return Ending.model_validate_json(self.storage.get(self.key(ENDING)))
 
     def ended_at(self) -> float | None:
-        return self.storage.modified(self._key(_ENDING))
+        return self.storage.modified(self.key(ENDING))
 
     def end(self, ending: Ending) -> None:
-        content = orjson.dumps(ending.model_dump(), option=orjson.OPT_SERIALIZE_NUMPY)
-        if self.storage.put_if_absent(self._key(_ENDING), content):
+        if self.storage.put_if_absent(self.key(ENDING), as_json(ending.model_dump())):
             self.discard(results=ending.status != "succeeded")
+        if ending.error and self.erasures().rows:
+            self.withhold_error()
+
+    def withhold_error(self) -> None:
+        """A model's own message may quote the row that it refused."""
+
+        def withheld(content: bytes) -> bytes | None:
+            fields = orjson.loads(content)
+            if (error := fields["error"]) and error["status"] in (422, 502):
+                return as_json(fields | {"error": error | {"detail": _WITHHELD, "errors": []}})
+            return None
+
+        self.storage.update(self.key(ENDING), withheld)
 
     def discard(self, results: bool) -> None:
-        for part in (INPUTS, _RESULTS) if results else (INPUTS,):
-            with suppress(OSError, StoreDown):  # it goes with the job, at the latest
-                self.storage.delete(self._key(part))
+        for part in (INPUTS, self._chunks) if results else (INPUTS,):
+            with suppress(OSError, StoreDown):  # the next sweep tries again
+                self.storage.delete(self.key(part))
+
+    def erasures(self) -> Erasures:
+        with self.reading(), suppress(FileNotFoundError):
+            return Erasures.model_validate_json(self.storage.get(self.key(ERASURES)))
+        return Erasures()
+
+    def note_erasure(self, change: Callable[[Erasures], None]) -> None:
+        def changed(content: bytes) -> bytes:
+            change(erasures := Erasures.model_validate_json(content))
+            return as_json(erasures.model_dump(exclude={"totals"}))
+
+        if not self.job.is_current:
+            self.storage.put_if_absent(self.key(ERASURES), b"{}")
+        self.storage.update(self.key(ERASURES), changed)
 
     def mark_started(self) -> None:
         if not self.has_started():
-            self._put_result(".started", b"")
+            self._put_chunk(".started", b"")
 
     def has_started(self) -> bool:
-        return _RESULTS in self.storage.list(self.id)
+        return bool(self.storage.list(self.key(self._chunks)))
 
-    def has_chunk(self, chunk: int) -> bool:
-        return self._has(_RESULTS, chunk)
+    def has_chunk(self, number: int) -> bool:
+        return self.storage.modified(self.key(self._chunks, number)) is not None
+
+    def finished_chunks(self) -> list[int]:
+        return [int(name) for name in self.storage.list(self.key(self._chunks)) if name.isdecimal()]
 
     def rows_done(self) -> int:
-        names = self.storage.list(self._key(_RESULTS))
-        return sum(len(self.job.span(int(name))) for name in names if name.isdecimal())
+        return sum(len(self.job.span(number)) for number in self.finished_chunks())
 
-    def write_chunk(self, chunk: int, lines: list[bytes]) -> None:
-        self._put_result(chunk, gzip.compress(b"\n".join(lines), 1))
+    def write_chunk(self, number: int, chunk: Chunk) -> None:
+        """The first to write a chunk decides. Call `scrub` next, for an erasure in between."""
+        self._put_chunk(number, self._erasing(number, chunk, self.erasures()).content)
 
-    def read_chunk(self, chunk: int) -> list[bytes]:
+    def chunk(self, number: int, erasures: Erasures) -> Chunk:
         with self.reading():
-            return self._unpacked(chunk).split(b"\n")
+            chunk = self._opened(number, self.storage.get(self.key(self._chunks, number)))
+            return self._erasing(number, chunk, erasures)
 
-    def erase(self, instances: Iterable[int]) -> None:
-        """Turn some rows of the result into skipped ones."""
-        job = self.job
-        for chunk, some in groupby(sorted(instances), lambda at: at // job.chunk_rows):
-            if not self.has_chunk(chunk):
-                continue
-            lines = self.read_chunk(chunk)
-            for at in some:
-                entry = {"instance": at, "id": None, "message": "It was erased."}
-                erased = PresentedRows.skipping(entry, "ids" in job.head["request"])
-                lines[1 + at % job.chunk_rows] = erased.line()
-            self.write_chunk(chunk, lines)
+    def scrub(self, number: int, erasures: Erasures) -> None:
+        """Rewrite a chunk's file without its erased rows."""
 
-    def check_chunks(self) -> None:
-        """For a download, which has no way to report damage once it has begun."""
-        with self.reading():
-            for chunk in range(self.job.chunks):
-                self._unpacked(chunk)
+        def scrubbed(content: bytes) -> bytes | None:
+            try:
+                left = self._erasing(number, self._opened(number, content), erasures).content
+            except DAMAGE:
+                return b""  # no reader can open it, but its bytes may still hold the rows
+            return None if left is content else left
 
-    def first_line(self, chunk: int) -> bytes:
-        key = self._key(_RESULTS, chunk)
-        with self.reading(), self.storage.open(key) as packed, gzip.open(packed) as lines:
-            return lines.readline()
+        if erasures.deleted:
+            self.storage.delete(self.key(self._chunks))
+        elif erasures.before or erasures.places(self.job.span(number), 0):
+            self.storage.update(self.key(self._chunks, number), scrubbed)
 
-    def _put_result(self, name: int | str, content: bytes) -> None:
-        self.storage.put(self._key(_RESULTS, name), content)
-        if (ending := self.ending()) and ending.status != "succeeded":  # while it was computed
-            self.discard(results=True)
+    def totals(self, erasures: Erasures) -> Totals:
+        """The warnings and sums of all the rows that are left."""
+        if erasures.totals is not None:
+            return Totals(**erasures.totals)
 
-    def _key(self, *parts: int | str) -> str:
-        return "/".join([self.id, *map(str, parts)])
+        def of_chunk(number: int) -> Totals:
+            with self.reading():
+                return self.chunk(number, erasures).totals()
 
-    def _has(self, *parts: int | str) -> bool:
-        return self.storage.modified(self._key(*parts)) is not None
+        totals = Totals()
+        with ThreadPoolExecutor(_READS_AT_ONCE if self.storage.is_remote else 1) as readers:
+            for own in readers.map(of_chunk, range(self.job.chunks)):
+                totals.merge(own)
 
-    def _unpacked(self, chunk: int) -> bytes:
-        if content := gzip.decompress(self.storage.get(self._key(_RESULTS, chunk))):
-            return content
-        raise EOFError("a result file is empty")
+        def kept(content: bytes) -> bytes | None:
+            if Erasures.model_validate_json(content).state != erasures.state:
+                return None  # these may hold a row that has been erased since
+            return as_json(erasures.model_dump() | {"totals": vars(totals)})
+
+        with suppress(OSError):  # a full or read-only disk costs only time
+            self.storage.update(self.key(ERASURES), kept)
+        return totals
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Report a file that can't be read as a damaged job."""
         try:
             yield
-        except _DAMAGE as error:
+        except (OSError, *DAMAGE) as error:
             cause = getattr(error, "strerror", None) or describe_exception(error)
             raise Unavailable(
                 f"The files of job {self.id} are damaged ({cause}). Post it again.",
                 code="damaged_job",
             ) from error
+
+    @property
+    def _chunks(self) -> str:
+        with suppress(Unavailable):  # a damaged job must still be able to end
+            return CHUNKS if self.job.is_current else OLDER_CHUNKS
+        return CHUNKS
+
+    def _opened(self, number: int, content: bytes) -> Chunk:
+        if self.job.is_current:
+            return ArrayChunk(content, self.job.view)
+        return LineChunk(content, self.job, number)
+
+    def _erasing(self, number: int, chunk: Chunk, erasures: Erasures) -> Chunk:
+        places = erasures.places(self.job.span(number), chunk.computed_at)
+        return chunk.erasing(places) if places else chunk
+
+    def _put_chunk(self, name: int | str, content: bytes) -> None:
+        self.storage.put_if_absent(self.key(CHUNKS, name), content)
+        if (ending := self.ending()) and ending.status != "succeeded":  # while it was computed
+            self.discard(results=True)

@@ -11,7 +11,7 @@ from whyserve.readers import Dialect
 from whyserve.results.reasons import ReasonsRequest
 
 # Stored digests cover these fields, with these values where none was given. Never change them.
-RELEASED_FIELDS: dict[type[BaseModel], dict[str, Any]] = {
+_DIGESTED_FIELDS: dict[type[BaseModel], dict[str, Any]] = {
     ExplainRequest: {
         "model_version": None,
         "instances": None,
@@ -45,7 +45,7 @@ RELEASED_FIELDS: dict[type[BaseModel], dict[str, Any]] = {
 def stable_fields(body: BaseModel) -> dict[str, Any]:
     """A field added later counts only where it differs from its default."""
     kind = type(body)
-    covered = next((RELEASED_FIELDS[base] for base in kind.mro() if base in RELEASED_FIELDS), {})
+    covered = next((_DIGESTED_FIELDS[base] for base in kind.mro() if base in _DIGESTED_FIELDS), {})
     return covered | {
         name: value
         for name, value in vars(body).items()

@@ -8,14 +8,14 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, Field
 
-from whyserve.core.errors import Conflict
+from whyserve.core.errors import Conflict, NotFound
 from whyserve.jobs.folder import JobFolder
-from whyserve.results.parts import PresentedRows, RowsPart, as_data
 from whyserve.results.schema import ExplainResult
-from whyserve.results.totals import Totals
+from whyserve.results.view import Listed, assemble
 
 MAX_PAGE_ROWS = 10_000
 _MAX_PAGE_VALUES = 300_000
+_MAX_PAGE_BYTES = 8 * 2**20  # of chunks. Long texts take several times that as JSON
 _STREAMED_VALUES = 20_000
 
 
@@ -42,44 +42,59 @@ class Results:
             raise Conflict(f"The job failed. {detail}", code="job_failed", errors=errors)
         if ending.status == "cancelled":
             raise Conflict("The job was cancelled, so it has no result.", code="job_cancelled")
-        self._folder = folder
-        self._job = folder.job
-        self._totals = Totals(**ending.tally)
+        self._folder, self._job, self._erasures = folder, folder.job, folder.erasures()
+        if self._erasures.deleted:
+            raise NotFound(
+                "The job's result was deleted, or it showed a row that has been erased.",
+                code="job_result_deleted",
+            )
+        self._totals = folder.totals(self._erasures)
 
     def page(self, offset: int, limit: int | None) -> bytes:
         job = self._job
         limit = min(limit or MAX_PAGE_ROWS, self._rows_holding(_MAX_PAGE_VALUES))
         if job.is_summary:
             offset, limit = 0, job.rows
-        following = f"/jobs/{self._folder.id}/result?offset={offset + limit}&limit={limit}"
+        listed, stop = self._listed(offset, offset + limit)
+        following = f"/jobs/{self._folder.id}/result?offset={stop}&limit={limit}"
         page = Page(
             offset=offset,
-            limit=limit,
+            limit=stop - offset if stop < job.rows else limit,
             total=job.rows,
-            next=following if offset + limit < job.rows else None,
+            next=following if stop < job.rows else None,
         )
-        return orjson.dumps(self._result(offset, limit) | {"page": vars(page)})
+        return orjson.dumps(self._result(listed) | {"page": vars(page)})
 
     def pages(self) -> Iterator[dict[str, Any]]:
+        """All of the result. Call `check` first, since a stream can't report damage."""
         job = self._job
-        step = job.rows if job.is_summary else self._rows_holding(_STREAMED_VALUES)
-        for offset in range(0, job.rows, step):
-            yield as_data(self._result(offset, step))
+        if job.is_summary:
+            yield self._result(self._listed(0, job.rows)[0])
+            return
+        step, start = max(job.chunk_rows, self._rows_holding(_STREAMED_VALUES)), 0
+        while start < job.rows:
+            listed, start = self._listed(start, start + step - step % job.chunk_rows)
+            yield self._result(listed)
+
+    def check(self) -> None:
+        for number in range(self._job.chunks):
+            with self._folder.reading():
+                self._folder.chunk(number, self._erasures).listed(0, 0)
 
     def _rows_holding(self, values: int) -> int:
         return max(1, values // self._job.values_per_row)
 
-    def _result(self, offset: int, limit: int) -> dict[str, Any]:
-        job = self._job
-        if job.is_dataset:
-            return orjson.loads(self._folder.read_chunk(0)[0])
-        rows: list[PresentedRows] = []
-        if job.is_summary:  # its only lines are those of skipped rows
-            lines = [line for at in range(job.chunks) for line in self._folder.read_chunk(at)[1:]]
-            rows += (PresentedRows(*line.split(b"\t")) for line in lines)
-        stop = 0 if job.is_summary else min(offset + limit, job.rows)
-        while (at := offset + len(rows)) < stop:
-            chunk, skipped = divmod(at, job.chunk_rows)
-            lines = self._folder.read_chunk(chunk)[1 + skipped :][: stop - at]
-            rows += (PresentedRows(*line.split(b"\t")) for line in lines)
-        return RowsPart(rows, self._totals).result(job.head)
+    def _listed(self, start: int, stop: int) -> tuple[Listed, int]:
+        """The rows from `start`, and where they stop: before `stop`, if they are very large."""
+        job, listed, size = self._job, Listed(), 0
+        for number in range(start // job.chunk_rows, min(job.chunks, -(-stop // job.chunk_rows))):
+            if size > _MAX_PAGE_BYTES and not job.is_summary:
+                return listed, job.span(number).start
+            with self._folder.reading():
+                chunk = self._folder.chunk(number, self._erasures)
+                listed.extend(chunk.listed(start, stop))
+            size += len(chunk.content)
+        return listed, stop
+
+    def _result(self, listed: Listed) -> dict[str, Any]:
+        return assemble(self._job.header, self._job.section, listed, self._totals)

@@ -9,14 +9,12 @@ import time
 from contextlib import suppress
 from typing import Protocol
 
-import orjson
-
 from whyserve.config.settings import Settings
 from whyserve.core.errors import TimedOut, Unavailable, WhyserveError
-from whyserve.jobs.folder import Ending, JobFolder
+from whyserve.jobs.folder import JobFolder
+from whyserve.jobs.record import Ending
 from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.stores import Store
-from whyserve.results.totals import Totals
 from whyserve.storage import StoreDown, open_storage
 from whyserve.storage.files import keep_others_out
 
@@ -54,9 +52,6 @@ class Scheduler:
     def folder(self, job_id: str) -> JobFolder:
         return JobFolder(self._storage, job_id)
 
-    def drop_idle_copies(self) -> None:
-        self._storage.drop_idle_copies()
-
     def advance(self, job_id: str, window: int | None = None) -> None:
         """Send the chunks that are due, or end the job."""
         folder = self.folder(job_id)
@@ -64,6 +59,8 @@ class Scheduler:
             return self.store.remove(job_id)
         window = self.window() if window is None else window
         fatal = _reason_to_stop(folder)
+        if not (fatal or folder.job.is_current):  # a server's next sweep upgrades it
+            return None
 
         def step(schedule: Schedule, now: float) -> tuple[Schedule, list[int]]:
             if fatal and not schedule.is_over:
@@ -99,7 +96,6 @@ class Scheduler:
 
     def sweep(self) -> None:
         """Delete jobs past their retention, and give a schedule to any that has lost its own."""
-        self.drop_idle_copies()
         present = self.present()
         scheduled = set(self.store.ids()) if present else set()
         known, self._ended_at = self._ended_at, {}
@@ -108,6 +104,8 @@ class Scheduler:
             if (ended_at := known.get(folder.id, 0)) <= oldest_kept:
                 ended_at = folder.ended_at() or 0
             if ended_at > oldest_kept:
+                if folder.id not in known:
+                    _discard_leftovers(folder)
                 self._ended_at[folder.id] = ended_at
             elif ended_at or not folder.exists():
                 if ended_at or self._storage.claimed_at(folder.id) < time.time() - _UPLOAD_SECONDS:
@@ -141,6 +139,13 @@ class Scheduler:
         log.info("Job %s %s", folder.id, ending.status)
 
 
+def _discard_leftovers(folder: JobFolder) -> None:
+    """The process that ended a job may have died before it deleted the rows."""
+    with suppress(WhyserveError):
+        if ending := folder.ending():
+            folder.discard(results=ending.status != "succeeded")
+
+
 def _reason_to_stop(folder: JobFolder) -> WhyserveError | None:
     try:
         job = folder.job
@@ -159,7 +164,6 @@ def _reason_to_stop(folder: JobFolder) -> WhyserveError | None:
 def _ending(folder: JobFolder, schedule: Schedule) -> Ending:
     if schedule.error:
         return Ending(status="failed", done=folder.rows_done(), error=schedule.error)
-    tally = Totals()
-    for chunk in range(0 if folder.job.is_dataset else schedule.chunks):
-        tally.merge(Totals(**orjson.loads(folder.first_line(chunk))))
-    return Ending(status="succeeded", done=folder.job.rows, tally=tally.fields())
+    if not (erasures := folder.erasures()).deleted:
+        folder.totals(erasures)  # now, so that the first page needn't wait for them
+    return Ending(status="succeeded", done=folder.job.rows)

@@ -6,28 +6,31 @@ import asyncio
 import itertools
 import logging
 import uuid
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import orjson
+from typing import Any
 
 from whyserve.cache.memory import Cache
 from whyserve.config.settings import Settings
 from whyserve.core.arrays import digest
 from whyserve.core.errors import Conflict, NotFound, Unavailable, WhyserveError
+from whyserve.core.problems import problem_of
+from whyserve.jobs import erasure
 from whyserve.jobs.chunk_runner import ChunkRunner
-from whyserve.jobs.folder import Ending, JobFolder
+from whyserve.jobs.erasure import JobRows
+from whyserve.jobs.folder import DAMAGE, JobFolder
 from whyserve.jobs.intake import JobSubmission, write_job
 from whyserve.jobs.local import LocalEngine
+from whyserve.jobs.record import Ending
 from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_location
 from whyserve.jobs.stores import SqliteStore
+from whyserve.jobs.upgrading import upgrade
 from whyserve.service.recording import settle_record
-from whyserve.service.service import Pipeline
-from whyserve.storage import open_storage
+from whyserve.service.service import Service
+from whyserve.storage import Storage, StoreDown, open_storage
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics
 
@@ -38,17 +41,10 @@ _TICKS_PER_SWEEP = 6
 _INTAKES_AT_ONCE = 2
 
 
-class JobRows(NamedTuple):
-    job_id: str
-    owner: str
-    instances: list[int]
-    recorded: bool
-
-
 class JobService:
-    def __init__(self, settings: Settings, pipeline: Pipeline, cache: Cache) -> None:
+    def __init__(self, settings: Settings, service: Service, cache: Cache) -> None:
         self._settings = settings
-        self._pipeline = pipeline
+        self._service = service
         self._cache = cache
         self._scheduler = _scheduler_for(settings)
         self._owners: dict[str, tuple[str, str]] = {}  # by job: its place, and its owner
@@ -62,7 +58,7 @@ class JobService:
                 await stack.enter_async_context(
                     engine.running(
                         lambda: ChunkRunner(
-                            scheduler, self._pipeline.registry, self._cache, self._pipeline.log
+                            scheduler, self._service.registry, self._cache, self._service.log
                         )
                     )
                 )
@@ -71,21 +67,19 @@ class JobService:
 
     async def accept(self, submission: JobSubmission) -> JobFolder:
         key = submission.idempotency_key
-        folder = await asyncio.to_thread(self._folder_for, submission)
+        folder = await Storage.call(self._folder_for, submission)
         submission_digest = await asyncio.to_thread(submission.digest) if key else ""
-        if not await asyncio.to_thread(folder.exists):
-            await self._pipeline.fetch(request := submission.request)
-            plan = self._pipeline.plan(request)
+        if not await Storage.call(folder.exists):
+            await self._service.fetch(request := submission.request)
+            plan = self._service.plan(request)
             settle_record(plan, request, self._settings.record)
-            log_id = (
-                await asyncio.to_thread(self._pipeline.log.identity) if request.record else None
-            )
-            await asyncio.to_thread(self._check_room)
+            log_id = await asyncio.to_thread(self._service.log.identity) if request.record else None
+            await Storage.call(self._check_room)
             async with self._intakes:
-                with storing("The job"), self._pipeline.registry.staging() as staging:
+                with storing("The job"), self._service.registry.staging() as staging:
                     await write_job(staging / "job", plan, submission, submission_digest, log_id)
-                    await asyncio.to_thread(self._record, staging / "job", folder)
-        if await asyncio.to_thread(lambda: folder.job.digest) != submission_digest:
+                    await Storage.call(self._record, staging / "job", folder)
+        if await Storage.call(lambda: folder.job.digest) != submission_digest:
             raise Conflict(
                 "This Idempotency-Key was used for a different job. Send a new key.",
                 code="idempotency_key_reused",
@@ -118,31 +112,30 @@ class JobService:
         return [self._scheduler.folder(at.partition("-")[2]) for at in older[:limit]]
 
     def rows_of(self, subject: str, before: float) -> list[JobRows]:
-        """A subject's rows in the finished chunks of the jobs accepted before a time."""
-        found = []
-        for folder in self.newest(None, f"{int(before * 1e6):018}", 10**9):
-            job, instances = folder.job, []
-            for chunk in filter(folder.has_chunk, range(job.chunks)):
-                for at, line in zip(job.span(chunk), folder.read_chunk(chunk)[1:], strict=False):
-                    row_id = line.split(b"\t")[2:3]
-                    if any(row_id) and str(orjson.loads(row_id[0])) == subject:
-                        instances.append(at)
-            found.append(JobRows(folder.id, job.owner, instances, job.log_id is not None))
-        return found
+        """A subject's rows in the jobs that were accepted before a time, finished or not."""
+        found: list[JobRows] = []
+        self._upgrade_unfinished()
+        self._each_job(before, lambda folder: found.append(erasure.rows_of(folder, subject)))
+        return [rows for rows in found if rows.instances]
 
     def erase(self, subject: str, rows: list[JobRows], digests: set[bytes], before: float) -> None:
-        """Take those rows out of their jobs' results."""
-        with storing("The erasure"):
-            for some in rows:
-                self._scheduler.folder(some.job_id).erase(some.instances)
+        """Take those rows out of their jobs, and the subject out of jobs' own backgrounds.
+
+        `digests` are of the subject's recorded rows, by which one with no id is recognised.
+        """
+        places = {some.job_id: set(some.instances) for some in rows}
+
+        def erase(folder: JobFolder) -> None:
+            own = erasure.digests_of(folder, places.get(folder.id, set()))
+            erasure.erase_background(folder, subject, digests | own)
+            if folder.id in places:
+                erasure.erase_rows(folder, places[folder.id])
+
+        self._each_job(before, erase)
 
     def expire(self, before: float) -> None:
-        """Erase every row of the recorded jobs that ended before a time."""
-        for folder in self.newest(None, None, 10**9):
-            job = folder.job
-            if job.log_id and (folder.ended_at() or before) < before:
-                with storing("The erasure"):
-                    folder.erase(range(job.rows))
+        """Erase the rows that were explained before a time, in jobs with ids or records."""
+        self._each_job(before, lambda folder: erasure.expire(folder, before))
 
     def status(self, folder: JobFolder) -> dict[str, Any]:
         job, done = folder.job, folder.rows_done()
@@ -152,24 +145,31 @@ class JobService:
             "id": folder.id,
             "status": ending.status if ending else state,
             "progress": {"done": ending.done if ending else done, "total": job.rows},
-            "model": job.head["model"],
-            "method": job.head["method"],
+            "model": job.header["model"],
+            "method": job.header["method"],
             "created_at": _moment(job.created_at),
             "finished_at": ending and _moment(ending.at),
             "expires_at": ending and _moment(ending.at + self._settings.job_retention_s),
             "error": ending and ending.error,
+            "result_deleted": folder.erasures().deleted,
         }
 
     def cancel(self, folder: JobFolder) -> None:
-        """A job that has ended stays as it is. Workers stop at their next heartbeat."""
+        """Stop a job, or delete the result of one that has ended.
+
+        Workers stop at their next heartbeat.
+        """
         with storing("The cancellation"):
+            if folder.ended_at():
+                erasure.delete_result(folder)
+                return
             folder.end(Ending(status="cancelled", done=folder.rows_done()))
         with suppress(Unavailable):
             self._scheduler.advance(folder.id)
 
     def check_unused(self, model_id: str, version: int) -> None:
         for folder in self._scheduler.unfinished():
-            model = folder.job.head["model"]
+            model = folder.job.header["model"]
             if (model["id"], model["version"]) == (model_id, version):
                 raise Conflict(
                     f"Job {folder.id} is using this version. Wait for it, or cancel it.",
@@ -191,6 +191,34 @@ class JobService:
             for owner in (submission.owner, *submission.former_owners)
         )
         return next(filter(JobFolder.exists, former), own)
+
+    def _each_job(self, before: float, step: Callable[[JobFolder], None]) -> None:
+        """Do a step of an erasure in each job that was accepted before a time."""
+        with storing("The erasure"):
+            for folder in filter(
+                JobFolder.exists, map(self._scheduler.folder, self._scheduler.present())
+            ):
+                try:
+                    if folder.job.created_at < before:
+                        step(folder)
+                except Unavailable as error:
+                    if not isinstance(error.__cause__, DAMAGE):  # it may pass, unlike damage
+                        raise
+                    # Nothing says whose rows it holds, and nobody can read them.
+                    log.warning("Job %s is damaged, so an erasure has deleted it", folder.id)
+                    folder.delete()
+
+    def _upgrade_unfinished(self) -> None:
+        for folder in self._scheduler.unfinished():
+            if not folder.job.is_current:
+                self._scheduler.store.remove(folder.id)  # its chunks start again
+                try:
+                    upgrade(folder, self._service.registry)
+                except StoreDown:
+                    raise
+                except WhyserveError as error:
+                    if not self._scheduler.folder(folder.id).job.is_current:  # by another server
+                        folder.end(Ending(status="failed", done=0, error=problem_of(error)))
 
     def _check_room(self) -> None:
         if len(self._scheduler.store.ids()) >= self._settings.max_jobs:
@@ -229,8 +257,9 @@ class JobService:
         for tick in itertools.count():
             try:
                 if tick % _TICKS_PER_SWEEP == 0:
-                    await asyncio.to_thread(self._scheduler.sweep)
-                metrics.ACTIVE_JOBS.set(await asyncio.to_thread(self._scheduler.advance_all))
+                    await Storage.call(self._upgrade_unfinished)
+                    await Storage.call(self._scheduler.sweep)
+                metrics.ACTIVE_JOBS.set(await Storage.call(self._scheduler.advance_all))
                 trouble = None
             except Exception as error:
                 if trouble is not type(error):

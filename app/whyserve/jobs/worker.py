@@ -48,7 +48,7 @@ def run_worker(settings: Settings) -> None:
         registry = Registry(settings.registry)
         decisions = DecisionLog(settings.database_url, registry.shared_folder)
         scheduler = Scheduler(settings, store, engine)
-        return _Attendant(ChunkRunner(scheduler, registry, cache, decisions), scheduler, pulses)
+        return _Attendant(ChunkRunner(scheduler, registry, cache, decisions), pulses)
 
     @engine.app.task(name=TASK)
     def run_chunk(job_id: str, chunk: int) -> None:
@@ -78,8 +78,8 @@ def run_worker(settings: Settings) -> None:
 class _Attendant:
     """Keeps an event loop going between Celery's tasks, to watch the runner's process."""
 
-    def __init__(self, runner: ChunkRunner, scheduler: Scheduler, pulses: Pulses) -> None:
-        self._runner, self._scheduler = runner, scheduler
+    def __init__(self, runner: ChunkRunner, pulses: Pulses) -> None:
+        self._runner = runner
         self._loop = asyncio.new_event_loop()
         self._busy = False
         pulsing = self._pulse(pulses)
@@ -95,5 +95,4 @@ class _Attendant:
     async def _pulse(self, pulses: Pulses) -> None:
         while True:
             pulses.send(self._busy)
-            self._scheduler.drop_idle_copies()
             await asyncio.sleep(PULSE_SECONDS / 2)

@@ -46,6 +46,7 @@ class DriftOptions(Options):
 
 class Drift(DatasetMethod[DriftOptions]):
     name = "drift"
+    delegates = ("linear_shap", "tree_shap", "exact_shap", "deep_shap", "kernel_shap")  # by `auto`
     summary = "Which features moved the mean score from the stored sample's, and if past chance."
     options = DriftOptions
     checks_probes = True

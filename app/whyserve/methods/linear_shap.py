@@ -8,6 +8,7 @@ from whyserve.model.method import Attribution, Context, Options, RowMethod, Scop
 
 class LinearShap(RowMethod[Options]):
     name = "linear_shap"
+    delegates = ("kernel_shap",)  # for a row that fails the model's probes
     summary = "Exact Shapley values of a linear or generalised linear model, in closed form."
     options = Options
     needs = "linear"

@@ -34,6 +34,7 @@ class TreeShapOptions(Options):
 
 class TreeShap(RowMethod[TreeShapOptions]):
     name = "tree_shap"
+    delegates = ("kernel_shap",)  # for a row that fails the model's probes
     summary = "Exact Shapley values of a tree ensemble, at close to the cost of a prediction."
     options = TreeShapOptions
     needs = "trees"

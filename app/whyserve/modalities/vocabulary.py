@@ -10,6 +10,7 @@ from whyserve.core.batch import Batch
 from whyserve.core.schema import Schema
 
 _QUOTED_VALUES, _QUOTED_CHARACTERS = 3, 80
+_NOT_SEEN = "has values not seen at registration"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,24 @@ class OutOfVocabulary:
 
     def warnings(self) -> list[str]:
         return [
-            f"Column {name!r} has values not seen at registration: "
+            f"Column {name!r} {_NOT_SEEN}: "
             f"{', '.join(repr(text[:_QUOTED_CHARACTERS]) for text in texts.values())}."
             for (_, name), texts in self.examples.items()
         ]
+
+
+def warnings_by_row(schema: Schema, batch: Batch) -> dict[int, list[str]]:
+    """For each row that has such values, by its position, the warnings about its own."""
+    by_row: dict[int, list[str]] = {}
+    for at, name in OutOfVocabulary.of(schema, batch).examples:
+        rows = np.flatnonzero(batch.values[:, at] < 0)
+        codes = batch.values[rows, at].astype(np.int64).tolist()
+        own = {c: OutOfVocabulary({(at, name): {c: batch.texts[c]}}).warnings() for c in set(codes)}
+        for row, code in zip(rows.tolist(), codes, strict=True):
+            by_row.setdefault(row, []).extend(own[code])
+    return by_row
+
+
+def without_quoted_values(warnings: list[str]) -> list[str]:
+    """Stored warnings, without those that quote such values."""
+    return [text for text in warnings if _NOT_SEEN not in text]

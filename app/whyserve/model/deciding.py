@@ -3,24 +3,19 @@
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import Batch
 from whyserve.model.method import Context
 from whyserve.model.profile import Profile
 from whyserve.model.ranges import Bounds, TrainingRanges
 
 
-def decisions_of(context: Context, rows: Floats) -> list[dict[str, str | float]]:
-    """Each row's `decision` and `decision_score`, from the model's own prediction."""
+def decision_scores(context: Context, batch: Batch) -> Floats | float:
+    """What each row's decision is made on, shape (rows, 1); NaN if the version has no decision."""
     if (decision := context.profile.decision) is None:
-        return [{} for _ in rows]
+        return np.nan
     assert decision.units is not None
     output = context.profile.outputs.index(str(decision.output))
-    return [
-        {
-            "decision": decision.above if score >= decision.threshold else decision.below,
-            "decision_score": score,
-        }
-        for score in context.model.score_rows(rows, decision.units)[:, output].tolist()
-    ]
+    return context.model.score_rows(batch.values, decision.units)[:, [output]]
 
 
 def outside_of(context: Context, rows: Floats) -> list[list[str]]:

@@ -154,6 +154,8 @@ class Method(ABC, Generic[OptionsT]):
     result_kind: ClassVar[str]  # the section of its kind of result
     options: type[OptionsT]
     revision: ClassVar[int] = 1  # raise it when the numbers change: it is in the cache key
+    delegates: ClassVar[tuple[str, ...]] = ()  # the methods that it may hand work to
+    is_sampled: ClassVar[bool] = False  # whether its attributions can have standard errors
     needs: CapabilityName | None = None
     needs_labels: ClassVar[bool] = False
     checks_probes: ClassVar[bool] = False  # for a dataset method: row by row, by itself

@@ -9,20 +9,20 @@ from whyserve.core.errors import NotFound
 from whyserve.decisions.records import Selection
 from whyserve.engine.request import ExplainRequest
 from whyserve.methods.drift import affordable_rows
-from whyserve.service.service import Pipeline
+from whyserve.service.service import Service
 
 MOST_ROWS = 10_000
 
 
-async def drift_over_log(pipeline: Pipeline, selection: Selection) -> dict[str, Any]:
+async def drift_over_log(service: Service, selection: Selection) -> dict[str, Any]:
     request = ExplainRequest(
         model_id=str(selection.model_id), model_version=selection.version, method="drift"
     )
     request.instances = []
-    most = min(MOST_ROWS, affordable_rows(pipeline.plan(request).scope))
+    most = min(MOST_ROWS, affordable_rows(service.plan(request).scope))
 
     def recorded() -> tuple[list[Any], int]:
-        results, count = pipeline.log.sample(selection, most)
+        results, count = service.log.sample(selection, most)
         return [orjson.loads(result)["request"]["instances"][0] for result in results], count
 
     request.instances, count = await asyncio.to_thread(recorded)
@@ -33,7 +33,7 @@ async def drift_over_log(pipeline: Pipeline, selection: Selection) -> dict[str, 
             code="no_decisions",
         )
     drawn = len(request.instances)
-    result = await pipeline.explain(request)
+    result = await service.explain(request)
     if drawn < count:
         result["warnings"].append(
             f"Measured on {drawn:,} of the {count:,} recorded rows, drawn at random."

@@ -10,12 +10,13 @@ from pydantic import BaseModel, Field
 
 from whyserve.core.wording import Json, number, said
 from whyserve.results.differences import rounding_of, with_verbatim
-from whyserve.results.kind import DatasetKind, Listing, as_record
+from whyserve.results.kind import DatasetKind, Listing
 
 if TYPE_CHECKING:
     from whyserve.core.batch import Batch
     from whyserve.model.method import Context
     from whyserve.presentation.charts.style import Spec
+    from whyserve.results.answers import Answers
     from whyserve.results.columns import Columns
 
 _COLUMNS = {
@@ -46,11 +47,11 @@ class Effects(DatasetKind):
     noun = "effect"
     entry = Effect
 
-    def record(self, context: Context, rows: Batch, found: Any) -> bytes:
-        details = {"rows": len(rows)}
-        return as_record(
-            {self.section: found, "details": details, "warnings": context.model.predictor.notices}
-        )
+    def answers(self, context: Context, batch: Batch, found: Any) -> Answers:
+        from whyserve.results.answers import Answers
+
+        shared = {"details": {"rows": len(batch)}, "warnings": context.model.predictor.notices}
+        return Answers.of_notes([{"entries": found}], shared)
 
     def top(self, entries: list[Json], count: int) -> list[Json]:
         return sorted(entries, key=_range, reverse=True)[:count]

@@ -10,12 +10,13 @@ from pydantic import BaseModel, Field
 
 from whyserve.core.wording import Json, number, said, with_error
 from whyserve.results.differences import ByName, differences, rounding_of
-from whyserve.results.kind import DatasetKind, Listing, as_record
+from whyserve.results.kind import DatasetKind, Listing
 
 if TYPE_CHECKING:
     from whyserve.core.batch import Batch
     from whyserve.model.method import Context, Importance
     from whyserve.presentation.charts.style import Spec
+    from whyserve.results.answers import Answers
     from whyserve.results.columns import Columns
 
 _COLUMNS = {"feature": str, "output": str, "importance": float, "stderr": float}
@@ -34,9 +35,11 @@ class Importances(DatasetKind):
     noun = "importance"
     entry = FeatureImportance
     in_every_result = True
+    shows_values = False
 
-    def record(self, context: Context, rows: Batch, found: Importance) -> bytes:
-        from whyserve.results.explanations.records import require_finite
+    def answers(self, context: Context, batch: Batch, found: Importance) -> Answers:
+        from whyserve.results.answers import Answers
+        from whyserve.results.explanations.answers import require_finite
 
         require_finite(found.values)
         entries: list[Json] = [
@@ -50,9 +53,8 @@ class Importances(DatasetKind):
             for player, name in enumerate(context.players.names)
         ]
         entries.sort(key=lambda entry: -(abs if found.signed else float)(entry["importance"]))
-        return as_record(
-            {self.section: entries, "details": found.details, "warnings": found.warnings}
-        )
+        shared = {"details": found.details, "warnings": found.warnings}
+        return Answers.of_notes([{"entries": entries}], shared)
 
     def top(self, entries: list[Json], count: int) -> list[Json]:
         kept, ranks = [], Counter[str | None]()

@@ -14,8 +14,8 @@ from whyserve.results.kind import CHARTED_ENTRIES, EntryKind, Listing, Presentat
 
 if TYPE_CHECKING:
     from whyserve.presentation.charts.style import Spec
+    from whyserve.results.answers import Answers
     from whyserve.results.columns import Columns
-    from whyserve.results.totals import Totals
 
 _COLUMNS = {
     "instance": int,
@@ -61,12 +61,15 @@ class Interactions(EntryKind):
     noun = "explanation"
     entry = Interaction
 
-    def present(
-        self, entry: dict[str, Any], warnings: list[str], asked: Presentation, totals: Totals
-    ) -> None:
-        if asked.top_k:
-            entry["rest"] = math.fsum(pair["interaction"] for pair in entry["pairs"][asked.top_k :])
-            del entry["pairs"][asked.top_k :]
+    def entries(
+        self, answers: Answers, shown: list[dict[str, Any]], asked: Presentation
+    ) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:
+        for entries, warnings in super().entries(answers, shown, asked):
+            for entry in entries if asked.top_k else ():
+                left_out = entry["pairs"][asked.top_k :]
+                entry["rest"] = math.fsum(pair["interaction"] for pair in left_out)
+                del entry["pairs"][asked.top_k :]
+            yield entries, warnings
 
     def columns(self, result: Json) -> Columns:
         from whyserve.results.columns import columns_of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,12 +14,17 @@ from whyserve.core.wording import Json, counted
 from whyserve.results.differences import differences, rounding_of
 
 if TYPE_CHECKING:
-    from whyserve.core.arrays import Ints
+    from whyserve.core.arrays import Bools, Floats, Ints
     from whyserve.core.batch import Batch
-    from whyserve.model.method import Context, Method
+    from whyserve.core.schema import Players
+    from whyserve.modalities.base import Modality
+    from whyserve.model.method import Context
     from whyserve.presentation.charts.style import Spec
+    from whyserve.results.answers import Answers
     from whyserve.results.columns import Columns
+    from whyserve.results.part import Part
     from whyserve.results.reasons import Reasoner
+    from whyserve.results.terms import ModelTerms
     from whyserve.results.totals import Totals
 
 
@@ -40,10 +45,13 @@ class RowEntry(BaseModel):
 class Presentation:
     """What a request asks of the entries once they are found. None of it is in a cache key."""
 
-    method: Method[Any]
+    terms: ModelTerms
+    modality: Modality
+    players: Players
     top_k: int | None
     summarize: bool
     reasoner: Reasoner | None
+    shares: Callable[[Floats], dict[str, Bools]]  # the method's
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,7 @@ class ResultKind(ABC):
     noun: ClassVar[str]  # for one entry
     entry: ClassVar[type[BaseModel]]
     in_every_result: ClassVar[bool] = False  # if only as an empty list
+    shows_values: ClassVar[bool] = True  # whether an entry can hold some row's own values
     decides: ClassVar[bool] = False  # whether its entries hold decisions, and can be recorded
     ranks_features: ClassVar[bool] = False  # whether it has `reasons` and `summarize`
 
@@ -110,57 +119,51 @@ class RowKind(ResultKind):
     """Entries that are each about one instance: cached, chunked and paged by row."""
 
     @abstractmethod
-    def records(
-        self, context: Context, method: Any, rows: Batch, outputs: Ints, found: Any
-    ) -> list[bytes]:
-        """For each row, its `instance`, its entries under `section`, `warnings` and `details`."""
+    def answers(
+        self, context: Context, method: Any, batch: Batch, outputs: Ints, found: Any
+    ) -> Answers:
+        """Pack what a method found. `outputs` is (rows, k): those that it explained."""
 
-    def present(
-        self, entry: dict[str, Any], warnings: list[str], asked: Presentation, totals: Totals
-    ) -> None:
-        """Change a cached entry into the one that was asked for."""
+    @abstractmethod
+    def entries(
+        self, answers: Answers, shown: list[dict[str, Any]], asked: Presentation
+    ) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:
+        """For each row, its entries and its own warnings. `shown` has the rows as instances."""
+
+    def add_totals(self, totals: Totals, part: Part, asked: Presentation) -> None:
+        """Add what depends on how the entries are presented, such as a summary's sums."""
 
     def place(self, entry: Json, at: int) -> str:
         return f"instance {entry['instance']}, output {entry['output']}"
 
 
 class EntryKind(RowKind):
-    """Filled by an `EntryMethod`."""
+    """Filled by an `EntryMethod`, whose findings are entries already."""
 
-    def records(
-        self, context: Context, method: Any, rows: Batch, outputs: Ints, found: Any
-    ) -> list[bytes]:
-        from whyserve.modalities import modality_of
+    def answers(
+        self, context: Context, method: Any, batch: Batch, outputs: Ints, found: Any
+    ) -> Answers:
+        from whyserve.results.answers import Answers
 
-        show = modality_of(context.profile.schema).show
-        return [
-            as_record(
-                {
-                    "instance": instance,
-                    self.section: [{"instance": None, **entry} for entry in found.entries[at]],
-                    "warnings": [
-                        *context.model.predictor.notices,
-                        *(found.warnings[at] if found.warnings else ()),
-                    ],
-                    "details": found.details,
-                }
-            )
-            for at, instance in enumerate(show(rows))
-        ]
+        rows = zip(found.entries, found.warnings or [[]] * len(batch), strict=True)
+        notes = [{"entries": entries, "warnings": warnings} for entries, warnings in rows]
+        shared = {"details": found.details, "warnings": context.model.predictor.notices}
+        return Answers.of_notes(notes, shared)
+
+    def entries(
+        self, answers: Answers, shown: list[dict[str, Any]], asked: Presentation
+    ) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:
+        for note in map(orjson.loads, answers.notes):
+            yield [{"instance": None, **entry} for entry in note["entries"]], note["warnings"]
 
 
 class DatasetKind(ResultKind):
     """Entries that are about all the rows together: cached whole, and one chunk of a job."""
 
     @abstractmethod
-    def record(self, context: Context, rows: Batch, found: Any) -> bytes:
-        """Its entries under `section`, `warnings` and `details`."""
+    def answers(self, context: Context, batch: Batch, found: Any) -> Answers:
+        """Pack what a method measured, as one answer with `entries`."""
 
     def top(self, entries: list[Json], count: int) -> list[Json]:
         """What `top_k` keeps."""
         return entries
-
-
-def as_record(record: object) -> bytes:
-    """NaN becomes null. It is copied, since orjson's own bytes take 4 kB however few they are."""
-    return bytes(memoryview(orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)))

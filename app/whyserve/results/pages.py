@@ -3,10 +3,9 @@
 The last page's importances and warnings cover all of them.
 """
 
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
@@ -15,6 +14,7 @@ from whyserve.results import kind_of
 from whyserve.results.kind import RowKind
 
 MAX_DRAWN_ATTRIBUTIONS = 200_000
+_INSTANCES_IN_MEMORY_BYTES = 32 * 2**20
 
 
 def joined(pages: Iterable[Json]) -> dict[str, Any]:
@@ -31,31 +31,31 @@ def joined(pages: Iterable[Json]) -> dict[str, Any]:
     return {**last, str(section): entries, "request": request}
 
 
-def write_json(pages: Iterable[Json], file: IO[bytes]) -> None:
+def json_pieces(pages: Iterable[Json]) -> Iterator[bytes]:
     """The text of `joined(pages)`, holding one page at a time."""
     notes, has_entries = _RowNotes(), False
-    with tempfile.TemporaryFile() as instances:
+    with tempfile.SpooledTemporaryFile(_INSTANCES_IN_MEMORY_BYTES) as instances:
         for at, page in enumerate(pages):
             if not at:
                 section = _paged_section(page)
-                file.write(b"{%b:[" % orjson.dumps(section))
+                yield b"{%b:[" % orjson.dumps(section)
             if page[section]:
-                file.write(b"," * has_entries + members(page[section]))
+                yield b"," * has_entries + _members(page[section])
                 has_entries = True
             if rows := page["request"]["instances"]:
-                instances.write(b"," * (at > 0) + members(rows))
+                instances.write(b"," * (at > 0) + _members(rows))
             notes.add(page)
         page = notes.added_to(page)
         header = {key: page[key] for key in page if key not in (section, "request")}
         request = dict(page["request"])
-        file.write(b'],%b,"request":{' % members(header))
+        yield b'],%b,"request":{' % _members(header)
         if request["instances"]:
             del request["instances"]
-            file.write(b'"instances":[')
+            yield b'"instances":['
             instances.seek(0)
-            shutil.copyfileobj(instances, file)
-            file.write(b"],")
-        file.write(b"%b}}\n" % members(request))
+            yield from iter(lambda: instances.read(2**20), b"")
+            yield b"],"
+        yield b"%b}}\n" % _members(request)
 
 
 class _RowNotes:
@@ -79,7 +79,7 @@ def drawable(pages: Iterable[Json]) -> dict[str, Any]:
     return joined(_first_rows(pages))
 
 
-def members(container: list[Any] | dict[str, Any]) -> bytes:
+def _members(container: list[Any] | dict[str, Any]) -> bytes:
     return orjson.dumps(container)[1:-1]
 
 

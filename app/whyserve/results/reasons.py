@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,7 +12,7 @@ from whyserve.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from whyserve.core.spec import ReasonSpec
-    from whyserve.model.profile import Profile
+    from whyserve.results.terms import ModelTerms
 
 Json = dict[str, Any]
 Direction = Literal["increase", "decrease"]
@@ -42,24 +41,17 @@ class ReasonsRequest(BaseModel):
 class Reasoner:
     """The reasons that one request asks of one version."""
 
-    def __init__(
-        self, asked: ReasonsRequest, profile: Profile, wording: Mapping[str, ReasonSpec]
-    ) -> None:
-        self._asked, self._profile, self._wording = asked, profile, wording
-        self._decision = None if "direction" in asked.model_fields_set else profile.decision
+    def __init__(self, asked: ReasonsRequest, terms: ModelTerms) -> None:
+        self._asked, self._terms, self._wording = asked, terms, (wording := terms.reasons)
+        self._decision = None if "direction" in asked.model_fields_set else terms.decision
+        self.excludes = bool(asked.exclude)
         codes = [name if spec.code is None else spec.code for name, spec in wording.items()]
-        unworded = set(profile.schema.names) - wording.keys()
+        unworded = set(terms.schema.names) - wording.keys()
         self._shares_codes = len(set(codes) | unworded) < len(codes) + len(unworded)
 
     def resolved(self) -> dict[str, Any]:
-        """As a result echoes it: a field that release 0.1 lacks is there only if it matters."""
-        fields = self._asked.model_dump()
-        idle = {
-            "direction": self._decision,
-            "exclude": not fields["exclude"],
-            "one_per_code": not self._shares_codes,
-        }
-        return {name: value for name, value in fields.items() if not idle.get(name)}
+        """As a result echoes it. It has no direction where that follows each row's decision."""
+        return self._asked.model_dump(exclude={"direction"} if self._decision else None)
 
     def reasons(self, explanation: Json) -> tuple[list[Json], list[str]]:
         """The reasons, and the excluded features that would have been among them."""
@@ -92,8 +84,8 @@ class Reasoner:
         return reasons, [name for name in withheld if name in excluded]
 
     def _direction(self, explanation: Json) -> Direction:
-        decision, profile = self._decision, self._profile
-        is_binary = profile.task == "classification" and len(profile.outputs) == 2
+        decision, terms = self._decision, self._terms
+        is_binary = terms.task == "classification" and len(terms.outputs) == 2
         if decision is None or not (is_binary or explanation["output"] == decision.output):
             return self._asked.direction
         is_above = explanation["decision"] == decision.above
@@ -113,8 +105,8 @@ class Reasoner:
         return sorted(map(_joined, by_code.values()), key=order)
 
 
-def as_released(request: Json) -> Json:
-    """A stored request. Without `one_per_code`, it is from release 0.1 or shares no code."""
+def migrated_request(request: Json) -> Json:
+    """A saved result's request. Reasons that were saved without `one_per_code` didn't use it."""
     if not isinstance(reasons := request.get("reasons"), dict):
         return request
     return request | {"reasons": {"one_per_code": False} | reasons}

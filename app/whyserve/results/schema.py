@@ -26,6 +26,9 @@ class BackgroundReference(BaseModel):
 class _Resolved(BaseModel):
     model: ModelReference
     method: str
+    revision: dict[str, int] | None = Field(
+        None, description="Of the method, and of those that it may hand work to."
+    )
     options: dict[str, Any]
     units: Units
     seed: int

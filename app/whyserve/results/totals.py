@@ -1,9 +1,9 @@
-"""What a result says of all its rows together. Totals of a job's chunks add up."""
+"""What a result says of all its rows together: warnings, and the sums behind a summary."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +11,7 @@ import numpy as np
 import orjson
 
 from whyserve.core.errors import InvalidInput
-from whyserve.model.method import Method
-from whyserve.results.kind import as_record
+from whyserve.modalities.vocabulary import OutOfVocabulary
 
 SKIPPED = "Skipped, and not explained; `skipped` says why."
 
@@ -20,6 +19,10 @@ MAX_COHORTS = 100
 
 _ROWS_NAMED = 5
 _MAX_WARNINGS = 50
+
+# By output, feature and term: sums over rows of 1 (`count`), |value| (`absolute`), `value`, its
+# `square`, stderr² (`variance`), each of the method's shares, and a tensor's absolute `elements`.
+Sums = dict[str, dict[str, dict[str, Any]]]
 
 
 def check_cohort_count(cohorts: Sized) -> None:
@@ -30,88 +33,70 @@ def check_cohort_count(cohorts: Sized) -> None:
 
 @dataclass
 class Totals:
-    """Plain JSON data throughout, so that it is stored as it stands."""
+    """The totals of two parts add up with `merge`. A job stores the fields as JSON."""
 
     rows: int = 0
     details: dict[str, Any] = field(default_factory=dict)
     warned_counts: dict[str, int] = field(default_factory=dict)
     warned_rows: dict[str, list[int]] = field(default_factory=dict)  # the first few
-    # By output and feature: sums over rows of 1, |value|, value, value², stderr² and each share.
-    sums: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    sums: Sums = field(default_factory=dict)
     cohorts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by JSON value: rows and sums
+    out_of_vocabulary: list[Any] = field(default_factory=list)  # position, name, code and text
+    cached: bool | None = None  # only a dataset method's result has this
 
-    def add_row(self, instance: int, record: dict[str, Any]) -> None:
-        self.rows += 1
-        self.details = record["details"]
-        for text in record["warnings"]:
-            self._warn(text, 1, [instance])
+    def warn(self, text: str, instances: Sequence[int], count: int | None = None) -> None:
+        """Note a warning about these rows, which may be only the first of `count`."""
+        if text in self.warned_counts or text == SKIPPED or len(self.warned_counts) < _MAX_WARNINGS:
+            self.warned_counts[text] = self.warned_counts.get(text, 0) + (count or len(instances))
+            named = [*self.warned_rows.get(text, ()), *instances[:_ROWS_NAMED]]
+            self.warned_rows[text] = named[:_ROWS_NAMED]
 
-    def add_skipped(self, instance: int) -> None:
-        self.rows += 1
-        self._warn(SKIPPED, 1, [instance])
+    def add_skipped(self, instances: Sequence[int]) -> None:
+        if instances:
+            self.warn(SKIPPED, instances)
 
-    def stored(self) -> bytes:
-        return as_record(self.fields())
+    def add_dataset(self, warnings: Sequence[str], cached: bool) -> None:
+        self.rows, self.cached = 1, cached
+        for text in dict.fromkeys(warnings):
+            self.warn(text, [0])
 
-    def fields(self) -> dict[str, Any]:
-        """Release 0.1 reads these too, and knows no cohorts."""
-        return {name: value for name, value in vars(self).items() if value or name != "cohorts"}
+    def add_out_of_vocabulary(self, more: OutOfVocabulary) -> None:
+        if more.examples:
+            examples = (self._vocabulary() + more).examples.items()
+            self.out_of_vocabulary = [[*c, *pair] for c, own in examples for pair in own.items()]
 
-    def add_to_cohort(
-        self, value: Any, explanations: list[dict[str, Any]], method: Method[Any]
-    ) -> None:
-        own = self._cohort(orjson.dumps(value).decode(), 1)
-        for explanation in explanations:
-            own.add_values(explanation, method)
+    def add_sums(self, sums: Sums) -> None:
+        for output, features in sums.items():
+            for feature, terms in features.items():
+                own = self.sums.setdefault(output, {}).setdefault(feature, {})
+                for name, term in terms.items():
+                    term = np.asarray(term) if name == "elements" else term
+                    own[name] = own.get(name, 0) + term
 
-    def cohort_entries(self) -> list[dict[str, Any]]:
-        entries = [
-            {
-                "value": orjson.loads(key),
-                "rows": own["rows"],
-                "importances": Totals(sums=own["sums"]).importances(),
-            }
-            for key, own in self.cohorts.items()
-        ]
-        return sorted(
-            entries, key=lambda e: (e["value"] is None, isinstance(e["value"], str), e["value"])
-        )
-
-    def _cohort(self, key: str, more_rows: int) -> Totals:
-        """What is added to it goes into that cohort's sums."""
-        own = self.cohorts.setdefault(key, {"rows": 0, "sums": {}})
-        own["rows"] += more_rows
+    def add_cohort(self, value_as_json: str, rows: int, sums: Sums) -> None:
+        own = self.cohorts.setdefault(value_as_json, {"rows": 0, "sums": {}})
+        own["rows"] += rows
         check_cohort_count(self.cohorts)
-        return Totals(sums=own["sums"])
-
-    def add_values(self, explanation: dict[str, Any], method: Method[Any]) -> None:
-        entries = explanation["attributions"]
-        shares = method.shares(np.array([entry["attribution"] for entry in entries]))
-        for at, entry in enumerate(entries):
-            value = entry["attribution"]
-            terms = {"count": 1, "absolute": abs(value), "value": value, "square": value**2}
-            terms |= {f"share:{name}": int(holds[at]) for name, holds in shares.items()}
-            if entry["stderr"] is not None:
-                terms["variance"] = entry["stderr"] ** 2
-            if "elements" in entry:
-                terms["elements"] = np.abs(entry["elements"])
-            self._add_terms(explanation["output"], entry["feature"], terms)
+        Totals(sums=own["sums"]).add_sums(sums)
 
     def merge(self, other: Totals) -> None:
         self.rows += other.rows
-        self.details = other.details or self.details
+        self.details, self.cached = other.details or self.details, other.cached
         for text, count in other.warned_counts.items():
-            self._warn(text, count, other.warned_rows[text])
-        for key, own in other.cohorts.items():
-            self._cohort(key, own["rows"]).merge(Totals(sums=own["sums"]))
-        for output, features in other.sums.items():
-            for feature, terms in features.items():
-                self._add_terms(output, feature, terms)
+            self.warn(text, other.warned_rows[text], count)
+        for value, own in other.cohorts.items():
+            self.add_cohort(value, own["rows"], own["sums"])
+        self.add_sums(other.sums)
+        self.add_out_of_vocabulary(other._vocabulary())
 
     def warnings(self) -> list[str]:
-        return [f"{self._which_rows(text)}{text}" for text in self.warned_counts]
+        """In the order of their first rows. One that isn't about every row names its rows."""
+        texts = sorted(self.warned_counts, key=lambda text: self.warned_rows[text][0])
+        of_values = self._vocabulary().warnings() if self.out_of_vocabulary else ()
+        return [*of_values, *(f"{self._which_rows(text)}{text}" for text in texts)]
 
     def importances(self) -> list[dict[str, Any]]:
+        """Each feature's mean absolute attribution, largest first."""
         entries = []
         for output, feature, sums in self._features():
             count = sums["count"]
@@ -137,22 +122,31 @@ class Totals:
             entries.append(entry | {"mean": mean, "std": spread} | shares)
         return entries
 
+    def cohort_entries(self) -> list[dict[str, Any]]:
+        entries = [
+            {
+                "value": orjson.loads(key),
+                "rows": own["rows"],
+                "importances": Totals(sums=own["sums"]).importances(),
+            }
+            for key, own in self.cohorts.items()
+        ]
+        return sorted(
+            entries, key=lambda e: (e["value"] is None, isinstance(e["value"], str), e["value"])
+        )
+
+    def _vocabulary(self) -> OutOfVocabulary:
+        found = OutOfVocabulary()
+        for position, name, code, text in self.out_of_vocabulary:
+            found.examples.setdefault((position, name), {})[code] = text
+        return found
+
     def _features(self) -> list[tuple[str, str, dict[str, Any]]]:
         return [
             (output, feature, sums)
             for output, features in sorted(self.sums.items())
             for feature, sums in sorted(features.items())
         ]
-
-    def _add_terms(self, output: str, feature: str, terms: dict[str, Any]) -> None:
-        sums = self.sums.setdefault(output, {}).setdefault(feature, {})
-        for name, term in terms.items():
-            sums[name] = sums.get(name, 0) + (np.asarray(term) if name == "elements" else term)
-
-    def _warn(self, text: str, count: int, rows: list[int]) -> None:
-        if text in self.warned_counts or text == SKIPPED or len(self.warned_counts) < _MAX_WARNINGS:
-            self.warned_counts[text] = self.warned_counts.get(text, 0) + count
-            self.warned_rows[text] = (self.warned_rows.get(text, []) + rows)[:_ROWS_NAMED]
 
     def _which_rows(self, text: str) -> str:
         count, named = self.warned_counts[text], self.warned_rows[text]

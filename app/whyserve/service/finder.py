@@ -1,237 +1,204 @@
-"""Find each row's record: in the cache, in a request under way, or by computing it."""
+"""Find each row's answer: in the cache, in a request under way, or by computing it in a worker."""
 
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
-from whyserve.cache.memory import TAG_BYTES, Cache
-from whyserve.core.arrays import Floats, digest
-from whyserve.core.batch import Batch
+import numpy as np
+
+from whyserve.cache.memory import Cache
+from whyserve.cache.sealing import Seal
+from whyserve.core.arrays import digest
 from whyserve.core.errors import InvalidInput, Unavailable
-from whyserve.engine.execute import check_unchanged, execute
+from whyserve.core.inputs import Inputs
+from whyserve.engine.execute import current_scores, execute
 from whyserve.engine.plan import Plan
-from whyserve.modalities.faults import renumbered
+from whyserve.engine.run import without_refused
+from whyserve.results.answers import NO_ANSWERS, Answers
+from whyserve.results.part import Part
+from whyserve.service.work import perform, work_of
 from whyserve.telemetry import metrics
 from whyserve.workers.calls import QUICK_SECONDS
 from whyserve.workers.pool import Workers
 from whyserve.workers.tickets import current_ticket, expected_seconds, expecting
 
+T = TypeVar("T")
+
 # Short chunks keep finished rows cached past a timeout, and spread a batch over the workers.
 CHUNK_SECONDS = 0.25
-_CHUNK_VALUES = 50_000
-_SECONDS_PER_VALUE = 1.5e-6  # to turn one attribution into JSON
+CHUNK_VALUES = 50_000
 _WORTH_SPLITTING_SECONDS = 0.004
 _LONGER_TO_JOIN = 4
+_QUICK_ROWS = 200  # past this, the work for each row leaves the event loop
 
-Entries = dict[bytes, bytes]
-
-
-class Found(NamedTuple):
-    record: bytes
-    cached: bool
-    fault: str | None = None  # in place of the record, if the model refused the row
+# By a cache entry's name: the answers that hold its row, and the row's position there.
+Found = dict[bytes, tuple[Answers, int]]
 
 
 class _Flight(NamedTuple):
     """Rows that some request is computing."""
 
-    entries: asyncio.Future[Entries]
+    found: asyncio.Future[Found]
     seconds: float
 
 
-def seconds_per_row(plan: Plan) -> float:
-    model_seconds = plan.cost * plan.version.profile.seconds_per_row
-    return model_seconds + plan.values_per_row * _SECONDS_PER_VALUE
+@dataclass
+class _Search:
+    """One call's progress. A dataset method has one seal for all the rows."""
+
+    plan: Plan
+    inputs: Inputs
+    skip: bool
+    seals: Sequence[Seal]
+    reused: Found = field(default_factory=dict)
+    computed: Found = field(default_factory=dict)
+    refused: dict[bytes, InvalidInput] = field(default_factory=dict)
+
+    def has(self, name: bytes) -> bool:
+        return name in self.computed or name in self.reused or name in self.refused
 
 
-def rows_per_chunk(plan: Plan, seconds: float = CHUNK_SECONDS) -> int:
-    return max(1, min(int(seconds / seconds_per_row(plan)), _CHUNK_VALUES // plan.values_per_row))
-
-
-def row_tag(row: Floats) -> bytes:
-    """Each cache key of a row starts with this, so that they can all be found and erased."""
-    return hashlib.sha256(row.tobytes()).digest()[:TAG_BYTES]
-
-
-def _cache_prefix(plan: Plan) -> bytes:
-    """Work under way is found by the same keys, so a private cache keeps that apart too."""
-    ticket = current_ticket()
-    return digest(plan.key, ticket.owner.encode()) if ticket.private_cache else plan.key
-
-
-class RecordFinder:
+class AnswerFinder:
     def __init__(self, cache: Cache, workers: Workers, max_queue: float = math.inf) -> None:
         self._cache = cache
         self._workers = workers
         self._max_queue = max_queue
         self._in_flight: dict[bytes, _Flight] = {}
 
-    async def for_rows(
-        self,
-        plan: Plan,
-        rows: Batch,
-        fresh: bool = False,
-        first_instance: int = 0,
-        skip: bool = False,
-    ) -> list[Found]:
-        """`first_instance` is the number by which an error names the first of these rows.
+    async def find(
+        self, plan: Plan, inputs: Inputs, *, fresh: bool, skip: bool, admitted: bool
+    ) -> Part:
+        """`fresh` computes even what is cached. A full queue doesn't refuse `admitted` work."""
+        if not len(inputs):
+            return Part(inputs, NO_ANSWERS, [])
+        large, scores = len(inputs) > _QUICK_ROWS, None
+        if plan.version.profile.remote:
+            with expecting(len(inputs) * plan.version.profile.seconds_per_row):
+                admitted = admitted or self.admit()
+                scores = await self.compute(plan, current_scores, inputs.batch)
+        seals = await off_loop(large, _seals, plan, inputs, scores)
+        search = _Search(plan, inputs, skip, seals)
+        first_at = {seals[at].name: at for at in reversed(range(len(seals)))}
+        if not fresh and any(stored := await self._cache.get(list(first_at))):
+            search.reused = await off_loop(large, _opened, seals, first_at, stored)
+        seconds_each = plan.seconds_per_row * len(inputs) / len(seals)
+        while missing := [name for name in first_at if not search.has(name)]:
+            theirs = {} if fresh else self._worth_joining(missing, len(missing) * seconds_each)
+            if mine := sorted(first_at[name] for name in missing if name not in theirs):
+                with expecting(len(mine) * seconds_each):
+                    admitted = admitted or self.admit()
+                    await self._compute_rows(search, mine)
+            for flight in set(theirs.values()):
+                # It lacks what its request gave up on; the loop then takes those rows over.
+                search.reused |= await asyncio.shield(flight.found)
+        metrics.count_cache(len(first_at) - len(search.refused), len(search.computed))
+        return await off_loop(large, _gathered, search)
 
-        Past 0 they continue a request that was let in, so a full queue doesn't refuse them.
-        """
-        prefix = _cache_prefix(plan)
-        keys = [
-            row_tag(row) + hashlib.sha256(prefix + row.tobytes()).digest() for row in rows.values
-        ]
+    async def compute(self, plan: Plan, function: Callable[..., T], *arguments: Any) -> T:
+        """Call `function(loaded, plan, *arguments)` in a worker."""
+        return await self._workers.run(perform, work_of(plan), function, *arguments)
 
-        def chunks(missing: list[int]) -> Iterator[tuple[list[int], Batch, None]]:
-            size = rows_per_chunk(plan)
-            if len(missing) * seconds_per_row(plan) > _WORTH_SPLITTING_SECONDS:
-                size = min(size, math.ceil(len(missing) / self._workers.size))
-            for start in range(0, len(missing), size):
-                part = missing[start : start + size]
-                yield part, rows if len(part) == len(rows) else rows.take(part), None
-
-        try:
-            return await self._find(
-                plan, keys, chunks, fresh, seconds_per_row(plan), first_instance > 0, skip
-            )
-        except InvalidInput as error:
-            raise renumbered(error, first_instance) from None
-
-    async def for_dataset(
-        self, plan: Plan, rows: Batch, labels: Floats | None, fresh: bool = False
-    ) -> Found:
-        given = rows.values.tobytes(), b"" if labels is None else labels.tobytes()
-        key, seconds = digest(_cache_prefix(plan), *given), len(rows) * seconds_per_row(plan)
-        found = await self._find(plan, [key], lambda _: iter([([0], rows, labels)]), fresh, seconds)
-        return found[0]
-
-    def admit(self) -> None:
+    def admit(self) -> bool:
         """Refuse new work while the queue is full. Work that was admitted is never dropped."""
         if not self._workers.has_room(self._max_queue):
             raise Unavailable("The queue is full. Try again shortly.", code="overloaded")
+        return True
 
-    async def _find(
-        self,
-        plan: Plan,
-        keys: list[bytes],
-        chunks: _Chunks,
-        fresh: bool,
-        seconds_each: float,
-        admitted: bool = False,
-        skip: bool = False,
-    ) -> list[Found]:
-        first_at = {key: at for at, key in reversed(list(enumerate(keys)))}
-        reused: Entries = {}
-        computed: Entries = {}
-        refused: dict[bytes, str] = {}
-        if not fresh:
-            stored = await self._cache.get(list(first_at))
-            reused = {key: value for key, value in zip(first_at, stored, strict=True) if value}
-        while missing := [
-            k for k in first_at if not (k in reused or k in computed or k in refused)
-        ]:
-            theirs = {} if fresh else self._worth_joining(missing, len(missing) * seconds_each)
-            if mine := [key for key in missing if key not in theirs]:
-                places = sorted(map(first_at.__getitem__, mine))
-                with expecting(len(mine) * seconds_each):
-                    if not admitted:
-                        self.admit()
-                    admitted = True
-                    computed |= await self._compute(
-                        plan, keys, places, chunks, refused if skip else None
-                    )
-            for flight in set(theirs.values()):
-                # It lacks what its request gave up on; the loop then takes those rows over.
-                reused |= await asyncio.shield(flight.entries)
-        if plan.version.profile.remote and not computed:
-            with expecting(plan.version.profile.seconds_per_row):
-                if not admitted:
-                    self.admit()
-                await self._workers.run(check_unchanged, plan.work)
-        metrics.CACHE_MISSES.inc(len(computed))
-        metrics.CACHE_HITS.inc(len(reused.keys() & first_at.keys() - computed.keys()))
-        return [
-            Found(computed[k], False)
-            if k in computed
-            else Found(reused.get(k, b""), True, refused.get(k))
-            for k in keys
-        ]
-
-    def _worth_joining(self, keys: list[bytes], seconds_alone: float) -> dict[bytes, _Flight]:
+    def _worth_joining(self, names: list[bytes], seconds_alone: float) -> dict[bytes, _Flight]:
         """A few rows don't wait for the end of a large batch that happens to hold them."""
         longest = max(QUICK_SECONDS, _LONGER_TO_JOIN * seconds_alone)
-        flights = zip(keys, map(self._in_flight.get, keys), strict=True)
-        return {key: flight for key, flight in flights if flight and flight.seconds <= longest}
+        flights = zip(names, map(self._in_flight.get, names), strict=True)
+        return {name: flight for name, flight in flights if flight and flight.seconds <= longest}
 
-    async def _compute(
-        self,
-        plan: Plan,
-        keys: Sequence[bytes],
-        missing: list[int],
-        chunks: _Chunks,
-        refused: dict[bytes, str] | None,
-    ) -> Entries:
-        """A row that the model refuses goes to `refused`, or else fails them all."""
+    async def _compute_rows(self, search: _Search, missing: list[int]) -> None:
         flight = _Flight(asyncio.get_running_loop().create_future(), expected_seconds())
-        claimed = [keys[at] for at in missing if keys[at] not in self._in_flight]
+        names = (search.seals[at].name for at in missing)
+        claimed = [name for name in names if name not in self._in_flight]
         self._in_flight.update(dict.fromkeys(claimed, flight))
-        computed: Entries = {}
-        pending = chunks(missing)
+        size = search.plan.rows_within(CHUNK_SECONDS, CHUNK_VALUES)
+        if len(missing) * search.plan.seconds_per_row > _WORTH_SPLITTING_SECONDS:
+            size = min(size, math.ceil(len(missing) / self._workers.size))
+        chunks = (missing[start : start + size] for start in range(0, len(missing), size))
 
         async def work_through() -> None:
-            for part, rows, labels in pending:
-                records = await self._execute(plan, part, rows, labels, refused is not None)
-                entries = {}
-                for at, record in zip(part, records, strict=True):
-                    if isinstance(record, bytes):
-                        entries[keys[at]] = record
-                    elif refused is not None:
-                        refused[keys[at]] = record
-                computed.update(entries)
-                await self._cache.put(entries)
+            for chunk in chunks:
+                await self._compute_chunk(search, chunk)
 
         try:
-            if len(missing) == 1:
-                await work_through()
+            if len(missing) <= size:
+                await self._compute_chunk(search, missing)
             else:
                 async with asyncio.TaskGroup() as lanes:
-                    for _ in range(min(self._workers.size, len(missing))):
+                    for _ in range(self._workers.size):
                         lanes.create_task(work_through())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         finally:
-            for key in claimed:
-                del self._in_flight[key]
-            flight.entries.set_result(computed)
-        return computed
+            for name in claimed:
+                del self._in_flight[name]
+            flight.found.set_result(search.computed)
 
-    async def _execute(
-        self, plan: Plan, part: list[int], rows: Batch, labels: Floats | None, skip: bool
-    ) -> list[bytes | str]:
-        """Each row's record or, with `skip`, the reason that it has none."""
-        try:
-            computed = await self._workers.run(execute, plan.work, rows, labels)
-        except InvalidInput as error:
-            if error.code not in _FAULTS_OF_A_ROW or len(part) != len(rows):
-                raise
-            if len(part) == 1 and skip:
-                return [error.detail]
-            if len(part) == 1:
-                raise InvalidInput.at(["instances", part[0]], error.detail, error.code) from error
-            # Halve the chunk until the row at fault is found.
-            half = len(part) // 2
-            first = await self._execute(plan, part[:half], rows.take(slice(half)), None, skip)
-            return first + await self._execute(
-                plan, part[half:], rows.take(slice(half, None)), None, skip
-            )
-        metrics.labelled(metrics.MODEL_CALLS, plan.work.method).inc(computed.evaluations)
-        return [*computed.records]
+    async def _compute_chunk(self, search: _Search, chunk: list[int]) -> None:
+        plan, inputs = search.plan, search.inputs
+        batch = inputs.batch if len(chunk) == len(search.seals) else inputs.batch.take(chunk)
+        labels = inputs.labels if plan.is_dataset else None
+        answers, refused, evaluations = await self.compute(
+            plan, execute, batch, labels, search.skip
+        )
+        if refused and not search.skip:
+            without_refused(inputs, {chunk[at]: error for at, error in refused.items()}, skip=False)
+        search.refused |= {search.seals[chunk[at]].name: error for at, error in refused.items()}
+        seals = [search.seals[position] for at, position in enumerate(chunk) if at not in refused]
+        search.computed |= {seal.name: (answers, at) for at, seal in enumerate(seals)}
+        metrics.labelled(metrics.MODEL_CALLS, plan.resolved.method).inc(evaluations)
+        await self._cache.put(await off_loop(len(seals) > _QUICK_ROWS, _sealed, seals, answers))
 
 
-_Chunks = Callable[[list[int]], Iterator[tuple[list[int], Batch, Floats | None]]]
-_FAULTS_OF_A_ROW = ("model_refused_input", "non_finite_prediction", "non_finite_attribution")
+async def off_loop(is_large: bool, function: Callable[..., T], *arguments: Any) -> T:
+    """Large work goes to a thread, so that the event loop still answers probes."""
+    return await asyncio.to_thread(function, *arguments) if is_large else function(*arguments)
+
+
+def _seals(plan: Plan, inputs: Inputs, scores: Any) -> list[Seal]:
+    """A key's cache is its own, unless caches are shared. Work under way goes by the same names."""
+    ticket, digests = current_ticket(), inputs.batch.digests
+    key = plan.key + ticket.owner.encode() * ticket.private_cache
+    if plan.version.profile.remote:
+        # Its model may change at any time, so an answer is reused only for the same prediction.
+        now = [os.urandom(8)] * len(digests) if scores is None else scores.astype(np.float32)
+        digests = [digest(row, bytes(own)) for row, own in zip(digests, now, strict=True)]
+    if plan.is_dataset:
+        labels = b"" if inputs.labels is None else inputs.labels.tobytes()
+        digests = [digest(b"".join(digests), labels)]
+    return [Seal(key, row) for row in digests]
+
+
+def _opened(seals: Sequence[Seal], first_at: dict[bytes, int], stored: list[Any]) -> Found:
+    entries = zip(first_at.items(), stored, strict=True)
+    rows = {name: seals[at].open(entry) for (name, at), entry in entries}
+    return {name: (Answers.of_row(row), 0) for name, row in rows.items() if row}
+
+
+def _sealed(seals: list[Seal], answers: Answers) -> dict[bytes, bytes]:
+    return {seal.name: seal.close(row) for seal, row in zip(seals, answers.by_row(), strict=True)}
+
+
+def _gathered(search: _Search) -> Part:
+    """The rows' answers in the order of the request."""
+    names, found = [seal.name for seal in search.seals], search.reused | search.computed
+    refused = {at: search.refused[name] for at, name in enumerate(names) if name not in found}
+    starts, total, positions = dict[Answers, int](), 0, []
+    for answers, at in (found[name] for name in names if name in found):
+        if answers not in starts:
+            starts[answers], total = total, total + len(answers)
+        positions.append(starts[answers] + at)
+    answers = Answers.concat(list(starts))
+    if positions != list(range(total)):
+        answers = answers.take(np.array(positions, dtype=np.intp))
+    cached = [name not in search.computed for name in names if name in found]
+    return Part(without_refused(search.inputs, refused, search.skip), answers, cached)

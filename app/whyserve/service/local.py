@@ -1,69 +1,108 @@
-"""The service with no server: in the caller's own process, and with no cache."""
+"""A registry and its decision log with no server: the engine runs in the caller's own process."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import orjson
+
 from whyserve.cache.memory import MemoryCache
+from whyserve.core.inputs import Inputs
 from whyserve.decisions.log import DecisionLog
-from whyserve.engine.assemble import head_for
-from whyserve.engine.inputs import parse_inputs
+from whyserve.engine.files import DataFile, read_inputs
+from whyserve.engine.inputs import check_fields_suit_method, parse_inputs
 from whyserve.engine.plan import Plan
-from whyserve.engine.reading import Inputs
+from whyserve.engine.reading import InputReader
 from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.engine.run import run
+from whyserve.engine.views import reply_for
+from whyserve.presentation.progress import OnProgress
 from whyserve.registry import Registry
 from whyserve.registry.catalog import describe_model, list_models
-from whyserve.results.parts import Part, RowsPart, as_data, whole
-from whyserve.service.finder import rows_per_chunk
-from whyserve.service.recording import settle_record
-from whyserve.service.service import Pipeline
+from whyserve.results.totals import Totals
+from whyserve.results.view import Json, Reply
+from whyserve.service.recording import Origin, settle_record
+from whyserve.service.service import Service
+from whyserve.service.work import Address, loaded_model
 from whyserve.workers.pool import InlineWorkers
+
+_PAGE_VALUES = 50_000
 
 
 class Local:
     def __init__(self, registry: Registry, database_url: str | None = None) -> None:
         log = DecisionLog(database_url, registry.shared_folder)
-        self.pipeline = Pipeline(registry, MemoryCache(0, 1), InlineWorkers(), log=log)
+        self.service = Service(registry, MemoryCache(0, 1), InlineWorkers(), log=log)
 
-    def models(self) -> dict[str, Any]:
-        return list_models(self.pipeline.registry)
+    def models(self) -> Json:
+        return list_models(self.service.registry)
 
-    def model(self, model_id: str, version: int | str | None = None) -> dict[str, Any]:
-        return describe_model(self.pipeline.registry, model_id, version)
+    def model(self, model_id: str, version: int | str | None = None) -> Json:
+        return describe_model(self.service.registry, model_id, version)
 
     def explain(
         self,
         fields: Mapping[str, Any],
         table: Any = None,
-        on_progress: Callable[[int, int], None] = lambda done, total: None,
-    ) -> dict[str, Any]:
-        """The result of a request body, with no limit on its size or time.
+        on_progress: OnProgress = lambda done, total: None,
+    ) -> Json:
+        """The result of a request body, with no limit on its size.
 
         `table` is a DataFrame or an array that stands in for the body's instances.
         """
-        if table is not None:
-            fields = {**fields, "instances": []}
-        request = parse_body(ExplainRequest, fields)
-        instances = request.instances if table is None else table
-        plan = self.pipeline.plan(request)
-        settle_record(plan, request, by_default=False)
-        inputs = parse_inputs(plan, request, instances)
-        parts, done = [], 0
-        for part in self.run(plan, request, inputs):
-            parts.append(part)
-            if isinstance(part, RowsPart):
-                on_progress(done := done + part.totals.rows, len(inputs.rows))
-        return as_data(whole(parts).result(head_for(plan, request, inputs)))
+        request = parse_body(
+            ExplainRequest, fields if table is None else {**fields, "instances": []}
+        )
+        plan = self._plan(request)
+        inputs, warnings = parse_inputs(
+            plan, request, request.instances if table is None else table
+        )
+        return self._reply(plan, request, inputs, warnings, on_progress).result()
 
-    def run(self, plan: Plan, request: ExplainRequest, inputs: Inputs) -> Iterator[Part]:
-        """`Pipeline.run` for a caller that waits, in steps short enough to show progress."""
-        parts = self.pipeline.run(plan, request, inputs, step=rows_per_chunk(plan))
+    def pages(
+        self, fields: Mapping[str, Any], file: DataFile, on_progress: OnProgress
+    ) -> Iterator[Json]:
+        """A file's result in pages, of which the last has the summary and all the warnings."""
+        plan = self._plan(request := file.request(parse_body(ExplainRequest, fields)))
+        check_fields_suit_method(plan, request)
+        reader, totals = InputReader(plan, request), Totals()
+        pieces: Iterable[Inputs] = read_inputs(reader, file)
+        if plan.is_dataset or request.group_by:
+            pieces = [Inputs.concat(list(pieces))]
+            request.labels = reader.labels or None
+        else:
+            size = max(1, _PAGE_VALUES // plan.values_per_row)
+            pieces = (page for piece in pieces for page in piece.split(size))
+        for piece in pieces:
 
-        async def following() -> Part | None:
-            return await anext(parts, None)
+            def advance(done: int, _: int | None) -> None:
+                on_progress(totals.rows + done, reader.total_rows)
 
-        with asyncio.Runner() as runner:
-            while part := runner.run(following()):
-                yield part
+            reply = self._reply(plan, request, piece, list(reader.warnings), advance)
+            totals.merge(reply.totals)
+            reply.totals = totals
+            yield reply.result()
+
+    def _plan(self, request: ExplainRequest) -> Plan:
+        settle_record(plan := self.service.plan(request), request, by_default=False)
+        return plan
+
+    def _reply(
+        self,
+        plan: Plan,
+        request: ExplainRequest,
+        inputs: Inputs,
+        warnings: list[str],
+        on_progress: OnProgress,
+    ) -> Reply:
+        reply, done = reply_for(plan, request, warnings, has_ids=inputs.ids is not None), 0
+        reply.header = orjson.loads(orjson.dumps(reply.header))  # the caller may change its copy
+        for part in run(loaded_model(Address.of(plan.version)), plan, request, inputs):
+            reply.add(part)
+            on_progress(done := done + part.inputs.count, inputs.count)
+        if request.record:
+            recording = self.service.record(plan, request, reply.view, reply.parts, Origin())
+            reply.parts = asyncio.run(recording)
+        return reply

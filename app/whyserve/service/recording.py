@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -15,9 +15,11 @@ from whyserve.core.errors import Conflict, InvalidInput
 from whyserve.core.ids import RowId, subject_of
 from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.records import Append, Background, Record, Stamps, moment_of, now
-from whyserve.engine.assemble import result_head
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
+from whyserve.engine.views import header_for
+from whyserve.results.part import Part
+from whyserve.results.view import View
 
 # A row's instance number, its id, and its own part of the result: "explanations" (its entries,
 # as the reply has them), "instance" (as results show it), "details" and "warnings".
@@ -69,32 +71,45 @@ def settle_record(plan: Plan, request: ExplainRequest, by_default: bool) -> None
         request.record = True
 
 
-async def record(
+async def record_parts(
     log: DecisionLog,
     plan: Plan,
     request: ExplainRequest,
     origin: Origin,
-    rows: Callable[[], Iterable[ExplainedRow]],
-) -> Stamps:
-    """Commit a record of every row, or of none, and give each row's stamp by instance number.
+    view: View,
+    parts: list[Part],
+) -> list[Part]:
+    """Commit a record of every row, or of none, and give the parts with their rows' stamps.
 
-    `rows` is called in the log's thread, perhaps more than once, and may make its rows lazily.
     With an Idempotency-Key, `request` must still hold its instances.
 
-    A job's row that has been erased gets None. A request with such a row is refused with
-    `record_erased`. `RecordedBefore` says that an earlier version must answer this retry.
+    A job's row that has been erased is taken out of its part. A request with such a row is refused
+    with `record_erased`. `RecordedBefore` says that an earlier version must answer this retry.
     """
+
+    def rows() -> Iterator[ExplainedRow]:  # in the log's thread, and perhaps more than once
+        return (row for part in parts for row in view.single_rows(part))
+
     is_large = origin.key and len(request.instances or ()) > _QUICK_ROWS
     if is_large or isinstance(request.background, list):
-        return await log.append(await asyncio.to_thread(_append_of, plan, request, origin, rows))
-    return await log.append(_append_of(plan, request, origin, rows))
+        stamps = await log.append(await asyncio.to_thread(_append_of, plan, request, origin, rows))
+    else:
+        stamps = await log.append(_append_of(plan, request, origin, rows))
+    return [_stamped(part, stamps) for part in parts]
+
+
+def _stamped(part: Part, stamps: Stamps) -> Part:
+    own = {at: stamps[at] for at in part.inputs.instances.tolist()}
+    part = replace(part, stamps=[stamp and (*stamp,) for stamp in own.values()])
+    erased = {at for at, stamp in own.items() if stamp is None}
+    return part.erasing(erased) if erased else part
 
 
 def _append_of(
     plan: Plan, request: ExplainRequest, origin: Origin, rows: Callable[[], Iterable[ExplainedRow]]
 ) -> Append:
     alone = request.model_copy(update={"summarize": False, "on_error": "fail"})
-    head, background = result_head(plan, alone, (), stored=False), None
+    head, background = header_for(plan, alone), None
     if isinstance(request.background, list):
         column = request.id_column or plan.version.manifest.spec.id_column
         subjects = [subject_of(row, column) for row in request.background]
@@ -123,7 +138,7 @@ def _append_of(
         body, _, asked = own_digest.partition("@")
         first_body, says_version, first_asked = first_digest.partition("@")
         is_same = first_body in (body, "job")  # a released job's records have no digest
-        if is_same and version == plan.work.version:
+        if is_same and version == plan.version.version:
             return
         # An alias, or the newest version, may have moved since the first try.
         asks_the_same = not asked or (asked == first_asked if says_version else not asked.isdigit())
@@ -138,8 +153,8 @@ def _append_of(
         records,
         created_at,
         origin.owner,
-        plan.work.model_id,
-        plan.work.version,
+        plan.version.model_id,
+        plan.version.version,
         own_digest,
         origin.job_id,
         background,

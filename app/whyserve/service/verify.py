@@ -57,14 +57,14 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
 
 
 def replay_request(saved: Json) -> dict[str, Any]:
-    from whyserve.results.reasons import as_released
+    from whyserve.results.reasons import migrated_request
 
     if isinstance(background := saved["request"].get("background"), list) and None in background:
         raise _not_replayable(
             "A row of this result's background has been erased, so its numbers can't be computed "
             "again."
         )
-    return as_released(saved["request"]) | {"record": False}
+    return migrated_request(saved["request"]) | {"record": False}
 
 
 def _not_replayable(detail: str) -> InvalidInput:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from whyserve.core.errors import Unavailable
 
@@ -100,19 +99,11 @@ class Storage(ABC):
         """One lock for all processes that use this storage. Hold it for a few calls at most."""
 
     @abstractmethod
-    def local(self, prefix: str) -> Path:
-        """A folder of this machine with the files below a prefix, which must never change."""
-
     def folder_for(self, prefix: str, stored_at: float | None) -> Path:
-        """As `local`, but a remote storage leaves it to `download` to fill."""
-        return self.local(prefix)
+        """A folder of this machine for the files below a prefix, which must never change.
+
+        A remote storage leaves it to `download` to fill.
+        """
 
     def download(self, key: str, path: Path) -> None:
         path.write_bytes(self.get(key))
-
-    def drop_idle_copies(self) -> None:  # noqa: B027
-        """Delete what `local` has fetched, and nothing has asked for lately."""
-
-    def open(self, key: str) -> BinaryIO:
-        """A key's content as a file, for a reader that may want only the start."""
-        return io.BytesIO(self.get(key))

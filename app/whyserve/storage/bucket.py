@@ -99,16 +99,8 @@ class BucketStorage(ObjectStorage):
             if name.partition("/")[2] == last
         }
 
-    def local(self, prefix: str) -> Path:
-        entries = self._below(prefix)
-        folder = self._copy(prefix, [entry["e_tag"] for entry in entries.values()], brief=True)
-        for name in entries:
-            if not (folder / name).exists():
-                self.download(f"{prefix}/{name}", folder / name)
-        return folder
-
     def folder_for(self, prefix: str, stored_at: float | None) -> Path:
-        return self._copy(prefix, stored_at, brief=False)
+        return self._copy(prefix, stored_at)
 
     def download(self, key: str, path: Path) -> None:
         with self._client() as store:
@@ -116,9 +108,6 @@ class BucketStorage(ObjectStorage):
             self._copies.make_room(reply.meta["size"], path)
             with filling(path) as file:
                 file.writelines(reply.stream())
-
-    def drop_idle_copies(self) -> None:
-        self._copies.drop_idle()
 
     def _upload(self, key: str, content: bytes | Path, size: int) -> None:
         parts = {"chunk_size": _PART_BYTES, "max_concurrency": _PARTS_AT_ONCE}
@@ -152,9 +141,9 @@ class BucketStorage(ObjectStorage):
             return store.get(self._path(key), options={"head": True}).attributes.get(_WRITER, "")
         return None
 
-    def _copy(self, prefix: str, state: object, brief: bool) -> Path:
+    def _copy(self, prefix: str, state: object) -> Path:
         name = digest(repr([self._variables, self.location, prefix, state]).encode()).hex()[:32]
-        return self._copies.folder(name, brief)
+        return self._copies.folder(name)
 
     def _below(self, prefix: str) -> dict[str, Any]:
         with self._client() as store:

@@ -10,8 +10,6 @@ from pathlib import Path
 
 from whyserve.storage.files import file_lock, make_folder
 
-_BRIEF = "brief-"  # a job's rows, which are people's data
-_BRIEF_SECONDS = 30
 _FRESH_SECONDS = 10  # from a folder's download to its use
 _HELD = ".held-"
 
@@ -22,9 +20,9 @@ class Copies:
     def __init__(self, root: Path, most_bytes: int) -> None:
         self._root, self._most_bytes = root, most_bytes
 
-    def folder(self, name: str, brief: bool) -> Path:
-        """Where a copy goes. A brief one is deleted as soon as it is idle."""
-        folder = self._root / (_BRIEF * brief + name)
+    def folder(self, name: str) -> Path:
+        """Where a copy goes."""
+        folder = self._root / name
         with suppress(FileNotFoundError):
             os.utime(folder)
         return folder
@@ -38,12 +36,8 @@ class Copies:
                 used[folder] = folder.stat().st_mtime, sum(sizes)
         over = size + sum(own for _, own in used.values()) - self._most_bytes
         for folder in sorted(used, key=used.__getitem__):
-            if over > 0 and not path.is_relative_to(folder) and _remove(folder, _FRESH_SECONDS):
+            if over > 0 and not path.is_relative_to(folder) and _remove(folder):
                 over -= used[folder][1]
-
-    def drop_idle(self) -> None:
-        for folder in self._root.glob(f"{_BRIEF}*"):
-            _remove(folder, _BRIEF_SECONDS)
 
 
 class Hold:
@@ -57,9 +51,9 @@ class Hold:
         weakref.finalize(self, lock.release)
 
 
-def _remove(folder: Path, idle_seconds: float) -> bool:
+def _remove(folder: Path) -> bool:
     try:
-        if time.time() - folder.stat().st_mtime < idle_seconds:
+        if time.time() - folder.stat().st_mtime < _FRESH_SECONDS:
             return False
         for path in folder.glob(f"{_HELD}*"):
             with file_lock(path, 0):  # which is free if its process was killed

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from whyserve.storage.base import Storage
 from whyserve.storage.files import (
@@ -37,9 +37,6 @@ class FolderStorage(Storage):
 
     def get(self, key: str) -> bytes:
         return (self.home / key).read_bytes()
-
-    def open(self, key: str) -> BinaryIO:
-        return (self.home / key).open("rb")
 
     def put(self, key: str, content: bytes) -> None:
         self._write(write_whole, key, content)
@@ -83,7 +80,7 @@ class FolderStorage(Storage):
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def local(self, prefix: str) -> Path:
+    def folder_for(self, prefix: str, stored_at: float | None) -> Path:
         return self.home / prefix
 
     def put_folder(self, prefix: str, built: Path, last: str) -> bool:

@@ -37,14 +37,8 @@ def labelled(metric: Any, *labels: str) -> Any:
     return metric.labels(*labels)
 
 
-def count_row(model_id: str, explanation: dict[str, Any]) -> None:
-    labelled(ROWS, model_id).inc()
-    if "decision" in explanation:
-        labelled(DECISIONS, model_id, explanation["decision"]).inc()
-    if explanation["diagnostics"]["outside"]:
-        labelled(ROWS_OUTSIDE, model_id).inc()
-
-
-def observe_residual(method: str, explanation: dict[str, Any]) -> None:
-    if explanation.get("residual") is not None:
-        labelled(RESIDUALS, method).observe(abs(explanation["residual"]))
+def count_cache(rows: int, computed: int) -> None:
+    if computed:
+        CACHE_MISSES.inc(computed)
+    if rows > computed:
+        CACHE_HITS.inc(rows - computed)

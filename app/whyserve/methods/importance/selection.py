@@ -48,6 +48,7 @@ class FeatureSelectionOptions(Options):
 
 class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
     name = "feature_selection"
+    delegates = ("permutation", "single_feature_auc", "tree_importance")
     summary = "The fewest top features that keep the metric, found by masking and not retraining."
     options = FeatureSelectionOptions
 

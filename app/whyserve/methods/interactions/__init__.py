@@ -34,7 +34,7 @@ from whyserve.model.method import (
     RowMethod,
     Scope,
 )
-from whyserve.results.explanations.records import RESIDUAL_WARNING, is_visible
+from whyserve.results.explanations.answers import RESIDUAL_WARNING, is_visible
 
 MAX_PLAYERS = 500
 
@@ -56,6 +56,7 @@ class InteractionOptions(Options):
 
 class ShapInteractions(EntryMethod[InteractionOptions]):
     name = "shap_interactions"
+    delegates = ("linear_shap", "tree_shap", "kernel_shap")
     summary = "Which pairs of features act together, and each feature's effect alone."
     result_kind = "interactions"
     options = InteractionOptions
@@ -192,7 +193,10 @@ def _entries(context: Context, row: Floats, outputs: Ints, found: Pairs) -> list
                 "residual": residual,
                 "exact": found.stderr is None
                 and not is_visible(
-                    residual, found.values[k], found.prediction[k], found.base_value[k]
+                    residual,
+                    np.abs(found.values[k]).sum(),
+                    found.prediction[k],
+                    found.base_value[k],
                 ),
             }
         )

@@ -92,6 +92,7 @@ class Answer:
 
 class KernelShap(MaskingMethod):
     name = "kernel_shap"
+    is_sampled = True
     summary = "Shapley values of any model, sampled within a budget, with error bars."
     options = KernelShapOptions
     parts_options = PartsOptions

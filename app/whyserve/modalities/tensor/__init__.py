@@ -86,12 +86,12 @@ class Tensor(Modality):
         entry = {
             "feature": TENSOR_NAME,
             "value": instance[TENSOR_NAME],
-            "attribution": values.sum(),
+            "attribution": float(values.sum()),
             "stderr": None,
             "elements": values.reshape(shape).tolist(),
         }
         if found.stderr is not None and not np.isnan(errors := found.stderr[at, k]).all():
-            entry["stderr"] = np.linalg.norm(errors)
+            entry["stderr"] = float(np.linalg.norm(errors))
             entry["elements_stderr"] = errors.reshape(shape).tolist()
         return [entry]
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from whyserve.core.wording import Json, quoted
+from whyserve.core.wording import Json
 from whyserve.results.differences import ByName, rounding_of, with_verbatim
 from whyserve.results.explanations.schema import Explanation
 from whyserve.results.kind import Presentation, RowKind
@@ -14,17 +13,14 @@ from whyserve.results.kind import Presentation, RowKind
 if TYPE_CHECKING:
     from whyserve.core.arrays import Ints
     from whyserve.core.batch import Batch
-    from whyserve.model.method import Attribution, Context, RowMethod
+    from whyserve.model.method import Context
     from whyserve.presentation.charts.style import Spec
+    from whyserve.results.answers import Answers
     from whyserve.results.columns import Columns
+    from whyserve.results.part import Part
     from whyserve.results.totals import Totals
 
-_UNCERTAIN_REASONS = (
-    "The order of some reasons is within sampling error (see uncertain). "
-    "Lower the tolerance, or use an exact method."
-)
 _DEEP = 2
-_WITHHELD = "{} would have been a reason, and is excluded. The model still used it."
 
 
 class Explanations(RowKind):
@@ -35,30 +31,32 @@ class Explanations(RowKind):
     decides = True
     ranks_features = True
 
-    def records(
-        self,
-        context: Context,
-        method: RowMethod[Any],
-        rows: Batch,
-        outputs: Ints,
-        found: Attribution,
-    ) -> list[bytes]:
-        from whyserve.results.explanations.records import row_records
+    def answers(
+        self, context: Context, method: Any, batch: Batch, outputs: Ints, found: Any
+    ) -> Answers:
+        from whyserve.results.explanations.answers import packed
 
-        return row_records(context, method, rows, outputs, found)
+        return packed(context, method, batch, outputs, found)
 
-    def present(
-        self, entry: dict[str, Any], warnings: list[str], asked: Presentation, totals: Totals
-    ) -> None:
+    def entries(
+        self, answers: Answers, shown: list[dict[str, Any]], asked: Presentation
+    ) -> Iterator[tuple[list[dict[str, Any]], list[str]]]:
+        from whyserve.results.explanations.entries import explanations
+
+        return explanations(answers, shown, asked)
+
+    def add_totals(self, totals: Totals, part: Part, asked: Presentation) -> None:
         if asked.summarize:
-            totals.add_values(entry, asked.method)
+            from whyserve.results.explanations.sums import add_sums
+
+            add_sums(totals, part, asked)
         if asked.reasoner:
-            entry["reasons"], withheld = asked.reasoner.reasons(entry)
-            notes = [_WITHHELD.format(quoted(name)) for name in withheld]
-            notes += [_UNCERTAIN_REASONS] * any(reason["uncertain"] for reason in entry["reasons"])
-            warnings += [note for note in notes if note not in warnings]
-        if asked.top_k:
-            keep_top(entry, asked.top_k)
+            from whyserve.results.explanations.entries import reason_warnings
+
+            warned = reason_warnings(part.answers, part.inputs.batch, asked)
+            for instance, texts in zip(part.inputs.instances.tolist(), warned, strict=False):
+                for text in texts:
+                    totals.warn(text, [instance])
 
     def columns(self, result: Json) -> Columns:
         from whyserve.results.explanations.table import attribution_columns
@@ -96,12 +94,6 @@ class Explanations(RowKind):
             values.append(_DEEP * abs(by_pixel(entry["attributions"][0])).sum())
         scores = [entry["prediction"], entry["base_value"], entry.get("decision_score")]
         return rounding_of(values, scores)
-
-
-def keep_top(explanation: dict[str, Any], count: int) -> None:
-    entries = explanation["attributions"]
-    explanation["attributions"] = entries[:count]
-    explanation["rest"] = math.fsum(entry["attribution"] for entry in entries[count:])
 
 
 def predictions_of(explanations: Iterable[Json]) -> list[dict[str, float]]:

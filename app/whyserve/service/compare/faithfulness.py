@@ -14,11 +14,12 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.engine.execute import computing, outputs_of
-from whyserve.engine.plan import Work
+from whyserve.engine.plan import Plan
 from whyserve.games import Game, game_of
 from whyserve.methods.intervals import widened_stderr
 from whyserve.modalities import modality_of
 from whyserve.modalities.parts import Parts
+from whyserve.registry.loading import LoadedModel
 
 MAX_STEPS = 32
 PERCENTS = np.arange(0, 101, 10)
@@ -38,11 +39,11 @@ def masked_counts(players: int) -> Ints:
     return np.linspace(0, players, min(players, MAX_STEPS) + 1).round().astype(np.intp)
 
 
-def deletion_curves(work: Work, rows: Batch, values: Values) -> Floats:
+def deletion_curves(loaded: LoadedModel, plan: Plan, rows: Batch, values: Values) -> Floats:
     """Predictions (rows, outputs, orders, steps): each method's order, then each random pair."""
-    with computing(work, rows) as context:
+    with computing(loaded, plan, rows) as context:
         context = context.without_probed()
-        outputs = outputs_of(work, context, rows.values)
+        outputs = outputs_of(context, plan, rows.values)
         orders = 2 * RANDOM_PAIRS + len(values.signed)
         masks = orders * len(masked_counts(len(context.players))) * len(context.background)
         return np.array(
@@ -56,16 +57,20 @@ def deletion_curves(work: Work, rows: Batch, values: Values) -> Floats:
 
 
 def curves_over_parts(
-    work: Work, rows: Batch, attributions: list[list[list[Any]]], signed: tuple[bool, ...]
+    loaded: LoadedModel,
+    plan: Plan,
+    rows: Batch,
+    attributions: list[list[list[Any]]],
+    signed: tuple[bool, ...],
 ) -> list[tuple[Floats, Floats]]:
     """For each row of words or pixels: its curves, and its values in the default parts.
 
     `attributions` is by row, output and method. Rows differ in their parts, so a step is a share.
     """
     found = []
-    with computing(work, rows) as context:
+    with computing(loaded, plan, rows) as context:
         masker = modality_of(context.profile.schema).masker
-        outputs = outputs_of(work, context, rows.values)
+        outputs = outputs_of(context, plan, rows.values)
         for row, wanted, own in zip(rows.values, outputs, attributions, strict=True):
             parts = masker(context, masker.options()).mask(context, row)
             assert isinstance(parts, Parts)

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from whyserve.cache.memory import MemoryCache
 from whyserve.core.arrays import Floats
-from whyserve.engine.assemble import result_head
-from whyserve.engine.execute import Computed, computing
-from whyserve.engine.plan import Plan, Work
-from whyserve.engine.reading import Inputs
+from whyserve.core.batch import Batch
+from whyserve.core.inputs import Inputs
+from whyserve.engine.execute import Computed, computing, execute
+from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
-from whyserve.methods import methods_for
-from whyserve.results.explanations import keep_top
-from whyserve.results.parts import Part, as_data, whole
-from whyserve.service.service import Pipeline
-from whyserve.workers.pool import Workers
-
-T = TypeVar("T")
+from whyserve.engine.run import without_refused
+from whyserve.engine.views import reply_for
+from whyserve.registry.loading import LoadedModel
+from whyserve.results.explanations.entries import keep_top
+from whyserve.results.part import Part
+from whyserve.results.view import Reply
+from whyserve.service.finder import CHUNK_SECONDS, CHUNK_VALUES
+from whyserve.service.service import Service
 
 _UNSIGNED = (
     "These values are not contributions to the prediction, so their deletion curve masks "
@@ -49,16 +48,22 @@ class MethodRun:
     request: ExplainRequest
     plan: Plan
 
-    async def run(self, pipeline: Pipeline, inputs: Inputs) -> Run:
-        meter = _Meter(pipeline.workers)
-        uncached = Pipeline(pipeline.registry, MemoryCache(0, 1), meter)
-        every_feature = self.request.model_copy(update={"top_k": None})
-        parts = uncached.run(self.plan, every_feature, inputs, fresh=True)
-        found = whole([part async for part in parts])
-        return await asyncio.to_thread(self._assemble, found, len(inputs.rows), meter)
+    async def run(self, service: Service, inputs: Inputs) -> Run:
+        plan, meter = self.plan, _Meter()
+        every_feature = self.request.model_copy(update={"top_k": None, "instances": None})
+        reply = reply_for(plan, every_feature, (), has_ids=False)
+        for piece in inputs.split(plan.rows_within(CHUNK_SECONDS, CHUNK_VALUES)):
+            computed, seconds, meter.one_off = await service.finder.compute(
+                plan, _timed, piece.batch
+            )
+            meter.seconds += seconds
+            meter.evaluations += computed.evaluations
+            without_refused(piece, computed.refused, skip=False)
+            reply.add(Part(piece, computed.answers, [False] * len(piece)))
+        return await asyncio.to_thread(self._assemble, reply, len(inputs), meter)
 
-    def _assemble(self, found: Part, row_count: int, meter: _Meter) -> Run:
-        result = as_data(found.result(result_head(self.plan, self.request, (), stored=True)))
+    def _assemble(self, reply: Reply, row_count: int, meter: _Meter) -> Run:
+        result = reply.result()
         explanations = result["explanations"]
         values = np.array([self._values(each["attributions"]) for each in explanations])
         values = values.reshape(row_count, -1, values.shape[1])
@@ -85,33 +90,18 @@ class MethodRun:
         return np.array([by_name.get(name, np.nan) for name in self.plan.scope.players.names])
 
 
+@dataclass
 class _Meter:
-    """Workers that add up what their calls of `execute` cost, without the wait for a turn."""
+    """What a method's calls cost, without the wait for a worker."""
 
-    def __init__(self, workers: Workers) -> None:
-        self._workers = workers
-        self.size = workers.size
-        self.seconds, self.evaluations, self.one_off = 0.0, 0, 0
-
-    def has_room(self, max_waiting: float) -> bool:
-        return self._workers.has_room(max_waiting)
-
-    async def run(self, function: Callable[..., T], *arguments: Any) -> T:
-        computed: Any
-        computed, seconds, one_off = await self._workers.run(_timed, function, *arguments)
-        self.seconds += seconds
-        self.one_off = one_off
-        self.evaluations += computed.evaluations
-        return computed
+    seconds: float = 0.0
+    evaluations: int = 0
+    one_off: int = 0
 
 
-def _timed(
-    execute: Callable[..., Computed], work: Work, *inputs: Any
-) -> tuple[Computed, float, int]:
+def _timed(loaded: LoadedModel, plan: Plan, batch: Batch) -> tuple[Computed, float, int]:
     """Loading and preparing are paid once for a model, so they are off the clock."""
-    with computing(work) as context:
-        method = methods_for(context.profile)[work.method]
-        options = method.options.model_validate(work.options)
-        one_off = method.one_off(context, options)
+    with computing(loaded, plan) as context:
+        one_off = plan.method.one_off(context, plan.options)
     start = time.perf_counter()
-    return execute(work, *inputs), time.perf_counter() - start, one_off
+    return execute(loaded, plan, batch), time.perf_counter() - start, one_off

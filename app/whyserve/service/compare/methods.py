@@ -13,11 +13,13 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TimedOut, TooLarge
+from whyserve.core.inputs import Inputs
 from whyserve.engine.inputs import MAX_ATTRIBUTIONS, MAX_EVALUATIONS, parse_inputs
 from whyserve.engine.plan import Plan
-from whyserve.engine.reading import Inputs
 from whyserve.engine.request import DEFAULT_TIMEOUT_SECONDS, ExplainRequest
+from whyserve.engine.views import header_for
 from whyserve.methods.auto import AUTO
+from whyserve.modalities.vocabulary import OutOfVocabulary
 from whyserve.service.compare.faithfulness import (
     PERCENTS,
     RANDOM_PAIRS,
@@ -36,7 +38,7 @@ from whyserve.service.compare.schema import (
     MethodChoice,
 )
 from whyserve.service.finder import CHUNK_SECONDS
-from whyserve.service.service import Pipeline
+from whyserve.service.service import Service
 
 __all__ = ["CompareRequest", "Comparison", "compare"]
 
@@ -44,17 +46,20 @@ MAX_ROWS = 1_000
 _BESIDE_AUTO = ("kernel_shap", "lime", "integrated_gradients")
 
 
-async def compare(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]:
+async def compare(service: Service, request: CompareRequest) -> dict[str, Any]:
     """A `Comparison`, as plain JSON data. Nothing comes from the cache, or times would be void."""
-    entrants = await asyncio.to_thread(_entrants, pipeline, request)
+    entrants = await asyncio.to_thread(_entrants, service, request)
     plans = [entrant.plan for entrant in entrants]
     _check_size(plans, len(request.instances))
-    inputs = await asyncio.to_thread(parse_inputs, plans[0], entrants[0].request, request.instances)
-    pipeline.records.admit()
+    first = entrants[0].request
+    inputs, warnings = await asyncio.to_thread(parse_inputs, plans[0], first, request.instances)
+    warnings += OutOfVocabulary.of(plans[0].scope.profile.schema, inputs.batch).warnings()
+    service.finder.admit()
     seconds = request.timeout_s or DEFAULT_TIMEOUT_SECONDS
     try:
         async with asyncio.timeout(seconds):
-            return await _comparison(pipeline, entrants, inputs, request.top_k or DEFAULT_TOP)
+            found = await _comparison(service, entrants, inputs, request.top_k or DEFAULT_TOP)
+            return found | {"warnings": [*plans[0].warnings, *warnings]}
     except TimeoutError:
         raise TimedOut(
             f"The comparison took more than {seconds:g} s and was stopped. "
@@ -63,23 +68,24 @@ async def compare(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]
 
 
 async def _comparison(
-    pipeline: Pipeline, entrants: list[MethodRun], inputs: Inputs, top: int
+    service: Service, entrants: list[MethodRun], inputs: Inputs, top: int
 ) -> dict[str, Any]:
-    plan, rows, runs = entrants[0].plan, inputs.rows, []
+    plan, rows, runs = entrants[0].plan, inputs.batch, []
     for place, entrant in enumerate(entrants):
         try:
-            runs.append(await entrant.run(pipeline, inputs))
+            runs.append(await entrant.run(service, inputs))
         except InvalidInput as error:
             raise _about_method(error, place) from None
     signed, masked = tuple(run.signed for run in runs), masked_counts(len(plan.scope.players))
     if has_parts := plan.scope.profile.media is not None:
-        curves, tables = await _curves_over_parts(pipeline, plan, rows, runs)
+        curves, tables = await _curves_over_parts(service, plan, rows, runs)
         masked = PERCENTS
     else:
         tables = [np.stack([run.values for run in runs], axis=2)]
-        curves = await _curves(pipeline, plan, rows, Values(tables[0], signed))
-    deletions, agreement = await pipeline.workers.run(judge, tables, curves, masked, top)
-    return {name: plan.header[name] for name in ("model", "units", "seed", "background")} | {
+        curves = await _curves(service, plan, rows, Values(tables[0], signed))
+    deletions, agreement = await service.workers.run(judge, tables, curves, masked, top)
+    header = header_for(plan, entrants[0].request)
+    return {name: header[name] for name in ("model", "units", "seed", "background")} | {
         "masked": masked.tolist(),
         "masked_unit": "percent" if has_parts else "features",
         "methods": [run.fields | {"deletion": deletions[at]} for at, run in enumerate(runs)],
@@ -88,11 +94,10 @@ async def _comparison(
             {"methods": [entrants[at].label for at in pair]} | scores
             for pair, scores in agreement.items()
         ],
-        "warnings": [*plan.warnings, *inputs.all_warnings(plan.scope.profile.schema)],
     }
 
 
-async def _curves(pipeline: Pipeline, plan: Plan, rows: Batch, values: Values) -> Floats:
+async def _curves(service: Service, plan: Plan, rows: Batch, values: Values) -> Floats:
     """In short calls, which let other requests in between."""
     seconds = _curve_cost(plan, len(values.signed)) * plan.scope.profile.seconds_per_row
     size = max(1, int(CHUNK_SECONDS / seconds))
@@ -100,33 +105,33 @@ async def _curves(pipeline: Pipeline, plan: Plan, rows: Batch, values: Values) -
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         some = replace(values, array=values.array[part])
-        parts.append(await pipeline.workers.run(deletion_curves, plan.work, rows.take(part), some))
+        parts.append(await service.finder.compute(plan, deletion_curves, rows.take(part), some))
     return np.concatenate(parts)
 
 
 async def _curves_over_parts(
-    pipeline: Pipeline, plan: Plan, rows: Batch, runs: list[Run]
+    service: Service, plan: Plan, rows: Batch, runs: list[Run]
 ) -> tuple[Floats, list[Floats]]:
     found, outputs, signed = [], runs[0].values.shape[1], tuple(run.signed for run in runs)
     for at in range(len(rows)):
         own = [[run.attributions[at * outputs + k] for run in runs] for k in range(outputs)]
-        found += await pipeline.workers.run(
-            curves_over_parts, plan.work, rows.take([at]), [own], signed
+        found += await service.finder.compute(
+            plan, curves_over_parts, rows.take([at]), [own], signed
         )
     return np.array([curves for curves, _ in found]), [values for _, values in found]
 
 
-def _entrants(pipeline: Pipeline, request: CompareRequest) -> list[MethodRun]:
+def _entrants(service: Service, request: CompareRequest) -> list[MethodRun]:
     """All on one version, even if another is registered or promoted meanwhile."""
     shared = {name: value for name, value in request if name not in ("methods", "versions")}
-    shared["model_version"] = pipeline.registry.get(request.model_id, request.model_version).version
+    shared["model_version"] = service.registry.get(request.model_id, request.model_version).version
 
     def planned(choice: MethodChoice) -> MethodRun:
         if choice.method not in COMPARABLE:
             message = f"the methods that explain single rows are {', '.join(COMPARABLE)}"
             raise InvalidInput.at(["method"], message)
         fields = ExplainRequest.model_construct(**shared, **dict(choice))
-        return MethodRun(_label(choice), fields, pipeline.plan(fields))
+        return MethodRun(_label(choice), fields, service.plan(fields))
 
     found: dict[str, MethodRun] = {}
     if request.methods is None:
@@ -163,7 +168,7 @@ def _about_method(error: InvalidInput, place: int) -> InvalidInput:
 
 def _curve_cost(plan: Plan, methods: int) -> int:
     """The model rows that one row's deletion curves take."""
-    orders = methods * len(plan.work.outputs or (0,)) + 2 * RANDOM_PAIRS
+    orders = methods * len(plan.resolved.outputs or (0,)) + 2 * RANDOM_PAIRS
     return orders * len(masked_counts(len(plan.scope.players))) * len(plan.scope.background)
 
 

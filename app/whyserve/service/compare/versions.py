@@ -13,7 +13,7 @@ from whyserve.registry.version import ModelVersion
 from whyserve.service.compare.changes import changes_between, requests_of
 from whyserve.service.compare.methods import MAX_ROWS
 from whyserve.service.compare.schema import CompareRequest
-from whyserve.service.service import Pipeline, time_limit
+from whyserve.service.service import Service, time_limit
 
 _OWN_BACKGROUNDS = (
     "The second version can't take the first one's background, so each has its own, and a shift "
@@ -21,27 +21,27 @@ _OWN_BACKGROUNDS = (
 )
 
 
-async def compare_versions(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]:
+async def compare_versions(service: Service, request: CompareRequest) -> dict[str, Any]:
     if len(request.instances) > MAX_ROWS:
         raise TooLarge(
             f"A comparison is limited to {MAX_ROWS:,} rows. The client and the command line run "
             "a larger one as two jobs."
         )
-    settled = await asyncio.to_thread(settle, pipeline, request)
+    settled = await asyncio.to_thread(settle, service, request)
     bodies = [
         parse_body(ExplainRequest, each | {"timeout_s": request.timeout_s})
         for each in requests_of(settled)
     ]
     async with time_limit(request.timeout_s):
-        before, after = [await pipeline.explain(body) for body in bodies]
+        before, after = [await service.explain(body) for body in bodies]
     return await asyncio.to_thread(changes_between, before, after, settled)
 
 
-def settle(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]:
+def settle(service: Service, request: CompareRequest) -> dict[str, Any]:
     """The comparison's `request`: for each version one that pins all, in the same terms."""
     if request.methods or request.model_version:
         raise InvalidInput.at(["versions"], "give this without methods and model_version")
-    old, new = [pipeline.registry.get(request.model_id, at) for at in request.versions or ()]
+    old, new = [service.registry.get(request.model_id, at) for at in request.versions or ()]
     _check_alike(old.profile, new.profile)
     units = request.units or next((u for u in old.profile.units if u in new.profile.units), None)
     if units is None:
@@ -55,7 +55,7 @@ def settle(pipeline: Pipeline, request: CompareRequest) -> dict[str, Any]:
         body = (
             shared | {"model_version": version.version, "background": request.background} | fields
         )
-        return pipeline.plan(parse_body(ExplainRequest, body))
+        return service.plan(parse_body(ExplainRequest, body))
 
     usual, classes, notes = (
         plan(old, outputs=request.outputs).replay["outputs"],

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import html
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from whyserve.client.saving import save
 from whyserve.core.errors import InvalidInput
+from whyserve.core.heavy import is_frame
 from whyserve.core.wording import counted, provenance
 from whyserve.presentation import reports
+from whyserve.presentation.saving import save
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +20,23 @@ if TYPE_CHECKING:
 
 
 class Result(dict[str, Any]):
-    """The JSON result as a dict, whose fields are attributes too: `result.explanations`."""
+    """The JSON result as a dict, whose fields are attributes too. A notebook shows it as a report.
+
+    Example:
+        >>> result = explainer.explain(applicants)
+        >>> result.explanations[0]["attributions"]
+        >>> result.save("why.html")
+    """
+
+    _index: Any = None  # of the DataFrame that was explained, where that names its rows
+
+    @classmethod
+    def of_rows(cls, fields: Mapping[str, Any], rows: Any) -> Result:
+        """The result for these rows. It keeps their index, unless they have ids."""
+        result = cls(fields)
+        if is_frame(rows) and "ids" not in fields["request"]:
+            result._index = rows.index
+        return result
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -35,14 +53,37 @@ class Result(dict[str, Any]):
         return f"<Result of {provenance(self)}: {held}{warned}>"
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per attribution or, for a dataset method, per importance."""
-        return reports.to_frame(self)
+        """A DataFrame with a row for each attribution, word, importance or other entry.
+
+        If a DataFrame with no ids was explained, each entry has the index label of its row.
+        """
+        frame = reports.to_frame(self)
+        if self._labels() is not None and "instance" in frame:
+            frame.index = self._index.take(frame["instance"].to_numpy())
+        return frame
 
     def to_shap(self, output: str | None = None) -> Any:
-        """A `shap.Explanation` for shap's own plots. Several outputs take a last axis."""
-        from whyserve.client.shap_export import to_shap
+        """A `shap.Explanation` for shap's own plots, with the rows' ids or index as their names.
 
-        return to_shap(self, output)
+        Args:
+            output: The one output to give. Default: all, along a last axis if there are several.
+        """
+        from whyserve.presentation.shap_export import to_shap
+
+        explanation, labels = to_shap(self, output), self._labels()
+        chosen = [e for e in self["explanations"] if output in (None, e["output"])] or self[
+            "explanations"
+        ]
+        if (ids := {e["instance"]: e.get("id") for e in chosen}) and "ids" in self["request"]:
+            explanation.instance_names = list(ids.values())
+        elif labels is not None:
+            explanation.instance_names = [labels[at] for at in ids]
+        return explanation
+
+    def _labels(self) -> list[Any] | None:
+        """None for an index that only counts the rows, as `instance` does."""
+        labels = None if self._index is None else self._index.tolist()
+        return None if labels == list(range(len(labels or ()))) else labels
 
     def plot(self, instance: int | None = None) -> Plot:
         """The charts that fit the whole result, or those of one instance."""

@@ -1,14 +1,14 @@
 """Python's tables and values as JSON. Types are told by their traits, so pandas isn't imported."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.image_files import as_b64, picture_paths
+from whyserve.core.image_files import as_b64, is_picture, picture_paths
 
 _TENSOR_NAME = "input"
 _MISSING_TYPES = ("NAType", "NaTType")
@@ -34,6 +34,31 @@ def as_instances(data: Any, field: str = "instances") -> list[Any]:
     if not isinstance(rows, list):
         raise InvalidInput.at([field], "give a DataFrame, an array, a dict or a list of rows")
     return [rows] if rows and not any(isinstance(row, dict | list) for row in rows) else rows
+
+
+def flat_rows(data: Any, columns: Callable[[], list[dict[str, Any]]]) -> Any:
+    """A list of strings is one row of a table, or many rows of a text or an image.
+
+    `columns` gives those of the model's schema, and is called only if it must decide.
+    """
+    data = [data] if isinstance(data, str) else data
+    is_flat = isinstance(data, list) or getattr(data, "ndim", 0) == 1
+    if is_flat and len(data) and all(isinstance(x, str) or is_picture(x) for x in data):
+        first, *others = columns()
+        if first["kind"] == "image":
+            return [{"b64": as_b64(image)} for image in data]
+        if first.get("free_text") and not others:
+            return [[text] for text in data]
+    return data
+
+
+def request_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """A request's fields as JSON values, from the forms that Python callers give."""
+    if not isinstance(fields.get("background"), str | None):
+        fields = fields | {"background": as_instances(fields["background"], "background")}
+    if isinstance(fields.get("outputs"), str):
+        fields = fields | {"outputs": [fields["outputs"]]}
+    return dict(plain(fields))
 
 
 def _is_picture(given: Any) -> bool:

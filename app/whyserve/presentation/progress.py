@@ -1,7 +1,10 @@
 """A progress bar, on a terminal or in a notebook only."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 OnProgress = Callable[[int, int | None], None]  # rows done, and rows in all if that is known
 
@@ -24,3 +27,12 @@ def progress_bar(shown: bool = True) -> Iterator[OnProgress]:
     ) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total or None)
+
+
+def tracked(steps: Iterable[T], total: int, rows_in: Callable[[T], int]) -> Iterator[T]:
+    """The steps, with a bar that counts their rows."""
+    with progress_bar() as on_progress:
+        on_progress(done := 0, total)
+        for step in steps:
+            on_progress(done := done + rows_in(step), total)
+            yield step

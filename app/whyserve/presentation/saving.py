@@ -25,14 +25,14 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 def save(pages: Iterable[Page], path: str | os.PathLike[str]) -> None:
     """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
-    from whyserve.results.pages import drawable, write_json
+    from whyserve.results.pages import drawable, json_pieces
 
     format = format_of(path)
     with tempfile.TemporaryDirectory(prefix=".whyserve-", dir=Path(path).parent) as folder:
         draft = Path(folder, "draft")
         with draft.open("wb") as file:
             if format == "json":
-                write_json(pages, file)
+                file.writelines(json_pieces(pages))
             elif format in reports.STREAMED_FORMATS:
                 file.writelines(reports.stream(pages, format))
             else:

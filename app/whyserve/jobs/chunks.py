@@ -1,0 +1,129 @@
+"""The files that hold a job's rows: blocks of inputs, and chunks of results.
+
+Each is an .npz file, whose checksums show damage. What is not a number is in its member `rest`,
+as JSON, and a chunk's totals are in a member of their own, so that they can be read alone.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import orjson
+
+from whyserve.core.batch import Batch
+from whyserve.core.inputs import Inputs
+from whyserve.results.answers import Answers, as_json
+from whyserve.results.kind import DatasetKind
+from whyserve.results.part import Part
+from whyserve.results.totals import Totals
+from whyserve.results.view import Listed, View
+
+
+class Chunk(Protocol):
+    """The result for some consecutive rows of a job."""
+
+    @property
+    def content(self) -> bytes: ...
+
+    @property
+    def computed_at(self) -> float: ...
+
+    def totals(self) -> Totals: ...
+
+    def listed(self, start: int, stop: int) -> Listed:
+        """The rows whose places are from `start` up to `stop`. A summary lists all that it has."""
+
+    def erasing(self, places: Set[int]) -> Chunk:
+        """The chunk without these rows, in its lists and in its totals; itself if it has none."""
+
+
+@dataclass(frozen=True)
+class ArrayChunk:
+    content: bytes
+    view: View
+
+    @classmethod
+    def of(cls, part: Part, computed_at: float, view: View) -> ArrayChunk:
+        arrays, rest = _members(part.inputs)
+        answers = part.answers
+        arrays |= {"table": answers.table, "computed_at": np.array(computed_at)}
+        arrays["notes"] = _as_array(b"\n".join([answers.shared, *answers.notes]))
+        arrays["totals"] = _as_array(as_json(vars(view.totals(part))))
+        rest |= {"players": answers.players, "cached": part.cached, "stamps": part.stamps}
+        return cls(_packed(arrays, rest), view)
+
+    @property
+    def computed_at(self) -> float:
+        return float(self._arrays["computed_at"])
+
+    def totals(self) -> Totals:
+        return Totals(**orjson.loads(self._arrays["totals"].data))
+
+    def part(self) -> Part:
+        rest = orjson.loads(self._arrays["rest"].data)
+        shared, *notes = self._arrays["notes"].tobytes().split(b"\n")
+        answers = Answers(self._arrays["table"], rest["players"], notes, shared)
+        return Part(_inputs(self._arrays, rest), answers, rest["cached"], rest["stamps"])
+
+    def listed(self, start: int, stop: int) -> Listed:
+        if self.view.is_summary:
+            return self.view.listed(self.part(), with_rows=False)
+        return self.view.listed(self.part().between(start, stop))
+
+    def erasing(self, places: Set[int]) -> ArrayChunk:
+        part = self.part()
+        if not (held := part.inputs.places() & places):
+            return self
+        if isinstance(self.view.kind, DatasetKind):  # a row that was measured isn't "left out"
+            measured = np.flatnonzero(~np.isin(part.inputs.instances, list(held)))
+            part = replace(part, inputs=part.inputs.take(measured).erasing(held))
+        else:
+            part = part.erasing(held)
+        return ArrayChunk.of(part, self.computed_at, self.view)
+
+    @cached_property
+    def _arrays(self) -> Any:
+        return np.load(io.BytesIO(self.content))
+
+
+def packed_block(inputs: Inputs) -> bytes:
+    return _packed(*_members(inputs))
+
+
+def read_block(content: bytes) -> Inputs:
+    arrays = np.load(io.BytesIO(content))
+    return _inputs(arrays, orjson.loads(arrays["rest"].data))
+
+
+def _members(inputs: Inputs) -> tuple[dict[str, Any], dict[str, Any]]:
+    arrays = {"values": inputs.batch.values, "instances": inputs.instances}
+    rest = {"texts": list(inputs.batch.texts.items()), "skipped": inputs.skipped}
+    return (
+        arrays | ({} if inputs.labels is None else {"labels": inputs.labels}),
+        rest | {"ids": inputs.ids, "cohorts": inputs.cohorts},
+    )
+
+
+def _inputs(arrays: Any, rest: dict[str, Any]) -> Inputs:
+    return Inputs(
+        Batch(arrays["values"], dict(rest["texts"])),
+        arrays["instances"],
+        rest["ids"],
+        rest["cohorts"],
+        arrays.get("labels"),
+        rest["skipped"],
+    )
+
+
+def _packed(arrays: dict[str, Any], rest: dict[str, Any]) -> bytes:
+    np.savez(file := io.BytesIO(), rest=_as_array(orjson.dumps(rest)), **arrays)
+    return file.getvalue()
+
+
+def _as_array(content: bytes) -> Any:
+    return np.frombuffer(content, np.uint8)

@@ -1,0 +1,103 @@
+"""Answers as the `explanations` of a result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyserve.core.batch import Batch
+from whyserve.core.wording import quoted
+from whyserve.model.method import Attribution
+from whyserve.results.answers import EXACT, FIELDS, PREDICTION, Answers, read_note
+from whyserve.results.kind import Presentation
+
+Json = dict[str, Any]
+
+_UNCERTAIN_REASONS = (
+    "The order of some reasons is within sampling error (see uncertain). "
+    "Lower the tolerance, or use an exact method."
+)
+_WITHHELD = "{} would have been a reason, and is excluded. The model still used it."
+
+
+def explanations(
+    answers: Answers, shown: list[Json], asked: Presentation
+) -> Iterator[tuple[list[Json], list[str]]]:
+    """For each row, its explanations and its warnings.
+
+    `shown` holds the rows as JSON instances.
+    """
+    notes, table = [*map(read_note, answers.notes)], answers.table
+    found = Attribution(
+        answers.values,
+        table[..., PREDICTION],
+        None,
+        table[:, 0, EXACT] > 0,
+        answers.stderr,
+        annotations=[note.get("annotations") or [{}] * table.shape[1] for note in notes],
+        features=read_note(answers.shared).get("features"),
+    )
+    for at, (note, row) in enumerate(zip(notes, table[..., :FIELDS].tolist(), strict=True)):
+        entries, warnings = [], dict.fromkeys(note.get("warnings", ()))
+        for k, numbers in enumerate(row):
+            attributions = asked.modality.attributions(asked.players, shown[at], found, at, k)
+            for each in attributions if found.stderr is not None else ():
+                each["stderr"] = each["stderr"] and _or_null(each["stderr"])
+            diagnostics = note["diagnostics"][k] if "diagnostics" in note else {}
+            diagnostics["outside"] = note.get("outside", [])
+            entries.append(entry := _explanation(numbers, attributions, diagnostics, asked))
+            if asked.reasoner:
+                entry["reasons"], withheld = asked.reasoner.reasons(entry)
+                warnings |= {_WITHHELD.format(quoted(name)): None for name in withheld}
+                if any(reason["uncertain"] for reason in entry["reasons"]):
+                    warnings[_UNCERTAIN_REASONS] = None
+            if asked.top_k:
+                keep_top(entry, asked.top_k)
+        yield entries, list(warnings)
+
+
+def reason_warnings(answers: Answers, batch: Batch, asked: Presentation) -> Iterator[list[str]]:
+    """Each row's warnings about its reasons; only the first row's, where none can have any."""
+    assert asked.reasoner
+    # One row is enough to find out that the method gives no reasons at all.
+    if answers.stderr is None and not asked.reasoner.excludes:
+        answers, batch = answers.take(np.arange(1)), batch.take(slice(1))
+    answers = replace(answers, notes=[b""] * len(answers))
+    for _, warnings in explanations(answers, asked.modality.show(batch), asked):
+        yield warnings
+
+
+def keep_top(explanation: Json, count: int) -> None:
+    entries = explanation["attributions"]
+    explanation["attributions"] = entries[:count]
+    explanation["rest"] = math.fsum(entry["attribution"] for entry in entries[count:])
+
+
+def _explanation(
+    numbers: list[float], attributions: list[Json], diagnostics: Json, asked: Presentation
+) -> Json:
+    output, prediction, base_value, residual, exact, score = numbers
+    entry = {
+        "instance": None,
+        "output": asked.terms.outputs[int(output)],
+        "prediction": prediction,
+        "base_value": _or_null(base_value),
+        "attributions": attributions,
+        "rest": 0.0,
+        "residual": _or_null(residual),
+        "exact": bool(exact),
+        "cached": False,
+        "diagnostics": diagnostics,
+    }
+    if decision := asked.terms.decision:
+        entry["decision"] = decision.above if score >= decision.threshold else decision.below
+        entry["decision_score"] = score
+    return entry
+
+
+def _or_null(number: float) -> float | None:
+    return None if math.isnan(number) else float(number)

@@ -1,0 +1,196 @@
+"""Turn answers into the JSON of a result. Nothing here changes a number or is in a cache key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from whyserve.core.ids import RowId
+from whyserve.core.inputs import Skipped
+from whyserve.core.wording import counted
+from whyserve.modalities import modality_of
+from whyserve.modalities.vocabulary import OutOfVocabulary
+from whyserve.model.method import Method
+from whyserve.results import KINDS
+from whyserve.results.answers import NO_ANSWERS, read_note
+from whyserve.results.kind import DatasetKind, Presentation, RowKind
+from whyserve.results.part import Part
+from whyserve.results.reasons import Reasoner, ReasonsRequest
+from whyserve.results.terms import ModelTerms
+from whyserve.results.totals import Totals
+
+Json = dict[str, Any]  # a result, or its header: a result with no rows in it yet
+
+
+@dataclass
+class Listed:
+    """What a result lists for some of its rows, as JSON values."""
+
+    entries: list[Json] = field(default_factory=list)
+    instances: list[Json | None] = field(default_factory=list)  # None for a skipped row
+    ids: list[Any] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def extend(self, following: Listed) -> None:
+        for name, own in vars(self).items():
+            own += getattr(following, name)
+
+
+class View:
+    """Presents answers as the request in a result's header asks, without the model's version."""
+
+    def __init__(self, header: Json, terms: ModelTerms, method: Method[Any]) -> None:
+        request, modality = header["request"], modality_of(terms.schema)
+        self.header, self.kind = header, KINDS[method.result_kind]
+        # A summary is about all its rows together, with no entry for each.
+        self.is_summary = isinstance(self.kind, DatasetKind) or "group_by" in request
+        reasons = request["reasons"] and Reasoner(ReasonsRequest(**request["reasons"]), terms)
+        self.presentation = Presentation(
+            terms,
+            modality,
+            modality.players(request["groups"]),
+            request["top_k"],
+            request["summarize"],
+            reasons,
+            method.shares,
+        )
+
+    def totals(self, part: Part) -> Totals:
+        """The warnings, details and sums of a part. Those of several parts add up."""
+        inputs, totals = part.inputs, Totals()
+        if self.header["request"]["instances"] is not None:  # or else they are the stored rows
+            schema = self.presentation.terms.schema
+            totals.add_out_of_vocabulary(OutOfVocabulary.of(schema, inputs.batch))
+        shared = read_note(part.answers.shared)
+        totals.details = shared.get("details", {})
+        if isinstance(self.kind, DatasetKind):
+            totals.add_dataset(shared["warnings"], part.cached[0])
+            return totals
+        assert isinstance(self.kind, RowKind)
+        totals.rows, instances = inputs.count, inputs.instances.tolist()
+        for text in shared.get("warnings", ()) if instances else ():
+            totals.warn(text, instances)
+        for instance, note in zip(instances, part.answers.notes, strict=True):
+            for text in read_note(note).get("warnings", ()) if b'"warnings"' in note else ():
+                totals.warn(text, [instance])
+        if instances:
+            self.kind.add_totals(totals, part, self.presentation)
+        totals.add_skipped([entry["instance"] for entry in inputs.skipped])
+        return totals
+
+    def listed(self, part: Part, *, with_rows: bool = True) -> Listed:
+        """A job's summary doesn't send its rows back, so it passes `with_rows=False`."""
+        inputs, kind = part.inputs, self.kind
+        shown = self.presentation.modality.show(inputs.batch) if with_rows and len(inputs) else []
+        entries: list[Any] = []
+        if isinstance(kind, DatasetKind):
+            entries, top_k = read_note(part.answers.notes[0])["entries"], self.presentation.top_k
+            entries = kind.top(entries, top_k) if top_k else entries
+        elif self.is_summary:
+            for instance, cohort in zip(shown, inputs.cohorts or (), strict=False):
+                instance[self.header["request"]["group_by"]] = cohort
+        elif shown:
+            entries = [entry for own, _ in self._entries(part, shown) for entry in own]
+        listed = Listed(entries, [*shown], inputs.ids or [], [*inputs.skipped])
+        return _with_gaps(listed, inputs.instances.tolist()) if with_rows else listed
+
+    def single_rows(self, part: Part) -> Iterator[tuple[int, RowId | None, Json]]:
+        """Each row's place, its id, and all that a result says of that row alone."""
+        inputs, shared = part.inputs, read_note(part.answers.shared)
+        shown = self.presentation.modality.show(inputs.batch)
+        for at, (entries, warnings) in enumerate(self._entries(part, shown) if shown else ()):
+            row = {
+                self.kind.section: entries,
+                "instance": shown[at],
+                "details": shared["details"],
+                "warnings": [*shared["warnings"], *warnings],
+            }
+            yield int(inputs.instances[at]), inputs.ids[at] if inputs.ids else None, row
+
+    def _entries(self, part: Part, shown: list[Json]) -> Iterator[tuple[list[Json], list[str]]]:
+        assert isinstance(self.kind, RowKind)
+        ids, places = part.inputs.ids, part.inputs.instances.tolist()
+        found = self.kind.entries(part.answers, shown, self.presentation)
+        for at, (own, warnings) in enumerate(found):
+            for entry in own:
+                entry["instance"], entry["cached"] = places[at], part.cached[at]
+                if ids:
+                    entry["id"] = ids[at]
+                if stamp := part.stamps and part.stamps[at]:
+                    entry["record_id"], entry["created_at"] = stamp
+            yield own, warnings
+
+
+class Reply:
+    """A whole result, held as arrays until its JSON is asked for."""
+
+    def __init__(self, view: View, header: Json) -> None:
+        """`header` is the view's, with what belongs to this request alone."""
+        self.view, self.header = view, header
+        self.parts: list[Part] = []
+        self.totals = Totals()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.answers.nbytes + part.inputs.batch.nbytes for part in self.parts)
+
+    def add(self, part: Part) -> None:
+        totals = self.view.totals(part)
+        if self.parts:
+            self.totals.merge(totals)
+        else:
+            self.totals = totals
+        self.parts.append(replace(part, answers=NO_ANSWERS) if part.inputs.cohorts else part)
+
+    def result(self) -> Json:
+        listed, *following = map(self.view.listed, self.parts)
+        for more in following:
+            listed.extend(more)
+        return self._listing(listed)
+
+    def pages(self) -> Iterator[Json]:
+        """The result for each part in turn, each with the warnings and summary of all."""
+        if self.view.is_summary:
+            return iter([self.result()])
+        return (self._listing(self.view.listed(part)) for part in self.parts)
+
+    def _listing(self, listed: Listed) -> Json:
+        return assemble(self.header, self.view.kind.section, listed, self.totals)
+
+
+def assemble(header: Json, section: str, listed: Listed, totals: Totals) -> Json:
+    """A result that lists some rows. `totals` may cover more, as for one page of a job."""
+    request = dict(header["request"])
+    if request["instances"] is not None:
+        request["instances"] = listed.instances
+    if "ids" in request:
+        request["ids"] = listed.ids
+    warnings = [*header["warnings"], *totals.warnings()]
+    result = header | {"details": totals.details, "warnings": warnings, "request": request}
+    if totals.cached is not None:
+        result["cached"] = totals.cached
+        if listed.skipped:
+            warnings.append(f"{counted(len(listed.skipped), 'row')} left out; `skipped` says why.")
+    elif request["summarize"]:
+        result["importances"] = totals.importances()
+        result["details"] = totals.details | {"summary": totals.summary()}
+    result[section] = listed.entries
+    if "group_by" in request:
+        result["cohorts"] = totals.cohort_entries()
+    if listed.skipped or "skipped" in header:
+        result["skipped"] = listed.skipped
+    return result
+
+
+def _with_gaps(listed: Listed, places: list[int]) -> Listed:
+    """Give each skipped row its place among the instances and the ids, so that it replays."""
+    if not listed.skipped:
+        return listed
+    rows = dict(zip(places, listed.instances, strict=True))
+    ids = dict(zip(places, listed.ids, strict=False))
+    ids |= {row["instance"]: row["id"] for row in listed.skipped if row["id"] is not None}
+    order = sorted([*places, *(row["instance"] for row in listed.skipped)])
+    return replace(
+        listed, instances=[rows.get(at) for at in order], ids=[ids.get(at, at) for at in order]
+    )

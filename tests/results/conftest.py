@@ -1,0 +1,1 @@
+from tests.client.conftest import lender  # noqa: F401
