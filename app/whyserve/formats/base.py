@@ -69,7 +69,9 @@ class Format(ABC):
         sample: Floats,
         spec: Spec,
     ) -> tuple[FormatState, Reference | None]:
-        """`save`, to be fed as the reference was. Also returns the reference, if it holds."""
+        """`save` a model that is to be fed as the reference was. It also returns the reference, or
+        None if the stored model can't be held to it.
+        """
         return self.save(model, folder, schema, sample, spec), reference
 
     @abstractmethod

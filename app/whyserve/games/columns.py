@@ -9,7 +9,9 @@ from whyserve.model.method import Context
 
 
 def differing(context: Context, row: Floats) -> Bools:
-    """By background row, the players in which this row is another to the model."""
+    """Whether the row differs from each background row in each player, once both are encoded. Shape
+    (background rows, players).
+    """
     return _differing(context, context.model.encode(row[None])[0])
 
 
@@ -44,7 +46,9 @@ class ColumnGame(Game):
         return self._context.model.score(mixed, self._context.units)[:, self._outputs]
 
     def _mixed(self, masks: Bools, references: Ints) -> Floats:
-        """By bits, since `np.where` branches on each cell, which is slow on random masks."""
+        """The masked rows, shape (count, encoded columns). They are mixed by bits, since `np.where`
+        branches on each cell, which is slow on random masks.
+        """
         if not self._players_are_columns:
             masks = masks.take(self._player_of_column, axis=1)
         bits = self._differing_bits.take(references, axis=0)

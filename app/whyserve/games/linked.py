@@ -108,7 +108,9 @@ class LinkedGame(Game):
     def _portions(
         self, references: Ints, counts: Ints
     ) -> Iterator[tuple[list[tuple[int, int, int]], int]]:
-        """Some games, each with its reference, table's start and players; and the tables' size."""
+        """Batches of games whose tables fit the cache together, each batch with its tables' size. A
+        game is its reference, its table's start and its count of players.
+        """
         games, size = [], 0
         for reference, count in zip(references.tolist(), counts.tolist(), strict=True):
             games.append((reference, size, count))
@@ -131,7 +133,7 @@ class LinkedGame(Game):
         return terms
 
     def _linked(self, margins: Floats) -> Floats:
-        """From (margins, count) to (outputs, count)."""
+        """Apply the link: from margins (margins, count) to the game's outputs (outputs, count)."""
         values = np.empty((self.shape[1], margins.shape[1]))
         for batch in batches(margins.shape[1], self._widest):
             values[:, batch] = self._link(margins[:, batch].T).T[self._outputs]

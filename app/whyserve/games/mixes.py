@@ -127,7 +127,9 @@ def _pattern(reads: tuple[int, ...], kept: set[int]) -> int:
 
 
 def _cover(reads: Reads, players: int) -> tuple[Bools, dict[tuple[int, ...], list[int]]]:
-    """Few masks that show each set's patterns, short of none and all; and which shows which."""
+    """Few masks (count, players) that show every proper, non-empty subset of each set of players;
+    and for each set, the mask that shows each of those subsets.
+    """
     masks = np.zeros((0, players), dtype=np.int8)  # 1 from the row, -1 not, 0 still open
     mask_of: dict[tuple[int, ...], list[int]] = {}
     for each in sorted(set(reads), key=lambda each: (-len(each), each)):

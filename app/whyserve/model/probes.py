@@ -34,7 +34,7 @@ class _Trials:
 
 
 def _masks(count: int) -> Bools:
-    """All mixes if they are few."""
+    """The mixes of `count` players to try, shape (mixes, count): all of them, if they are few."""
     if count < 6:
         return (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
     swaps = np.arange(min(count, _MOST_SWAPS))[:, None] == np.arange(count) % _MOST_SWAPS

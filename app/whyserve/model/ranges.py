@@ -12,7 +12,9 @@ from whyserve.core.schema import Schema
 
 @dataclass(frozen=True)
 class TrainingRanges:
-    """By column. One that was always missing has no bounds."""
+    """Each column's lowest and highest registered value, and whether any was missing. A column that
+    was always missing has no bounds.
+    """
 
     low: tuple[float | None, ...]
     high: tuple[float | None, ...]
@@ -29,7 +31,7 @@ class TrainingRanges:
 
 
 class Bounds:
-    """`TrainingRanges`, ready for many rows."""
+    """`TrainingRanges` as arrays, to check many rows against."""
 
     def __init__(self, schema: Schema, seen: TrainingRanges) -> None:
         self._names = schema.names

@@ -81,7 +81,7 @@ class Structure:
 
 
 def _fold(structure: Structure, units: Units) -> Structure | None:
-    """None if there is nothing to fold."""
+    """Multiply the link's matrix into the leaves and weights. None if there is no need to."""
     link, trees, linear = structure.affine_link(units), structure.trees, structure.linear
     if np.count_nonzero(link.matrix, axis=0).max() <= 1:
         return None

@@ -94,7 +94,7 @@ class Encoding:
 
     @property
     def is_parsed(self) -> bool:
-        """Whether `predict` is our own work, so that it can't check an answer."""
+        """Whether `predict` walks our own parsed trees, so that it can't check an answer."""
         return any(part.combinations for part in self.mixing)
 
     @property

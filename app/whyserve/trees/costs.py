@@ -17,7 +17,7 @@ _PREDICTION_TIME_PER_SPLIT = 4.0
 
 
 def walk_time(trees: int, nodes: int, players: int, background_rows: int | None) -> float:
-    """For one row, where a path has up to `players` players."""
+    """The time to walk the trees for one row, where a path has up to `players` players."""
     if background_rows is None:
         return 2.5 * nodes * math.ceil(players / 16)
     # The larger a tree, the more of it is out of reach of every mix of two rows.
@@ -43,6 +43,6 @@ def predictions_per_row(size: TreeSize, players: int, background_rows: int | Non
 
 
 def mixed_predictions_per_row(size: TreeSize, background_rows: int) -> float:
-    """The same over columns that mix, which have no tables and a slower walk."""
+    """`predictions_per_row` over columns that mix, which have no tables and a slower walk."""
     time = 3 * walk_time(size.trees, 2 * size.leaves, size.depth, background_rows)
     return time / (_PREDICTION_TIME_PER_SPLIT * size.trees * max(size.mean_depth, 1))

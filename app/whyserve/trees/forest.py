@@ -35,7 +35,7 @@ class Forest:
 
 
 def forest_of(trees: Trees, paths: Paths, score: int) -> Forest:
-    """A tree with no split moves only the base value, and is left out."""
+    """The trees that add to one score. One with no split moves only the base, and is left out."""
     layout, chosen = paths.layout, trees.adding_to(score)
     roots = layout.roots[chosen]
     forest = Forest(

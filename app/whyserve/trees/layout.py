@@ -29,7 +29,7 @@ _LAYOUTS: WeakKeyDictionary[Trees, TreeLayout] = WeakKeyDictionary()
 
 
 def layout_of(trees: Trees) -> TreeLayout:
-    """It is made once, and lives as long as the trees."""
+    """The trees in preorder. It is made once, and lives as long as they do."""
     if (layout := _LAYOUTS.get(trees)) is None:
         layout = _LAYOUTS[trees] = _lay_out(trees)
     return layout
@@ -71,6 +71,8 @@ def _lay_out(trees: Trees) -> TreeLayout:
 
 
 def _share(cover: Floats, sibling_cover: Floats) -> Floats:
-    """Stored covers are rounded, so only the children's own sum makes shares add up to 1."""
+    """A child's share of its parent's cover. Stored covers are rounded, so the two children's own
+    sum stands for the parent's.
+    """
     total = cover + sibling_cover
     return np.divide(cover, total, out=np.full(len(total), 0.5), where=total > 0)

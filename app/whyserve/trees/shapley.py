@@ -88,7 +88,7 @@ class TreeShapley:
         return values
 
     def _walk(self, forest: Forest, failures: Failures, values: Floats) -> None:
-        """`values` starts as zeros."""
+        """Fill `values` (rows, players), which starts as zeros, by walking these trees."""
         if not self._interventional:
             walk_path_dependent(self._paths, forest, failures, values)
             return

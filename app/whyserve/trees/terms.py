@@ -23,7 +23,7 @@ _FIRST_ROOM = 2**14
 
 
 class Terms(NamedTuple):
-    """Those of every margin, one margin after another."""
+    """The terms of every margin, one margin after another."""
 
     starts: Ints  # (margins + 1,)
     inside: Ints
@@ -61,7 +61,7 @@ class MarginSums:
 
     @property
     def nbytes(self) -> int:
-        """The other arrays are the model's own."""
+        """The size of the arrays that were made for it. The others are the model's own."""
         return self.nodes.nbytes + self.roots.nbytes + self.weights.nbytes
 
     def finder(self, row: Floats) -> TermFinder:
@@ -102,7 +102,7 @@ def margin_sums(structure: Structure) -> MarginSums:
 
 
 def _roots_by_margin(trees: Trees) -> list[Ints]:
-    """A tree whose values for a margin are all zeros is left out of it."""
+    """For each margin, the trees that add to it, as rows of a root and a value column."""
     adds = trees.value != 0
     for splits in reversed(trees.splits_by_depth(trees.roots)):
         adds[splits] = adds[trees.left[splits]] | adds[trees.right[splits]]

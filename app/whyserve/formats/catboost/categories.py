@@ -24,7 +24,9 @@ Element = tuple[int, int, float, bool]  # input, kind, operand, and whether a mi
 
 
 class CategoryColumns:
-    """Each is a function of one hash. In the inputs, a category is the hash of its text."""
+    """The columns that CatBoost makes from categories. Each is a function of one hash, and in the
+    inputs a category is the hash of its text.
+    """
 
     def __init__(self, document: dict[str, Any]) -> None:
         info = document["features_info"]

@@ -87,7 +87,7 @@ def _texts(column: pd.Series[Any]) -> pd.Series[Any]:
 
 
 def texts_of(column: pd.Series[Any]) -> tuple[Ints, list[str]]:
-    """Each cell's place among the distinct texts, and those."""
+    """Each cell's place among the column's distinct texts, and those texts."""
     positions, distinct = column.factorize()
     if (positions < 0).any():
         raise InvalidInput(

@@ -13,7 +13,9 @@ _KEPT = 100_000
 
 
 class TextHashes:
-    """CatBoost tells them only in an export, so a copy of one tree is exported for new texts."""
+    """CatBoost's hash of each category's text. It tells them only in an export, so a copy of one
+    tree is exported for new texts.
+    """
 
     def __init__(self, model: Any) -> None:
         self._stump = model.copy()

@@ -13,7 +13,9 @@ _FLOAT64, _ROW_MAJOR, _FIRST_ROUND, _ALL_ROUNDS = 1, 1, 0, -1
 
 
 def dense_predictor(booster: Any, score_count: int) -> Callable[[Floats, bool], Floats]:
-    """The way to the C function is private. Where it has moved, the wrapper does the work."""
+    """A quick predict for dense matrices. The way to the C function is private, so where it has
+    moved, LightGBM's own wrapper does the work.
+    """
     try:
         return _DirectPredictor(booster, score_count)
     except (AttributeError, ImportError):

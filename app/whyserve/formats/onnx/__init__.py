@@ -36,7 +36,7 @@ def read_onnx(path: Path) -> Any:
 
 
 def read_trusted_onnx(path: Path) -> Any:
-    """With any weights that it keeps in files beside it."""
+    """Read an ONNX file, with any weights that it keeps in files beside it."""
     return require("onnx", "onnx").load_model(path, format="protobuf")
 
 
@@ -73,7 +73,7 @@ class Session:
         return self._session.run(names, {f.name: f.tensor(schema, rows) for f in self._feeds})
 
 
-class OnnxModel(Predictor):
+class OnnxPredictor(Predictor):
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
@@ -108,7 +108,7 @@ class OnnxFormat(Format):
         return {"feeds": [asdict(feed) for feed in feeds], "names": names, "scale": asdict(scale)}
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
-        return OnnxModel(folder, schema, settings)
+        return OnnxPredictor(folder, schema, settings)
 
 
 def _try_out(

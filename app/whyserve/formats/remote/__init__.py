@@ -30,6 +30,6 @@ class RemoteFormat(Format):
         return settings
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
-        from whyserve.formats.remote.model import RemoteModel
+        from whyserve.formats.remote.model import RemotePredictor
 
-        return RemoteModel(schema, settings)
+        return RemotePredictor(schema, settings)

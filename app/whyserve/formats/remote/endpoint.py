@@ -53,7 +53,7 @@ class Endpoint:
         )
 
     def _with_check_rows(self, rows: Floats) -> Floats:
-        """They also fill a call up, for inputs that take a fixed number of rows."""
+        """The rows with check rows added. Those also fill up a call that takes a fixed number."""
         room, feeds = self.batch_size - len(rows), self.dialect.feeds
         count = room if feeds and feeds[0]["rows"] != ANY else min(1, room)
         return np.vstack([rows, *[self.dialect.check_row] * count])

@@ -27,7 +27,9 @@ def named_inputs(spec: Spec) -> Named:
 def plan_feeds(
     remote: RemoteSpec, named: Named, schema: Schema, inputs: dict[str, Input]
 ) -> list[Feed] | None:
-    """None if the columns don't fill the inputs, whether their first axis counts rows or not."""
+    """Which columns fill each declared input. None if they don't fit, whether or not the inputs'
+    first axis counts rows.
+    """
     given = {*schema.names, *named, remote.input_name}
     needed = {name: i for name, i in inputs.items() if name in given or not i.optional}
     shapes = {name: i.shape for name, i in (needed or inputs).items() if i.shape is not None}

@@ -33,7 +33,7 @@ _HOW_TO_GET_SCORES = {
 }
 
 
-class RemoteModel(Predictor):
+class RemotePredictor(Predictor):
     def __init__(self, schema: Schema, settings: FormatState) -> None:
         self._scale = ScoreMeaning.from_json(settings["scale"])
         scale = self._scale
@@ -68,7 +68,7 @@ class RemoteModel(Predictor):
 def survey(
     remote: RemoteSpec, schema: Schema, sample: Floats, spec: Spec
 ) -> tuple[FormatState, Floats]:
-    """The settings that a RemoteModel needs, and the scores that they were found from."""
+    """The settings that a RemotePredictor needs, and the scores that they were found from."""
     transport = Transport(remote)
     with _blaming_server(transport):
         found = discover(transport, schema, sample, spec)

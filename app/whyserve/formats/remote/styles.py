@@ -17,7 +17,7 @@ from whyserve.formats.remote.requests import CallStyle
 def call_styles(
     remote: RemoteSpec, named: Named, declared: Declared, schema: Schema, rows: Floats
 ) -> Iterator[tuple[CallStyle, int]]:
-    """Each with the most rows that a call may hold."""
+    """The ways to write a call that are worth trying, each with the most rows that it may hold."""
     inputs = declared.inputs
     feeds = plan_feeds(remote, named, schema, inputs)
     has_shapes = bool(inputs) and all(i.shape is not None for i in inputs.values())

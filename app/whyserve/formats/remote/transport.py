@@ -121,7 +121,7 @@ class Transport:
         return token
 
     def without_token(self, text: str) -> str:
-        """Servers quote the headers that they refuse."""
+        """The text with the token taken out, since servers quote the headers that they refuse."""
         token = self._token()
         return text.replace(token, "[token]") if token else text
 
@@ -186,6 +186,6 @@ def _error_text(reply: bytes) -> str:
 
 
 def _shortened(text: str) -> str:
-    """Both ends are kept, since some servers put the cause last."""
+    """A reply cut to length. Both ends are kept, since some servers put the cause last."""
     text, half = " ".join(text.split()), QUOTED_CHARACTERS // 2
     return text if len(text) <= QUOTED_CHARACTERS else f"{text[:half]} ... {text[-half:]}"

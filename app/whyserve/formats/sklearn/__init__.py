@@ -33,8 +33,8 @@ class SklearnFormat(TabularFormat):
         return fitted_names(last)
 
     def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
-        if refusal := _refusal(last):
-            raise InvalidInput(f"The {type(last).__name__} {refusal}", code="unsupported_model")
+        if reason := _unsupported_reason(last):
+            raise InvalidInput(f"The {type(last).__name__} {reason}", code="unsupported_model")
         if spec.missing is not None:
             raise InvalidInput.at(["missing"], "this is for XGBoost models only; leave it out")
         dump_object(last, folder / _FILE)
@@ -62,7 +62,7 @@ def _gives_scores(estimator: Any) -> bool:
     return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
 
 
-def _refusal(estimator: Any) -> str | None:
+def _unsupported_reason(estimator: Any) -> str | None:
     from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted

@@ -34,7 +34,7 @@ class BoostedVotes(SklearnEstimator):
 
 
 class BoostedMedian(SklearnEstimator):
-    """Each tree is a margin of its own."""
+    """An AdaBoostRegressor. Each tree is a margin, and the link is their weighted median."""
 
     def forest(self) -> NodeArrays:
         trees = _trees(self.estimator)

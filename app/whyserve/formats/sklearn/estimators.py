@@ -39,7 +39,7 @@ _WRAPPERS: dict[str, type[SklearnWrapper]] = {
 
 
 def estimator_for(estimator: Any, open_final: Callable[[Any], FinalEstimator]) -> SklearnEstimator:
-    """`open_final` is for the members of a wrapper."""
+    """The estimator behind our interface. `open_final` does the same for a wrapper's members."""
     for name, wrapper in _WRAPPERS.items():
         if is_stock(estimator, "sklearn", name):
             return wrapper(estimator, open_final)

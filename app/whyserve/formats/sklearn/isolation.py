@@ -14,7 +14,9 @@ from whyserve.structure.trees import LEAF
 
 
 class IsolationTrees(SklearnEstimator):
-    """Its own `decision_function` takes 10 ms to start, so encoded rows ask its trees directly."""
+    """An IsolationForest. Its `decision_function` takes 10 ms to start, so encoded rows ask its
+    trees directly.
+    """
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
@@ -44,7 +46,7 @@ class IsolationTrees(SklearnEstimator):
 
 
 def _relative_depths(estimator: Any) -> list[Floats]:
-    """By tree and node. They add up to a row's mean depth, over that of a typical row."""
+    """Each tree's node values, which add up to a row's mean depth over that of a typical row."""
     trees = [member.tree_ for member in estimator.estimators_]
     typical = len(trees) * _depth_to_go(np.array(estimator.max_samples_))
     return [(t.compute_node_depths() - 1 + _depth_to_go(t.n_node_samples)) / typical for t in trees]

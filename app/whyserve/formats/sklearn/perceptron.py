@@ -9,7 +9,7 @@ from whyserve.formats.tabular.estimator import to_floats
 
 
 class MlpEstimator(SklearnEstimator):
-    """Its raw scores are the last layer's, before the activation."""
+    """A multi-layer perceptron, whose raw scores are its last layer's before the activation."""
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)

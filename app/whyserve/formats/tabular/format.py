@@ -36,7 +36,7 @@ _STEPS, _EXAMPLE = "steps.pkl", "example.npy"
 
 
 class TabularFormat(Format):
-    """A model belongs to the format of its last step."""
+    """A format for models that may end a Pipeline. A Pipeline has the format of its last step."""
 
     estimator_codes_labels = (
         True  # whether a final estimator with no column names still reads category types
@@ -55,7 +55,7 @@ class TabularFormat(Format):
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator: ...
 
     def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
-        """What the live object predicts, and whether that is raw, where a copy is served."""
+        """The live object's scores and whether they are raw. None if that very object is served."""
         return None
 
     def claims(self, model: Any) -> bool:
@@ -161,7 +161,7 @@ class TabularFormat(Format):
         return steps, final, example
 
     def _check_copy(self, last: Any, final: FinalEstimator, inputs: Any, spec: Spec) -> None:
-        """A library's own file may drop a setting that changes the predictions."""
+        """Refuse a model whose saved copy predicts otherwise: a library's file may drop a setting."""
         try:
             own = self.own_scores(last, inputs, spec)
         except Exception:
@@ -217,7 +217,9 @@ def _stored(form: Form | Layout) -> FormatState:
 
 
 def _takes_labels_for_codes(final: FinalEstimator, inputs: Any) -> bool:
-    """A booster's own library does, once a column has lost its category type."""
+    """Whether a booster's own library would read labels as category codes, as it does once a column
+    has lost its category type.
+    """
     return any(columns_of(inputs)[at].dtype != "category" for at in final.labels)
 
 

@@ -15,7 +15,9 @@ _ARRAY = b'{"data": [%d, true], "shape": [%d, %d], "typestr": "<f4", "version": 
 
 
 def dense_predictor(booster: Any, rounds: int) -> Callable[[np.ndarray, bool], Floats]:
-    """The way to the C function is private. Where it has moved, the wrapper does the work."""
+    """A quick predict for float32 matrices. The way to the C function is private, so where it has
+    moved, XGBoost's own wrapper does the work.
+    """
     try:
         return _DirectPredictor(booster, rounds)
     except (AttributeError, ImportError, TypeError):

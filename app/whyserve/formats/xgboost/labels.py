@@ -13,7 +13,7 @@ from whyserve.formats.xgboost.trees import model_part
 
 
 def label_tables(document: dict[str, Any] | None, inputs: Any) -> Labels:
-    """`document` is None for a model with no categorical feature."""
+    """The categories of each categorical input. `document` is None if the model has none."""
     stored = model_part(document).get("cats", {}).get("enc", []) if document else []
     tables: Labels = {}
     for at, column in enumerate(columns_of(inputs)):

@@ -34,7 +34,7 @@ def model_part(document: Document) -> Document:
 
 
 def base_margin(document: Document) -> Floats:
-    """`base_score` is stored on the scale of the responses."""
+    """The margins before any tree, from `base_score`, which is on the scale of the responses."""
     learner = document["learner"]
     sizes = learner["learner_model_param"]
     base = np.array(sizes["base_score"].strip("[]").split(","), dtype=np.float32).astype(np.float64)

@@ -43,7 +43,7 @@ class FeatureConstraint:
         return self.choices[(self.choices != own) & ~behind.get(str(self.direction), np.False_)]
 
     def rounded(self, values: Any, *, up: Any) -> Floats:
-        """To a value that survives JSON and the column's type, and never the other way."""
+        """The values rounded up or down, as asked, to ones that JSON and the column's type keep."""
         values = np.asarray(values, dtype=float)
         if self.step:
             return (

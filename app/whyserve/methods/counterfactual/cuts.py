@@ -27,7 +27,7 @@ _HALVINGS = 66
 
 
 def plain_operations(operations: Sequence[Operation]) -> tuple[list[Operation], bool]:
-    """Without those that touch only a missing value or a marker; and whether any value is read."""
+    """The operations that apply to an ordinary value, and whether the result depends on it."""
     names = [operation[0].__name__ for operation in operations]
     return [
         op for op, name in zip(operations, names, strict=True) if name != "_fill"

@@ -22,7 +22,7 @@ class Goal:
     leaves: int | None = None  # the class that must no longer be the first, in place of a range
 
     def distance(self, scores: Floats) -> Floats:
-        """For all outputs' scores. It is 0 or less where the goal is met, but for a tie."""
+        """How far scores (rows, all outputs) are from the goal: 0 or less if met, but for a tie."""
         if self.leaves is None:
             return np.maximum(self.low - scores[:, self.output], scores[:, self.output] - self.high)
         return scores[:, self.leaves] - np.delete(scores, self.leaves, axis=1).max(axis=1)

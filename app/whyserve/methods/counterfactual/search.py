@@ -20,7 +20,7 @@ _SHRUNK_PLANS, _ROUNDS, _PROPOSALS = 4, 8, 96
 
 
 def search(task: Task) -> None:
-    """The plans that it finds are left in the task."""
+    """Look for cheap plans by scoring the model alone, and leave them in the task."""
     rng = task.context.rng(task.row)
     values = {free: found for free in task.freedoms if len(found := _values(task, free, rng))}
     if not values:
@@ -102,7 +102,9 @@ def _stepped(
 
 
 def _borrow(task: Task, freedoms: list[FeatureConstraint], rng: np.random.Generator) -> None:
-    """Some columns from the nearest stored rows that meet the goal. Alone, none may show a gain."""
+    """Try columns of the nearest stored rows that meet the goal, since some changes help only
+    together.
+    """
     context = task.context
     scores = context.model.prepared(
         ("sample scores", task.goal.units), lambda: task.scores(context.sample)

@@ -51,7 +51,7 @@ class Task:
         return self.goal.distance(scores)
 
     def cheapest(self, count: int | None = None) -> list[Candidate]:
-        """A plan that only adds changes to a cheaper one is no other way, and is left out."""
+        """The cheapest plans, without any that only adds changes to a cheaper one."""
         kept: list[Candidate] = []
         for plan in sorted(self.plans.values(), key=lambda plan: (plan.cost, len(plan.positions))):
             if not any(other.positions < plan.positions for other in kept):

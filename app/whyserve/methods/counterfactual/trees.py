@@ -34,7 +34,9 @@ class _Cells:
     costs: Floats
 
     def within(self, cost: float) -> tuple[int, int]:
-        """The span of those that cost less. Costs fall towards the row's own value, then rise."""
+        """The span of the values that cost less than this. Costs fall towards the row's own value,
+        and then rise.
+        """
         cheap = np.flatnonzero(self.costs < cost)
         return (int(cheap[0]), int(cheap[-1]) + 1) if len(cheap) else (0, 0)
 
@@ -123,7 +125,7 @@ class _Grids:
     def sets(
         self, size: int, radius: float, first: int = 0, spent: float = 0.0
     ) -> Iterator[list[int]]:
-        """Those whose cheapest changes together are within reach."""
+        """The sets of `size` columns whose cheapest changes together cost less than `radius`."""
         if not size:
             yield []
             return
@@ -136,7 +138,7 @@ class _Grids:
                 yield [at, *rest]
 
     def search(self, chosen: list[int], searched: float, radius: float) -> None:
-        """The cells that cost from `searched` up to `radius`."""
+        """Try these columns' cells that cost from `searched` up to `radius`."""
         columns, least = [self._columns[at] for at in chosen], [self._least[at] for at in chosen]
         positions = frozenset(column.position for column in columns)
         limit = min(radius, self._task.to_beat(positions))

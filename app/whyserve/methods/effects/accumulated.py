@@ -70,7 +70,7 @@ class _Steps:
 
 
 def _first_differences(context: Context, rows: Floats, steps: list[_Steps]) -> list[Floats]:
-    """For each axis, shape (rows, outputs)."""
+    """For each axis, the change in each row's outputs across its interval, (rows, outputs)."""
     if not steps or not (curves := Curves(context)).structure:
         return [_differences(context, rows, [each]) for each in steps]
     found = [np.empty((len(rows), len(context.model.outputs))) for _ in steps]
@@ -82,7 +82,9 @@ def _first_differences(context: Context, rows: Floats, steps: list[_Steps]) -> l
 
 
 def _differences(context: Context, rows: Floats, steps: list[_Steps]) -> Floats:
-    """Across each row's own interval; with two axes, the difference of those differences."""
+    """The change in the outputs across each row's own interval, shape (rows, outputs). With two
+    axes, it is the difference of such differences.
+    """
     total = np.zeros((len(rows), len(context.model.outputs)))
     for batch in batches(*rows.shape):
         for ends in itertools.product((False, True), repeat=len(steps)):
@@ -98,7 +100,9 @@ def _differences(context: Context, rows: Floats, steps: list[_Steps]) -> Floats:
 
 
 def _cell_means(steps: list[_Steps], differences: Floats) -> tuple[Floats, Floats]:
-    """By the upper point of each cell, with its count of rows. An empty cell adds nothing."""
+    """Each cell's mean difference and count of rows, indexed by its upper point. An empty cell adds
+    nothing.
+    """
     inside = np.all([each.inside for each in steps], axis=0)
     shape, cells = (
         [len(each.axis.points) for each in steps],

@@ -18,7 +18,7 @@ def has_plain_trees(scope: Scope) -> bool:
 
 
 class Curves:
-    """From the parsed trees where there are some, and else from the model."""
+    """Predictions along each axis: from the parsed trees if there are any, else by the model."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -26,7 +26,7 @@ class Curves:
         self.structure = structure if structure and not structure.linear else None
 
     def means(self, rows: Floats, axes: list[Axis]) -> list[Floats]:
-        """For each axis, shape (points, outputs)."""
+        """For each axis, the rows' mean prediction at each point, shape (points, outputs)."""
         structure, units = self.structure, self._context.units
         if structure and units in structure.affine_units:
             return list(
@@ -41,7 +41,7 @@ class Curves:
         return [total / len(rows) for total in totals]
 
     def each(self, rows: Floats, axes: list[Axis]) -> Iterator[tuple[slice, list[Floats]]]:
-        """Some rows at a time: for each axis, shape (rows, points, outputs)."""
+        """For one batch of rows at a time, each axis's predictions, shape (rows, points, outputs)."""
         model, units = self._context.model, self._context.units
         longest, outputs = max(len(axis.points) for axis in axes), len(model.outputs)
         if self.structure is None:

@@ -17,7 +17,7 @@ MAX_ENCODED_CELLS = 2**22
 def in_fixed_order(
     context: Context, rows: Floats, labels: Floats | None
 ) -> tuple[Floats, Floats | None]:
-    """Sorted by content, so that what is drawn for a row doesn't depend on its place."""
+    """The rows and labels sorted by content, so that no random draw depends on a row's place."""
     most = MAX_PREDICTIONS // len(context.profile.outputs)
     if len(rows) > most:
         raise TooLarge(f"With this model's outputs, importances take {most:,} rows. Send fewer.")

@@ -76,7 +76,7 @@ def class_members(scope: Scope, labels: Floats, outputs: Ints | None) -> dict[in
 
 
 def output_names(scope: Scope, outputs: Ints | None) -> tuple[str | None, ...]:
-    """What gets a ranking. A multiclass model is ranked as a whole unless classes are named."""
+    """The outputs that each get a ranking. None stands for a multiclass model as a whole."""
     names = scope.profile.outputs
     if outputs is not None:
         return tuple(names[at] for at in outputs)

@@ -85,7 +85,9 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
 
 
 def _by_value(column: Floats, positive: Bools) -> tuple[float, Floats]:
-    """A quantity, in its better direction. Missing ones rank low, mid or high, as suits best."""
+    """Score rows by a numeric column, in its better direction. Missing values rank low, in the
+    middle or high, whichever scores best.
+    """
     missing = np.isnan(column)
     places = [-np.inf, np.median(column[~missing]), np.inf] if 0 < missing.mean() < 1 else [0.0]
     filled = [np.where(missing, place, column) for place in places]
@@ -121,7 +123,7 @@ def _levels(column: Floats, discrete: bool) -> Ints:
 
 
 def _folds(positive: Bools, seed: int) -> Ints:
-    """Every fold has rows of the class and rows of the rest."""
+    """Each row's fold. Every fold has rows of the class and rows of the rest."""
     count = min(FOLDS, positive.sum(), (~positive).sum())
     rng, folds = np.random.default_rng(seed), np.empty(len(positive), dtype=np.intp)
     for side in (positive, ~positive):
