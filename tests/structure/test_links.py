@@ -14,6 +14,7 @@ from sklearn.ensemble import (
     AdaBoostRegressor,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -27,12 +28,17 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier
 
-from tests.formats.exactness import FLOAT32, numbers, reason_against, three_classes
+from tests.formats.exactness import FLOAT32, assert_exact, numbers, reason_against, three_classes
 from tests.support import data
 from tests.support.lab import attributions
 from tests.support.truth import brute_force_shapley
@@ -282,3 +288,14 @@ def test_what_has_no_trees_keeps_its_own_game_and_says_why(lab, always_parsed):
     assert "KNeighborsClassifier is neither" in " ".join(lab.describe(model_id)["advice"])
     with pytest.raises(InvalidInput, match="this model has probability"):
         lab.explain(model_id, table[:1], units="uncalibrated")
+
+
+@pytest.mark.parametrize("mixes", [False, True])
+def test_a_missing_value_that_only_the_trees_of_a_vote_read_spoils_no_weight(lab, mixes):
+    table, target = numbers()
+    steps = [SimpleImputer(), *[PolynomialFeatures(2)] * mixes, Ridge()]
+    trees = HistGradientBoostingRegressor(max_iter=5)
+    vote = VotingRegressor([("trees", trees), ("line", make_pipeline(*steps))]).fit(table, target)
+    model_id, gaps = lab.register(vote, table), table[:4].assign(a=[np.nan, 1, np.nan, 0.5])
+    assert_exact(lab, model_id, vote.predict, gaps[:2], table[-4:])
+    assert_exact(lab, model_id, vote.predict, table[:2], gaps)

@@ -54,11 +54,13 @@ def explain_additive(
             values[batch] = trees.explain(encoded, outputs[batch])
         if structure.linear:
             change = encoded[:, None] - _mean_row(context, structure)
+            if trees:  # their columns may be missing, and have no weight
+                change = np.nan_to_num(change)
             weights = _weights(context, structure)[outputs[batch]]
             values[batch] += context.players.total(change * weights, encoding.source)
-    base = trees.mean_by_cover if trees and not interventional else None
-    base = background_mean(context, encoding) if base is None else base
-    return _exact(values, predictions, base, outputs)
+    if trees and not interventional:
+        return _exact(values, predictions, trees.mean_by_cover, outputs)
+    return _exact(values, predictions, background_mean(context, encoding), outputs)
 
 
 def _explain_mixed(
@@ -111,7 +113,7 @@ def _add_mixed_weights(mixes: Mixes, cells: Floats, weights: Floats, values: Flo
     for size in np.unique(mixes.sizes).tolist():
         columns = np.flatnonzero(mixes.sizes == size)
         games = cells[mixes.starts[columns, None] + np.arange(2**size)]
-        totals = (games - games[:, :1]).sum(axis=2)
+        totals = np.nan_to_num((games - games[:, :1]).sum(axis=2))  # missing only if unweighted
         for bit in range(size):
             without, shares = _joining(size, bit)
             gains = (totals[:, without | 1 << bit] - totals[:, without]) @ shares

@@ -12,7 +12,6 @@ from whyserve.core.arrays import Floats
 from whyserve.core.heavy import pd
 from whyserve.formats.tabular.estimator import FinalEstimator, is_float32, is_sparse, to_floats
 from whyserve.formats.tabular.pipeline import is_stock
-from whyserve.model.checks import accepts
 from whyserve.model.labels import class_name
 
 
@@ -48,8 +47,10 @@ class SklearnEstimator(FinalEstimator):
         elif is_sparse(inputs):
             self._restore = type(inputs)
         else:
-            # An array of objects may hold texts.
-            self._all_numbers = accepts(lambda batch: to_floats(batch.values), inputs)
+            try:
+                to_floats(inputs)
+            except (TypeError, ValueError):  # an array of objects may hold texts
+                self._all_numbers = False
 
     def scores(self, inputs: Any, *, raw: bool) -> Floats:
         response = "predict_proba" if self.gives_probabilities else "predict"

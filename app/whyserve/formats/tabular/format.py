@@ -161,7 +161,7 @@ class TabularFormat(Format):
         return steps, final, example
 
     def _check_copy(self, last: Any, final: FinalEstimator, inputs: Any, spec: Spec) -> None:
-        """Refuse a model whose saved copy predicts otherwise: a library's file may drop a setting."""
+        """Refuse a saved copy that predicts otherwise: a library's file may drop a setting."""
         try:
             own = self.own_scores(last, inputs, spec)
         except Exception:

@@ -41,7 +41,7 @@ class Curves:
         return [total / len(rows) for total in totals]
 
     def each(self, rows: Floats, axes: list[Axis]) -> Iterator[tuple[slice, list[Floats]]]:
-        """For one batch of rows at a time, each axis's predictions, shape (rows, points, outputs)."""
+        """For each batch of rows, each axis's predictions, shape (rows, points, outputs)."""
         model, units = self._context.model, self._context.units
         longest, outputs = max(len(axis.points) for axis in axes), len(model.outputs)
         if self.structure is None:
