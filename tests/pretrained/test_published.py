@@ -1,4 +1,5 @@
 import asyncio
+import json
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ from tests.pretrained.published import SENTENCES, distilbert, instance, photos, 
 from tests.support.lab import Lab
 from tests.support.servers import ROOT
 from whyserve.core.image_files import by_pixel
-from whyserve.service.compare.methods import CompareRequest, compare
+from whyserve.service.compare.methods import compare
+from whyserve.service.compare.schema import CompareRequest
 
 MEMORY = """
 import resource, sys
@@ -36,9 +38,8 @@ def lab(tmp_path_factory):
 def check(lab, model_id, row, methods, label, probability):
     """Each gives the library's own prediction, adds up, and beats a random order."""
     fields = {"instances": [row], "units": "probability", "timeout_s": 600}
-    found = asyncio.run(
-        compare(lab.service, CompareRequest(model_id=model_id, methods=methods, **fields))
-    )
+    request = CompareRequest(model_id=model_id, methods=methods, **fields)
+    found = json.loads(b"".join(asyncio.run(compare(lab.service, request))))
     for each in found["methods"]:
         (explanation,) = each["explanations"]
         (entry,) = explanation["attributions"]

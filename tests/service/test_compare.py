@@ -3,14 +3,18 @@ import json
 
 import numpy as np
 import pytest
+from pandas import DataFrame
 from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from tests.support import data
 from tests.support.lab import as_json, attributions
+from whyserve.api.replies import pages_response
 from whyserve.core.errors import InvalidInput, TimedOut, TooLarge
 from whyserve.engine.request import parse_body
-from whyserve.service.compare.methods import CompareRequest, Comparison, compare
+from whyserve.service.compare.methods import compare
+from whyserve.service.compare.schema import CompareRequest, Comparison
+from whyserve.service.compare.versions import compare_versions
 
 TABLE = np.random.default_rng(0).normal(size=(60, 4))
 GAUSSIAN = {"method": "lime", "options": {"neighborhood": "gaussian", "standardize": False}}
@@ -18,9 +22,10 @@ GAUSSIAN = {"method": "lime", "options": {"neighborhood": "gaussian", "standardi
 
 def compared(lab, model_id, rows, **fields):
     request = parse_body(CompareRequest, {"model_id": model_id, "instances": rows, **fields})
-    result = asyncio.run(compare(lab.service, request))
+    text = b"".join(asyncio.run(compare(lab.service, request)))
+    Comparison.model_validate_json(text)
+    result = json.loads(text)
     assert set(result) == set(Comparison.model_fields)
-    Comparison.model_validate_json(json.dumps(result, allow_nan=False))
     return result
 
 
@@ -160,3 +165,58 @@ def test_its_limits_and_timeout_hold(lab, linear):
         compared(lab, linear, [[1] * 4] * 1000, methods=heavy)
     with pytest.raises(TimedOut, match="fewer rows or methods"):
         compared(lab, linear, TABLE.tolist(), timeout_s=1e-6)
+
+
+def test_methods_give_the_same_answer_in_several_parts(lab, linear, monkeypatch):
+    def numbers():
+        found = compared(lab, linear, TABLE[:7].tolist(), methods=["auto", "exact_shap"], top_k=2)
+        return [
+            [each["instance"], each["rest"], *(a["attribution"] for a in each["attributions"])]
+            for method in found["methods"]
+            for each in method["explanations"]
+        ]
+
+    at_once = numbers()
+    monkeypatch.setattr("whyserve.service.compare.method_run.CHUNK_VALUES", 8)
+    assert np.shape(at_once) == (14, 4)
+    np.testing.assert_allclose(numbers(), at_once, atol=1e-12)
+
+
+@pytest.fixture
+def two_versions(lab):
+    """The second lacks a column, so its rows are cut into other parts than the first's."""
+    table = DataFrame(TABLE, columns=list("abcd"))
+    for weights in ([1, -2, 4, 3], [2, -2, 1]):
+        own = table.iloc[:, : len(weights)]
+        lab.registry.register(
+            "m", LinearRegression().fit(own, own @ weights), own, background=own[:1] * 0
+        )
+
+    async def reply(format="json", **fields):
+        body = {"model_id": "m", "instances": as_json(table), "versions": [1, 2], **fields}
+        pages = await compare_versions(lab.service, parse_body(CompareRequest, body))
+        response = await pages_response(pages, format, lab.service.workers)
+        pieces = getattr(response, "body_iterator", None)
+        return b"".join([piece async for piece in pieces]) if pieces else response.body
+
+    return lambda **fields: asyncio.run(reply(**fields))
+
+
+def test_versions_are_compared_a_page_at_a_time(two_versions, monkeypatch):
+    monkeypatch.setattr("whyserve.service.service._PART_VALUES", 56)
+    ids, shifts = list(range(100, 160)), TABLE * [1, 0, -3, -3]
+    result = json.loads(two_versions(ids=ids))
+    found = [{s["feature"]: s["shift"] for s in entry["shifts"]} for entry in result["changes"]]
+    np.testing.assert_allclose(DataFrame(found)[list("abcd")], shifts, atol=1e-9)
+    assert [entry["id"] for entry in result["changes"]] == result["request"]["ids"] == ids
+    np.testing.assert_allclose(DataFrame(result["request"]["instances"]), TABLE)
+    means = {each["feature"]: each["mean_size"] for each in result["details"]["shifts"]}
+    assert means == pytest.approx(dict(zip("abcd", abs(shifts).mean(axis=0), strict=True)))
+    assert result["details"]["rows"] == 60
+    assert two_versions(format="csv").count(b"\n") == 1 + shifts.size
+    assert len(json.loads(two_versions(format="charts", top_k=1))["changes"]) == 60
+
+
+def test_a_comparison_of_versions_obeys_its_timeout(two_versions):
+    with pytest.raises(TimedOut):
+        two_versions(timeout_s=1e-6)

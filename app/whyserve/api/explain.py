@@ -1,20 +1,21 @@
 """POST /explain and POST /compare."""
 
-import orjson
 from fastapi import APIRouter, Request, Response
+from starlette.responses import StreamingResponse
 
 from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.forms import MULTIPART, is_form, read_form
 from whyserve.api.openapi import FILE, RESULT_PARAMETERS, json_body, result_in_any_format
-from whyserve.api.replies import asked_format, json_response, reply_response, result_response
+from whyserve.api.replies import JSON, asked_format, pages_response, reply_response
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import as_b64
 from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.results.schema import ExplainResult
-from whyserve.service.compare.methods import CompareRequest, Comparison, compare
+from whyserve.service.compare.methods import compare
+from whyserve.service.compare.schema import CompareRequest, Comparison
 from whyserve.service.compare.versions import compare_versions
 from whyserve.service.recording import Origin
 
@@ -69,10 +70,11 @@ async def compare_methods(request: Request) -> Response:
     body = await read_body(request, CompareRequest)
     service = runtime_of(request).service
     if body.versions is None:
-        return json_response(await while_connected(request, compare(service, body)))
+        pieces = await while_connected(request, compare(service, body))
+        return StreamingResponse(pieces, media_type=JSON)
     format = asked_format(request)
-    result = await while_connected(request, compare_versions(service, body))
-    return await result_response(orjson.dumps(result), format, service.workers)
+    pages = await while_connected(request, compare_versions(service, body))
+    return await pages_response(pages, format, service.workers)
 
 
 async def _picture_form(request: Request) -> ExplainRequest:

@@ -40,7 +40,15 @@ _ABANDONED_SECONDS = 86_400  # since a killed registration began to upload
 
 
 class Registry:
-    """Models in a folder or an object store, which processes and machines may share."""
+    """Models in a folder or an object store, which processes and machines may share.
+
+    `path` is a folder, or `s3://BUCKET/PREFIX`, `gs://…` or `az://…`.
+
+    Example:
+        >>> registry = Registry("models")
+        >>> stored = registry.register("credit", pipeline, training_rows)
+        >>> registry.set_alias("credit", "champion", stored.version)
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.storage = open_storage(path)
@@ -67,9 +75,10 @@ class Registry:
     ) -> ModelVersion:
         """Store a model as the next version of `model_id`, with typical inputs in `data`.
 
-        `trust` allows model files that run code when loaded. `dialect` says how to read an
-        ambiguous data file. With `if_changed`, the newest version is returned if it holds the same
-        model, data and spec. The fields of `spec` are in docs/models.md.
+        `labels` are the true outcomes of `data`, for the methods that score a model. `trust` allows
+        model files that run code when loaded. `dialect` says how to read an ambiguous data file.
+        With `if_changed`, the newest version is returned if it holds the same model, data and
+        spec. The fields of `spec` are in docs/models.md.
         """
         check_model_id(model_id)
         parsed = parse_spec(spec)
@@ -93,12 +102,15 @@ class Registry:
         return self._open(self._listing(model_id), number)
 
     def model_ids(self) -> list[str]:
+        """The ids of the models that have a version, sorted."""
         return list(self.listings())
 
     def versions(self, model_id: str) -> list[int]:
+        """The numbers of a model's versions that aren't retired, oldest first."""
         return list(self._listing(model_id).versions)
 
     def aliases(self, model_id: str) -> dict[str, int]:
+        """The version number that each of a model's aliases points to."""
         return self._listing(model_id).aliases
 
     def listings(self) -> dict[str, Listing]:
@@ -112,7 +124,7 @@ class Registry:
     def at_hand(self, model_id: str, version: int | str | None) -> ModelVersion | None:
         """What `get` would give without a call to the storage, if anything."""
         with self._caches_lock:
-            return self._resolved.get((model_id, _spelled_once(version)))
+            return self._resolved.get((model_id, _version_name(version)))
 
     def watch(self) -> None:
         """Keep what `get` finds in a bucket until `forget`, which the caller runs on a change."""
@@ -121,6 +133,7 @@ class Registry:
             self._read = WeakValueDictionary()
 
     def set_alias(self, model_id: str, alias: str, version: int) -> None:
+        """Point an alias, such as "champion", to a version's number."""
         if not re.fullmatch(ALIAS_PATTERN, alias) or alias == NEWEST:
             raise InvalidInput.at(
                 ["alias"],
@@ -131,6 +144,7 @@ class Registry:
             self.storage.put(key_of(model_id, "aliases", alias), b"%d\n" % number)
 
     def delete_alias(self, model_id: str, alias: str) -> None:
+        """Delete an alias. Its version stays."""
         if alias not in self.aliases(model_id):
             raise NotFound(f"{model_id!r} has no alias {alias[:100]!r}.", code="version_not_found")
         with storing("The change"), self.changing(model_id):
@@ -156,11 +170,12 @@ class Registry:
             self._remove(model_id, number)
 
     def mark_recorded(self, version: ModelVersion) -> None:
+        """Note that the decision log holds records of a version, which `retire` then guards."""
         with suppress(OSError):  # no one retires from a registry that can't be written
             self.storage.put_if_absent(key_of(version.model_id, "recorded", version.version), b"")
 
     def forget(self) -> None:
-        """See at once what another process has just changed."""
+        """Drop or refresh the versions that `get` has kept, to see other processes' changes."""
         if not self._is_watched:
             with self._caches_lock:
                 self._resolved.clear()
@@ -187,6 +202,7 @@ class Registry:
         return scratch_folder(self.path)
 
     def sweep(self) -> None:
+        """Delete the scratch folders that killed processes left."""
         sweep_scratch(self.path)
 
     @contextmanager
@@ -220,7 +236,7 @@ class Registry:
         if self._is_watched:
             found.rows  # noqa: B018
         with self._caches_lock:
-            self._resolved[found.model_id, _spelled_once(version)] = found
+            self._resolved[found.model_id, _version_name(version)] = found
             if self._is_watched:
                 self._resolved[found.model_id, str(found.version)] = found
         return found
@@ -256,5 +272,5 @@ class Registry:
             return self._read.setdefault(key, found)
 
 
-def _spelled_once(version: int | str | None) -> str:
+def _version_name(version: int | str | None) -> str:
     return NEWEST if version is None else str(version)

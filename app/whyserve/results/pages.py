@@ -11,6 +11,7 @@ import orjson
 
 from whyserve.core.wording import Json
 from whyserve.results import kind_of
+from whyserve.results.changes import Changes
 from whyserve.results.kind import RowKind
 
 MAX_DRAWN_ATTRIBUTIONS = 200_000
@@ -85,7 +86,7 @@ def _members(container: list[Any] | dict[str, Any]) -> bytes:
 
 def _paged_section(page: Json) -> str:
     kind = kind_of(page)
-    return kind.section if isinstance(kind, RowKind) else "explanations"
+    return kind.section if isinstance(kind, RowKind | Changes) else "explanations"
 
 
 def _first_rows(pages: Iterable[Json]) -> Iterator[Json]:
@@ -106,7 +107,8 @@ def _first_rows(pages: Iterable[Json]) -> Iterator[Json]:
 def _size(entry: Json) -> int:
     """About how many numbers it has to draw."""
     listed = max((value for value in entry.values() if isinstance(value, list)), key=len)
-    size, elements = len(listed), listed and listed[0].get("elements")
+    size = len(listed)
+    elements = listed[0].get("elements") if listed and isinstance(listed[0], dict) else None
     while elements and isinstance(elements, list):
         size, elements = size * len(elements), elements[0]
     return size

@@ -10,7 +10,7 @@ from whyserve.service.compare.changes import replayed_changes
 Json = Mapping[str, Any]
 
 _HEADER = ("model", "method", "options", "units", "seed", "background")
-# The request is what is replayed. The others tell how a result came about, or draw it.
+# Not compared: the request itself, how the result came about, and how it is drawn.
 _INCIDENTAL = ("request", "page", "cached", "warnings", "charts", "listings", "recorded")
 _OF_WHOLE_JOB = ("importances", "details")
 
@@ -26,7 +26,7 @@ class Verdict:
 
 
 def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
-    """`explain` computes a request's result, without the cache."""
+    """Compare a saved result with `explain(its request)`, which must not use the cache."""
     from pydantic import ValidationError
 
     from whyserve.results.explanations import predictions_of
@@ -57,6 +57,7 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
 
 
 def replay_request(saved: Json) -> dict[str, Any]:
+    """The /explain body that computes a saved result again, without recording it."""
     from whyserve.results.reasons import migrated_request
 
     if isinstance(background := saved["request"].get("background"), list) and None in background:

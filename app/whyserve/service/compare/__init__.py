@@ -1,1 +1,1 @@
-"""Several methods on the same rows, side by side."""
+"""POST /compare: the same rows by several methods, or under two versions."""

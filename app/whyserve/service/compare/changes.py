@@ -1,14 +1,19 @@
-"""What two versions' explanations of the same rows say of the step between them."""
+"""The differences between two versions' explanations of the same rows.
+
+The client and the command line use this too, so it works on JSON results, a page at a time.
+"""
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import groupby
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
 from whyserve.core.wording import Json
 
 _OF_THE_ROWS = ("instances", "ids", "id_column")
+_HEADER = ("model", "method", "options", "units", "seed", "background")
 
 
 def requests_of(request: Json) -> list[dict[str, Any]]:
@@ -18,56 +23,82 @@ def requests_of(request: Json) -> list[dict[str, Any]]:
 
 
 def replayed_changes(request: Json, explain: Callable[[dict[str, Any]], Json]) -> dict[str, Any]:
+    """The result of a comparison's `request`, given a function that answers an /explain body."""
     before, after = map(explain, requests_of(request))
     return changes_between(before, after, request)
 
 
 def changes_between(before: Json, after: Json, request: Json) -> dict[str, Any]:
-    """A result with `changes`. A classifier's explanations hold all its classes."""
-    entries, decide = [], "decision" in before and "decision" in after
-    sizes: dict[tuple[str, str], list[float]] = {}
-    for old, new in zip(_by_row(before), _by_row(after), strict=True):
-        answers = (
-            [_answer(row, decide) for row in (old, new)] if request["classes"] or decide else None
-        )
-        for output in request["outputs"] or [_likeliest(old)]:
-            entry = _change(old[output], new[output], answers)
+    """A result with `changes`, from each version's whole result."""
+    return next(change_pages([before], [after], request))
+
+
+def change_pages(
+    before: Iterable[Json], after: Iterable[Json], request: Json
+) -> Iterator[dict[str, Any]]:
+    """A page of `changes` for each page of `before`. The last one's `details` cover them all."""
+    second = next(after := iter(after))
+    new_rows = chain.from_iterable(map(_by_row, chain([second], after)))
+    summary = _Summary()
+    for first in before:
+        entries, start = [], summary.rows
+        decide = "decision" in first and "decision" in second
+        has_answers = decide or request["classes"]
+        for pair in zip(_by_row(first), new_rows, strict=False):
+            answers = [_answer(row, decide) for row in pair] if has_answers else None
+            outputs = request["outputs"] or [_likeliest(pair[0])]
+            summary.add(own := [_change(pair[0][name], pair[1][name], answers) for name in outputs])
+            entries += [_keeping_top(entry, request["top_k"]) for entry in own]
+        warnings = [
+            f"Version {result['model']['version']}: {text}"
+            for result in (first, second)
+            for text in result["warnings"]
+        ]
+        span = slice(start, summary.rows)
+        rows = {name: request[name][span] for name in ("instances", "ids") if request.get(name)}
+        yield {name: second[name] for name in _HEADER} | {
+            "versions": [first["model"], second["model"]],
+            "explanations": [],
+            "importances": [],
+            "changes": entries,
+            "details": summary.details(),
+            "warnings": [*request["notes"], *warnings],
+            "request": {**request, **rows},
+        }
+
+
+class _Summary:
+    """How many rows changed their answer, and the mean size of each feature's shift."""
+
+    def __init__(self) -> None:
+        self.rows = self._changed = 0
+        self._entries: Counter[str] = Counter()  # by output
+        self._sizes: Counter[tuple[str, str]] = Counter()  # sums, by feature and output
+
+    def add(self, entries_of_row: list[dict[str, Any]]) -> None:
+        self.rows += 1
+        self._changed += entries_of_row[0]["changed"]
+        for entry in entries_of_row:
+            self._entries[entry["output"]] += 1
             for shift in entry["shifts"]:
-                sizes.setdefault((shift["feature"], output), []).append(abs(shift["shift"]))
-            kept = request["top_k"] or len(entry["shifts"])
-            entry["rest"] = math.fsum(shift["shift"] for shift in entry["shifts"][kept:])
-            entries.append(entry | {"shifts": entry["shifts"][:kept]})
-    rows = {entry["instance"]: entry["changed"] for entry in entries}
-    means: list[dict[str, Any]] = [
-        {"feature": feature, "output": output, "mean_size": math.fsum(own) / len(own)}
-        for (feature, output), own in sizes.items()
-    ]
-    versions = [before["model"], after["model"]]
-    warnings = [
-        f"Version {r['model']['version']}: {text}"
-        for r in (before, after)
-        for text in r["warnings"]
-    ]
-    return {
-        name: after[name] for name in ("model", "method", "options", "units", "seed", "background")
-    } | {
-        "versions": versions,
-        "explanations": [],
-        "importances": [],
-        "changes": entries,
-        "details": {
-            "rows": len(rows),
-            "changed": sum(rows.values()),
-            "shifts": sorted(
-                means, key=lambda each: (-round(each["mean_size"], 9), each["feature"])
-            ),
-        },
-        "warnings": [*request["notes"], *warnings],
-        "request": dict(request),
-    }
+                self._sizes[shift["feature"], entry["output"]] += abs(shift["shift"])
+
+    def details(self) -> dict[str, Any]:
+        means: list[dict[str, Any]] = [
+            {"feature": feature, "output": output, "mean_size": size / self._entries[output]}
+            for (feature, output), size in self._sizes.items()
+        ]
+        means.sort(key=lambda each: (-round(each["mean_size"], 9), each["feature"]))
+        return {"rows": self.rows, "changed": self._changed, "shifts": means}
+
+
+def _keeping_top(entry: dict[str, Any], count: int | None) -> dict[str, Any]:
+    shifts, count = entry["shifts"], count or len(entry["shifts"])
+    return entry | {"shifts": shifts[:count], "rest": math.fsum(s["shift"] for s in shifts[count:])}
 
 
 def _by_row(result: Json) -> Iterator[dict[str, Json]]:
+    """Each row's explanations by output. A classifier's hold all its classes."""
     for _, entries in groupby(result["explanations"], itemgetter("instance")):
         yield {entry["output"]: entry for entry in entries}
 
@@ -81,7 +112,7 @@ def _answer(row: dict[str, Json], decide: bool) -> str:
 
 
 def _change(old: Json, new: Json, answers: list[str] | None) -> dict[str, Any]:
-    """A feature that only one version has counts as 0 in the other."""
+    """The change from one explanation to another. A feature that one lacks counts as 0 there."""
     before, after = ({each["feature"]: each for each in e["attributions"]} for e in (old, new))
     absent = {"attribution": 0.0, "stderr": None}
     shifts = []

@@ -36,6 +36,7 @@ class Values:
 
 
 def masked_counts(players: int) -> Ints:
+    """How many players are masked at each step of a deletion curve."""
     return np.linspace(0, players, min(players, MAX_STEPS) + 1).round().astype(np.intp)
 
 
@@ -149,7 +150,7 @@ def _mean(scores: list[dict[str, float | None]]) -> dict[str, float | None]:
 
 
 def _agreement(first: Floats, second: Floats, top: int) -> dict[str, float | None]:
-    """Of two arrays of sizes, (explanations, players), over the players that both rank."""
+    """Rank agreement of two methods' sizes, (explanations, players), where both give one."""
     ranked = ~np.isnan(first + second).any(axis=0)
     if not ranked.any():
         return {"spearman": None, "top_overlap": None}
@@ -173,6 +174,6 @@ def _share_in_top(sizes: pd.DataFrame, top: int) -> Floats:
 
 
 def _rounded(values: Floats) -> Floats:
-    """In steps of the largest along the last axis, so that float rounding breaks no tie."""
+    """Values as millionths of the largest on the last axis, so that rounding breaks no tie."""
     largest = np.abs(np.nan_to_num(values)).max(axis=-1, keepdims=True)
     return (values / np.where(largest > 0, largest, 1) * _RESOLUTION).round()

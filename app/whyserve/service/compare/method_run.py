@@ -1,10 +1,11 @@
-"""One method of a comparison, run through the path of /explain with a clock on it."""
+"""One method of a comparison, run without the cache and timed."""
 
 from __future__ import annotations
 
-import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from whyserve.engine.execute import Computed, computing, execute
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
 from whyserve.engine.run import without_refused
-from whyserve.engine.views import reply_for
+from whyserve.engine.views import view_for
 from whyserve.registry.loading import LoadedModel
-from whyserve.results.explanations.entries import keep_top
+from whyserve.results.answers import BASE_VALUE, read_note
 from whyserve.results.part import Part
-from whyserve.results.view import Reply
+from whyserve.results.totals import Totals
+from whyserve.results.view import View
 from whyserve.service.finder import CHUNK_SECONDS, CHUNK_VALUES
 from whyserve.service.service import Service
 
@@ -34,73 +36,68 @@ _PARTIAL = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    fields: dict[str, Any]  # of a `ComparedMethod`, but for its deletion
-    values: Floats  # (rows, outputs, players)
-    signed: bool
-    attributions: list[Any]  # of each explanation, before `top_k`
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class MethodRun:
     label: str
     request: ExplainRequest
     plan: Plan
-
-    async def run(self, service: Service, inputs: Inputs) -> Run:
-        plan, meter = self.plan, _Meter()
-        every_feature = self.request.model_copy(update={"top_k": None, "instances": None})
-        reply = reply_for(plan, every_feature, (), has_ids=False)
-        for piece in inputs.split(plan.rows_within(CHUNK_SECONDS, CHUNK_VALUES)):
-            computed, seconds, meter.one_off = await service.finder.compute(
-                plan, _timed, piece.batch
-            )
-            meter.seconds += seconds
-            meter.evaluations += computed.evaluations
-            without_refused(piece, computed.refused, skip=False)
-            reply.add(Part(piece, computed.answers, [False] * len(piece)))
-        return await asyncio.to_thread(self._assemble, reply, len(inputs), meter)
-
-    def _assemble(self, reply: Reply, row_count: int, meter: _Meter) -> Run:
-        result = reply.result()
-        explanations = result["explanations"]
-        values = np.array([self._values(each["attributions"]) for each in explanations])
-        values = values.reshape(row_count, -1, values.shape[1])
-        whole = [each["attributions"] for each in explanations]
-        if top_k := self.request.top_k:
-            for explanation in explanations:
-                keep_top(explanation, top_k)
-        signed = explanations[0]["base_value"] is not None
-        warnings = [text for text in result["warnings"] if text not in self.plan.warnings]
-        warnings += [_UNSIGNED] * (not signed) + [_PARTIAL] * bool(np.isnan(values).any())
-        fields = {name: result[name] for name in ("method", "options", "details", "background")} | {
-            "one_off_evaluations": meter.one_off,
-            "seconds": meter.seconds,
-            "evaluations": meter.evaluations,
-            "explanations": explanations,
-            "warnings": warnings,
-        }
-        return Run({"label": self.label} | fields, values, signed, whole)
-
-    def _values(self, attributions: list[dict[str, Any]]) -> Floats:
-        if "elements" in attributions[0]:
-            return np.ravel(attributions[0]["elements"])
-        by_name = {entry["feature"]: entry["attribution"] for entry in attributions}
-        return np.array([by_name.get(name, np.nan) for name in self.plan.scope.players.names])
-
-
-@dataclass
-class _Meter:
-    """What a method's calls cost, without the wait for a worker."""
-
-    seconds: float = 0.0
+    parts: list[Part] = field(default_factory=list)
+    seconds: float = 0.0  # in the workers, without the wait for one
     evaluations: int = 0
-    one_off: int = 0
+    one_off_evaluations: int = 0
+
+    async def run(self, service: Service, inputs: Inputs) -> None:
+        for piece in inputs.split(self.plan.rows_within(CHUNK_SECONDS, CHUNK_VALUES)):
+            timed = await service.finder.compute(self.plan, _timed, piece.batch)
+            computed, seconds, self.one_off_evaluations = timed
+            without_refused(piece, computed.refused, skip=False)
+            self.seconds += seconds
+            self.evaluations += computed.evaluations
+            self.parts.append(Part(piece, computed.answers, [False] * len(piece)))
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether an attribution's sign says which way the prediction was pushed."""
+        return not np.isnan(self.parts[0].answers.table[0, 0, BASE_VALUE])
+
+    @cached_property
+    def values(self) -> Floats:
+        """The attributions, shape (rows, outputs, players). NaN for a player that is left out."""
+        values = np.concatenate([part.answers.values for part in self.parts])
+        if not (features := read_note(self.parts[0].answers.shared).get("features")):
+            return values
+        columns = {name: at for at, name in enumerate(features)}
+        padded = np.pad(values, [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
+        return padded[..., [columns.get(name, -1) for name in self.plan.scope.players.names]]
+
+    def explanations(self, top_k: int | None) -> Iterator[list[dict[str, Any]]]:
+        """The explanations as JSON values, a part at a time."""
+        view = self._view(top_k)
+        return (view.listed(part).entries for part in self.parts)
+
+    def fields(self) -> dict[str, Any]:
+        """The fields of a `ComparedMethod`, but for its explanations and its deletion curve."""
+        view, totals = self._view(None), Totals()
+        for part in self.parts:
+            totals.merge(view.totals(part))
+        warnings = [*totals.warnings(), *[_UNSIGNED] * (not self.is_signed)]
+        return {name: view.header[name] for name in ("method", "options", "background")} | {
+            "label": self.label,
+            "seconds": self.seconds,
+            "evaluations": self.evaluations,
+            "one_off_evaluations": self.one_off_evaluations,
+            "details": totals.details,
+            "warnings": warnings + [_PARTIAL] * bool(np.isnan(self.values).any()),
+        }
+
+    def _view(self, top_k: int | None) -> View:
+        # With no instances, it leaves the warnings about the rows to the comparison.
+        request = self.request.model_copy(update={"top_k": top_k, "instances": None})
+        return view_for(self.plan, request, has_ids=False)
 
 
 def _timed(loaded: LoadedModel, plan: Plan, batch: Batch) -> tuple[Computed, float, int]:
-    """Loading and preparing are paid once for a model, so they are off the clock."""
+    """`execute`, its seconds, and the model rows of the preparation, which is off the clock."""
     with computing(loaded, plan) as context:
         one_off = plan.method.one_off(context, plan.options)
     start = time.perf_counter()

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TimedOut, TooLarge
-from whyserve.core.inputs import Inputs
 from whyserve.engine.inputs import MAX_ATTRIBUTIONS, MAX_EVALUATIONS, parse_inputs
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import DEFAULT_TIMEOUT_SECONDS, ExplainRequest
@@ -29,37 +31,27 @@ from whyserve.service.compare.faithfulness import (
     judge,
     masked_counts,
 )
-from whyserve.service.compare.method_run import MethodRun, Run
+from whyserve.service.compare.method_run import MethodRun
 from whyserve.service.compare.schema import (
     COMPARABLE,
     DEFAULT_TOP,
     CompareRequest,
-    Comparison,
     MethodChoice,
 )
 from whyserve.service.finder import CHUNK_SECONDS
 from whyserve.service.service import Service
 
-__all__ = ["CompareRequest", "Comparison", "compare"]
-
 MAX_ROWS = 1_000
 _BESIDE_AUTO = ("kernel_shap", "lime", "integrated_gradients")
 
 
-async def compare(service: Service, request: CompareRequest) -> dict[str, Any]:
-    """A `Comparison`, as plain JSON data. Nothing comes from the cache, or times would be void."""
-    entrants = await asyncio.to_thread(_entrants, service, request)
-    plans = [entrant.plan for entrant in entrants]
-    _check_size(plans, len(request.instances))
-    first = entrants[0].request
-    inputs, warnings = await asyncio.to_thread(parse_inputs, plans[0], first, request.instances)
-    warnings += OutOfVocabulary.of(plans[0].scope.profile.schema, inputs.batch).warnings()
-    service.finder.admit()
+async def compare(service: Service, request: CompareRequest) -> Iterator[bytes]:
+    """A `Comparison` as pieces of JSON. Nothing comes from the cache, or times would be void."""
     seconds = request.timeout_s or DEFAULT_TIMEOUT_SECONDS
     try:
         async with asyncio.timeout(seconds):
-            found = await _comparison(service, entrants, inputs, request.top_k or DEFAULT_TOP)
-            return found | {"warnings": [*plans[0].warnings, *warnings]}
+            runs = await service.registry.storage.call(_planned, service, request)
+            return _as_json(await _comparison(service, request, runs), runs, request.top_k)
     except TimeoutError:
         raise TimedOut(
             f"The comparison took more than {seconds:g} s and was stopped. "
@@ -68,37 +60,58 @@ async def compare(service: Service, request: CompareRequest) -> dict[str, Any]:
 
 
 async def _comparison(
-    service: Service, entrants: list[MethodRun], inputs: Inputs, top: int
+    service: Service, request: CompareRequest, runs: list[MethodRun]
 ) -> dict[str, Any]:
-    plan, rows, runs = entrants[0].plan, inputs.batch, []
-    for place, entrant in enumerate(entrants):
+    """Run each method and judge it. Returns a `Comparison` without its explanations."""
+    plan, first = runs[0].plan, runs[0].request
+    _check_size([run.plan for run in runs], len(request.instances))
+    inputs, warnings = await asyncio.to_thread(parse_inputs, plan, first, request.instances)
+    warnings += OutOfVocabulary.of(plan.scope.profile.schema, inputs.batch).warnings()
+    service.finder.admit()
+    for place, run in enumerate(runs):
         try:
-            runs.append(await entrant.run(service, inputs))
+            await run.run(service, inputs)
         except InvalidInput as error:
             raise _about_method(error, place) from None
-    signed, masked = tuple(run.signed for run in runs), masked_counts(len(plan.scope.players))
+    signed = tuple(run.is_signed for run in runs)
     if has_parts := plan.scope.profile.media is not None:
-        curves, tables = await _curves_over_parts(service, plan, rows, runs)
-        masked = PERCENTS
+        curves, tables = await _curves_over_parts(service, plan, inputs.batch, runs, signed)
     else:
         tables = [np.stack([run.values for run in runs], axis=2)]
-        curves = await _curves(service, plan, rows, Values(tables[0], signed))
+        curves = await _curves(service, plan, inputs.batch, Values(tables[0], signed))
+    masked = PERCENTS if has_parts else masked_counts(len(plan.scope.players))
+    top = request.top_k or DEFAULT_TOP
     deletions, agreement = await service.workers.run(judge, tables, curves, masked, top)
-    header = header_for(plan, entrants[0].request)
+    header = header_for(plan, first)
     return {name: header[name] for name in ("model", "units", "seed", "background")} | {
         "masked": masked.tolist(),
         "masked_unit": "percent" if has_parts else "features",
-        "methods": [run.fields | {"deletion": deletions[at]} for at, run in enumerate(runs)],
+        "methods": [run.fields() | {"deletion": deletions[at]} for at, run in enumerate(runs)],
         "random": deletions[-1],
         "agreement": [
-            {"methods": [entrants[at].label for at in pair]} | scores
+            {"methods": [runs[at].label for at in pair]} | scores
             for pair, scores in agreement.items()
         ],
+        "warnings": [*plan.warnings, *warnings],
     }
 
 
+def _as_json(
+    comparison: dict[str, Any], runs: list[MethodRun], top_k: int | None
+) -> Iterator[bytes]:
+    """The comparison's text, with each method's explanations written a part at a time."""
+    methods = comparison.pop("methods")
+    yield orjson.dumps(comparison)[:-1] + b',"methods":['
+    for at, (fields, run) in enumerate(zip(methods, runs, strict=True)):
+        yield b"," * (at > 0) + orjson.dumps(fields)[:-1] + b',"explanations":['
+        for part, explanations in enumerate(run.explanations(top_k)):
+            yield b"," * (part > 0) + orjson.dumps(explanations)[1:-1]
+        yield b"]}"
+    yield b"]}"
+
+
 async def _curves(service: Service, plan: Plan, rows: Batch, values: Values) -> Floats:
-    """In short calls, which let other requests in between."""
+    """The deletion curves of a table's rows, in short calls that let other requests between."""
     seconds = _curve_cost(plan, len(values.signed)) * plan.scope.profile.seconds_per_row
     size = max(1, int(CHUNK_SECONDS / seconds))
     parts = []
@@ -110,19 +123,22 @@ async def _curves(service: Service, plan: Plan, rows: Batch, values: Values) -> 
 
 
 async def _curves_over_parts(
-    service: Service, plan: Plan, rows: Batch, runs: list[Run]
+    service: Service, plan: Plan, rows: Batch, runs: list[MethodRun], signed: tuple[bool, ...]
 ) -> tuple[Floats, list[Floats]]:
-    found, outputs, signed = [], runs[0].values.shape[1], tuple(run.signed for run in runs)
+    """The deletion curves of texts or images, and each one's values in its words or regions."""
+    found, outputs = [], runs[0].values.shape[1]
+    by_method = [chain.from_iterable(run.explanations(None)) for run in runs]
+    attributions = ([each["attributions"] for each in own] for own in zip(*by_method, strict=True))
     for at in range(len(rows)):
-        own = [[run.attributions[at * outputs + k] for run in runs] for k in range(outputs)]
+        own = await asyncio.to_thread(lambda: list(islice(attributions, outputs)))
         found += await service.finder.compute(
             plan, curves_over_parts, rows.take([at]), [own], signed
         )
     return np.array([curves for curves, _ in found]), [values for _, values in found]
 
 
-def _entrants(service: Service, request: CompareRequest) -> list[MethodRun]:
-    """All on one version, even if another is registered or promoted meanwhile."""
+def _planned(service: Service, request: CompareRequest) -> list[MethodRun]:
+    """A run for each method, all on one version even if another is promoted meanwhile."""
     shared = {name: value for name, value in request if name not in ("methods", "versions")}
     shared["model_version"] = service.registry.get(request.model_id, request.model_version).version
 
@@ -142,10 +158,10 @@ def _entrants(service: Service, request: CompareRequest) -> list[MethodRun]:
                 found.setdefault(name, planned(MethodChoice(method=name)))
     for place, choice in enumerate(request.methods or ()):
         try:
-            entrant = planned(choice)
+            run = planned(choice)
         except InvalidInput as error:
             raise _about_method(error, place) from None
-        if found.setdefault(entrant.label, entrant) is not entrant:
+        if found.setdefault(run.label, run) is not run:
             raise InvalidInput.at(["methods", place], "this repeats an earlier entry; remove it")
     return list(found.values())
 

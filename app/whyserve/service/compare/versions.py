@@ -1,6 +1,6 @@
 """POST /compare with `versions`: the same rows through two versions of a model."""
 
-import asyncio
+from collections.abc import Iterator
 from typing import Any
 
 from whyserve.core.batch import Batch
@@ -10,7 +10,7 @@ from whyserve.modalities import modality_of
 from whyserve.model.profile import Profile
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.version import ModelVersion
-from whyserve.service.compare.changes import changes_between, requests_of
+from whyserve.service.compare.changes import change_pages, requests_of
 from whyserve.service.compare.methods import MAX_ROWS
 from whyserve.service.compare.schema import CompareRequest
 from whyserve.service.service import Service, time_limit
@@ -21,24 +21,22 @@ _OWN_BACKGROUNDS = (
 )
 
 
-async def compare_versions(service: Service, request: CompareRequest) -> dict[str, Any]:
+async def compare_versions(service: Service, request: CompareRequest) -> Iterator[dict[str, Any]]:
+    """The pages of a result with `changes`. Each becomes JSON only when it is asked for."""
     if len(request.instances) > MAX_ROWS:
         raise TooLarge(
             f"A comparison is limited to {MAX_ROWS:,} rows. The client and the command line run "
             "a larger one as two jobs."
         )
-    settled = await asyncio.to_thread(settle, service, request)
-    bodies = [
-        parse_body(ExplainRequest, each | {"timeout_s": request.timeout_s})
-        for each in requests_of(settled)
-    ]
     async with time_limit(request.timeout_s):
-        before, after = [await service.explain(body) for body in bodies]
-    return await asyncio.to_thread(changes_between, before, after, settled)
+        settled = await service.registry.storage.call(settle, service, request)
+        bodies = [each | {"timeout_s": request.timeout_s} for each in requests_of(settled)]
+        before, after = [await service.answer(parse_body(ExplainRequest, each)) for each in bodies]
+    return change_pages(before.pages(), after.pages(), settled)
 
 
 def settle(service: Service, request: CompareRequest) -> dict[str, Any]:
-    """The comparison's `request`: for each version one that pins all, in the same terms."""
+    """The result's `request`: an /explain body for each version, with like units and outputs."""
     if request.methods or request.model_version:
         raise InvalidInput.at(["versions"], "give this without methods and model_version")
     old, new = [service.registry.get(request.model_id, at) for at in request.versions or ()]
@@ -83,7 +81,7 @@ def _check_alike(old: Profile, new: Profile) -> None:
 
 
 def _rows_of(version: ModelVersion, background: Any) -> Any:
-    """Against one background, only the model differs."""
+    """A version's background as instances, so that the other version can use it too."""
     if isinstance(background, list):
         return background
     rows = Batch(
