@@ -1,4 +1,4 @@
-"""Small text and picture models, built on the spot."""
+"""Small text and image models, built on the spot."""
 
 import base64
 import io
@@ -52,7 +52,7 @@ def text_pipeline():
     return transformers.pipeline("text-classification", network, tokenizer=tokenizer, device="cpu")
 
 
-def picture_pipeline():
+def image_pipeline():
     torch.manual_seed(0)
     config = transformers.ViTConfig(image_size=24, patch_size=6, **_SMALL)
     network = transformers.ViTForImageClassification(config).eval()
@@ -85,18 +85,18 @@ def photos():
     return [Image.fromarray(each[at:400:8, at::12]) for at in (0, 60, 120) for each in whole]
 
 
-def as_tensor(picture):
-    pixels = np.asarray(picture.convert("RGB").resize((24, 24), Image.Resampling.BILINEAR)) / 255
+def as_tensor(image):
+    pixels = np.asarray(image.convert("RGB").resize((24, 24), Image.Resampling.BILINEAR)) / 255
     return torch.tensor((pixels - IMAGE["mean"]) / IMAGE["std"]).permute(2, 0, 1).float()
 
 
-def file_of(picture, format="PNG", **options):
-    picture.save(file := io.BytesIO(), format, **options)
+def file_of(image, format="PNG", **options):
+    image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()
 
 
-def instance(picture):
-    data = picture if isinstance(picture, bytes) else file_of(picture)
+def instance(image):
+    data = image if isinstance(image, bytes) else file_of(image)
     return {"image": {"b64": base64.b64encode(data).decode()}}
 
 

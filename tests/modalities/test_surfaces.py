@@ -1,4 +1,4 @@
-"""Words and pictures through the server, jobs, the client, reports and the command line."""
+"""Words and images through the server, jobs, the client, reports and the command line."""
 
 import json
 
@@ -36,7 +36,7 @@ def test_a_text_is_highlighted_and_stays_text(client, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["lime", "deeplift", "grad_cam"])
-def test_a_picture_is_drawn_and_verified(client, tmp_path, method):
+def test_an_image_is_drawn_and_verified(client, tmp_path, method):
     result = client.explain("digit-pictures", THREE, method=method)
     assert only(result)[0]["output"] == "3"
     assert client.verify(result)
@@ -46,7 +46,7 @@ def test_a_picture_is_drawn_and_verified(client, tmp_path, method):
     shap.plots.image(result.to_shap(), show=False)
 
 
-def test_a_picture_is_the_same_as_a_file_bytes_a_form_or_a_job(client, demo_server, tmp_path):
+def test_an_image_is_the_same_as_a_file_bytes_a_form_or_a_job(client, demo_server, tmp_path):
     (path := tmp_path / "photo.png").write_bytes(file := file_of(photos()[0]))
     fields = {"method": "deeplift"}
     expected = only(client.explain("digit-pictures", path, **fields))[1]
@@ -82,11 +82,11 @@ def test_compare_measures_faithfulness(client, model_id, rows, methods):
 
 def test_the_terminal_shows_a_text_as_it_is(demo_server, tmp_path):
     (rows := tmp_path / "rows.json").write_text(json.dumps([{"text": REVIEW}]))
-    photos()[0].save(picture := tmp_path / "photo.jpg")
+    photos()[0].save(image := tmp_path / "photo.jpg")
     run = CliRunner().invoke(app, ["explain", "reviews", str(rows), "--url", demo_server.url])
     assert run.exit_code == 0, run.output
     assert "[red]Lovely screen" in run.output
     flags = ["--url", demo_server.url, "--out", str(tmp_path / "out.html")]
-    run = CliRunner().invoke(app, ["explain", "digit-pictures", str(picture), *flags])
+    run = CliRunner().invoke(app, ["explain", "digit-pictures", str(image), *flags])
     assert run.exit_code == 0, run.output
     assert "data:image/" in (tmp_path / "out.html").read_text()

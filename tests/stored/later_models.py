@@ -19,7 +19,7 @@ from torch import nn
 from xgboost import XGBClassifier
 
 from tests.golden import models as golden
-from tests.modalities.models import photos, picture_pipeline
+from tests.modalities.models import image_pipeline, photos
 from tests.stored.models import FLAGS, NUMBERS, VALUES
 from tests.support.data import credit, impute_and_one_hot
 
@@ -144,4 +144,4 @@ def _texts_and_images(scratch):
     regions = [_method("kernel_shap", segments=9, max_evaluations=100), _method("grad_cam")]
     yield "image-network", golden.image_network(), [*gradients, *regions]
     small = [photo.resize((24, 24)) for photo in photos()[:3]]
-    yield "vision-transformer", {"model": picture_pipeline(), "data": small}, gradients[1:2]
+    yield "vision-transformer", {"model": image_pipeline(), "data": small}, gradients[1:2]

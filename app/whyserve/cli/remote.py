@@ -9,7 +9,7 @@ from whyserve.client import Client
 from whyserve.client.client import model_path
 from whyserve.client.jobs import Job
 from whyserve.client.publishing import publish
-from whyserve.core.image_files import picture_paths
+from whyserve.core.image_files import image_paths
 from whyserve.presentation.progress import OnProgress
 
 Json = dict[str, Any]
@@ -58,7 +58,7 @@ class RemoteRegistry:
             yield self._client.explain(**fields, progress=False)
             return
         if rows.is_dir():
-            paths = picture_paths(rows)
+            paths = image_paths(rows)
             named = [{"image": path, "file": path.relative_to(rows).as_posix()} for path in paths]
             yield self._client.explain(**fields, instances=named)
             return

@@ -23,7 +23,7 @@ def to_decimals(values: Floats) -> pd.Series[Any]:
 
 
 def seconds_in(duration: str | timedelta) -> float:
-    """A duration such as "P2DT3H" or "2 days 03:00:00", to the microsecond."""
+    """The seconds in a duration such as "P2DT3H" or "2 days 03:00:00", to the microsecond."""
     # pandas would take bare digits for nanoseconds.
     has_unit = not isinstance(duration, str) or re.search(r"[A-Za-z:]", duration)
     parsed = pd.to_timedelta(duration, errors="coerce") if has_unit else None
@@ -52,7 +52,7 @@ def interval_of(text: str, dtype: str) -> pd.Interval[Any]:
 
 
 def to_intervals(texts: pd.Series[Any], dtype: str) -> pd.Series[Any]:
-    """`texts` has the category type."""
+    """A categorical series of printed intervals, as intervals of this pandas type."""
     kind = _interval_dtype(dtype)
     intervals = [interval_of(text, dtype) for text in texts.cat.categories]
     categories: Any = pd.IntervalIndex(intervals, dtype=kind)
@@ -63,6 +63,6 @@ def to_intervals(texts: pd.Series[Any], dtype: str) -> pd.Series[Any]:
 
 
 def _interval_dtype(dtype: str) -> Any:
-    """Of a column of intervals, or of one whose categories they are."""
+    """The `IntervalDtype` of a column of intervals, or of a categorical column's categories."""
     inner = dtype.removeprefix("category[")[:-1] if dtype.startswith("category") else dtype
     return pd.api.types.pandas_dtype(inner)

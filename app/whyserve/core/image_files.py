@@ -1,4 +1,4 @@
-"""Pictures as callers hold them: files, their bytes, Pillow images and arrays."""
+"""Images as callers hold them: files, their bytes, Pillow images and arrays."""
 
 import base64
 import io
@@ -13,7 +13,7 @@ from whyserve.core.arrays import Floats, unpacked
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
-def picture_paths(path: Path) -> list[Path]:
+def image_paths(path: Path) -> list[Path]:
     """The file itself, or those below a folder, in order."""
     paths = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [
@@ -21,7 +21,7 @@ def picture_paths(path: Path) -> list[Path]:
     ]
 
 
-def is_picture(given: Any) -> bool:
+def is_image(given: Any) -> bool:
     if isinstance(given, str | Path):
         return (
             str(given).lower().endswith(SUFFIXES)
@@ -34,18 +34,18 @@ def is_picture(given: Any) -> bool:
     return is_array or isinstance(given, bytes) or hasattr(given, "getexif")
 
 
-def as_b64(picture: Any) -> str:
-    if isinstance(picture, str | Path):
-        picture = Path(picture).read_bytes()
-    if not isinstance(picture, bytes):
+def as_b64(image: Any) -> str:
+    if isinstance(image, str | Path):
+        image = Path(image).read_bytes()
+    if not isinstance(image, bytes):
         from PIL import Image, ImageOps
 
-        picture = picture if hasattr(picture, "getexif") else Image.fromarray(picture)
-        ImageOps.exif_transpose(picture).convert("RGB").save(
+        image = image if hasattr(image, "getexif") else Image.fromarray(image)
+        ImageOps.exif_transpose(image).convert("RGB").save(
             file := io.BytesIO(), "PNG", compress_level=1
         )
-        picture = file.getvalue()
-    return base64.b64encode(picture).decode()
+        image = file.getvalue()
+    return base64.b64encode(image).decode()
 
 
 def by_pixel(entry: Mapping[str, Any]) -> Floats:

@@ -1,4 +1,4 @@
-"""What a model of words or pictures offers beyond its predictions."""
+"""What a model of words or images offers beyond its predictions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from whyserve.core.units import Units
 
 Pixels = NDArray[np.float32]  # (height, width, channels), from 0 to 255
 Span = tuple[int, int]  # in code points
-Forward = Callable[[Any, Units], Any]  # from a batch of torch tensors to their outputs
+Forward = Callable[..., Any]  # from a batch of torch tensors, and `units`, to their outputs
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Words(Protocol):
 Counting = Callable[[Sequence[str], str, Units], Callable[[Bools], Floats]]
 
 
-class Pictures(Protocol):
-    def seen(self, picture: Any) -> Pixels:
-        """A decoded picture, scaled and cut as the model's own preprocessing does."""
+class ImageModel(Protocol):
+    def seen(self, image: Any) -> Pixels:
+        """A decoded image, scaled and cut as the model's own preprocessing does."""
 
     def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats: ...
 

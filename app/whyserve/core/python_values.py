@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.image_files import as_b64, is_picture, picture_paths
+from whyserve.core.image_files import as_b64, image_paths, is_image
 
 _TENSOR_NAME = "input"
 _MISSING_TYPES = ("NAType", "NaTType")
@@ -17,11 +17,11 @@ _MISSING_TYPES = ("NAType", "NaTType")
 def as_instances(data: Any, field: str = "instances") -> list[Any]:
     """Rows from a table, an array, a list of rows, a dict of columns, or one row."""
     if isinstance(data, Path):
-        data = picture_paths(data)
-    if isinstance(data, str) or _is_picture(data):
+        data = image_paths(data)
+    if isinstance(data, str) or _is_image(data):
         data = [data]
-    if isinstance(data, list) and data and all(map(_is_picture, data)):
-        return [{"image": {"b64": as_b64(picture)}} for picture in data]
+    if isinstance(data, list) and data and all(map(_is_image, data)):
+        return [{"image": {"b64": as_b64(image)}} for image in data]
     if hasattr(data, "to_pandas"):  # Polars and Arrow
         data = data.to_pandas()
     if hasattr(data, "itertuples"):
@@ -43,7 +43,7 @@ def flat_rows(data: Any, columns: Callable[[], list[dict[str, Any]]]) -> Any:
     """
     data = [data] if isinstance(data, str) else data
     is_flat = isinstance(data, list) or getattr(data, "ndim", 0) == 1
-    if is_flat and len(data) and all(isinstance(x, str) or is_picture(x) for x in data):
+    if is_flat and len(data) and all(isinstance(x, str) or is_image(x) for x in data):
         first, *others = columns()
         if first["kind"] == "image":
             return [{"b64": as_b64(image)} for image in data]
@@ -61,8 +61,8 @@ def request_fields(fields: dict[str, Any]) -> dict[str, Any]:
     return dict(plain(fields))
 
 
-def _is_picture(given: Any) -> bool:
-    """A string is a text and an array is a tensor, unless the model turns out to take pictures."""
+def _is_image(given: Any) -> bool:
+    """A string is a text and an array is a tensor, unless the model turns out to take images."""
     return isinstance(given, bytes | Path) or hasattr(given, "getexif")
 
 
@@ -84,7 +84,7 @@ def plain(value: Any, *loc: str | int) -> Any:
 def _plain_object(value: Any, *loc: str | int) -> Any:
     if type(value).__name__ in _MISSING_TYPES:
         return None
-    if _is_picture(value):
+    if _is_image(value):
         return {"b64": as_b64(value)}
     if isinstance(value, date):
         return value.isoformat()

@@ -16,7 +16,7 @@ from whyserve.core.batch import Texts, joined
 from whyserve.core.columns import Column
 from whyserve.core.heavy import pd
 
-TENSOR_NAME, TEXT_NAME, PICTURE_NAME = "input", "text", "image"
+TENSOR_NAME, TEXT_NAME, IMAGE_NAME = "input", "text", "image"
 
 
 @dataclass(frozen=True)
@@ -74,17 +74,12 @@ class Schema:
         return self.columns[0].shape if self.columns[0].kind == "tensor" else None
 
     @cached_property
-    def is_plain(self) -> bool:
-        """Whether every column is one number, date or category."""
-        return not (self.tensor_shape or self.has_text or self.is_picture)
-
-    @cached_property
     def has_text(self) -> bool:
         """Whether some column is explained word by word."""
         return any(column.free_text for column in self.columns)
 
     @cached_property
-    def is_picture(self) -> bool:
+    def is_image(self) -> bool:
         return bool(self.columns) and self.columns[0].kind == "image"
 
     @cached_property

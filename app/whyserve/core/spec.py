@@ -65,7 +65,7 @@ _Side = Annotated[int, Field(ge=1, le=2_048)]
 
 
 class ImageSpec(BaseModel):
-    """How a picture becomes the tensor."""
+    """How an image becomes the tensor."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -82,7 +82,7 @@ class ImageSpec(BaseModel):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean):
-            raise ValueError("mean and std each hold three numbers, or one for a grey picture")
+            raise ValueError("mean and std each hold three numbers, or one for a grey image")
         if self.resize and self.resize < max(self.size):
             raise ValueError("resize must be at least as large as size")
         return self

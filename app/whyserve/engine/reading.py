@@ -98,7 +98,7 @@ def with_cohorts(inputs: Inputs, schema: Schema, group_by: str | None) -> Inputs
         if group_by in schema.names and group_by not in schema.read_names:
             message = "the model doesn't read it, so it isn't stored; register it in `keep_columns`"
             raise InvalidInput.at(["group_by"], message)
-        if group_by not in schema.names or not schema.is_plain:
+        if group_by not in schema.names or not modality_of(schema).has_scalar_features:
             raise InvalidInput.at(["group_by"], _NO_COLUMN)
         at, batch = schema.names.index(group_by), inputs.batch
         cells = schema.columns[at].display_all(batch.values[:, at], batch.texts)

@@ -7,7 +7,7 @@ from whyserve.core.schema import Schema
 from whyserve.formats.base import Format
 from whyserve.formats.catboost import CatBoostFormat
 from whyserve.formats.function import FunctionFormat
-from whyserve.formats.images import PictureFormat
+from whyserve.formats.images import ImageFormat
 from whyserve.formats.lightgbm import LightGBMFormat
 from whyserve.formats.onnx import OnnxFormat
 from whyserve.formats.remote import RemoteFormat
@@ -31,17 +31,15 @@ _ALL: list[Format] = [
     FunctionFormat(),
 ]
 
-FORMATS: dict[str, Format] = {format_.name: format_ for format_ in (*_ALL, PictureFormat(_ALL))}
+FORMATS: dict[str, Format] = {format_.name: format_ for format_ in (*_ALL, ImageFormat(_ALL))}
 
 
 def format_of(model: Any, schema: Schema | None = None) -> Format:
     """`schema` is given where the data is no table. A model of images may need a wrapper."""
     for format_ in _ALL:
         if format_.claims(model):
-            is_wrapped = (
-                schema and schema.is_picture and not isinstance(format_, TransformersFormat)
-            )
-            return FORMATS[PictureFormat.name] if is_wrapped else format_
+            is_wrapped = schema and schema.is_image and not isinstance(format_, TransformersFormat)
+            return FORMATS[ImageFormat.name] if is_wrapped else format_
     raise InvalidInput(
         f"A {type(model).__name__} is not a model that whyserve can run. "
         f"It takes: {', '.join(FORMATS)}.",

@@ -26,39 +26,41 @@ class Design(Protocol):
         """The number of coalitions, without the empty and the full one."""
 
     def masks(self, part: slice) -> Bools:
-        """Some of the coalitions, shape (count, seats)."""
+        """Some of the coalitions, shape (count, n_players)."""
 
     def credit(self, part: slice, gains: Floats) -> Floats:
-        """What those coalitions' gains (count, n) add to the values, shape (seats, n)."""
+        """What those coalitions' gains (count, n) add to the values, shape (n_players, n)."""
 
     @property
     def full_weights(self) -> Floats:
-        """Each seat's weight on the gain of the full coalition."""
+        """Each player's weight on the gain of the full coalition, shape (n_players,)."""
 
 
 @dataclass(frozen=True)
 class Enumeration:
     """Every coalition, with the weights of Shapley's formula."""
 
-    seats: int
+    n_players: int
 
     @property
     def size(self) -> int:
-        return 2**self.seats - 2
+        return 2**self.n_players - 2
 
     def masks(self, part: slice) -> Bools:
         codes = np.arange(part.start + 1, part.stop + 1, dtype="<u4").view(np.uint8).reshape(-1, 4)
-        return np.unpackbits(codes, axis=1, count=self.seats, bitorder="little").view(np.bool_)
+        return np.unpackbits(codes, axis=1, count=self.n_players, bitorder="little").view(np.bool_)
 
     def credit(self, part: slice, gains: Floats) -> Floats:
         masks = self.masks(part)
         sizes = masks.sum(axis=1, keepdims=True)
-        joining = np.array([1 / math.comb(self.seats - 1, size) for size in range(self.seats)])
-        return np.where(masks, joining[sizes - 1], -joining[sizes]).T @ gains / self.seats
+        joining = np.array(
+            [1 / math.comb(self.n_players - 1, size) for size in range(self.n_players)]
+        )
+        return np.where(masks, joining[sizes - 1], -joining[sizes]).T @ gains / self.n_players
 
     @property
     def full_weights(self) -> Floats:
-        return np.full(self.seats, 1 / self.seats)
+        return np.full(self.n_players, 1 / self.n_players)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +69,15 @@ class Plays:
 
     design: Design
     references: Ints  # (plays,): the background row of each
-    players: Ints  # (plays, seats): who sits where
+    players: Ints  # (plays, n_players): the game's player at each of the design's indices
 
 
 class Played(NamedTuple):
-    players: Ints  # (plays, seats)
-    values: Floats  # (plays, seats, outputs)
+    players: Ints  # (plays, n_players)
+    values: Floats  # (plays, n_players, outputs)
     # (plays, outputs): the mean gain, less half of the full one. Designs hold complementary
     # pairs, so it is 0 in a game without interactions.
-    bend: Floats
+    nonlinearity: Floats
 
 
 def enumeration_rows(scope: Scope) -> float:
@@ -94,15 +96,17 @@ def split(game: Game, references: Ints, rows_each: int) -> Iterator[tuple[Ints, 
 def play(game: Game, portions: Iterable[Plays]) -> Iterator[Played]:
     """Score the portions, in as few model calls as memory allows."""
     values: Floats = np.empty(0)
-    bend = values
+    nonlinearity = values
     for plays, part, gains in _scored(game, portions):
         design, full = plays.design, game.gains[plays.references]
         if part.start == 0:
-            values, bend = np.outer(design.full_weights, full), -full / 2
+            values, nonlinearity = np.outer(design.full_weights, full), -full / 2
         values += design.credit(part, gains.reshape(-1, full.size))
-        bend += gains.reshape(-1, *full.shape).sum(axis=0) / max(design.size, 1)
+        nonlinearity += gains.reshape(-1, *full.shape).sum(axis=0) / max(design.size, 1)
         if part.stop == design.size:
-            yield Played(plays.players, values.reshape(-1, *full.shape).swapaxes(0, 1), bend)
+            yield Played(
+                plays.players, values.reshape(-1, *full.shape).swapaxes(0, 1), nonlinearity
+            )
 
 
 def exact_total(game: Game, references: Ints) -> Floats:
@@ -112,7 +116,7 @@ def exact_total(game: Game, references: Ints) -> Floats:
     portions = (
         Plays(design, some, players)
         for design in map(Enumeration, np.unique(sizes[sizes > 0]).tolist())
-        for some, players in split(game, references[sizes == design.seats], design.size)
+        for some, players in split(game, references[sizes == design.n_players], design.size)
     )
     for played in play(game, portions):
         np.add.at(total, played.players, played.values)
@@ -158,8 +162,8 @@ def _calls(portions: Iterable[Plays], limit: int) -> Iterator[list[tuple[Plays, 
 
 
 def _masks(game: Game, plays: Plays, part: slice) -> Bools:
-    """A player with no seat equals the reference, so it may follow any seat."""
-    count, seats = plays.players.shape
-    seat_of = np.zeros((count, game.differs.shape[1]), dtype=np.intp)
-    np.put_along_axis(seat_of, plays.players, np.arange(seats), axis=1)
-    return plays.design.masks(part).take(seat_of, axis=1).reshape(-1, seat_of.shape[1])
+    """Masks (coalitions × plays, all players). A player equal to the reference may be either."""
+    count, n_players = plays.players.shape
+    index_of = np.zeros((count, game.differs.shape[1]), dtype=np.intp)
+    np.put_along_axis(index_of, plays.players, np.arange(n_players), axis=1)
+    return plays.design.masks(part).take(index_of, axis=1).reshape(-1, index_of.shape[1])

@@ -33,7 +33,7 @@ class AnchorOptions(Options):
 
 
 class _Span(NamedTuple):
-    """Both ends are allowed. NaN for both means that the value is missing."""
+    """A closed range of one column's values. NaN at both ends stands for a missing value."""
 
     low: float
     high: float
@@ -80,7 +80,7 @@ def _samples(options: AnchorOptions) -> int:
 
 
 def _lower_bound(hits: Any, count: int, level: float) -> Any:
-    """Clopper and Pearson's, on one side."""
+    """The one-sided Clopper-Pearson lower bound on a precision."""
     from scipy.special import betaincinv
 
     return np.where(hits > 0, betaincinv(np.maximum(hits, 1), count - hits + 1, 1 - level), 0.0)
@@ -127,7 +127,7 @@ class _Search:
         return rule
 
     def _shortened(self, rule: Rule) -> Rule:
-        """Each bound as loose as the precision allows, and gone if it can go."""
+        """The rule with each bound widened, or dropped, as far as the precision allows."""
         for at in list(rule)[::-1]:
             for side in (0, 1):
                 looser = self._looser(rule, at, side)
@@ -186,7 +186,7 @@ class _Search:
         )
 
     def _hits(self, rules: list[Rule], count: int) -> Ints:
-        """On the same new samples for all the rules, which makes them easier to tell apart."""
+        """How many of `count` new samples keep the answer under each rule. All share the draws."""
         hits = np.zeros(len(rules), dtype=np.intp)
         for part in batches(count, len(self._row)):
             drawn = self._population[

@@ -104,7 +104,7 @@ def affordable_rows(scope: Scope) -> int:
 
 
 def holm(p_values: Floats, level: float) -> Bools:
-    """Which tests stand, when the chance of any false alarm is held to `level`."""
+    """Holm's procedure: which p-values are significant at a family-wise error of `level`."""
     order = np.argsort(p_values, axis=None)
     passes = p_values.ravel()[order] <= level / np.arange(p_values.size, 0, -1)
     stands = np.empty(p_values.size, dtype=bool)

@@ -10,7 +10,7 @@ _MOST_CATEGORIES = 20  # the rarer ones share a bin
 
 
 def population_stability(context: Context, rows: Floats) -> list[float]:
-    """For each player; a group has the largest of its columns'."""
+    """Each player's index for `rows` (rows, width). A group has the largest of its columns'."""
     discrete, players = context.profile.schema.discrete, context.players
     each = [_index(context.sample[:, at], rows[:, at], discrete[at]) for at in range(rows.shape[1])]
     return [max(each[at] for at in players.positions(player)) for player in range(len(players))]

@@ -9,7 +9,7 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
-from whyserve.core.media import Counting, MediaProfile, Pictures, Words
+from whyserve.core.media import Counting, ImageModel, MediaProfile, Words
 from whyserve.core.schema import Schema
 from whyserve.core.spec import Task
 from whyserve.core.units import Units
@@ -28,7 +28,7 @@ class Predictor(ABC):
 
     media = MediaProfile()
     words: Words | None = None
-    pictures: Pictures | None = None
+    images: ImageModel | None = None
     notices: tuple[str, ...] = ()  # warnings for every answer
 
     def __init__(

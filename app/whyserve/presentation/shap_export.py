@@ -11,7 +11,7 @@ import pandas as pd
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import by_pixel
 from whyserve.core.wording import Json, said
-from whyserve.results.media import picture_of
+from whyserve.results.media import seen_image
 
 
 def to_shap(result: Json, output: str | None) -> Any:
@@ -30,7 +30,7 @@ def to_shap(result: Json, output: str | None) -> Any:
         maps = np.array([[by_pixel(found[names[0]]) for found in row] for row in entries])
         values = np.repeat(maps[..., None] / 3, 3, axis=-1)  # its plot sums the channels
         inputs: dict[str, Any] = {
-            "data": np.array([np.asarray(picture_of(row[0][names[0]])) for row in entries]) / 255
+            "data": np.array([np.asarray(seen_image(row[0][names[0]])) for row in entries]) / 255
         }
     elif "elements" in first:
         values = np.array([[found[names[0]]["elements"] for found in row] for row in entries])

@@ -42,7 +42,7 @@ def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
     _check_names("free_text", spec.free_text, list(data.columns))
     _check_names("keep_columns", spec.keep_columns, list(data.columns))
     if spec.image:
-        raise InvalidInput.at(["image"], "give a list or a folder of pictures as the data")
+        raise InvalidInput.at(["image"], "give a list or a folder of images as the data")
     sampled = shuffled(len(data))[:SAMPLE_ROWS]
     columns = (
         _free_text(name, data[name])

@@ -1,4 +1,4 @@
-"""The parts and the arrays of an attribution to a text or a picture."""
+"""The parts and the arrays of an attribution to a text or an image."""
 
 import base64
 import io
@@ -13,7 +13,8 @@ from whyserve.core.wording import Json, with_error
 _BLOCKS = 32  # along each side of a map, for `verify`
 
 
-def picture_of(entry: Json) -> Any:
+def seen_image(entry: Json) -> Any:
+    """The pixels that the model saw, as a Pillow image."""
     from PIL import Image
 
     return Image.open(io.BytesIO(base64.b64decode(entry["picture"]["b64"])), formats=["JPEG"])

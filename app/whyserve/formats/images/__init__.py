@@ -1,4 +1,4 @@
-"""Any model of one tensor, or a function of pictures, behind the steps from a file to its input."""
+"""Any model of one tensor, or a function of images, behind the steps from a file to its input."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +11,7 @@ from whyserve.core.spec import ImageSpec, Spec
 from whyserve.formats.base import Format, FormatState
 from whyserve.formats.function import FunctionFormat, scores_in
 from whyserve.formats.images.carried import carried_preprocessing, check_against_timm, class_names
-from whyserve.formats.images.models import FunctionOfPictures, TensorOfPictures, handed_over
+from whyserve.formats.images.models import ImageFunction, PreprocessedModel, in_form
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.scores import ScoreMeaning, infer_scale
@@ -21,7 +21,7 @@ from whyserve.model.predictor import Predictor
 _FUNCTION = "function.pkl"
 
 
-class PictureFormat(Format):
+class ImageFormat(Format):
     name = "picture"
 
     def __init__(self, inner: list[Format]) -> None:
@@ -34,30 +34,30 @@ class PictureFormat(Format):
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     ) -> FormatState:
         inner = next(format_ for format_ in self._inner.values() if format_.claims(model))
-        pictures = [image_of(code, schema.texts) for code in sample[:, 0]]
+        images = [image_of(code, schema.texts) for code in sample[:, 0]]
         if isinstance(inner, FunctionFormat) and spec.image is None:
-            scores = scores_in(model(handed_over(pictures, schema.columns[0].dtype)), len(pictures))
+            scores = scores_in(model(in_form(images, schema.columns[0].dtype)), len(images))
             dump_object(model, folder / _FUNCTION)
             return {"scale": asdict(infer_scale(scores, spec))}
-        if (image := spec.image or carried_preprocessing(model)) is None:
-            message = 'say how a picture becomes the tensor, such as {"size": [224, 224]}'
+        if (described := spec.image or carried_preprocessing(model)) is None:
+            message = 'say how an image becomes the tensor, such as {"size": [224, 224]}'
             raise InvalidInput.at(["spec", "image"], message)
-        steps = Preprocessing(image)
+        steps = Preprocessing(described)
         if spec.image is None:
-            check_against_timm(model, steps, pictures)
-        rows = steps.rows([steps.seen(picture) for picture in pictures])
+            check_against_timm(model, steps, images)
+        rows = steps.rows([steps.seen(image) for image in images])
         task = spec.task or (
             None if spec.output_units or inner.name != "torch" else "classification"
         )
         told = spec.model_copy(update={"task": task, "outputs": spec.outputs or class_names(model)})
         state = inner.save(model, folder, steps.schema, rows, told)
-        return {"image": image.model_dump(), "format": inner.name, "inner": state}
+        return {"image": described.model_dump(), "format": inner.name, "inner": state}
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         if "inner" not in settings:
-            return FunctionOfPictures(
+            return ImageFunction(
                 schema, load_object(folder / _FUNCTION), ScoreMeaning.from_json(settings["scale"])
             )
         steps = Preprocessing(ImageSpec(**settings["image"]))
         inner = self._inner[settings["format"]].load(folder, steps.schema, spec, settings["inner"])
-        return TensorOfPictures(schema, steps, inner)
+        return PreprocessedModel(schema, steps, inner)

@@ -1,4 +1,4 @@
-"""What a timm or torchvision network says of its own pictures and classes."""
+"""What a timm or torchvision network says of its own images and classes."""
 
 import warnings
 from collections import Counter
@@ -41,17 +41,17 @@ def carried_preprocessing(model: Any) -> ImageSpec | None:
     return _IMAGENET
 
 
-def check_against_timm(model: Any, steps: Preprocessing, pictures: Sequence[Any]) -> None:
+def check_against_timm(model: Any, steps: Preprocessing, images: Sequence[Any]) -> None:
     if not comes_from(model, "timm"):
         return
     from timm.data import create_transform, resolve_model_data_config
 
     own = create_transform(**resolve_model_data_config(model))
-    for picture in pictures:
-        if not np.allclose(own(picture).numpy(), steps.normalized(steps.seen(picture)), atol=1e-5):
+    for image in images:
+        if not np.allclose(own(image).numpy(), steps.normalized(steps.seen(image)), atol=1e-5):
             raise InvalidInput(
                 "This network's own preprocessing is not a resize and a cut from the middle. "
-                "Register a function from pictures to scores.",
+                "Register a function from images to scores.",
                 code="unfaithful_model",
             )
 
@@ -68,6 +68,6 @@ def class_names(model: Any) -> list[str] | None:
 
 
 def told_apart(names: Sequence[str]) -> list[str]:
-    """ImageNet has two cranes."""
+    """Class names, with a position after any that repeats: ImageNet has two cranes."""
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name} ({at})" for at, name in enumerate(names)]

@@ -1,4 +1,4 @@
-"""Models whose one column is a picture."""
+"""Models whose one column is an image."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -22,12 +22,12 @@ MAX_UNSCALED_PIXELS = 2**21
 _AT_ONCE = 8
 
 
-class PictureModel(Predictor):
-    """It is its own `Pictures`."""
+class ImagePredictor(Predictor):
+    """A predictor of image files, which is also the `ImageModel` that scores masked pixels."""
 
     def __init__(self, schema: Schema, like: Predictor | ScoreMeaning, media: MediaProfile) -> None:
         super().__init__(schema, like.task, like.outputs, like.units, like.classes)
-        self.media, self.pictures = media, self
+        self.media, self.images = media, self
 
     def predict(self, batch: Batch, units: Units) -> Floats:
         texts = self.schema.with_texts(batch.texts).texts
@@ -36,7 +36,7 @@ class PictureModel(Predictor):
         return np.concatenate([self.score_pixels(pixels, units) for pixels in seen])
 
     @abstractmethod
-    def seen(self, picture: Any) -> Pixels: ...
+    def seen(self, image: Any) -> Pixels: ...
 
     @abstractmethod
     def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats: ...
@@ -48,14 +48,16 @@ class PictureModel(Predictor):
         raise NotImplementedError(self.media.no_gradients)
 
 
-class TensorOfPictures(PictureModel):
+class PreprocessedModel(ImagePredictor):
+    """A model of one tensor, behind the steps that make the tensor from an image."""
+
     def __init__(self, schema: Schema, steps: Preprocessing, inner: Any) -> None:
         media = MediaProfile(True, None) if hasattr(inner, "forward") else MediaProfile(True)
         super().__init__(schema, inner, media)
         self._steps, self._inner = steps, inner
 
-    def seen(self, picture: Any) -> Pixels:
-        return self._steps.seen(picture)
+    def seen(self, image: Any) -> Pixels:
+        return self._steps.seen(image)
 
     def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
         return np.asarray(self._inner.predict(Batch(self._steps.rows(pixels)), units))
@@ -74,30 +76,30 @@ class TensorOfPictures(PictureModel):
         )
 
 
-class FunctionOfPictures(PictureModel):
-    """It does its own preprocessing, so it is explained in the picture's own pixels."""
+class ImageFunction(ImagePredictor):
+    """A function that does its own preprocessing, so it is explained in the image's pixels."""
 
     def __init__(self, schema: Schema, function: Callable[[Any], Any], scale: ScoreMeaning) -> None:
         super().__init__(schema, scale, MediaProfile(slow=True))
         self._function, self._scale = function, scale
 
-    def seen(self, picture: Any) -> Pixels:
-        if picture.width * picture.height > MAX_UNSCALED_PIXELS:
+    def seen(self, image: Any) -> Pixels:
+        if image.width * image.height > MAX_UNSCALED_PIXELS:
             raise InvalidInput(
-                f"A function of whole pictures takes up to {MAX_UNSCALED_PIXELS:,} pixels. "
+                f"A function of whole images takes up to {MAX_UNSCALED_PIXELS:,} pixels. "
                 "Send a smaller one.",
                 code="model_refused_input",
             )
-        return np.asarray(picture, dtype=np.float32)
+        return np.asarray(image, dtype=np.float32)
 
     def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
         from PIL import Image
 
-        pictures = [Image.fromarray(each.round().astype(np.uint8)) for each in pixels]
-        answer = self._function(handed_over(pictures, self.schema.columns[0].dtype))
+        images = [Image.fromarray(each.round().astype(np.uint8)) for each in pixels]
+        answer = self._function(in_form(images, self.schema.columns[0].dtype))
         return self._scale.convert(scores_in(answer, len(pixels)), units)
 
 
-def handed_over(pictures: list[Any], form: str) -> list[Any]:
-    """As arrays, if the data was."""
-    return [np.array(picture) for picture in pictures] if form == "array" else pictures
+def in_form(images: list[Any], form: str) -> list[Any]:
+    """Pillow images as the function takes them: as arrays, if the registration's were."""
+    return [np.array(image) for image in images] if form == "array" else images

@@ -1,4 +1,4 @@
-"""transformers classifiers of text and pictures, stored as safetensors. No remote code is run."""
+"""transformers classifiers of text and images, stored as safetensors. No remote code is run."""
 
 import json
 from dataclasses import asdict
@@ -42,11 +42,9 @@ class TransformersFormat(Format):
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         require("transformers", "text")
-        from whyserve.formats.transformers.models import PictureTransformer, TextTransformer
+        from whyserve.formats.transformers.models import ImageTransformer, TextTransformer
 
-        return (PictureTransformer if schema.is_picture else TextTransformer)(
-            folder, schema, settings
-        )
+        return (ImageTransformer if schema.is_image else TextTransformer)(folder, schema, settings)
 
 
 def is_saved_pipeline(path: str | Path) -> bool:
@@ -58,14 +56,14 @@ def open_pipeline(folder: Path) -> Any:
     from whyserve.formats.transformers.models import SAFELY, open_network, quietly
 
     kinds = json.loads((folder / "config.json").read_bytes()).get("architectures") or [""]
-    is_picture = "ImageClassification" in kinds[0]
-    if not (is_picture or kinds[0].endswith("SequenceClassification")):
+    is_image = "ImageClassification" in kinds[0]
+    if not (is_image or kinds[0].endswith("SequenceClassification")):
         raise InvalidInput(
             f"The folder holds {kinds[0][:80]!r}, and not a classifier.", code="unsupported_model"
         )
     with quietly():
-        network = open_network(folder, is_picture)
-        if is_picture:
+        network = open_network(folder, is_image)
+        if is_image:
             processor = transformers.AutoImageProcessor.from_pretrained(folder, **SAFELY)
             return transformers.pipeline(
                 "image-classification", network, image_processor=processor, device="cpu"

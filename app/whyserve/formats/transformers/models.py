@@ -1,4 +1,4 @@
-"""A stored transformer of text, or of pictures."""
+"""A stored transformer of text, or of images."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from whyserve.core.media import Embedded, MediaProfile, Pixels
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
-from whyserve.formats.images.models import PictureModel
+from whyserve.formats.images.models import ImagePredictor
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.ids import call_checked
@@ -25,14 +25,14 @@ from whyserve.model.predictor import Predictor
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 _TOKENS_AT_ONCE = 1_024  # on a CPU
-_PICTURES_AT_ONCE = 4
-_BYTES_PER_TOKEN, _BYTES_PER_PICTURE = 2**15, 2**23  # of the largest tensor, for a GPU
+_IMAGES_AT_ONCE = 4
+_BYTES_PER_TOKEN, _BYTES_PER_IMAGE = 2**15, 2**23  # of the largest tensor, for a GPU
 _USUAL_WINDOW = 512
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Its progress bars and advice would go into our log."""
+    """Silence transformers' progress bars and advice, which would go into our log."""
     logging: Any = transformers.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -45,10 +45,10 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def open_network(folder: Path, is_picture: bool) -> Any:
+def open_network(folder: Path, is_image: bool) -> Any:
     kind: Any = (
         transformers.AutoModelForImageClassification
-        if is_picture
+        if is_image
         else transformers.AutoModelForSequenceClassification
     )
     network, found = kind.from_pretrained(
@@ -60,13 +60,13 @@ def open_network(folder: Path, is_picture: bool) -> Any:
 
 
 class TextTransformer(Predictor):
-    """It is its own `Words`."""
+    """A predictor of texts, which is also the `Words` that gives their window and embeddings."""
 
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         self._scale = scale = ScoreMeaning.from_json(settings["scale"])
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
         with quietly():
-            self._network = open_network(folder, is_picture=False).to(device())
+            self._network = open_network(folder, is_image=False).to(device())
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
         positions = getattr(self._network.config, "max_position_embeddings", None) or _USUAL_WINDOW
         self.most_tokens = min(self._tokenizer.model_max_length, positions)
@@ -81,7 +81,7 @@ class TextTransformer(Predictor):
         return self._scale.convert(self.logits_of(texts), units)
 
     def logits_of(self, texts: list[str]) -> Floats:
-        """Texts of one length go together, so that none is padded or depends on its batch."""
+        """Shape (texts, labels). Texts of one length go together, so that none is padded."""
         tokens, logits = (
             self._tokens(texts),
             np.empty((len(texts), self._network.config.num_labels)),
@@ -140,12 +140,12 @@ class TextTransformer(Predictor):
         return self._tokenizer(texts, truncation=True, max_length=self.most_tokens, **more)
 
 
-class PictureTransformer(PictureModel):
+class ImageTransformer(ImagePredictor):
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         self._scale = ScoreMeaning.from_json(settings["scale"])
         super().__init__(schema, self._scale, MediaProfile(True, None))
         with quietly():
-            self._network = open_network(folder, is_picture=True).to(device())
+            self._network = open_network(folder, is_image=True).to(device())
             reader: Any = transformers.AutoImageProcessor
             self._processor = own = reader.from_pretrained(folder, **SAFELY)
         self._factor = own.rescale_factor if own.do_rescale else 1.0
@@ -154,8 +154,8 @@ class PictureTransformer(PictureModel):
         )
         self._mean, self._std = (np.array(each, dtype=np.float32) for each in levels)
 
-    def seen(self, picture: Any) -> Pixels:
-        found = self._processor(picture, do_rescale=False, do_normalize=False, return_tensors="pt")
+    def seen(self, image: Any) -> Pixels:
+        found = self._processor(image, do_rescale=False, do_normalize=False, return_tensors="pt")
         return np.ascontiguousarray(
             found["pixel_values"][0].numpy().transpose(1, 2, 0), dtype=np.float32
         )
@@ -172,7 +172,7 @@ class PictureTransformer(PictureModel):
 
     def logits_of(self, pixels: Sequence[Pixels]) -> Floats:
         logits = []
-        for part in chunks(len(pixels), rows_at_once(_PICTURES_AT_ONCE, _BYTES_PER_PICTURE)):
+        for part in chunks(len(pixels), rows_at_once(_IMAGES_AT_ONCE, _BYTES_PER_IMAGE)):
             with torch.inference_mode():
                 batch = torch.stack([self.as_tensor(each) for each in pixels[part]])
                 logits.append(

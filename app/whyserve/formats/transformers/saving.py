@@ -17,25 +17,25 @@ _TOLERANCE = {2: 5e-2, 4: 1e-4, 8: 1e-4}  # by the bytes of a weight; ours are f
 
 
 def store(pipeline: Any, folder: Path, schema: Schema) -> Any:
-    """Returns its network."""
+    """Save a pipeline's network and its tokenizer or processor, and return the network."""
     kinds = {
         True: transformers.ImageClassificationPipeline,
         False: transformers.TextClassificationPipeline,
     }
-    if not isinstance(pipeline, kinds[schema.is_picture]) or schema.width > 1:
+    if not isinstance(pipeline, kinds[schema.is_image]) or schema.width > 1:
         raise _unsupported(
             "Register a text-classification pipeline with a list of strings, or an "
-            "image-classification pipeline with pictures; or the folder that one has saved."
+            "image-classification pipeline with images; or the folder that one has saved."
         )
     network, reader = (
         pipeline.model,
-        pipeline.image_processor if schema.is_picture else pipeline.tokenizer,
+        pipeline.image_processor if schema.is_image else pipeline.tokenizer,
     )
     if any(type(part).__module__.partition(".")[0] != "transformers" for part in (network, reader)):
         raise _unsupported(
             "This pipeline needs code of its own. Register a function that calls it."
         )
-    if not (schema.is_picture or reader.is_fast):
+    if not (schema.is_image or reader.is_fast):
         raise _unsupported("This tokenizer gives no offsets. Register a function that calls it.")
     with quietly():
         network.save_pretrained(folder)
@@ -47,13 +47,13 @@ def check_reproduces(pipeline: Any, stored: Any, sample: Floats) -> None:
     config, schema = pipeline.model.config, stored.schema
     for at, (code,) in enumerate(sample[:_COMPARED_ROWS]):
         with quietly():
-            if schema.is_picture:
+            if schema.is_image:
                 given = pipeline(
-                    picture := image_of(code, schema.texts),
+                    image := image_of(code, schema.texts),
                     top_k=config.num_labels,
                     function_to_apply="none",
                 )
-                ours = stored.logits_of([stored.seen(picture)])[0]
+                ours = stored.logits_of([stored.seen(image)])[0]
             else:
                 text = schema.columns[0].display(code, schema.texts) or ""
                 given = pipeline(

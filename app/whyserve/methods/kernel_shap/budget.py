@@ -21,9 +21,9 @@ SMALLEST_ROUND = 2_000
 
 
 class Allotment(NamedTuple):
-    """A game of `seats` players gets `repeats` plays of a design of `size` coalitions."""
+    """Each game with `n_players` gets `repeats` plays of a design of `size` coalitions."""
 
-    seats: int
+    n_players: int
     repeats: int
     size: int
 
@@ -92,11 +92,11 @@ def allot(sizes: Ints, budget: int, fewest: int = WANTED_REPEATS) -> dict[Allotm
     walks_left = sum(walks)
     games = defaultdict(list)
     for at in np.argsort(sizes, kind="stable"):
-        seats, share = int(sizes[at]), budget * walks[at] // walks_left
-        affordable = min(wanted, share // (4 * seats))
-        repeats = max(least, affordable, math.ceil(share / largest_size(seats)))
-        size = size_within(seats, share // repeats)
-        allotment = Allotment(seats, share // size, size)
+        n_players, share = int(sizes[at]), budget * walks[at] // walks_left
+        affordable = min(wanted, share // (4 * n_players))
+        repeats = max(least, affordable, math.ceil(share / largest_size(n_players)))
+        size = size_within(n_players, share // repeats)
+        allotment = Allotment(n_players, share // size, size)
         games[allotment].append(at)
         budget -= allotment.repeats * size
         walks_left -= walks[at]
@@ -106,8 +106,8 @@ def allot(sizes: Ints, budget: int, fewest: int = WANTED_REPEATS) -> dict[Allotm
 def precision(allotments: dict[Allotment, Ints]) -> float:
     """A round's weight among others. Any weight is unbiased; this one follows measured errors."""
     variances = (
-        len(games) * (seats / size) ** 1.75 / repeats
-        for (seats, repeats, size), games in allotments.items()
+        len(games) * (n_players / size) ** 1.75 / repeats
+        for (n_players, repeats, size), games in allotments.items()
     )
     return 1 / math.fsum(variances)
 

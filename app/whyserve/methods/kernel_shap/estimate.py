@@ -49,17 +49,17 @@ class Estimate:
         )
 
     def add_at(self, players: Ints, games: Estimate) -> None:
-        """Add some games, whose arrays are (games, seats, outputs)."""
+        """Add some games, whose arrays are (games, n_players, outputs)."""
         for total, parts in zip(vars(self).values(), vars(games).values(), strict=True):
             np.add.at(total, players, parts)
 
     def stderr(self, rounding: Floats) -> Floats:
         """Such that ±1.96 of it is a 95% interval: at least `rounding`, or 0 if not sampled."""
         seen = widened_stderr(self.variance, _freedom(self.variance**2, self.doubt))
-        stderr = np.maximum(seen, widened_stderr(*self._unseen()))
+        stderr = np.maximum(seen, widened_stderr(*self._missed()))
         return np.maximum(stderr, rounding) * self.sampled
 
-    def _unseen(self) -> tuple[Floats, Floats]:
+    def _missed(self) -> tuple[Floats, Floats]:
         """For each output, the variance that few repeats may have missed, and its freedom.
 
         A player's repeats may agree only because they missed a rare interaction. So each gets

@@ -13,60 +13,62 @@ from whyserve.core.arrays import Floats
 
 
 def covariance(signs: Floats, others: Floats) -> Floats:
-    """Between the interactions at two sets of coalitions: Π(1 + θst), at odd orders from 3."""
-    seats = signs.shape[1]
-    theta, agreeing = _theta(seats), np.arange(seats + 1)
-    product = (1 + theta) ** agreeing * (1 - theta) ** (seats - agreeing)
-    table = (product - product[::-1]) / 2 - theta * (2 * agreeing - seats)
-    return table[(signs @ others.T + seats).astype(np.intp) >> 1]
+    """The covariance (signs, others) of the interactions: Π(1 + θst), at odd orders from 3."""
+    n_players = signs.shape[1]
+    theta, agreeing = _theta(n_players), np.arange(n_players + 1)
+    product = (1 + theta) ** agreeing * (1 - theta) ** (n_players - agreeing)
+    table = (product - product[::-1]) / 2 - theta * (2 * agreeing - n_players)
+    return table[(signs @ others.T + n_players).astype(np.intp) >> 1]
 
 
 def shapley_covariance(signs: Floats) -> Floats:
-    """Between the interactions at each coalition and their Shapley values.
+    """The covariance (coalitions, players) of the interactions and their Shapley values.
 
-    For seat i it is θ·sᵢ·∫ (Π over j≠i of (1 + θ·sⱼ·u), less 1) du, from −1 to 1.
+    For player i it is θ·sᵢ·∫ (Π over j≠i of (1 + θ·sⱼ·u), less 1) du, from −1 to 1.
     """
-    seats = signs.shape[1]
-    theta, others_in = _theta(seats), np.arange(seats)[:, None]
+    n_players = signs.shape[1]
+    theta, others_in = _theta(n_players), np.arange(n_players)[:, None]
     nodes, weights = _QUADRATURE
-    product = (1 + theta * nodes) ** others_in * (1 - theta * nodes) ** (seats - 1 - others_in)
+    product = (1 + theta * nodes) ** others_in * (1 - theta * nodes) ** (n_players - 1 - others_in)
     inside = signs > 0
     return signs * (theta * (product - 1) @ weights)[inside.sum(axis=1, keepdims=True) - inside]
 
 
 def unbiased_weights(signs: Floats) -> Floats:
-    """Weights (pairs, seats) on the odd part, of least expected error under the prior.
+    """Weights (pairs, n_players) on the odd part, of least expected error under the prior.
 
     `signs` holds the full coalition, and the smaller side of some pair of each size. The values
     then add up, and are exact for games with no more than pairwise interactions.
     """
-    count, seats = signs.shape
-    system = np.block([[covariance(signs, signs), signs], [signs.T, np.zeros((seats, seats))]])
+    count, n_players = signs.shape
+    system = np.block(
+        [[covariance(signs, signs), signs], [signs.T, np.zeros((n_players, n_players))]]
+    )
     inverse = np.linalg.inv(system)[:count]
-    weights = inverse @ np.vstack([shapley_covariance(signs), 2 * np.eye(seats)])
+    weights = inverse @ np.vstack([shapley_covariance(signs), 2 * np.eye(n_players)])
     return weights + _bias_correction(signs, weights, inverse[:, :count])
 
 
 def _bias_correction(signs: Floats, weights: Floats, freedom: Floats) -> Floats:
     """The cheapest change of weights that leaves no bias, found by Lagrange multipliers.
 
-    Averaged over seatings, any weights come down to one number for each coalition size. In
+    Averaged over player orders, any weights come down to one number for each coalition size. In
     Shapley's formula that number is 2, or 1 for the middle size, which is its own complement.
     """
-    seats, inside = signs.shape[1], signs > 0
-    sizes = np.arange(1, seats // 2 + 1)
+    n_players, inside = signs.shape[1], signs > 0
+    sizes = np.arange(1, n_players // 2 + 1)
     of_size = (inside.sum(axis=1, keepdims=True) == sizes).astype(np.float64)
     centred = inside - inside.mean(axis=1, keepdims=True)
-    bias = np.where(2 * sizes == seats, 1, 2) - (weights * centred).sum(axis=1) @ of_size
+    bias = np.where(2 * sizes == n_players, 1, 2) - (weights * centred).sum(axis=1) @ of_size
     effect = of_size.T @ (freedom * (centred @ centred.T)) @ of_size
     # Being exact for linear games implies one of the conditions, so the last is left out.
     multipliers = np.linalg.solve(effect[:-1, :-1], bias[:-1])
     return freedom @ (centred * (of_size[:, :-1] @ multipliers)[:, None])
 
 
-def _theta(seats: int) -> float:
-    return min(1.5 / seats, 0.3)
+def _theta(n_players: int) -> float:
+    return min(1.5 / n_players, 0.3)
 
 
-# With θ·seats at most 1.5, the integrand is so smooth that 12 nodes reach float precision.
+# With θ·n_players at most 1.5, the integrand is so smooth that 12 nodes reach float precision.
 _QUADRATURE = np.polynomial.legendre.leggauss(12)

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
-from whyserve.methods.kernel_shap.designs import STORE, STORED_SEATS, most_pairs
+from whyserve.methods.kernel_shap.designs import STORE, STORED_WIDTHS, most_pairs
 from whyserve.methods.kernel_shap.kriging import covariance, shapley_covariance
 
 CANDIDATES = 96
@@ -22,10 +22,10 @@ TIE = 1e-4
 class Posterior:
     """The Gaussian process given some coalitions, through a growing inverse Cholesky factor."""
 
-    def __init__(self, seats: int) -> None:
-        self.signs = np.empty((0, seats))
+    def __init__(self, n_players: int) -> None:
+        self.signs = np.empty((0, n_players))
         self._whitener = np.empty((0, 0))
-        self._explained = np.empty((0, seats))
+        self._explained = np.empty((0, n_players))
 
     def best(self, candidates: Floats) -> tuple[Floats, float]:
         """The candidate that teaches the most, and the variance that it removes."""
@@ -49,14 +49,14 @@ class Posterior:
         return whitened, variance, shapley - whitened @ self._explained
 
 
-def make_design(seats: int) -> Bools:
+def make_design(n_players: int) -> Bools:
     """One side of each pair. Sizes take turns, since unbiased weights need them all."""
-    rng = np.random.default_rng(seats)
-    posterior = Posterior(seats)
-    posterior.observe(np.ones(seats))
-    sizes = itertools.cycle(range(1, seats))
-    while len(posterior.signs) <= most_pairs(seats):
-        of_size = np.where(np.arange(seats) < next(sizes), 1.0, -1.0)
+    rng = np.random.default_rng(n_players)
+    posterior = Posterior(n_players)
+    posterior.observe(np.ones(n_players))
+    sizes = itertools.cycle(range(1, n_players))
+    while len(posterior.signs) <= most_pairs(n_players):
+        of_size = np.where(np.arange(n_players) < next(sizes), 1.0, -1.0)
         best, gain = posterior.best(rng.permuted(np.tile(of_size, (CANDIDATES, 1)), axis=1))
         if gain > 0:  # or else this size is used up
             for _ in range(SWAP_ROUNDS):
@@ -69,8 +69,8 @@ def _with_swaps(signs: Floats, rng: np.random.Generator) -> Floats:
     """The coalition itself, and others in which one member has been replaced."""
     candidates = np.tile(signs, (CANDIDATES, 1))
     for side in (1, -1):
-        seats = rng.choice(np.flatnonzero(signs == side), CANDIDATES - 1)
-        candidates[np.arange(1, CANDIDATES), seats] = -side
+        members = rng.choice(np.flatnonzero(signs == side), CANDIDATES - 1)
+        candidates[np.arange(1, CANDIDATES), members] = -side
     return candidates
 
 
@@ -79,5 +79,7 @@ def _covariance(signs: Floats, others: Floats) -> Floats:
 
 
 if __name__ == "__main__":
-    packed = {str(seats): np.packbits(make_design(seats), axis=0) for seats in STORED_SEATS}
+    packed = {
+        str(n_players): np.packbits(make_design(n_players), axis=0) for n_players in STORED_WIDTHS
+    }
     np.savez_compressed(STORE, allow_pickle=False, **packed)

@@ -1,4 +1,4 @@
-"""Play each game several times, with its players seated at random, and keep the moments."""
+"""Play each game several times, with its players in random order, and keep the moments."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Series:
 
     design: Design
     references: Ints  # (games,)
-    players: Ints  # (games, seats), in ascending order
+    players: Ints  # (games, n_players), in ascending order
     repeats: int
     step: int  # repeats in one portion, so that memory doesn't grow with the budget
 
@@ -31,11 +31,11 @@ class Series:
     def portions(self, rng: np.random.Generator) -> Iterator[Plays]:
         for start in self.starts:
             count = min(self.step, self.repeats - start)
-            seated = rng.permuted(self.players.repeat(count, axis=0), axis=1)
-            yield Plays(self.design, self.references.repeat(count), seated)
+            shuffled = rng.permuted(self.players.repeat(count, axis=0), axis=1)
+            yield Plays(self.design, self.references.repeat(count), shuffled)
 
     def estimate(self, played: Iterator[Played]) -> Estimate:
-        """Each game's mean, shape (games, seats, outputs). It takes its portions from `played`."""
+        """Each game's mean, shape (games, n_players, outputs), from its portions of `played`."""
         portions = islice(played, len(self.starts))
         first = next(portions)
         values = self._by_player(first)
@@ -48,12 +48,14 @@ class Series:
         count = self.repeats
         variance = np.maximum(squares - total**2 / count, 0) / (count * (count - 1))
         games = Estimate.of(centre + total / count, variance, count - 1)
-        bend = np.abs(first.bend).reshape(len(centre), -1, centre.shape[2]).max(axis=1)
-        games.checks += (count - 1) * (bend > NOISE * np.abs(centre).max(axis=1))[:, None]
+        nonlinearity = (
+            np.abs(first.nonlinearity).reshape(len(centre), -1, centre.shape[2]).max(axis=1)
+        )
+        games.checks += (count - 1) * (nonlinearity > NOISE * np.abs(centre).max(axis=1))[:, None]
         return games
 
     def _by_player(self, played: Played) -> Floats:
-        """Shape (repeats, games, seats, outputs)."""
+        """Shape (repeats, games, n_players, outputs)."""
         order = played.players.argsort(axis=1)[:, :, None]
         values = np.take_along_axis(played.values, order, axis=1)
         return values.reshape(len(self.references), -1, *values.shape[1:]).swapaxes(0, 1)
@@ -70,7 +72,7 @@ def repeat_games(
 
 
 def _series(game: Game, references: Ints, allotments: dict[Allotment, Ints]) -> Iterator[Series]:
-    for (seats, repeats, size), games in allotments.items():
-        design = design_of(seats, size)
+    for (n_players, repeats, size), games in allotments.items():
+        design = design_of(n_players, size)
         for some, players in split(game, references[games], repeats * design.size):
             yield Series(design, some, players, repeats, max(1, game.batch_rows // design.size))

@@ -1,4 +1,4 @@
-"""One picture, sent as its file's bytes."""
+"""One image, sent as its file's bytes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.heavy import is_frame
 from whyserve.core.image_files import as_b64
-from whyserve.core.schema import PICTURE_NAME, Players, Schema
+from whyserve.core.schema import IMAGE_NAME, Players, Schema
 from whyserve.core.spec import Spec
 from whyserve.modalities.base import Groups, Instance, Modality, RegistrationData
 from whyserve.modalities.faults import Loc, RowFaults
@@ -30,7 +30,7 @@ class Image(Modality):
 
     @classmethod
     def claims(cls, schema: Schema) -> bool:
-        return schema.is_picture
+        return schema.is_image
 
     @classmethod
     def read_data(cls, data: Any, labels: Any, spec: Spec) -> RegistrationData | None:
@@ -38,7 +38,7 @@ class Image(Modality):
             return None
         kept = kept_images(len(images), labels, spec)
         form = "array" if isinstance(images[0], np.ndarray) else "picture"  # stored names
-        schema = Schema((Column(PICTURE_NAME, "image", form, open_ended=True),))
+        schema = Schema((Column(IMAGE_NAME, "image", form, open_ended=True),))
         rows = cls(schema)._stored([images[at] for at in kept], ["data"])
         return RegistrationData(
             schema, rows, None if labels is None else np.asarray(labels, object)[kept]
@@ -68,7 +68,7 @@ class Image(Modality):
             try:
                 text = checked(instance)
             except ValueError as error:
-                faults.add(index, str(error), PICTURE_NAME)
+                faults.add(index, str(error), IMAGE_NAME)
                 continue
             values[index] = code = text_code(text)
             texts[code] = text
@@ -76,14 +76,14 @@ class Image(Modality):
 
     def show(self, batch: Batch) -> list[Instance]:
         files = self.schema.columns[0].display_all(batch.values[:, 0], batch.texts)
-        return [{PICTURE_NAME: file} for file in files]
+        return [{IMAGE_NAME: file} for file in files]
 
     def players(self, groups: Groups) -> Players:
         if groups:
-            raise InvalidInput.at(["groups"], "a picture has no columns to group")
-        return Players((PICTURE_NAME,), np.zeros(1, dtype=np.intp))
+            raise InvalidInput.at(["groups"], "an image has no columns to group")
+        return Players((IMAGE_NAME,), np.zeros(1, dtype=np.intp))
 
     def values_of(self, players: Players, instance: Instance) -> Instance:
         """Only its size, since the request holds its bytes."""
-        width, height = opened(instance[PICTURE_NAME]["b64"]).size
-        return {PICTURE_NAME: {"width": width, "height": height}}
+        width, height = opened(instance[IMAGE_NAME]["b64"]).size
+        return {IMAGE_NAME: {"width": width, "height": height}}

@@ -12,10 +12,11 @@ from whyserve.core.arrays import Floats, packed
 from whyserve.core.batch import Batch
 from whyserve.core.media import Pixels
 from whyserve.modalities.differentiable import Differentiable, GradientView
-from whyserve.modalities.image.mask import PIXEL_VALUES, as_jpeg, blurred, pictures_of, pixels_of
+from whyserve.modalities.image.mask import PIXEL_VALUES, as_jpeg, blurred, image_model_of, pixels_of
 from whyserve.model.method import Attribution, Context, Options
 
-_IN_WORDS = {"blur": "the image, blurred", "zeros": "a tensor of zeros", "black": "black"}
+# Saved results hold these words, and a replay compares them.
+_IN_WORDS = {"blur": "the picture, blurred", "zeros": "a tensor of zeros", "black": "black"}
 
 
 class PixelOptions(Options):
@@ -43,7 +44,7 @@ class PixelView(GradientView):
     ) -> Iterator[Differentiable]:
         from whyserve.gradients.autograd.backend import AutogradBackend
 
-        model, network = context.model, pictures_of(context)
+        model, network = context.model, image_model_of(context)
         forward = partial(network.forward, units=context.units)
         for row in rows:
             predictions, pixels = (
@@ -55,7 +56,7 @@ class PixelView(GradientView):
             yield Differentiable(backend, predictions, partial(_as_maps, pixels))
 
     def _baselines(self, context: Context, pixels: Pixels) -> Iterator[Any]:
-        as_tensor = pictures_of(context).as_tensor
+        as_tensor = image_model_of(context).as_tensor
         if self.baseline is None:
             yield from (as_tensor(pixels_of(context, row)) for row in context.background)
         elif self.baseline == "blur":

@@ -1,4 +1,4 @@
-"""A picture as superpixels (Achanta and others, 2012), in the pixels that the model sees."""
+"""An image as superpixels (Achanta and others, 2012), in the pixels that the model sees."""
 
 import base64
 import io
@@ -10,17 +10,18 @@ from pydantic import Field
 from whyserve.core.arrays import Bools, Floats, batches, packed
 from whyserve.core.errors import require
 from whyserve.core.image_files import by_pixel
-from whyserve.core.media import Pictures, Pixels
+from whyserve.core.media import ImageModel, Pixels
 from whyserve.modalities.image.parse import image_of
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
 from whyserve.model.method import Context, Options
 
-PIXEL_VALUES = 10_000  # what a picture's arrays count for, against the limit of a reply
+PIXEL_VALUES = 10_000  # what an image's arrays count for, against the limit of a reply
 
 _BLUR_SHARE = 1 / 8  # the Gaussian's standard deviation, as a share of a side
 _BLUR_SIDE = 64
 _COMPACTNESS = 20
+# Saved results hold these words, and a replay compares them.
 _IN_PLACE = {"blur": "the picture, blurred", "mean": "the picture's mean colour", "black": "black"}
 
 
@@ -31,17 +32,18 @@ class SuperpixelOptions(Options):
     )
 
 
-def pictures_of(context: Context) -> Pictures:
-    assert context.model.predictor.pictures is not None
-    return context.model.predictor.pictures
+def image_model_of(context: Context) -> ImageModel:
+    assert context.model.predictor.images is not None
+    return context.model.predictor.images
 
 
 def pixels_of(context: Context, row: Floats) -> Pixels:
-    return pictures_of(context).seen(image_of(row[0], context.texts))
+    """A row's image as the model's preprocessing scales and crops it."""
+    return image_model_of(context).seen(image_of(row[0], context.texts))
 
 
 def blurred(pixels: Pixels) -> Pixels:
-    """So wide a blur loses nothing by being made on a small copy."""
+    """A wide Gaussian blur, of the same shape. It is made on a small copy, which is as good."""
     from scipy.ndimage import gaussian_filter, zoom
 
     step = max(1, min(pixels.shape[:2]) // _BLUR_SIDE)
@@ -100,7 +102,7 @@ class Superpixels(Parts):
                 np.where(own[self._labels, None], self._pixels, self._absent)
                 for own in present[batch]
             ]
-            scores.append(pictures_of(self.context).score_pixels(shown, self.context.units))
+            scores.append(image_model_of(self.context).score_pixels(shown, self.context.units))
         self.context.model.count(len(present))
         return np.concatenate(scores)
 

@@ -1,4 +1,4 @@
-"""One picture, sent as its file's bytes."""
+"""One image, sent as its file's bytes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from whyserve.core.batch import Texts
 from whyserve.core.errors import InvalidInput, describe_exception, require
-from whyserve.core.schema import PICTURE_NAME
+from whyserve.core.schema import IMAGE_NAME
 
 MAX_BYTES = 16 * 2**20
 MAX_PIXELS = 25_000_000
@@ -27,7 +27,7 @@ _EXPECTED = (
 def image_of(code: float, texts: Texts) -> Any:
     """The Pillow image that a cell of a batch stands for."""
     if np.isnan(code) or code >= 0:
-        raise InvalidInput("The picture is missing.", code="model_refused_input")
+        raise InvalidInput("The image is missing.", code="model_refused_input")
     return decoded(texts[int(code)])
 
 
@@ -52,7 +52,7 @@ def checked(instance: Any) -> str:
     """An instance's file in base64, if its header is within the limits."""
     if isinstance(instance, list) and len(instance) == 1:
         instance = instance[0]
-    value = instance.get(PICTURE_NAME, instance) if isinstance(instance, dict) else None
+    value = instance.get(IMAGE_NAME, instance) if isinstance(instance, dict) else None
     if not isinstance(value, dict) or not isinstance(text := value.get("b64"), str):
         raise ValueError(_EXPECTED)
     if len(text) > MAX_BYTES * 4 // 3 + 4:

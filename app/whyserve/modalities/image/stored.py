@@ -9,7 +9,7 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.errors import InvalidInput
-from whyserve.core.image_files import is_picture, picture_paths
+from whyserve.core.image_files import image_paths, is_image
 from whyserve.core.spec import Spec
 from whyserve.modalities.image.parse import decoded
 
@@ -21,8 +21,8 @@ _STORED_SIDE, _STORED_CHARACTERS = 448, 100_000
 def images_in(data: Any) -> list[Any] | None:
     """The images of a folder or a list; None if the data is something else."""
     if isinstance(data, str | Path):
-        return picture_paths(Path(data)) or None
-    return data if isinstance(data, list) and data and all(map(is_picture, data)) else None
+        return image_paths(Path(data)) or None
+    return data if isinstance(data, list) and data and all(map(is_image, data)) else None
 
 
 def kept_images(count: int, labels: Any, spec: Spec) -> Ints:

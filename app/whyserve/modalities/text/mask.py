@@ -165,7 +165,10 @@ class WordsOfRow(Parts):
         return self.context.model.with_texts(texts).score_rows(rows, self.context.units)
 
     def _counting(self) -> Any:
-        """Checked against the model on this text, since removing a word may make new tokens."""
+        """A bag of words' quick scorer of masks, if it agrees with the model on this text.
+
+        It may not, since removing a word can make new tokens.
+        """
         counting, units = self.context.model.predictor.counting(), self.context.units
         if counting is None or len(self._input) > 1 or not self._starts[-1]:
             return None
@@ -192,19 +195,20 @@ def _cut(context: Context, row: Floats, position: int, absent: str, most: int) -
     cuts = [0, *(min(edge, end) for span in spans for edge in span), end]
     pieces = np.array([[text[start:stop] for start, stop in pairwise(cuts)]] * 2, dtype=object)
     mask = reader.mask_token if reader and absent == "mask" else None
-    # An emoji may be all that parts two words.
+    # An emoji may be all that separates two words.
     pieces[0, 1::2] = [mask or " " * bool(_EMOJI.match(word)) for word in pieces[1, 1::2]]
     return _Text(position, end, spans, unread, pieces, warnings)
 
 
 def _written(text: _Text, masks: Bools) -> list[str]:
+    """The text under each of the masks (count, parts)."""
     present = np.ones((len(masks), text.pieces.shape[1]), dtype=np.intp)
     present[:, 1::2] = masks
     return [*map("".join, text.pieces[present, np.arange(present.shape[1])].tolist())]
 
 
 def _sentences(text: str, words: list[Span], most: int) -> list[Span]:
-    """Neighbours are joined until there are few enough. One endless sentence goes by its words."""
+    """At most `most` spans of whole sentences, or of runs of words if there is one sentence."""
     ends = [
         at for at, (a, b) in enumerate(pairwise(words), 1) if _SENTENCE_END.search(text, a[1], b[0])
     ]

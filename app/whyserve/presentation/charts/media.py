@@ -10,7 +10,7 @@ from whyserve.core.arrays import unpacked
 from whyserve.core.image_files import by_pixel
 from whyserve.core.wording import Json, number
 from whyserve.presentation.charts.style import LOWERS, RAISES, Spec, heading
-from whyserve.results.media import picture_of
+from whyserve.results.media import seen_image
 
 _SIDE = 260
 _SMOOTHING = 1 / 100  # of a side; single pixels' values are speckle to the eye
@@ -19,7 +19,7 @@ _STRONGEST = 0.85
 
 def overlay(explanation: Json, subject: str) -> Spec:
     (entry,) = explanation["attributions"]
-    image = picture_of(entry).convert("RGB")
+    image = seen_image(entry).convert("RGB")
     scale = _SIDE / max(image.size)
     width, height = (max(1, round(side * scale)) for side in image.size)
 

@@ -76,7 +76,7 @@ def _with_reasons_marked(explanation: Json) -> Json:
 
 
 def _entries(attributions: list[Json]) -> list[Json]:
-    """A tensor takes one row per element, and a text or a picture one per part."""
+    """A tensor takes one row per element, and a text or an image one per part."""
     if "elements" not in attributions[0]:
         return [
             {**entry, "value": part.get("text"), **part} if part else entry

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.methods.shapley.games import Polynomial
+from tests.methods.games import Polynomial
 from tests.support import data
 from tests.support.lab import attributions
 from tests.support.models import Formula

@@ -7,18 +7,24 @@ from captum.attr import LayerIntegratedGradients
 
 from tests.modalities.models import (
     WINDOW,
+    image_pipeline,
     instance,
     only,
     photos,
-    picture_pipeline,
     text_pipeline,
     values_of,
 )
+from tests.support.lab import Lab
 from whyserve import WhyserveError
 from whyserve.core.image_files import by_pixel
 
 TEXTS = ["the screen is lovely", "slow and awful", "was it ok"]
 TEXT = "The screen is dim, and slow!"
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    return Lab(tmp_path_factory.mktemp("registry"))
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +120,7 @@ def test_a_pipeline_in_training_mode_is_refused(lab):
 
 
 def test_a_vision_transformer_is_explained_by_every_method(lab):
-    pipeline, photo = picture_pipeline(), photos()[0]
+    pipeline, photo = image_pipeline(), photos()[0]
     model_id = lab.register(pipeline, photos())
     for method in ("kernel_shap", "deep_shap", "deeplift", "integrated_gradients", "grad_cam"):
         fields = {"method": method, "units": "probability", "outputs": ["good"]}

@@ -39,12 +39,12 @@ def cnn(lab):
     return lab.register(NETWORK, photos(), image=IMAGE)
 
 
-def logits(picture, network=NETWORK):
-    return network(as_tensor(picture)[None])[0].detach().numpy()
+def logits(image, network=NETWORK):
+    return network(as_tensor(image)[None])[0].detach().numpy()
 
 
-def explained(lab, model_id, picture, **fields):
-    return only(lab.explain(model_id, [instance(picture)], outputs=["1"], **fields))
+def explained(lab, model_id, image, **fields):
+    return only(lab.explain(model_id, [instance(image)], outputs=["1"], **fields))
 
 
 def test_superpixels_get_their_shapley_values(lab, cnn):
@@ -128,14 +128,14 @@ def test_a_photograph_is_turned_upright(lab, cnn):
         (lambda: {"image": None}, "PNG, JPEG or WebP"),
     ],
 )
-def test_what_is_no_usable_picture_is_refused(lab, cnn, given, cause):
+def test_what_is_no_usable_image_is_refused(lab, cnn, given, cause):
     with pytest.raises(InvalidInput, match=cause):
         lab.explain(cnn, [given()])
 
 
-def test_a_function_gets_whole_pictures(lab):
-    def redness(pictures):
-        return np.array([np.asarray(picture)[..., 0].mean() for picture in pictures])
+def test_a_function_gets_whole_images(lab):
+    def redness(images):
+        return np.array([np.asarray(image)[..., 0].mean() for image in images])
 
     photo, options = photos()[1], {"absent": "black", "segments": 20}
     result = lab.explain(lab.register(redness, photos()), [instance(photo)], options=options)
@@ -145,7 +145,7 @@ def test_a_function_gets_whole_pictures(lab):
     np.testing.assert_allclose(values_of(entry), truth, atol=1e-8)
 
 
-def test_an_onnx_network_takes_pictures_from_a_folder(lab, tmp_path):
+def test_an_onnx_network_takes_images_from_a_folder(lab, tmp_path):
     for at, photo in enumerate(photos()):
         photo.save(tmp_path / f"{at}.PNG")
     graph = """<ir_version: 10, opset_import: ["" : 18]>
@@ -158,7 +158,7 @@ def test_an_onnx_network_takes_pictures_from_a_folder(lab, tmp_path):
     assert not lab.describe(model_id)["methods"]["grad_cam"]["usable"]
 
 
-def test_a_network_must_say_how_pictures_become_its_tensor(lab):
+def test_a_network_must_say_how_images_become_its_tensor(lab):
     with pytest.raises(WhyserveError, match="becomes the tensor"):
         lab.register(NETWORK, photos())
 
@@ -168,9 +168,9 @@ def test_a_network_and_its_inputs_are_placed_on_the_device(lab, network, monkeyp
     """torch's `meta` device refuses to mix with the CPU, as a GPU does."""
     version = lab.registry.get(lab.register(network, photos(), image=IMAGE))
     monkeypatch.setattr(torch_model, "device", lambda: torch.device("meta"))
-    pictures = open_model(version).pictures
-    tensor = pictures.as_tensor(pictures.seen(photos()[0]))
-    scores = pictures.forward(tensor[None], "log_odds")
+    images = open_model(version).images
+    tensor = images.as_tensor(images.seen(photos()[0]))
+    scores = images.forward(tensor[None], "log_odds")
     assert (tensor.device.type, scores.device.type, scores.shape) == ("meta", "meta", (1, 3))
 
 

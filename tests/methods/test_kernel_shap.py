@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from xgboost import XGBClassifier
 
-from tests.methods.shapley.games import Polynomial
+from tests.methods.games import Polynomial
 from tests.support import data
 from tests.support.lab import attributions
 from whyserve import InvalidInput
@@ -108,12 +108,12 @@ def test_a_budget_too_small_for_error_bars_is_refused(lab):
     assert not sample(lab, model_id, row, 771)["explanations"][0]["exact"]
 
 
-@pytest.mark.parametrize("seats", [6, 7, 8, 9, 12])
-def test_a_stored_design_averaged_over_seatings_has_shapleys_weights(seats):
-    """A coalition's size is all that a random seating keeps, so this proves that it has no bias."""
-    design = designs.design_of(seats, designs.largest_size(seats))
+@pytest.mark.parametrize("n_players", [6, 7, 8, 9, 12])
+def test_a_stored_design_averaged_over_orders_has_shapleys_weights(n_players):
+    """A coalition's size is all that a random order keeps, so this proves that it has no bias."""
+    design = designs.design_of(n_players, designs.largest_size(n_players))
     inside, sizes = design.coalitions, design.coalitions.sum(axis=1)
-    for size in range(1, seats):
+    for size in range(1, n_players):
         weights = design.weights[sizes == size]
         assert weights[inside[sizes == size]].sum() == pytest.approx(1)
         assert weights[~inside[sizes == size]].sum() == pytest.approx(-1)
@@ -121,6 +121,6 @@ def test_a_stored_design_averaged_over_seatings_has_shapleys_weights(seats):
 
 def test_every_stored_design_is_whole():
     stored = designs.stored_designs()
-    assert tuple(stored) == designs.STORED_SEATS
-    for seats, sides in stored.items():
-        assert len(np.unique(sides, axis=0)) == designs.most_pairs(seats)
+    assert tuple(stored) == designs.STORED_WIDTHS
+    for n_players, sides in stored.items():
+        assert len(np.unique(sides, axis=0)) == designs.most_pairs(n_players)
