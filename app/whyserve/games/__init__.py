@@ -6,7 +6,7 @@ from whyserve import trees as kernels
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.games.columns import ColumnGame
-from whyserve.games.costs import ParsedCosts
+from whyserve.games.costs import LinkedCosts
 from whyserve.games.game import Game
 from whyserve.games.linked import LinkedGame
 from whyserve.model.method import Context, Scope
@@ -43,7 +43,7 @@ def prepare_games(context: Context) -> None:
 
 def _linked_time(scope: Scope, evaluations: float | None) -> float | None:
     """None where the model's own library is the only way, or the quicker."""
-    if (costs := ParsedCosts.of(scope)) is None:
+    if (costs := LinkedCosts.of(scope)) is None:
         return None
     time = costs.enumerating if evaluations is None else costs.sampling(evaluations)
     rows = len(scope.background) * 2.0 ** min(len(scope.players), 512)

@@ -18,7 +18,7 @@ _PER_LIBRARY_CALL_ROW = 200.0
 
 
 @dataclass(frozen=True)
-class ParsedCosts:
+class LinkedCosts:
     finding: float  # the terms of all the references
     coalition: float  # against one reference
     table: float  # every coalition, against all the references

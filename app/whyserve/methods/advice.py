@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from whyserve.games.costs import ParsedCosts
+from whyserve.games.costs import LinkedCosts
 from whyserve.methods.auto import MOST_ENUMERATED_PLAYERS, choose_method
 from whyserve.model.method import Scope
 
@@ -26,7 +26,7 @@ def advice_for(scope: Scope) -> list[str]:
     elif reason := profile.structure.reason or scope.route.reason:
         advice.append(f"Every coalition is scored by the model itself, because {reason}.")
     if method == "kernel_shap":
-        most = MOST_ENUMERATED_PLAYERS if ParsedCosts.of(scope) else 10
+        most = MOST_ENUMERATED_PLAYERS if LinkedCosts.of(scope) else 10
         if len(scope.players) > most:
             advice.append(
                 f"Its {len(scope.players)} features are sampled. Joined by `groups` into about "

@@ -12,6 +12,7 @@ from pydantic import Field
 from whyserve.core.arrays import Bools, Floats, Ints, batches
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
+from whyserve.methods.auto import choose_method
 from whyserve.methods.named import needs_columns
 from whyserve.methods.running import run_rows
 from whyserve.methods.stability import population_stability
@@ -113,8 +114,6 @@ def holm(p_values: Floats, level: float) -> Bools:
 
 
 def _explainer(scope: Scope) -> RowMethod[Any]:
-    from whyserve.methods.auto import choose_method
-
     method = choose_method(scope)
     assert isinstance(method, RowMethod)
     return method

@@ -6,7 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
-from whyserve.methods.counterfactual.constraints import freedoms, scales_of
+from whyserve.methods.counterfactual.constraints import feature_constraints, scales_of
 from whyserve.methods.counterfactual.goal import goal_for
 from whyserve.methods.counterfactual.linear import prove_by_weights
 from whyserve.methods.counterfactual.options import CounterfactualOptions, check_options
@@ -52,7 +52,7 @@ class Counterfactual(EntryMethod[CounterfactualOptions]):
     ) -> Findings:
         context, rows = context.unpack(instances)
         texts: dict[int, str] = {}  # those that the constraints name
-        free, entries, warnings = freedoms(context, options, texts), [], []
+        free, entries, warnings = feature_constraints(context, options, texts), [], []
         context = context.with_texts(texts)
         for row, own in zip(rows, outputs.tolist(), strict=True):
             tasks = [
@@ -78,7 +78,7 @@ def _solve(task: Task) -> tuple[str, bool]:
     """The status, and whether a proof was given up for its size. Plans are left in the task."""
     if task.goal.is_met(task.scores(task.row[None]))[0]:
         return "already", False
-    proved = True if not task.freedoms else None
+    proved = True if not task.mutable else None
     if proved is None and (structure := task.context.column_wise_structure(task.goal.units)):
         if structure.linear is None:
             proved = prove_by_trees(task, structure)

@@ -75,7 +75,7 @@ def scales_of(context: Context) -> dict[str, float]:
     }
 
 
-def freedoms(
+def feature_constraints(
     context: Context, options: CounterfactualOptions, texts: dict[int, str]
 ) -> list[FeatureConstraint]:
     found = (

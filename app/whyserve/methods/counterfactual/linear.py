@@ -42,11 +42,9 @@ class _Band(NamedTuple):
 
 def prove_by_weights(task: Task, structure: Structure) -> bool | None:
     """Whether the task's plans are proved the cheapest. None where no proof can be tried."""
-    if not all(free.choices is not None or _is_affine(structure, free) for free in task.freedoms):
+    if not all(free.choices is not None or _is_affine(structure, free) for free in task.mutable):
         return None
-    moves = [
-        move for free in task.freedoms for move in _moves(free, float(task.row[free.position]))
-    ]
+    moves = [move for free in task.mutable for move in _moves(free, float(task.row[free.position]))]
     if not moves or len(moves) > _MOST_MOVES:
         return not moves
     ends = np.tile(task.row, (2, len(moves), 1))

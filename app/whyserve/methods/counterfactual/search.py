@@ -22,7 +22,7 @@ _SHRUNK_PLANS, _ROUNDS, _PROPOSALS = 4, 8, 96
 def search(task: Task) -> None:
     """Look for cheap plans by scoring the model alone, and leave them in the task."""
     rng = task.context.rng(task.row)
-    values = {free: found for free in task.freedoms if len(found := _values(task, free, rng))}
+    values = {free: found for free in task.mutable if len(found := _values(task, free, rng))}
     if not values:
         return
     _grow(task, values)
@@ -101,7 +101,7 @@ def _stepped(
     return rows
 
 
-def _borrow(task: Task, freedoms: list[FeatureConstraint], rng: np.random.Generator) -> None:
+def _borrow(task: Task, mutable: list[FeatureConstraint], rng: np.random.Generator) -> None:
     """Try columns of the nearest stored rows that meet the goal, since some changes help only
     together.
     """
@@ -117,10 +117,10 @@ def _borrow(task: Task, freedoms: list[FeatureConstraint], rng: np.random.Genera
     ]
     lent = donors[rng.integers(len(donors), size=_BORROWINGS)]
     chosen = (
-        rng.random((_BORROWINGS, len(freedoms))).argsort(axis=1).argsort(axis=1) < task.max_changes
+        rng.random((_BORROWINGS, len(mutable))).argsort(axis=1).argsort(axis=1) < task.max_changes
     )
     rows = np.tile(task.row, (_BORROWINGS, 1))
-    for free, takes in zip(freedoms, chosen.T, strict=True):
+    for free, takes in zip(mutable, chosen.T, strict=True):
         rows[takes, free.position] = _allowed(
             free, task.row[free.position], lent[takes, free.position]
         )
@@ -133,7 +133,7 @@ def _near(
     """Cheaper rows near a plan: each change scaled or dropped."""
     rows = np.tile(changed, (_PROPOSALS, 1))
     together = 1 - spread * rng.random(_PROPOSALS)
-    for free in task.freedoms:
+    for free in task.mutable:
         own, value = task.row[free.position], changed[free.position]
         if not unequal(own, value):
             continue

@@ -24,7 +24,7 @@ class Task:
     context: Context
     row: Floats
     goal: Goal
-    freedoms: list[FeatureConstraint]
+    mutable: list[FeatureConstraint]
     max_changes: int
     count: int
     plans: dict[frozenset[int], Candidate] = field(default_factory=dict)  # each set's cheapest
@@ -33,9 +33,7 @@ class Task:
         return self.context.model.score_rows(rows, self.goal.units)
 
     def costs(self, rows: Floats) -> Floats:
-        each = (
-            free.cost(self.row[free.position], rows[:, free.position]) for free in self.freedoms
-        )
+        each = (free.cost(self.row[free.position], rows[:, free.position]) for free in self.mutable)
         return sum(each, np.zeros(len(rows)))
 
     def try_rows(self, rows: Floats) -> Floats:

@@ -48,7 +48,7 @@ class _TooMuchWork(Exception):
 def prove_by_trees(task: Task, structure: Structure) -> bool | None:
     """Whether the task's plans are proved the cheapest. None where no proof can be tried."""
     columns = []
-    for free in task.freedoms:
+    for free in task.mutable:
         own = float(task.row[free.position])
         if (values := _values(task, structure, free, own)) is None:
             return None

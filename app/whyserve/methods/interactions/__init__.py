@@ -11,7 +11,7 @@ from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.batch import Batch
 from whyserve.games import game_of
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows
-from whyserve.games.costs import ParsedCosts
+from whyserve.games.costs import LinkedCosts
 from whyserve.methods.additive import additive_structure
 from whyserve.methods.interactions.estimates import (
     FEWEST_DRAWS,
@@ -39,7 +39,7 @@ from whyserve.results.explanations.answers import RESIDUAL_WARNING, is_visible
 MAX_PLAYERS = 500
 
 _MOST_ENUMERATED = 18  # players; their table is held whole
-_PARSED_ENUMERATION = 2**21  # coalitions that parsed trees score in about a second
+_LINKED_ENUMERATION = 2**21  # coalitions that parsed trees score in about a second
 _MOST_ON_A_PATH = 62  # players, as the bits of one word
 _DRAWS_WANTED = 200
 
@@ -76,7 +76,7 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
         if "max_evaluations" in options.model_fields_set:
             return options
         wanted = _DRAWS_WANTED * draw_size(len(scope.players))
-        if ParsedCosts.of(scope) and enumeration_rows(scope) <= _PARSED_ENUMERATION:
+        if LinkedCosts.of(scope) and enumeration_rows(scope) <= _LINKED_ENUMERATION:
             wanted = int(enumeration_rows(scope))
         return InteractionOptions(max_evaluations=max(options.max_evaluations, wanted))
 
