@@ -8,18 +8,17 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 
-from whyserve import Conflict
+from whyserve import Conflict, InvalidInput
 from whyserve.core.errors import Unavailable
-from whyserve.core.ids import instance_digest
+from whyserve.core.ids import hashed_ids, instance_digest
 from whyserve.decisions import erasing, tables
 from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.records import Append, Background, Record, Selection, now
-from whyserve.service.erasure import Eraser
+from whyserve.service.erasure import Eraser, JobRows
 from whyserve.service.recording import Origin
 
 KEYED, OF_JOB = Origin(key="key"), Origin(job_id="job")
@@ -35,12 +34,13 @@ class Jobs:
         if self.is_down:
             raise Unavailable("The store is down.")
         instances = [at for at, each in enumerate(self.ids) if each == subject]
-        return [SimpleNamespace(job_id="job", owner="", instances=instances, recorded=True)]
+        return [JobRows("job", "", instances, True, set())]
 
     def erase(self, subject, rows, digests, before):
         self.digests |= digests
         for at in rows[0].instances:
             self.ids[at] = None
+        return ["job"]
 
     def expire(self, before):
         pass
@@ -118,7 +118,7 @@ def test_another_replica_finishes_an_erasure_and_spares_what_came_later(open_log
     assert jobs.digests == {instance_digest({"x": "value of ann"})}
     assert [r["record_id"] for r in log.page(Selection(subject="ann"), None, 9)[0]] == [later]
     assert rows(log, tables.erasures) == []
-    assert [tuple(row)[1:] for row in rows(log, tables.tombstones)] == [(None,)] * 3
+    assert [tuple(row)[1:] for row in rows(log, tables.tombstones)] == [(None,)] * 4
 
 
 def test_a_second_try_erases_all_that_the_first_knew_of(open_log):
@@ -136,6 +136,17 @@ def test_a_job_does_not_record_a_row_that_was_erased_before_its_turn(open_log):
     assert (stamps[0], subjects(log)) == (None, ["bob"])
 
 
+def test_a_running_job_does_not_bring_its_background_back(open_log):
+    log, posted = open_log(), [{"x": 1, "id": "ann"}, {"x": 2, "id": "bob"}]
+    background = Background([{"x": 1}, {"x": 2}], hashed_ids(posted, "id"))
+    log.begin_erasure("ann")
+    record_id = append(log, ["cy"], OF_JOB, background=background)[0].record_id
+    Eraser(log, Jobs(), None).finish_pending()
+    assert json.loads(log.result(record_id, None))["request"]["background"] == [None, {"x": 2}]
+    with pytest.raises(InvalidInput, match="background was erased"):
+        append(log, ["cy", "di"], OF_JOB, background=background)
+
+
 def test_an_expired_record_does_not_come_back_and_its_tombstone_goes_in_time(open_log, monkeypatch):
     log = open_log()
     eraser = Eraser(log, Jobs(), None)
@@ -150,9 +161,10 @@ def test_an_expired_record_does_not_come_back_and_its_tombstone_goes_in_time(ope
         append(log, range(1_200), KEYED)
     assert append(log, ["unfinished"], OF_JOB) == {0: None}
     assert subjects(log) == ["young"]
+    for_ever = [row for row in rows(log, tables.tombstones) if row.expired_at is None]
     monkeypatch.setattr(erasing, "now", lambda: now() + 31 * 86_400 * 10**6)
     eraser.expire(moment)
-    assert len(rows(log, tables.tombstones)) == 1
+    assert sorted(rows(log, tables.tombstones)) == sorted(for_ever) != []
 
 
 def test_a_background_is_kept_once_and_goes_with_its_last_record(open_log):

@@ -224,10 +224,12 @@ def test_a_background_is_erased_by_its_ids_or_by_its_values(server):
 
 def test_keys_have_caches_of_their_own(server):
     def cached(key):
-        result = server.clients[key].explain("credit", TABLE[777:778], record=False)
+        result = server.clients[key].explain("credit", TABLE[at : at + 1], record=False, job=job)
         return result.explanations[0]["cached"]
 
-    assert [cached(key) for key in ("first", "second", "first")] == [False, False, True]
+    for job in (False, True):
+        at = 777 + job
+        assert [cached(key) for key in ("first", "second", "first")] == [False, False, True]
 
 
 def test_drift_over_the_log_and_the_counts(server, lender):

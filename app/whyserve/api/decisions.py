@@ -23,6 +23,7 @@ from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.monitoring.drift import drift_over_log
 from whyserve.results.schema import ExplainResult
 from whyserve.service.verify import replay_request, verify
+from whyserve.storage import Storage
 
 router = APIRouter(tags=["decisions"])
 
@@ -111,7 +112,7 @@ async def erase_subject(request: Request, id: Subject) -> Response:
         checked_id(id)
     except ValueError as error:
         raise InvalidInput.at(["id"], str(error)) from None
-    erased = await asyncio.to_thread(runtime_of(request).eraser.erase, id)
+    erased = await Storage.call(runtime_of(request).eraser.erase, id)
     pending = {} if erased.is_scrubbed else {"scrub_pending": True}
     return json_response({"deleted": erased.records} | pending)
 

@@ -47,6 +47,9 @@ DatabaseUrl = Annotated[
     ),
 ]
 Device = Annotated[str | None, _flag("device", "Where networks run: cpu, cuda or cuda:1.", "cpu")]
+SharedCache = Annotated[
+    bool, _access("shared_cache", "Let all keys use one cache.", opposite="--private-cache")
+]
 MaxModels = Annotated[int | None, _limit("max_models", "Models that a process keeps loaded.", 8)]
 TableMb = Annotated[int | None, _limit("table_mb", "Prepared tables for each model.", 256)]
 
@@ -65,10 +68,7 @@ def serve(
     allowed_hosts: Annotated[
         str | None, _access("allowed_hosts", "More Host names to answer without keys.")
     ] = None,
-    shared_cache: Annotated[
-        bool,
-        _access("shared_cache", "Let all keys use one cache.", opposite="--private-cache"),
-    ] = False,
+    shared_cache: SharedCache = False,
     trust_uploads: Annotated[
         bool, _access("trust_uploads", "Take uploads that run code, such as pickles.")
     ] = False,
@@ -113,6 +113,7 @@ def worker(
     registry: Folder = None,
     redis_url: RedisUrl = None,
     database_url: DatabaseUrl = None,
+    shared_cache: SharedCache = False,
     workers: Workers = None,
     max_models: MaxModels = None,
     table_mb: TableMb = None,

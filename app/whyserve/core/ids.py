@@ -1,6 +1,7 @@
 """What a row is known by: the id that its caller gives it, and a digest of its values."""
 
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -8,6 +9,7 @@ import orjson
 RowId = str | int
 
 MAX_ID_LENGTH = 255
+SUBJECT_BYTES = 8
 
 
 def checked_id(given: Any) -> RowId:
@@ -19,13 +21,21 @@ def checked_id(given: Any) -> RowId:
     raise ValueError(f"an id is a whole number, or one line of 1 to {MAX_ID_LENGTH} characters")
 
 
-def subject_of(row: Any, id_column: str | None) -> str | None:
-    """The id that a posted row carries, as the text by which it is erased."""
-    cell = row.get(id_column) if isinstance(row, dict) else None
-    try:
-        return str(checked_id(_whole(cell)))
-    except ValueError:
+def subject_hash(subject: RowId) -> bytes:
+    """What is kept of an id that serves only to erase its row. 7 and "7" are one subject."""
+    return hashlib.blake2b(str(subject).encode(), digest_size=SUBJECT_BYTES).digest()
+
+
+def hashed_ids(rows: list[Any], id_column: str | None) -> list[str | None]:
+    """For each posted row, the `subject_hash` of the id that it carries, in hex, or None."""
+
+    def hashed(row: Any) -> str | None:
+        with suppress(ValueError):
+            cell = row.get(id_column) if isinstance(row, dict) else None
+            return subject_hash(checked_id(_whole(cell))).hex()
         return None
+
+    return list(map(hashed, rows))
 
 
 def instance_digest(instance: dict[str, Any]) -> bytes:

@@ -40,7 +40,7 @@ def append(
                 stamps[at][record.instance] = _stamp_of_retry(each, *earlier)
                 continue
             if each.background and at not in background_ids:
-                background_ids[at] = backgrounds.store(connection, each.background)
+                background_ids[at] = backgrounds.store(connection, each.background, each.job_id)
             if each.request_digest:  # its twin may be in this group
                 known[record_id] = (record_id, each.created_at, each.version, each.request_digest)
             fresh.append(_as_row(each, record, background_ids.get(at)))

@@ -7,16 +7,20 @@ import orjson
 import sqlalchemy as sa
 
 from whyserve.core.arrays import digest
-from whyserve.core.ids import instance_digest
+from whyserve.core.ids import instance_digest, subject_hash
 from whyserve.core.wording import counted
 from whyserve.decisions.database import in_pieces
-from whyserve.decisions.records import Background
+from whyserve.decisions.records import Background, background_erased
 from whyserve.decisions.tables import background_rows as rows
-from whyserve.decisions.tables import backgrounds, records
+from whyserve.decisions.tables import backgrounds, records, tombstones
 
 
-def store(connection: sa.Connection, background: Background) -> str:
+def store(connection: sa.Connection, background: Background, job_id: str | None) -> str:
     """Its id, whether it is new or was there."""
+    if job_id and connection.scalar(
+        sa.select(tombstones).filter_by(record_id=tombstone_of(job_id))
+    ):
+        raise background_erased()  # while this chunk was computed
     texts = [orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY) for row in background.instances]
     content = digest(orjson.dumps(background.subjects), *texts)
     if known := connection.scalar(sa.select(backgrounds.c.id).filter_by(digest=content)):
@@ -37,6 +41,10 @@ def store(connection: sa.Connection, background: Background) -> str:
     return new
 
 
+def tombstone_of(job_id: str) -> str:
+    return f"background of {job_id}"
+
+
 def restore(connection: sa.Connection, result: str, background_id: str) -> bytes | None:
     """A record's result with its background, where null stands for an erased row."""
     query = sa.select(rows.c.instance).filter_by(background_id=background_id)
@@ -53,13 +61,14 @@ def restore(connection: sa.Connection, result: str, background_id: str) -> bytes
 
 def digests_of(connection: sa.Connection, subject: str) -> set[bytes]:
     """Of the background rows that carry this id."""
-    return set(connection.scalars(sa.select(rows.c.digest).filter_by(subject=subject)))
+    theirs = rows.c.subject == subject_hash(subject).hex()
+    return set(connection.scalars(sa.select(rows.c.digest).where(theirs)))
 
 
-def erase(connection: sa.Connection, subject: str | None, digests: Collection[bytes]) -> None:
+def erase(connection: sa.Connection, subject: str, digests: Collection[bytes]) -> None:
     """Blank the rows with this id, and the rows with no id that have one of these digests."""
     chosen = [rows.c.digest.in_(some) & rows.c.subject.is_(None) for some in in_pieces(digests)]
-    for which in chosen + ([] if subject is None else [rows.c.subject == subject]):
+    for which in [*chosen, rows.c.subject == subject_hash(subject).hex()]:
         touched = backgrounds.c.id.in_(sa.select(rows.c.background_id).where(which))
         connection.execute(backgrounds.update().where(touched).values(digest=None))
         blank = {"subject": None, "digest": None, "instance": None}

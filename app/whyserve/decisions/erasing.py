@@ -30,31 +30,33 @@ def begin(connection: sa.Connection, subject: str) -> int:
 
 
 def erase_records(
-    connection: sa.Connection, erasure: Erasure, record_ids: Collection[str]
+    connection: sa.Connection, erasure: Erasure, record_ids: Collection[str], digests: set[bytes]
 ) -> tuple[int, set[bytes]]:
     """Delete these records of the subject, and bar those of them that aren't written yet.
 
     Gives the count, and the digests of all the subject's rows that the erasure has met.
     """
-    own, deleted, found = erasures.c.id == erasure.id, 0, set[bytes]()
-    held = connection.scalar(sa.select(erasures.c.digests).where(own)) or b""
-    digests = {held[at : at + _DIGEST_BYTES] for at in range(0, len(held), _DIGEST_BYTES)}
+    deleted, digests = 0, digests | _noted_digests(connection, erasure)
     for some in in_pieces(record_ids):
-        found |= _digests(connection, records.c.record_id.in_(some)) - digests
+        digests |= _digests(connection, records.c.record_id.in_(some))
         deleted += _delete(connection, records.c.record_id.in_(some))
         _bar(connection, some, None)
-    if found:
-        backgrounds.erase(connection, None, found)
-        pending = erasures.update().where(own, erasures.c.subject.is_not(None))
-        connection.execute(pending.values(digests=b"".join(digests | found)))
-    return deleted, digests | found
+    unfinished = erasures.update().filter_by(id=erasure.id, subject=erasure.subject)
+    connection.execute(unfinished.values(digests=b"".join(digests)))
+    return deleted, digests
 
 
-def forget_subject(connection: sa.Connection, erasure: Erasure) -> None:
-    """The erasure's own note of the subject must go before the files are scrubbed."""
-    connection.execute(
-        erasures.update().filter_by(id=erasure.id).values(subject=None, digests=None)
-    )
+def end(connection: sa.Connection, erasure: Erasure, job_ids: Collection[str]) -> None:
+    """Erase from backgrounds again, since running jobs may have stored theirs in the meantime.
+
+    Those jobs can store them no more. The erasure's own note of the subject goes too.
+    """
+    unfinished = erasures.update().filter_by(id=erasure.id, subject=erasure.subject)
+    digests = _noted_digests(connection, erasure)
+    if connection.execute(unfinished.values(subject=None, digests=None)).rowcount:
+        backgrounds.erase(connection, erasure.subject, digests)
+        for some in in_pieces(job_ids):
+            _bar(connection, list(map(backgrounds.tombstone_of, some)), None)
 
 
 def expire(connection: sa.Connection, before: int) -> int:
@@ -89,6 +91,11 @@ def _note(connection: sa.Connection, **fields: str | bytes) -> None:
     connection.execute(
         erasures.insert().values(id=os.urandom(16).hex(), created_at=now(), **fields)
     )
+
+
+def _noted_digests(connection: sa.Connection, erasure: Erasure) -> set[bytes]:
+    held = connection.scalar(sa.select(erasures.c.digests).filter_by(id=erasure.id)) or b""
+    return {held[at : at + _DIGEST_BYTES] for at in range(0, len(held), _DIGEST_BYTES)}
 
 
 def _digests(connection: sa.Connection, which: Predicate) -> set[bytes]:

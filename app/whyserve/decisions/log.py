@@ -114,17 +114,19 @@ class DecisionLog:
 
         return self._read(erasing.pending)
 
-    def erase_records(self, erasure: Erasure, ids: Collection[str]) -> tuple[int, set[bytes]]:
+    def erase_records(
+        self, erasure: Erasure, ids: Collection[str], digests: set[bytes]
+    ) -> tuple[int, set[bytes]]:
         """Written or not yet. Gives the count, and the digests of all the subject's rows."""
         from whyserve.decisions import erasing
 
-        return self._write(erasing.erase_records, erasure, ids)
+        return self._write(erasing.erase_records, erasure, ids, digests)
 
-    def end_erasure(self, erasure: Erasure) -> None:
-        """Only `scrub` is then left to do."""
+    def end_erasure(self, erasure: Erasure, job_ids: Collection[str]) -> None:
+        """Those jobs' backgrounds have lost a row. Only `scrub` is then left to do."""
         from whyserve.decisions import erasing
 
-        self._write(erasing.forget_subject, erasure)
+        self._write(erasing.end, erasure, job_ids)
 
     def expire(self, before: int) -> bool:
         """Delete some of the records older than `before`. False once nothing was left to do."""

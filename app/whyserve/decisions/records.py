@@ -26,7 +26,7 @@ class Record(NamedTuple):
 
 
 class Background(NamedTuple):
-    """The background rows that a request gave, as results show them, and the id of each."""
+    """The background rows that a request gave, as results show them, and a hash of each id."""
 
     instances: Sequence[dict[str, Any]]
     subjects: Sequence[str | None]
@@ -80,6 +80,11 @@ class Selection:
     decision: str | None = None
     since: int | None = None
     until: int | None = None  # not included
+
+
+def background_erased() -> InvalidInput:
+    detail = "A row of the job's background was erased. Post it again without that row."
+    return InvalidInput(detail, code="background_erased")
 
 
 def now() -> int:

@@ -43,7 +43,7 @@ backgrounds = sa.Table(
     sa.Column("digest", sa.LargeBinary, unique=True),
 )
 
-# An erased row keeps only its place.
+# `subject` is a hash of the row's id. An erased row keeps only its place.
 background_rows = sa.Table(
     "whyserve_background_rows",
     metadata,

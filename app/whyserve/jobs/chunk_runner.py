@@ -17,6 +17,7 @@ from whyserve.cache.memory import Cache
 from whyserve.core.errors import InvalidInput, TimedOut, Unavailable, WhyserveError
 from whyserve.core.inputs import Inputs
 from whyserve.decisions.log import LOG_DOWN, DecisionLog
+from whyserve.decisions.records import background_erased
 from whyserve.engine.execute import prepare
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
@@ -36,6 +37,7 @@ from whyserve.storage import STORE_DOWN, Storage
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics, tracing
 from whyserve.workers.pool import ProcessPool
+from whyserve.workers.tickets import issue_ticket
 
 log = logging.getLogger(__name__)
 
@@ -140,8 +142,7 @@ class ChunkRunner:
             folder.mark_started()
         job, fields = folder.job, migrated_request(folder.job.header["request"])
         if isinstance(fields["background"], list) and None in fields["background"]:
-            detail = "A row of the job's background was erased. Post it again without that row."
-            raise InvalidInput(detail, code="background_erased")
+            raise background_erased()
         request = ExplainRequest.model_validate(fields)
         request.record = job.log_id is not None
         if request.instances is not None and job.has_labels:
@@ -159,6 +160,7 @@ class ChunkRunner:
         self, folder: JobFolder, chunk: int, plan: Plan, request: ExplainRequest
     ) -> ArrayChunk:
         job, service = folder.job, self._service
+        issue_ticket(job.owner, private_cache=not self._scheduler.settings.shared_cache)
         inputs = await Storage.call(_inputs, folder, chunk, plan)
         part = await service.find(plan, request, inputs, job.fresh, admitted=True)
         computed_at = time.time()  # no later than its records, so that it never outlives them
@@ -166,7 +168,7 @@ class ChunkRunner:
             warned = np.array(sorted(warnings_by_row(plan.scope.profile.schema, inputs.batch)), int)
             part = replace(part, inputs=replace(inputs.take(warned), labels=None))
         if request.record and len(part.inputs):
-            origin = Origin(job.owner, job_id=folder.id, job_digest=job.digest)
+            origin = Origin(job.owner, None, folder.id, job.digest, job.background_ids)
             (part,) = await service.record(plan, request, job.view, [part], origin)
         return await asyncio.to_thread(ArrayChunk.of, part, computed_at, job.view)
 

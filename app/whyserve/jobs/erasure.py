@@ -11,31 +11,23 @@ from bisect import bisect_right
 from collections.abc import Set
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from whyserve.core.errors import Unavailable
-from whyserve.core.ids import instance_digest
+from whyserve.core.ids import SUBJECT_BYTES, instance_digest, subject_hash
 from whyserve.jobs.chunks import packed_block, read_block
 from whyserve.jobs.folder import DAMAGE, ENDING, INPUTS, RECORD, SUBJECTS, JobFolder
-from whyserve.jobs.inputs import SUBJECT_BYTES, subject_hash, subject_hashes
+from whyserve.jobs.inputs import subject_hashes
 from whyserve.jobs.older_formats import LineChunk, read_record
 from whyserve.jobs.record import Ending, Erasures, JobRecord
 from whyserve.jobs.upgrading import remove_older_files
 from whyserve.modalities.vocabulary import without_quoted_values
 from whyserve.results import KINDS
+from whyserve.service.erasure import JobRows
 
 BACKGROUND_ERASED = "A row of the request's background was erased, so this can't be replayed."
-
-
-class JobRows(NamedTuple):
-    """The rows of one job that are about one subject."""
-
-    job_id: str
-    owner: str
-    instances: list[int]
-    recorded: bool
 
 
 def rows_of(folder: JobFolder, subject: str) -> JobRows:
@@ -47,7 +39,7 @@ def rows_of(folder: JobFolder, subject: str) -> JobRows:
         index = folder.storage.get(folder.key(SUBJECTS))
     hashes = np.frombuffer(index, f"V{SUBJECT_BYTES}")
     places = np.flatnonzero(hashes == np.void(subject_hash(subject))).tolist()
-    return JobRows(folder.id, job.owner, places, job.log_id is not None)
+    return JobRows(folder.id, job.owner, places, job.log_id is not None, _digests(folder, places))
 
 
 def erase_rows(folder: JobFolder, places: Set[int]) -> None:
@@ -67,10 +59,10 @@ def erase_rows(folder: JobFolder, places: Set[int]) -> None:
     storage.update(folder.key(SUBJECTS), partial(_zeroed, places))
 
 
-def digests_of(folder: JobFolder, places: Set[int]) -> set[bytes]:
-    """Of these rows' values, if the job has a background of its own that may repeat them."""
+def _digests(folder: JobFolder, places: list[int]) -> set[bytes]:
+    """Of these rows' values, by which a background's row with no id is recognised."""
     job, rows = folder.job, list[Any]()
-    for place in places if isinstance(job.header["request"]["background"], list) else ():
+    for place in places:
         with suppress(Unavailable):  # the job has just ended, or it has no result
             if folder.ended_at():
                 chunk = folder.chunk(place // job.chunk_rows, Erasures())
@@ -81,8 +73,11 @@ def digests_of(folder: JobFolder, places: Set[int]) -> set[bytes]:
     return {instance_digest(row) for row in rows if row}
 
 
-def erase_background(folder: JobFolder, subject: str, digests: Set[bytes]) -> None:
-    """Erase the background rows that have this id, or have none and equal one of these rows."""
+def erase_background(folder: JobFolder, subject: str, digests: Set[bytes]) -> bool:
+    """Erase the background rows that have this id, or have none and equal one of these rows.
+
+    True if the background has lost a row, now or earlier.
+    """
 
     def erased(job: JobRecord) -> list[int]:
         rows = job.header["request"]["background"]
@@ -111,6 +106,8 @@ def erase_background(folder: JobFolder, subject: str, digests: Set[bytes]) -> No
 
     if erased(folder.job):
         folder.storage.update(folder.key(RECORD), scrubbed)
+        return True
+    return BACKGROUND_ERASED in folder.job.header["warnings"]
 
 
 def expire(folder: JobFolder, before: float) -> None:

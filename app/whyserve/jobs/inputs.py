@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.errors import TooLarge
-from whyserve.core.ids import RowId
+from whyserve.core.ids import SUBJECT_BYTES, RowId, subject_hash
 from whyserve.core.inputs import Inputs
 from whyserve.engine.files import DataFile, read_inputs
 from whyserve.engine.reading import InputReader
@@ -21,7 +20,6 @@ from whyserve.results.totals import check_cohort_count
 from whyserve.storage.files import flush_to_disk, make_folder, storing, write_whole
 
 MAX_JOB_ROWS = 1_000_000
-SUBJECT_BYTES = 8
 
 _BLOCK_BYTES = 2**20
 _BLOCK_ROWS = 20_000
@@ -63,11 +61,6 @@ def store(folder: Path, pieces: Iterable[Inputs]) -> Stored:
         write_whole(folder / ERASURES, b"{}")
         flush_to_disk(folder / INPUTS, folder)
     return stored
-
-
-def subject_hash(subject: RowId) -> bytes:
-    """The ids 7 and "7" are one subject."""
-    return hashlib.blake2b(str(subject).encode(), digest_size=SUBJECT_BYTES).digest()
 
 
 def subject_hashes(ids: dict[int, RowId], places: range) -> bytes:

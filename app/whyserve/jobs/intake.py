@@ -11,7 +11,6 @@ from pathlib import Path
 import orjson
 
 from whyserve.core.arrays import digest
-from whyserve.core.ids import subject_of
 from whyserve.engine.files import DataFile
 from whyserve.engine.inputs import check_fields_suit_method, parse_inputs
 from whyserve.engine.plan import Plan
@@ -21,10 +20,11 @@ from whyserve.engine.views import header_for, terms_of
 from whyserve.jobs.chunk_runner import most_dataset_rows
 from whyserve.jobs.folder import RECORD
 from whyserve.jobs.idempotency import stable_fields
-from whyserve.jobs.inputs import Stored, store, store_file, subject_hash
+from whyserve.jobs.inputs import Stored, store, store_file
 from whyserve.jobs.record import JobRecord
 from whyserve.registry.version import hash_file
 from whyserve.service.finder import CHUNK_VALUES
+from whyserve.service.recording import background_ids
 from whyserve.storage.files import write_whole
 from whyserve.telemetry import tracing
 from whyserve.workers.isolated import run_in_subprocess
@@ -80,7 +80,7 @@ async def write_job(
         created_at=time.time(),
         header=header,
         terms=terms_of(plan.version),
-        background_ids=_background_ids(plan, request),
+        background_ids=background_ids(plan, request),
         has_ids=stored.has_ids,
         has_labels=stored.has_labels,
         is_dataset=plan.is_dataset,
@@ -102,10 +102,3 @@ def _store_instances(folder: Path, plan: Plan, request: ExplainRequest) -> Store
     stored = store(folder, [inputs])
     stored.warnings = warnings
     return stored
-
-
-def _background_ids(plan: Plan, request: ExplainRequest) -> list[str | None]:
-    rows = request.background if isinstance(request.background, list) else []
-    column = request.id_column or plan.version.manifest.spec.id_column
-    subjects = (subject_of(row, column) for row in rows)
-    return [subject and subject_hash(subject).hex() for subject in subjects]

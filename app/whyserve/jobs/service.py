@@ -19,7 +19,6 @@ from whyserve.core.errors import Conflict, NotFound, Unavailable, WhyserveError
 from whyserve.core.problems import problem_of
 from whyserve.jobs import erasure
 from whyserve.jobs.chunk_runner import ChunkRunner
-from whyserve.jobs.erasure import JobRows
 from whyserve.jobs.folder import DAMAGE, JobFolder
 from whyserve.jobs.intake import JobSubmission, write_job
 from whyserve.jobs.local import LocalEngine
@@ -28,6 +27,7 @@ from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_location
 from whyserve.jobs.stores import SqliteStore
 from whyserve.jobs.upgrading import upgrade
+from whyserve.service.erasure import JobRows
 from whyserve.service.recording import settle_record
 from whyserve.service.service import Service
 from whyserve.storage import Storage, StoreDown, open_storage
@@ -118,20 +118,24 @@ class JobService:
         self._each_job(before, lambda folder: found.append(erasure.rows_of(folder, subject)))
         return [rows for rows in found if rows.instances]
 
-    def erase(self, subject: str, rows: list[JobRows], digests: set[bytes], before: float) -> None:
+    def erase(
+        self, subject: str, rows: list[JobRows], digests: set[bytes], before: float
+    ) -> list[str]:
         """Take those rows out of their jobs, and the subject out of jobs' own backgrounds.
 
-        `digests` are of the subject's recorded rows, by which one with no id is recognised.
+        `digests` are of the subject's rows, by which one with no id is recognised. Gives the
+        jobs whose backgrounds have lost a row.
         """
-        places = {some.job_id: set(some.instances) for some in rows}
+        places, changed = {some.job_id: set(some.instances) for some in rows}, []
 
         def erase(folder: JobFolder) -> None:
-            own = erasure.digests_of(folder, places.get(folder.id, set()))
-            erasure.erase_background(folder, subject, digests | own)
+            if erasure.erase_background(folder, subject, digests):
+                changed.append(folder.id)
             if folder.id in places:
                 erasure.erase_rows(folder, places[folder.id])
 
         self._each_job(before, erase)
+        return changed
 
     def expire(self, before: float) -> None:
         """Erase the rows that were explained before a time, in jobs with ids or records."""

@@ -9,13 +9,14 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from whyserve.core.errors import WhyserveError
 from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.records import Erasure
 from whyserve.service.recording import Origin
+from whyserve.storage import Storage
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +26,24 @@ _SCRUB_TRIES = 10  # to outlast a short read, but not a backup
 _PAUSE_SECONDS = 0.01  # between transactions, so that recording gets its turn
 
 
+class JobRows(NamedTuple):
+    """The rows of one job that are about one subject."""
+
+    job_id: str
+    owner: str
+    instances: list[int]
+    recorded: bool
+    digests: set[bytes]  # of their values, where the job still has those
+
+
 class Jobs(Protocol):
     """The jobs' side of an erasure. `before` is in seconds since 1970."""
 
-    def rows_of(self, subject: str, before: float) -> Sequence[Any]: ...
+    def rows_of(self, subject: str, before: float) -> list[JobRows]: ...
 
-    def erase(self, subject: str, rows: Any, digests: set[bytes], before: float) -> None: ...
+    def erase(
+        self, subject: str, rows: list[JobRows], digests: set[bytes], before: float
+    ) -> list[str]: ...
 
     def expire(self, before: float) -> None: ...
 
@@ -41,7 +54,7 @@ class Erased(NamedTuple):
 
 
 class Eraser:
-    """All but `keep_up` block, so call them in a thread."""
+    """All but `keep_up` block, so call them through `Storage.call`."""
 
     def __init__(self, decisions: DecisionLog, jobs: Jobs, retention_s: float | None) -> None:
         self._log, self._jobs, self._retention_s = decisions, jobs, retention_s
@@ -49,7 +62,8 @@ class Eraser:
     def erase(self, subject: str) -> Erased:
         if not self._log.is_in_use:
             before = time.time()
-            self._jobs.erase(subject, self._jobs.rows_of(subject, before), set(), before)
+            rows = self._jobs.rows_of(subject, before)
+            self._jobs.erase(subject, rows, _digests_in(rows), before)
             return Erased(0, is_scrubbed=True)
         deleted = self._log.begin_erasure(subject)
         # An earlier one that was interrupted alone knows the rows that it deleted.
@@ -98,22 +112,25 @@ class Eraser:
         before = erasure.created_at / 1e6
         rows = self._jobs.rows_of(erasure.subject, before)
         record_ids = [
-            Origin(job.owner, job_id=job.job_id).record_id(int(instance))
+            Origin(job.owner, job_id=job.job_id).record_id(instance)
             for job in rows
             if job.recorded
             for instance in job.instances
         ]
-        deleted, digests = self._log.erase_records(erasure, record_ids)
-        self._jobs.erase(erasure.subject, rows, digests, before)
-        self._log.end_erasure(erasure)
+        deleted, digests = self._log.erase_records(erasure, record_ids, _digests_in(rows))
+        self._log.end_erasure(erasure, self._jobs.erase(erasure.subject, rows, digests, before))
         return deleted
+
+
+def _digests_in(rows: list[JobRows]) -> set[bytes]:
+    return {digest for job in rows for digest in job.digests}
 
 
 async def _repeat(chore: Callable[[], None], seconds: float) -> None:
     trouble = None
     while True:
         try:
-            await asyncio.to_thread(chore)
+            await Storage.call(chore)
             trouble = None
         except Exception as error:
             cause = error.code if isinstance(error, WhyserveError) else type(error).__name__

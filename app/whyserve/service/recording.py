@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain
 
 import orjson
 
 from whyserve.core.arrays import digest
 from whyserve.core.errors import Conflict, InvalidInput
-from whyserve.core.ids import RowId, subject_of
+from whyserve.core.ids import hashed_ids
 from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.records import Append, Background, Record, Stamps, moment_of, now
 from whyserve.engine.plan import Plan
@@ -20,10 +20,6 @@ from whyserve.engine.request import ExplainRequest
 from whyserve.engine.views import header_for
 from whyserve.results.part import Part
 from whyserve.results.view import View
-
-# A row's instance number, its id, and its own part of the result: "explanations" (its entries,
-# as the reply has them), "instance" (as results show it), "details" and "warnings".
-ExplainedRow = tuple[int, RowId | None, dict[str, Any]]
 
 _QUICK_ROWS = 100
 
@@ -36,6 +32,7 @@ class Origin:
     key: str | None = None  # the request's Idempotency-Key
     job_id: str | None = None
     job_digest: str = ""  # of what was posted, since a deleted job's key may be used again
+    job_background_ids: Sequence[str | None] = ()  # a job's stored request has lost them
     former_owners: tuple[str, ...] = ()  # what `owner` was before its keys were named
 
     def record_id(self, instance: int) -> str:
@@ -86,16 +83,19 @@ async def record_parts(
     A job's row that has been erased is taken out of its part. A request with such a row is refused
     with `record_erased`. `RecordedBefore` says that an earlier version must answer this retry.
     """
-
-    def rows() -> Iterator[ExplainedRow]:  # in the log's thread, and perhaps more than once
-        return (row for part in parts for row in view.single_rows(part))
-
+    given = plan, request, origin, view, parts
     is_large = origin.key and len(request.instances or ()) > _QUICK_ROWS
     if is_large or isinstance(request.background, list):
-        stamps = await log.append(await asyncio.to_thread(_append_of, plan, request, origin, rows))
+        stamps = await log.append(await asyncio.to_thread(_append_of, *given))
     else:
-        stamps = await log.append(_append_of(plan, request, origin, rows))
+        stamps = await log.append(_append_of(*given))
     return [_stamped(part, stamps) for part in parts]
+
+
+def background_ids(plan: Plan, request: ExplainRequest) -> list[str | None]:
+    """A hash of each id that the rows of the request's own background carry."""
+    rows = request.background if isinstance(request.background, list) else []
+    return hashed_ids(rows, request.id_column or plan.version.manifest.spec.id_column)
 
 
 def _stamped(part: Part, stamps: Stamps) -> Part:
@@ -106,22 +106,21 @@ def _stamped(part: Part, stamps: Stamps) -> Part:
 
 
 def _append_of(
-    plan: Plan, request: ExplainRequest, origin: Origin, rows: Callable[[], Iterable[ExplainedRow]]
+    plan: Plan, request: ExplainRequest, origin: Origin, view: View, parts: list[Part]
 ) -> Append:
     alone = request.model_copy(update={"summarize": False, "on_error": "fail"})
     head, background = header_for(plan, alone), None
     if isinstance(request.background, list):
-        column = request.id_column or plan.version.manifest.spec.id_column
-        subjects = [subject_of(row, column) for row in request.background]
+        subjects = origin.job_background_ids or background_ids(plan, request)
         background = Background(head["request"]["background"], subjects)
         head["request"]["background"] = None
     # A warning about the background lists other people's values after its second colon.
     warnings = [": ".join(text.split(": ")[:2]).removesuffix(".") + "." for text in plan.warnings]
     created_at, own_digest = now(), _request_digest(request, origin)
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[Record]:  # in the log's thread, and perhaps more than once
         moment = moment_of(created_at)
-        for instance, subject, row in rows():
+        for instance, subject, row in chain.from_iterable(map(view.single_rows, parts)):
             record_id = origin.record_id(instance)
             stamp = {"instance": 0, "record_id": record_id, "created_at": moment}
             ids = {} if subject is None else {"ids": [subject]}
