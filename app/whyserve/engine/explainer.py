@@ -24,6 +24,7 @@ from whyserve.presentation.result import Result
 from whyserve.registry.snapshot import Snapshot
 from whyserve.results.part import Part
 
+_BAR_SECONDS = 1
 _OF_THE_SERVER = ("model_id", "model_version", "record")
 _NOT_FOR_TABLES = ("top_k", "summarize", "group_by", "labels")
 
@@ -116,17 +117,21 @@ class Explainer:
         plan, request = self._plan(fields, has_rows=True)
         _check_gives_table(plan, request)
         source = Source(rows, keep, request.id_column or plan.version.manifest.spec.id_column)
-        if source.is_empty:  # a stored row shows which columns there would have been
-            batch = Batch(plan.version.rows.sample[:1], plan.version.manifest.unseen)
-            inputs, notes = Inputs(batch, np.arange(1)), list[str]()
-        else:
+        inputs, notes = None, list[str]()
+        if not source.is_empty:
             given = source.features(plan.version.profile.schema.names)
             inputs, notes = parse_inputs(plan, request, self._readable(given))
         for text in (*plan.warnings, *notes):
             warnings.warn(text, DataWarning, stacklevel=2)
+
+        def example() -> Part:
+            """A stored row, which shows the columns where no row is explained."""
+            batch = Batch(plan.version.rows.sample[:1], plan.version.manifest.unseen)
+            return next(self._parts(plan, request, Inputs(batch, np.arange(1)), progress=False))
+
+        parts = () if inputs is None else self._parts(plan, request, inputs, progress)
         view = view_for(plan, request, has_ids=False)
-        parts = self._parts(plan, request, inputs, progress)
-        table, places = wide_table(view, parts, plan.method.is_sampled)
+        table, places = wide_table(view, parts, example, plan.method.is_sampled)
         return source.joined(table, places, request.ids)
 
     def _plan(self, fields: dict[str, Any], *, has_rows: bool) -> tuple[Plan, ExplainRequest]:
@@ -155,7 +160,7 @@ class Explainer:
         self, plan: Plan, request: ExplainRequest, inputs: Inputs, progress: bool
     ) -> Iterator[Part]:
         parts = run(self._snapshot.loaded, plan, request, inputs, self._snapshot.lock)
-        if progress and inputs.count * plan.seconds_per_row > 1:
+        if progress and inputs.count * plan.seconds_per_row > _BAR_SECONDS:
             return tracked(parts, inputs.count, lambda part: part.inputs.count)
         return parts
 

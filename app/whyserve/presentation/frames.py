@@ -44,8 +44,6 @@ class Source:
 
     def joined(self, table: pa.Table, places: Ints, ids: Sequence[RowId] | None) -> Any:
         """`places` gives each row of the table the row of the source that it belongs to."""
-        if self.is_empty:
-            table, places = table.slice(0, 0), places[:0]
         if ids:
             is_mixed = len(set(map(type, ids))) > 1
             own = pa.array([*map(str, ids)] if is_mixed else ids)

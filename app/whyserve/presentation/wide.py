@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,13 @@ _OF_A_REASON = {
 }
 
 
-def wide_table(view: View, parts: Iterable[Part], is_sampled: bool) -> tuple[pa.Table, Ints]:
+def wide_table(
+    view: View, parts: Iterable[Part], example: Callable[[], Part], is_sampled: bool
+) -> tuple[pa.Table, Ints]:
     """The table, and for each of its rows the place of the row that it explains.
 
-    A skipped row has one row, which is null but for its `warnings`.
+    A skipped row has one row, which is null but for its `warnings`. If no row is explained, the
+    columns are those of `example()`.
     """
     tables, places, skipped = [], [], list[Skipped]()
     for part in parts:
@@ -42,6 +45,8 @@ def wide_table(view: View, parts: Iterable[Part], is_sampled: bool) -> tuple[pa.
         if len(part.inputs):
             tables.append(_table(view, part, is_sampled))
             places.append(part.inputs.instances.repeat(part.answers.table.shape[1]))
+    if not tables:
+        tables, places = [_table(view, example(), is_sampled).slice(0, 0)], [np.arange(0)]
     if not skipped:
         return pa.concat_tables(tables), np.concatenate(places)
     tables.append(pa.table({"warnings": [row["message"] for row in skipped]}))
