@@ -20,6 +20,7 @@ from tests.support.lab import attributions
 from tests.support.servers import Server
 from tests.support.truth import brute_force_shapley
 from whyserve import Client, Explainer, InvalidInput, Registry, Result, TimedOut
+from whyserve.results.differences import differences
 
 NUMBERS = np.random.default_rng(0).normal(size=(60, 4))
 
@@ -59,7 +60,9 @@ def test_it_gives_the_servers_result(tmp_path, rows):
     with Server(tmp_path) as server, Client(server.url) as client:
         for fields in requests:
             result = own.explain(rows, **fields)
-            assert result == client.explain("credit", rows, **fields)
+            served = client.explain("credit", rows, fresh=True, **fields)
+            for pair in ((result, served), (served, result)):
+                assert list(differences("result", *pair, 1e-12)) == []
             assert client.verify(result)
 
 
@@ -112,9 +115,9 @@ def test_a_frames_index_names_its_rows_unless_they_have_ids(explainer, rows):
     frame = result.to_frame()
     assert frame.index.name == "case"
     assert list(frame.index) == [rows.index[at] for at in frame["instance"]]
-    assert result.to_shap().instance_names == ["x", "y", "x"]
+    assert list(result.to_shap().instance_names) == ["x", "y", "x"]
     with_ids = explainer.explain(rows, ids=[7, 8, 9])
-    assert with_ids.to_shap().instance_names == [7, 8, 9]
+    assert list(with_ids.to_shap().instance_names) == [7, 8, 9]
     assert with_ids.to_frame().index.is_unique
 
 

@@ -70,7 +70,8 @@ def test_kept_columns_keep_their_kind_and_types(explainer, rows, made, as_arrow)
     assert found["attribution_Age"].to_pylist() == expected["attribution_Age"].tolist()
     empty = explainer.transform(given[:0], keep=keep)
     assert (type(empty), len(empty)) == (type(given), 0)
-    assert as_arrow(empty).schema.types == found.schema.types
+    types = [getattr(each, "schema", None) or dict(each.dtypes) for each in (empty, table)]
+    assert types[0] == types[1]
 
 
 def test_other_inputs_give_an_arrow_table(explainer, rows):

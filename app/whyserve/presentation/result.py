@@ -70,15 +70,7 @@ class Result(dict[str, Any]):
         """
         from whyserve.presentation.shap_export import to_shap
 
-        explanation, labels = to_shap(self, output), self._labels()
-        chosen = [e for e in self["explanations"] if output in (None, e["output"])] or self[
-            "explanations"
-        ]
-        if (ids := {e["instance"]: e.get("id") for e in chosen}) and "ids" in self["request"]:
-            explanation.instance_names = list(ids.values())
-        elif labels is not None:
-            explanation.instance_names = [labels[at] for at in ids]
-        return explanation
+        return to_shap(self, output, self._labels())
 
     def _labels(self) -> list[Any] | None:
         """None for an index that only counts the rows, as `instance` does."""

@@ -1,6 +1,7 @@
 """A result as a `shap.Explanation`."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
@@ -14,18 +15,24 @@ from whyserve.core.wording import Json, said
 from whyserve.results.media import seen_image
 
 
-def to_shap(result: Json, output: str | None) -> Any:
+def to_shap(result: Json, output: str | None, labels: list[Any] | None) -> Any:
+    """`labels` name the instances of a result that has no ids."""
     rows = _rows(result, output)
     try:
         import shap
     except ModuleNotFoundError as error:
         raise InvalidInput("This needs shap: pip install shap", code="missing_extra") from error
 
+    firsts = [row[0] for row in rows]
+    named = [e["id"] for e in firsts if "id" in e] or (
+        labels and [labels[e["instance"]] for e in firsts]
+    )
+    explanation = partial(shap.Explanation, instance_names=named)
     entries = [[{a["feature"]: a for a in e["attributions"]} for e in row] for row in rows]
     names = _in_column_order(result, list(entries[0][0]))
     first = entries[0][0][names[0]]
     if "parts" in first and "picture" not in first and len(names) == 1:
-        return _of_texts(shap, rows)
+        return _of_texts(explanation, rows)
     if "picture" in first:
         maps = np.array([[by_pixel(found[names[0]]) for found in row] for row in entries])
         values = np.repeat(maps[..., None] / 3, 3, axis=-1)  # its plot sums the channels
@@ -43,12 +50,12 @@ def to_shap(result: Json, output: str | None) -> Any:
     values = np.moveaxis(values, 1, -1)
     base_values = np.array([[e["base_value"] for e in row] for row in rows])
     if len(rows[0]) == 1:
-        return shap.Explanation(values[..., 0], base_values[:, 0], **inputs)
+        return explanation(values[..., 0], base_values[:, 0], **inputs)
     outputs = [explanation["output"] for explanation in rows[0]]
-    return shap.Explanation(values, base_values, output_names=outputs, **inputs)
+    return explanation(values, base_values, output_names=outputs, **inputs)
 
 
-def _of_texts(shap: Any, rows: list[list[Json]]) -> Any:
+def _of_texts(explanation: Any, rows: list[list[Json]]) -> Any:
     """Its text plot joins the pieces, so each word takes along what follows it."""
     values, data = np.empty((2, len(rows)), dtype=object)
     for at, row in enumerate(rows):
@@ -61,10 +68,8 @@ def _of_texts(shap: Any, rows: list[list[Json]]) -> Any:
         values[at] = own[:, 0] if len(row) == 1 else own
     bases = np.array([[e["base_value"] for e in row] for row in rows])
     if len(rows[0]) == 1:
-        return shap.Explanation(values, bases[:, 0], data=tuple(data))
-    return shap.Explanation(
-        values, bases, data=tuple(data), output_names=[e["output"] for e in rows[0]]
-    )
+        return explanation(values, bases[:, 0], data=tuple(data))
+    return explanation(values, bases, data=tuple(data), output_names=[e["output"] for e in rows[0]])
 
 
 def _rows(result: Json, output: str | None) -> list[list[Json]]:
