@@ -51,10 +51,15 @@ def _batches(explainer, kernel, table):
     np.testing.assert_allclose(found, kernel(rows[:1000]), atol=1e-9)
     calls = {"kernel": (kernel, rows), "pandas": (transform, frame)}
     calls["Arrow"] = transform, pa.table(frame)
-    ms = in_turns({name: partial(median_ms, call, [given]) for name, (call, given) in calls.items()}, 3)
+    ms = in_turns(
+        {name: partial(median_ms, call, [given]) for name, (call, given) in calls.items()}, 3
+    )
     floor = ms.pop("kernel")
     for name, ours in ms.items():
-        work, note = f"transform, {BATCH_ROWS:,} rows, {name}", f"{ours / floor:.2f} times the kernel"
+        work, note = (
+            f"transform, {BATCH_ROWS:,} rows, {name}",
+            f"{ours / floor:.2f} times the kernel",
+        )
         yield Measurement(work, "ms", ours, {"kernel": floor}, 1 / 1.3, note)
 
 
@@ -68,9 +73,14 @@ def _one_row(explainer, kernel, model, table, background):
     }
     calls = {name: (explainer.explain, rows) for name, rows in forms.items()}
     calls |= {"kernel": (kernel, forms["an array"]), "shap": (peer, frames)}
-    ms = in_turns({name: partial(median_ms, call, iter(rows)) for name, (call, rows) in calls.items()})
+    ms = in_turns(
+        {name: partial(median_ms, call, iter(rows)) for name, (call, rows) in calls.items()}
+    )
     for name in forms:
-        work, note = f"explain, one row as {name}", f"{ms[name] / ms['kernel']:.2f} times the kernel"
+        work, note = (
+            f"explain, one row as {name}",
+            f"{ms[name] / ms['kernel']:.2f} times the kernel",
+        )
         yield Measurement(work, "ms", ms[name], {"kernel": ms["kernel"]}, 1 / 2, note)
     work = "explain, one row as a DataFrame"
     yield Measurement(work, "ms", ms["a DataFrame"], {"shap": ms["shap"]}, 10)

@@ -8,7 +8,8 @@ from sklearn.linear_model import LinearRegression
 from tests.support.data import credit
 from tests.support.lab import Lab
 from whyserve import InvalidInput, NotFound
-from whyserve.service.verify import verify
+from whyserve.results.revisions import CORRECTIONS
+from whyserve.service.verify import Verdict, verify
 
 ROWS, LABELS = (table.head(60) for table in credit())
 ROWS_BY_HAND = {"background": ROWS.tail(5), "groups": {"Loan": ["Amount", "Time"]}}
@@ -107,3 +108,45 @@ def test_what_cannot_be_replayed_says_why(lender, saved):
     for document, cause in [({"a": 1}, "not a whyserve result"), (without_rows, "hold its rows")]:
         with pytest.raises(InvalidInput, match=cause):
             verify(document, lender.local.explain)
+
+
+@pytest.fixture
+def resampled(lender):
+    """A saved result of kernel_shap, and a later revision that draws other samples."""
+    fields = {"method": "kernel_shap", "options": {"max_evaluations": 2000}, "units": "probability"}
+    saved = lender.explain("credit", ROWS[:3], reasons={}, summarize=True, **fields)
+
+    def later(request):
+        result = lender.local.explain(request | {"seed": 1})
+        return result | {"seed": 0, "revision": {"kernel_shap": 2}}
+
+    return saved, later
+
+
+def test_a_sampled_result_of_an_earlier_revision_is_held_to_both_error_bars(resampled):
+    saved, later = resampled
+    assert not verify(saved | {"revision": {"kernel_shap": 2}}, later)
+    for earlier in (saved, {name: saved[name] for name in saved if name != "revision"}):
+        verdict = verify(earlier, later)
+        assert verdict.differences == []
+        assert "from revision 1 to 2" in verdict.notes[0] and "error bars" in verdict.notes[0]
+    first = saved["explanations"][1]["attributions"][0]
+    first["attribution"] += 20 * first["stderr"]
+    saved["explanations"][2]["prediction"] += 1e-4
+    far, prediction = verify(saved, later).differences
+    assert first["feature"] in far and "instance 2" in prediction
+
+
+def test_an_exact_result_is_held_to_rounding_and_a_correction_is_named(lender, monkeypatch):
+    saved = lender.explain("credit", ROWS[:1])
+    assert saved["revision"] == {"tree_shap": 1, "kernel_shap": 1}
+
+    def later(request):
+        return lender.local.explain(request) | {"revision": {"tree_shap": 3, "kernel_shap": 1}}
+
+    assert verify(saved, later) == Verdict([], [])
+    monkeypatch.setitem(CORRECTIONS, ("tree_shap", 2), "it lost a tree.")
+    saved["explanations"][0]["attributions"][0]["attribution"] += 1e-3
+    verdict = verify(saved, later)
+    assert not verdict
+    assert verdict.notes[-1] == "tree_shap was corrected in its revision 2: it lost a tree."

@@ -60,6 +60,7 @@ class Erasure(BaseModel):
 class Verification(BaseModel):
     holds: bool
     differences: list[str]
+    notes: list[str] = []
 
 
 @router.get("/decisions", responses={200: {"model": DecisionList}})
@@ -101,7 +102,7 @@ async def verify_decision(request: Request, record_id: str) -> Response:
     replay = parse_body(ExplainRequest, replay_request(record))
     replayed = await while_connected(request, runtime.service.explain(replay, fresh=True))
     verdict = verify(record, lambda _: replayed)
-    return json_response({"holds": bool(verdict), "differences": verdict.differences})
+    return json_response({"holds": bool(verdict), **vars(verdict)})
 
 
 @router.delete("/decisions", responses={200: {"model": Erasure}})

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from whyserve.api.access import Access
 from whyserve.api.replies import problem_response
 from whyserve.core.errors import TimedOut, WhyserveError
+from whyserve.service.loop import after_reply
 from whyserve.telemetry import metrics, tracing
 from whyserve.telemetry.logs import log_request
 from whyserve.workers.tickets import Ticket, issue_ticket
@@ -78,7 +79,8 @@ class Guard:
                 error = _with_wait(error, ticket.waited, time.perf_counter() - start)
             await problem_response(_as_own(error))(scope, receive, send_marked)
         finally:
-            self._record(scope, status or _CLIENT_GONE, time.perf_counter() - start, ticket.waited)
+            seconds = time.perf_counter() - start
+            after_reply(self._record, scope, status or _CLIENT_GONE, seconds, ticket.waited)
         return status or _CLIENT_GONE
 
     def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> Ticket:

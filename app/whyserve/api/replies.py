@@ -18,8 +18,7 @@ from whyserve.core.problems import problem_of
 from whyserve.presentation import reports
 from whyserve.results.pages import drawable, json_pieces
 from whyserve.results.view import Reply
-from whyserve.service.finder import off_loop
-from whyserve.service.service import time_limit
+from whyserve.service.loop import off_loop, time_limit
 from whyserve.workers.pool import Workers
 
 JSON = "application/json"

@@ -31,6 +31,9 @@ class MemoryCache:
         return [self._entries.get(key) for key in keys]
 
     async def put(self, entries: Mapping[bytes, bytes]) -> None:
+        self.keep(entries)
+
+    def keep(self, entries: Mapping[bytes, bytes]) -> None:
         for key, value in entries.items():
             if _size(value) <= self._entries.maxsize:
                 self._entries[key] = value

@@ -75,7 +75,7 @@ def verify(
     """Compute one record again. Exits with 0 if it holds, and with 1 if it doesn't."""
     place = _place(context, registry, url)
     saved = place.decision(record_id)
-    report_verdict(saved, place.verify(saved).differences)
+    report_verdict(saved, place.verify(saved))
 
 
 @app.command()

@@ -4,13 +4,16 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from whyserve.cli import flags
 from whyserve.cli.messages import say, warn
 from whyserve.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from whyserve.service.verify import Verdict
 
 _DIFFERENCES_SHOWN = 20
 
@@ -115,14 +118,17 @@ def verify(
 ) -> None:
     """Compute a saved result again. Exits with 0 if it holds, and with 1 if it doesn't."""
     saved = flags.read_json_object(result)
-    report_verdict(saved, flags.open_registry(registry, url).verify(saved).differences)
+    report_verdict(saved, flags.open_registry(registry, url).verify(saved))
 
 
-def report_verdict(saved: dict[str, Any], differences: list[str]) -> None:
+def report_verdict(saved: dict[str, Any], verdict: "Verdict") -> None:
     from whyserve.core.wording import counted, provenance
 
-    if not differences:
-        say(f"The result holds: {provenance(saved)} gives the same numbers now.")
+    for note in verdict.notes:
+        say(note)
+    if not (differences := verdict.differences):
+        same = "agrees with it" if verdict.notes else "gives the same numbers"
+        say(f"The result holds: {provenance(saved)} {same} now.")
         say(f"Fingerprint: {saved['model']['fingerprint']}")
         return
     say(f"The result does not hold: {counted(len(differences), 'difference')}.")

@@ -9,7 +9,11 @@ from whyserve.telemetry import metrics
 from whyserve.telemetry.metrics import labelled
 
 
-def count_rows(plan: Plan, part: Part) -> None:
+def count_part(plan: Plan, part: Part, distinct_rows: int, computed_rows: int) -> None:
+    metrics.CACHE_MISSES.inc(computed_rows)
+    metrics.CACHE_HITS.inc(distinct_rows - computed_rows)
+    if not plan.kind.decides:
+        return
     model_id, decision = plan.version.model_id, plan.version.profile.decision
     residuals, above = labelled(metrics.RESIDUALS, plan.resolved.method), 0
     for row, cached in zip(part.answers.table[..., :FIELDS].tolist(), part.cached, strict=True):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from whyserve.cache.memory import Cache
+from whyserve.cache.memory import Cache, MemoryCache
 from whyserve.cache.sealing import Seal
 from whyserve.core.arrays import digest
 from whyserve.core.errors import InvalidInput, Unavailable
@@ -21,6 +21,8 @@ from whyserve.engine.plan import Plan
 from whyserve.engine.run import without_refused
 from whyserve.results.answers import NO_ANSWERS, Answers
 from whyserve.results.part import Part
+from whyserve.service.counting import count_part
+from whyserve.service.loop import after_reply, off_loop
 from whyserve.service.work import perform, work_of
 from whyserve.telemetry import metrics
 from whyserve.workers.calls import QUICK_SECONDS
@@ -96,8 +98,11 @@ class AnswerFinder:
             for flight in set(theirs.values()):
                 # It lacks what its request gave up on; the loop then takes those rows over.
                 search.reused |= await asyncio.shield(flight.found)
-        metrics.count_cache(len(first_at) - len(search.refused), len(search.computed))
-        return await off_loop(large, _gathered, search)
+        part = await off_loop(large, _gathered, search)
+        after_reply(
+            count_part, plan, part, len(first_at) - len(search.refused), len(search.computed)
+        )
+        return part
 
     async def compute(self, plan: Plan, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function(loaded, plan, *arguments)` in a worker."""
@@ -156,12 +161,10 @@ class AnswerFinder:
         seals = [search.seals[position] for at, position in enumerate(chunk) if at not in refused]
         search.computed |= {seal.name: (answers, at) for at, seal in enumerate(seals)}
         metrics.labelled(metrics.MODEL_CALLS, plan.resolved.method).inc(evaluations)
-        await self._cache.put(await off_loop(len(seals) > _QUICK_ROWS, _sealed, seals, answers))
-
-
-async def off_loop(is_large: bool, function: Callable[..., T], *arguments: Any) -> T:
-    """Large work goes to a thread, so that the event loop still answers probes."""
-    return await asyncio.to_thread(function, *arguments) if is_large else function(*arguments)
+        if isinstance(cache := self._cache, MemoryCache) and len(seals) == 1:
+            after_reply(lambda: cache.keep(_sealed(seals, answers)))
+        else:
+            await cache.put(await off_loop(len(seals) > _QUICK_ROWS, _sealed, seals, answers))
 
 
 def _seals(plan: Plan, inputs: Inputs, scores: Any) -> list[Seal]:
@@ -190,6 +193,10 @@ def _sealed(seals: list[Seal], answers: Answers) -> dict[bytes, bytes]:
 
 def _gathered(search: _Search) -> Part:
     """The rows' answers in the order of the request."""
+    if len(search.seals) == 1 and not search.refused:
+        answers, at = (search.computed or search.reused)[search.seals[0].name]
+        alone = answers if len(answers) == 1 else answers.take(np.array([at]))
+        return Part(search.inputs, alone, [not search.computed])
     names, found = [seal.name for seal in search.seals], search.reused | search.computed
     refused = {at: search.refused[name] for at, name in enumerate(names) if name not in found}
     starts, total, positions = dict[Answers, int](), 0, []

@@ -5,26 +5,24 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
 from whyserve.cache.memory import Cache
-from whyserve.core.errors import TimedOut
 from whyserve.core.inputs import Inputs
 from whyserve.decisions.log import DecisionLog
 from whyserve.engine.inputs import check_size, parse_inputs
 from whyserve.engine.plan import Plan, Planner
-from whyserve.engine.request import DEFAULT_TIMEOUT_SECONDS, ExplainRequest
+from whyserve.engine.request import ExplainRequest
 from whyserve.engine.run import checked_dataset
 from whyserve.engine.views import reply_for
 from whyserve.registry import Registry
 from whyserve.registry.version import ModelVersion
 from whyserve.results.part import Part
 from whyserve.results.view import Reply, View
-from whyserve.service.counting import count_rows
-from whyserve.service.finder import AnswerFinder, off_loop
+from whyserve.service.finder import AnswerFinder
+from whyserve.service.loop import after_reply, off_loop, time_limit
 from whyserve.service.recording import Origin, RecordedBefore, record_parts, settle_record
 from whyserve.storage import StoreDown
 from whyserve.telemetry import metrics
@@ -87,7 +85,8 @@ class Service:
                 await off_loop(large, reply.add, part)
         if request.record:  # only now, so that a request that fails leaves no record
             reply.parts = await self.record(plan, request, reply.view, reply.parts, origin)
-        metrics.labelled(metrics.LATENCY, plan.resolved.method).observe(time.perf_counter() - start)
+        latency = metrics.labelled(metrics.LATENCY, plan.resolved.method)
+        after_reply(latency.observe, time.perf_counter() - start)
         return reply
 
     async def fetch(self, request: ExplainRequest) -> None:
@@ -105,10 +104,7 @@ class Service:
     ) -> Part:
         """The answers for some rows, from the cache or the workers."""
         skip = request.on_error == "skip"
-        part = await self.finder.find(plan, inputs, fresh=fresh, skip=skip, admitted=admitted)
-        if plan.kind.decides:
-            count_rows(plan, part)
-        return part
+        return await self.finder.find(plan, inputs, fresh=fresh, skip=skip, admitted=admitted)
 
     async def record(
         self, plan: Plan, request: ExplainRequest, view: View, parts: list[Part], origin: Origin
@@ -127,16 +123,3 @@ def pieces(plan: Plan, inputs: Inputs) -> list[Inputs]:
         return [checked_dataset(inputs)]
     values_per_row = plan.values_per_row + plan.version.profile.schema.width
     return inputs.split(max(1, _PART_VALUES // values_per_row))
-
-
-@asynccontextmanager
-async def time_limit(seconds: float | None) -> AsyncIterator[None]:
-    seconds = seconds or DEFAULT_TIMEOUT_SECONDS
-    try:
-        async with asyncio.timeout(seconds):
-            yield
-    except TimeoutError:
-        raise TimedOut(
-            f"The work took more than {seconds:g} s and was stopped. Finished rows stay cached. "
-            "Raise timeout_s, or use POST /jobs."
-        ) from None

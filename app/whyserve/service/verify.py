@@ -1,7 +1,7 @@
 """Replay a saved result, and say where it no longer holds."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
@@ -11,15 +11,28 @@ Json = Mapping[str, Any]
 
 _HEADER = ("model", "method", "options", "units", "seed", "background")
 # Not compared: the request itself, how the result came about, and how it is drawn.
-_INCIDENTAL = ("request", "page", "cached", "warnings", "charts", "listings", "recorded")
+_INCIDENTAL = (
+    "request",
+    "page",
+    "cached",
+    "warnings",
+    "charts",
+    "listings",
+    "recorded",
+    "revision",
+)
 _OF_WHOLE_JOB = ("importances", "details")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """True if the result holds. Each of `differences` names a value, as saved and as it is now."""
+    """True if the result holds. Each of `differences` names a value, as saved and as it is now.
+
+    `notes` say how a method has changed since the result was saved, where that matters to it.
+    """
 
     differences: list[str]
+    notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return not self.differences
@@ -53,7 +66,7 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
     if "predictions" in saved:
         replayed = {**replayed, "predictions": predictions_of(replayed["explanations"])}
     skipped = _INCIDENTAL + _OF_WHOLE_JOB * is_part
-    return Verdict(list(_differences(saved, replayed, skipped, page.get("offset", 0))))
+    return _verdict(saved, replayed, skipped, page.get("offset", 0))
 
 
 def replay_request(saved: Json) -> dict[str, Any]:
@@ -72,13 +85,30 @@ def _not_replayable(detail: str) -> InvalidInput:
     return InvalidInput(detail, code="not_replayable")
 
 
+def _verdict(saved: Json, replayed: Json, skipped: tuple[str, ...], offset: int) -> Verdict:
+    from whyserve.results import KINDS, revisions
+
+    changed = revisions.changed_methods(saved, replayed)
+    resampled = bool(changed) and any(revisions.is_sampled(saved.get(key)) for key in KINDS)
+    found = list(
+        _differences(saved, replayed, skipped + ("details",) * resampled, offset, resampled)
+    )
+    notes = [
+        f"{name} has changed from revision {before} to {now}"
+        + (", so sampled values were held to both error bars." if resampled else ".")
+        for name, (before, now) in changed.items()
+    ]
+    return Verdict(found, (notes if found or resampled else []) + revisions.corrections(changed))
+
+
 def _differences(
-    saved: Json, replayed: Json, skipped: tuple[str, ...], offset: int
+    saved: Json, replayed: Json, skipped: tuple[str, ...], offset: int, resampled: bool
 ) -> Iterator[str]:
     """Every field that was saved is compared, so that one we don't know can't pass unchecked."""
     from whyserve.results import KINDS
     from whyserve.results.differences import ABSENT, differences, rounding_of
     from whyserve.results.kind import RowKind
+    from whyserve.results.revisions import beyond_error_bars
 
     tolerance = rounding_of(
         [entry["importance"] for entry in replayed["importances"]]
@@ -100,4 +130,7 @@ def _differences(
         entries = replayed.get(key) or []
         if isinstance(KINDS[key], RowKind):
             entries = [entry | {"instance": entry["instance"] + offset} for entry in entries]
-        yield from KINDS[key].differences(saved.get(key) or [], entries)
+        if resampled:
+            yield from beyond_error_bars(key, saved.get(key) or [], entries)
+        else:
+            yield from KINDS[key].differences(saved.get(key) or [], entries)

@@ -35,10 +35,3 @@ RESIDUALS = Histogram(
 def labelled(metric: Any, *labels: str) -> Any:
     """A metric's child, without the lock and checks that `labels` takes on every request."""
     return metric.labels(*labels)
-
-
-def count_cache(rows: int, computed: int) -> None:
-    if computed:
-        CACHE_MISSES.inc(computed)
-    if rows > computed:
-        CACHE_HITS.inc(rows - computed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.model.deciding import decision_scores, outside_of
 from whyserve.model.method import Attribution, Context, RowMethod
 from whyserve.results.answers import (
-    BASE_VALUE,
-    DECISION_SCORE,
-    EXACT,
     FIELDS,
-    OUTPUT,
-    PREDICTION,
-    RESIDUAL,
     Answers,
     as_json,
 )
@@ -35,21 +30,34 @@ def packed(
     context: Context, method: RowMethod[Any], batch: Batch, outputs: Ints, found: Attribution
 ) -> Answers:
     """`outputs` is (rows, k): the outputs that `found` explains for each row."""
-    rows, per_row, players = found.values.shape
+    values, base_value = found.values, np.nan if found.base_value is None else found.base_value
+    rows, per_row, players = values.shape
     table = np.empty((rows, per_row, FIELDS + players * (1 if found.stderr is None else 2)))
-    np.add(found.values, 0.0, out=table[..., FIELDS : FIELDS + players])  # no -0.0
+    table[..., FIELDS : FIELDS + players] = values
     if found.stderr is not None:
         table[..., FIELDS + players :] = found.stderr
-    require_finite(total := found.values.sum(axis=2, dtype=np.float64))
-    base_value = np.nan if found.base_value is None else found.base_value
-    residual = found.prediction - total - base_value
-    sizes = np.abs(found.values).sum(axis=2) if found.sizes is None else found.sizes
-    visible = is_visible(residual, sizes, found.prediction, base_value)
-    table[..., OUTPUT], table[..., PREDICTION] = outputs, found.prediction
-    table[..., BASE_VALUE], table[..., RESIDUAL] = base_value, residual
-    table[..., EXACT] = found.exact[:, None] > visible
-    table[..., DECISION_SCORE] = decision_scores(context, batch)
-    notes = _notes(found, outside_of(context, batch.values), visible if method.adds_up else None)
+    terms: list[Any] = [outputs, found.prediction, base_value, decision_scores(context, batch)]
+    if is_one := rows * per_row == 1:  # Python's floats are far quicker than arrays of one number
+        own = values.ravel().tolist()
+        terms = [term if type(term) is float else term.item() for term in (*terms, found.exact)]
+        total, size = sum(own), sum(map(abs, own))
+    else:
+        terms.append(found.exact[:, None])
+        total, size = values.sum(axis=2, dtype=np.float64), np.abs(values).sum(axis=2)
+    if not (math.isfinite(total) if is_one else np.isfinite(total).all()):
+        require_finite(values)
+    output, prediction, base_value, score, exact = terms
+    residual = prediction - total - base_value
+    visible = is_visible(
+        residual, size if found.sizes is None else found.sizes, prediction, base_value
+    )
+    numbers = output, prediction, base_value, residual, exact > visible, score
+    for at, field in enumerate(numbers):  # in the order of `FIELDS`
+        table[..., at] = field
+    unsound = None
+    if method.adds_up and visible is not False:
+        unsound = np.broadcast_to(visible, outputs.shape)
+    notes = _notes(found, outside_of(context, batch.values), unsound)
     shared = {"details": found.details, "warnings": context.model.predictor.notices}
     return Answers(table, players, notes, as_json(shared | {"features": found.features}))
 
@@ -76,8 +84,8 @@ def _notes(found: Attribution, outside: list[list[str]], unsound: Bools | None) 
 
 def is_visible(residual: Any, size: Any, prediction: Any, base_value: Any) -> Any:
     """Whether a residual is more than rounding, beside attributions of this total absolute size."""
-    rounding = 1e-5 * np.maximum(np.abs(prediction), np.abs(base_value)) + 1e-7
-    return np.abs(residual) > _RESIDUAL_TOLERANCE * size + rounding
+    excess = abs(residual) - _RESIDUAL_TOLERANCE * size - 1e-7
+    return (excess > 1e-5 * abs(prediction)) & (excess > 1e-5 * abs(base_value))
 
 
 def require_finite(values: Floats) -> None:

@@ -13,7 +13,8 @@ from whyserve.registry.version import ModelVersion
 from whyserve.service.compare.changes import change_pages, requests_of
 from whyserve.service.compare.methods import MAX_ROWS
 from whyserve.service.compare.schema import CompareRequest
-from whyserve.service.service import Service, time_limit
+from whyserve.service.loop import time_limit
+from whyserve.service.service import Service
 
 _OWN_BACKGROUNDS = (
     "The second version can't take the first one's background, so each has its own, and a shift "

@@ -67,8 +67,8 @@ async function notice(recordId, signal) {
   async function verify() {
     fill(verdict, note("Computing it again…"));
     try {
-      const { holds, differences } = await json(`${path}/verify`);
-      fill(verdict, holds ? h("span", { class: "badge exact" }, "Verified: a replay gives the same numbers") : warnings(["A replay differs.", ...differences]));
+      const { holds, differences, notes } = await json(`${path}/verify`);
+      fill(verdict, holds ? h("span", { class: "badge exact" }, notes.length ? `Verified. ${notes.join(" ")}` : "Verified: a replay gives the same numbers") : warnings(["A replay differs.", ...notes, ...differences]));
     } catch (error) {
       fill(verdict, problemView(error));
     }
