@@ -62,7 +62,7 @@ def beyond_error_bars(section: str, saved: Any, now: Any) -> Iterator[str]:
 
 
 def _objects(place: str, value: Any) -> Iterator[tuple[str, Json]]:
-    """Each object in a list, at any depth, under a place that doesn't depend on the list's order."""
+    """Each object in a list, at any depth, under a place that any order gives it."""
     for member in value if isinstance(value, list) else ():
         if isinstance(member, Mapping):
             names = [
