@@ -162,3 +162,17 @@ async def test_answers_come_while_redis_is_down_and_caching_resumes(registry, re
         async with asyncio.timeout(60):
             while await cached(service, ROWS[20:21]) != [True]:
                 pass
+
+
+async def test_redis_holds_nothing_that_can_be_read_without_the_row(registry, redis_server):
+    row = [123456.5, 0.0, 0.0]
+    async with serving(registry, redis_server.url) as service:
+        request = ExplainRequest(model_id="one", instances=[row], ids=["subject"], method="lime")
+        first, second = [await service.explain(request) for _ in range(2)]
+    (entry,) = second["explanations"]
+    assert entry == first["explanations"][0] | {"cached": True}
+    (key,) = redis_server.client.keys()
+    stored, largest = key + redis_server.client.get(key), entry["attributions"][0]
+    numbers = [np.float64(x).tobytes() for x in (row[0], entry["prediction"])]
+    for trace in (b"subject", b"123456", largest["condition"].encode(), b"r2", *numbers):
+        assert trace not in stored

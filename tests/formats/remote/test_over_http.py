@@ -153,6 +153,17 @@ def test_the_cache_is_not_served_once_the_model_changes(server, predictor, path,
     server.http.post(path, json=body).raise_for_status()
 
 
+def test_a_cached_row_is_not_reused_once_its_own_prediction_has_changed(server, predictor):
+    row = [50.0, 1.0, 1.0]  # far from the stored rows, which therefore show no change
+    before, again = (server.explain("m", [row])["explanations"][0] for _ in range(2))
+    assert again["cached"]
+    predictor.predict = lambda rows: linear(rows) + 10 * (rows["a"] == 50)
+    (after,) = server.explain("m", [row])["explanations"]
+    assert not after["cached"]
+    assert after["prediction"] == pytest.approx(before["prediction"] + 10)
+    assert after["residual"] == pytest.approx(0, abs=1e-9)
+
+
 def test_a_job_is_not_answered_from_the_cache_once_the_model_changes(server, predictor):
     server.explain("m", [[8, 8, 8]])
     predictor.predict = lambda rows: 2 * linear(rows)
