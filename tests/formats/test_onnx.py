@@ -1,5 +1,9 @@
 """An ONNX file is explained as the model that it was converted from."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -180,3 +184,13 @@ def test_a_damaged_file_is_bad_input(lab, numbers, tmp_path, content):
 def test_data_of_another_width_is_refused(lab, numbers):
     with pytest.raises(InvalidInput, match="takes 3 values a row, but gets 2"):
         lab.register(weighted_sum(), numbers[:, :2])
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    """With telemetry on, it stores a device id and a queue of events in the user's folder."""
+    onnx.save(graph("(float[N, 1] x) => (float[N, 1] y) { y = Neg(x) }"), tmp_path / "model.onnx")
+    script = "import numpy, whyserve; whyserve.Explainer('model.onnx', numpy.eye(3, 1))"
+    env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    env |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=env, check=True)
+    assert not list(tmp_path.rglob(".onnxruntime"))

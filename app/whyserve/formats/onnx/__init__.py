@@ -1,6 +1,7 @@
 """ONNX models, run by ONNX Runtime."""
 
 from dataclasses import asdict
+import os
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def read_trusted_onnx(path: Path) -> Any:
 
 class Session:
     def __init__(self, path: Path, schema: Schema, feeds: list[GraphInput]) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports its use to Microsoft
         runtime = require("onnxruntime", "onnx")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # each worker has a core
