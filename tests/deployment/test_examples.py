@@ -1,17 +1,23 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.servers import ROOT
+from tests.support.servers import ROOT, WHYSERVE
+
+
+def run_alone(name, folder):
+    """What an example prints, when it is copied out of the checkout."""
+    shutil.copy(ROOT / "examples" / name, folder)
+    return subprocess.check_output([sys.executable, name], cwd=folder, text=True)
 
 
 @pytest.mark.slow
-def test_the_lender_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
-    command = [sys.executable, ROOT / "examples/lender.py", "lender"]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+def test_the_lender_gives_reasons_that_can_be_replayed(tmp_path):
+    printed = run_alone("lender.py", tmp_path)
     assert printed.count("is declined") == 5
     assert len(re.findall(r"^  0\d  \w", printed, re.MULTILINE)) >= 15
     assert "The recorded reasons hold." in printed
@@ -21,12 +27,11 @@ def test_the_lender_gives_reasons_that_can_be_replayed(whyserve, tmp_path):
     saved = json.loads((tmp_path / "lender/decision.json").read_bytes())
     assert all(e["exact"] and e["prediction"] > 0 for e in saved["explanations"])
     replay = printed.rpartition("Replay it with: whyserve ")[2].split()
-    assert "version 1" in whyserve(*replay).stdout
+    assert "version 1" in subprocess.check_output([*WHYSERVE, *replay], cwd=tmp_path, text=True)
 
 
 @pytest.mark.slow
 def test_the_recommender_leans_on_user_and_movie(tmp_path):
-    command = [sys.executable, ROOT / "examples/recommender.py", tmp_path]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    printed = run_alone("recommender.py", tmp_path)
     ranked = re.findall(r"^(\w+) +\d\.\d+ +\d\.\d+$", printed, re.MULTILINE)
     assert (len(ranked), set(ranked[:2])) == (6, {"user", "movie"})
