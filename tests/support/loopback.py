@@ -17,7 +17,11 @@ LOG = "REFUSED_CONNECTIONS"
 # For a program in Go, which bypasses the C library.
 DEAD_PROXY = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9")
 _CLOUD_ACCOUNTS = ("AWS_", "AZURE_", "GOOGLE_")
-_QUIET = {"AWS_EC2_METADATA_DISABLED": "true", "ORT_DISABLE_TELEMETRY": "1"}
+_QUIET = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 
 
 def with_network():

@@ -1,16 +1,7 @@
-import os
-
 import numpy as np
 import pytest
 
 from tests.formats.remote.model_server import ModelServer
-
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-
-
-@pytest.fixture
-def numbers():
-    return np.random.default_rng(0).normal(size=(40, 3))
 
 
 @pytest.fixture
