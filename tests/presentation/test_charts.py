@@ -10,9 +10,10 @@ import pytest
 from PIL import Image
 
 from tests.presentation.hostile import CLOSER, FORMULA, MARKUP, QUOTES
-from whyserve.core.wording import number, with_error
+from whyserve.core.wording import number
 from whyserve.presentation import reports
 from whyserve.presentation.charts.labels import shortened
+from whyserve.presentation.wording import with_error
 
 SVG = "{http://www.w3.org/2000/svg}"
 SAMPLED = {"method": "kernel_shap", "options": {"max_evaluations": 2000}}

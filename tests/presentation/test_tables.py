@@ -12,6 +12,8 @@ import pytest
 from tests.presentation.hostile import CATEGORIES, FORMULA, MARKUP, QUOTES
 from whyserve import InvalidInput
 from whyserve.presentation import reports
+from whyserve.presentation.kinds import PRESENTERS
+from whyserve.results import KINDS
 
 READERS = {
     "csv": lambda content: pd.read_csv(io.BytesIO(content), engine="pyarrow"),
@@ -110,3 +112,7 @@ def test_pages_stream_to_the_same_table_as_the_whole(credit, format):
 def test_an_unknown_format_names_the_known_ones(credit):
     with pytest.raises(InvalidInput, match="svg, png, html, csv"):
         reports.render(credit(1), "pdf")
+
+
+def test_every_kind_of_result_has_a_presenter():
+    assert PRESENTERS.keys() == KINDS.keys()

@@ -122,7 +122,8 @@ def verify(
 
 
 def report_verdict(saved: dict[str, Any], verdict: "Verdict") -> None:
-    from whyserve.core.wording import counted, provenance
+    from whyserve.core.wording import counted
+    from whyserve.presentation.wording import provenance
 
     for note in verdict.notes:
         say(note)

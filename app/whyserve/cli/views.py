@@ -10,12 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from whyserve.cli.messages import printable
-from whyserve.core import wording
-from whyserve.core.wording import Z_95, Json, counted, number, said
+from whyserve.core.wording import Json, counted, drawable, number, said
 from whyserve.presentation.charts.media import with_words_as_features
-from whyserve.results import kind_of
-from whyserve.results.kind import Listing
-from whyserve.results.media import highlights
+from whyserve.presentation.highlights import highlights
+from whyserve.presentation.kinds import presenter_of
+from whyserve.presentation.kinds.base import Listing
+from whyserve.presentation.wording import Z_95, provenance, quantity, row_name, rule
 
 _ENTRIES_SHOWN = 5
 _FEATURES_SHOWN = 15
@@ -39,7 +39,7 @@ def show_model(model: Json) -> None:
         "Aliases": said(model["aliases"]),
         "Outputs": said(model["outputs"]),
         "Units": said(model["units"]),
-        "Decision": model.get("decision") and wording.rule(model["decision"]),
+        "Decision": model.get("decision") and rule(model["decision"]),
         "Id column": model.get("id_column"),
         "Backgrounds": said([f"{name} ({n} rows)" for name, n in model["backgrounds"].items()]),
         "Groups": said([f"{name} ({said(c)})" for name, c in model["schema"]["groups"].items()]),
@@ -80,7 +80,7 @@ class Preview:
         self.last: Json = {}
 
     def add(self, page: Json) -> Json:
-        entries = page[kind_of(page).section]
+        entries = page[presenter_of(page).section]
         self.first += entries[: _ENTRIES_SHOWN - len(self.first)]
         self.skipped += page.get("skipped", [])[: _ENTRIES_SHOWN - len(self.skipped)]
         self.count += len(entries)
@@ -88,14 +88,14 @@ class Preview:
         return page
 
     def contents(self) -> str:
-        return counted(self.count, kind_of(self.last).noun)
+        return counted(self.count, presenter_of(self.last).noun)
 
     def show(self, *, rows: bool) -> None:
-        result, kind = self.last, kind_of(self.last)
+        result, kind = self.last, presenter_of(self.last)
         explained = bool(result["explanations"])
         is_listed = kind.section not in ("explanations", "importances")
-        measure = wording.quantity(result) if explained else said(_settings(result))
-        _heading(" · ".join(filter(None, [wording.provenance(result), measure])))
+        measure = quantity(result) if explained else said(_settings(result))
+        _heading(" · ".join(filter(None, [provenance(result), measure])))
         if rows and explained:
             for explanation in self.first:
                 _show_explanation(explanation)
@@ -112,7 +112,7 @@ class Preview:
         elif result["importances"] and not is_listed:
             _show_importances(result, "Mean size" if explained else "Importance")
         for entry in self.skipped:
-            _print(_text(f"{wording.row_name(entry)} was skipped. {entry['message']}"))
+            _print(_text(f"{row_name(entry)} was skipped. {entry['message']}"))
 
 
 def _show_listing(listing: Listing) -> None:
@@ -140,7 +140,7 @@ def _show_explanation(explanation: Json) -> None:
         facts.append(f"base value {number(explanation['base_value'])}")
     facts += ["exact"] * explanation["exact"]
     _print("")
-    _heading(f"{wording.row_name(explanation)}, output {explanation['output']}: {', '.join(facts)}")
+    _heading(f"{row_name(explanation)}, output {explanation['output']}: {', '.join(facts)}")
     if "decision" in explanation:
         _print(
             _text(
@@ -216,12 +216,12 @@ def _value(entry: Json) -> str:
         return "(see -o FILE.html)"
     value = entry["value"]
     text = said(list(value.values()) if isinstance(value, Mapping) else value)
-    return wording.drawable(entry.get("condition") or text, _LONGEST_VALUE)
+    return drawable(entry.get("condition") or text, _LONGEST_VALUE)
 
 
 def _range(column: Json) -> str:
     if column["categories"]:
-        return wording.drawable(said(column["categories"]), 100)
+        return drawable(said(column["categories"]), 100)
     shape = f" in shape {column['shape']}" if column["shape"] else ""
     return "" if column["min"] is None else f"{said(column['min'])} to {said(column['max'])}{shape}"
 

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame
-from whyserve.core.wording import counted, provenance
+from whyserve.core.wording import counted
 from whyserve.presentation import reports
 from whyserve.presentation.saving import save
+from whyserve.presentation.wording import provenance
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from whyserve.results.kind import ResultKind
+    from whyserve.presentation.kinds.base import Presenter
 
 
 class Result(dict[str, Any]):
@@ -47,9 +48,9 @@ class Result(dict[str, Any]):
         return [*super().__dir__(), *self]
 
     def __repr__(self) -> str:
-        kind = _kind_of(self)
+        presenter = _presenter_of(self)
         warned = "".join(f"\n  warning: {warning}" for warning in self.warnings)
-        held = counted(len(self[kind.section]), kind.noun)
+        held = counted(len(self[presenter.section]), presenter.noun)
         return f"<Result of {provenance(self)}: {held}{warned}>"
 
     def to_frame(self) -> pd.DataFrame:
@@ -81,7 +82,7 @@ class Result(dict[str, Any]):
         """The charts that fit the whole result, or those of one instance."""
         if instance is None:
             return Plot(self)
-        section = _kind_of(self).section
+        section = _presenter_of(self).section
         chosen = [entry for entry in self[section] if entry.get("instance") == instance]
         if not chosen:
             raise InvalidInput.at(["instance"], f"the result doesn't explain row {instance}")
@@ -122,7 +123,7 @@ class Plot:
         return reports.render(self._result, "svg").decode()
 
 
-def _kind_of(result: Result) -> ResultKind:
-    from whyserve.results import kind_of
+def _presenter_of(result: Result) -> Presenter:
+    from whyserve.presentation.kinds import presenter_of
 
-    return kind_of(result)
+    return presenter_of(result)

@@ -8,18 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
-from whyserve.core.wording import Json, number, said, with_error
+from whyserve.core.wording import Json
 from whyserve.results.differences import ByName, differences, rounding_of
-from whyserve.results.kind import DatasetKind, Listing
+from whyserve.results.kind import DatasetKind
 
 if TYPE_CHECKING:
     from whyserve.core.batch import Batch
     from whyserve.model.method import Context, Importance
-    from whyserve.presentation.charts.style import Spec
     from whyserve.results.answers import Answers
-    from whyserve.results.columns import Columns
-
-_COLUMNS = {"feature": str, "output": str, "importance": float, "stderr": float}
 
 
 class FeatureImportance(BaseModel):
@@ -32,7 +28,6 @@ class FeatureImportance(BaseModel):
 
 class Importances(DatasetKind):
     section = "importances"
-    noun = "importance"
     entry = FeatureImportance
     in_every_result = True
     shows_values = False
@@ -64,39 +59,6 @@ class Importances(DatasetKind):
                 kept.append(entry)
         return kept
 
-    def columns(self, result: Json) -> Columns:
-        from whyserve.results.columns import columns_of
-
-        entries = result[self.section]
-        if "drifted" in (details := result["details"]):
-            notes = [
-                {"psi": details["psi"][e["feature"]], "drifted": e["feature"] in details["drifted"]}
-                for e in entries
-            ]
-            return columns_of(entries, _COLUMNS) | columns_of(
-                notes, {"psi": float, "drifted": bool}
-            )
-        if "selected" not in result["details"]:
-            return columns_of(entries, _COLUMNS)
-        selected = set(result["details"]["selected"])
-        marked = [entry | {"selected": entry["feature"] in selected} for entry in entries]
-        return columns_of(marked, _COLUMNS | {"selected": bool})
-
-    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.presentation.charts import charts_of
-
-        return charts_of(result)
-
-    def listings(self, result: Json) -> Iterator[Listing]:
-        if "drifted" in result["details"]:
-            yield _drift_listing(result)
-            return
-        rows = [
-            (e["feature"], e["output"] or "all", with_error(e["importance"], e["stderr"], ""))
-            for e in result[self.section]
-        ]
-        yield Listing("Importances", ("Feature", "Output", "#Importance"), rows)
-
     def differences(self, saved: Sequence[Json], now: Sequence[Json]) -> Iterator[str]:
         """Rounding may swap importances that are all but equal."""
 
@@ -107,22 +69,3 @@ class Importances(DatasetKind):
 
         tolerance = rounding_of([entry["importance"] for entry in now])
         return differences(self.section, named(saved), named(now), tolerance)
-
-
-def _drift_listing(result: Json) -> Listing:
-    details = result["details"]
-    rows = [
-        (
-            entry["feature"],
-            entry["output"],
-            with_error(entry["importance"], entry["stderr"]),
-            number(details["psi"][entry["feature"]], 2),
-            said(entry["feature"] in details["drifted"]),
-        )
-        for entry in result["importances"]
-    ]
-    facts = {
-        "Shift in the mean score": said(details["prediction_shift"]),
-        "Rows": f"{details['rows']:,}",
-    }
-    return Listing("Drift", ("Feature", "Output", "#Shift", "#PSI", "Past chance"), rows, facts)

@@ -8,29 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
-from whyserve.core.wording import Json, entry_label, number, row_name, said, with_error
+from whyserve.core.wording import Json
 from whyserve.results.differences import ByName, rounding_of, with_verbatim
-from whyserve.results.kind import CHARTED_ENTRIES, EntryKind, Listing, Presentation, RowEntry
+from whyserve.results.kind import EntryKind, Presentation, RowEntry
 
 if TYPE_CHECKING:
-    from whyserve.presentation.charts.style import Spec
     from whyserve.results.answers import Answers
-    from whyserve.results.columns import Columns
-
-_COLUMNS = {
-    "instance": int,
-    "output": str,
-    "feature": str,
-    "other_feature": str,
-    "value": object,
-    "attribution": float,
-    "stderr": float,
-    "prediction": float,
-    "base_value": float,
-    "rest": float,
-    "residual": float,
-    "exact": bool,
-}
 
 
 class MainEffect(BaseModel):
@@ -58,7 +41,6 @@ class Interaction(RowEntry):
 
 class Interactions(EntryKind):
     section = "interactions"
-    noun = "explanation"
     entry = Interaction
 
     def entries(
@@ -70,48 +52,6 @@ class Interactions(EntryKind):
                 entry["rest"] = math.fsum(pair["interaction"] for pair in left_out)
                 del entry["pairs"][asked.top_k :]
             yield entries, warnings
-
-    def columns(self, result: Json) -> Columns:
-        from whyserve.results.columns import columns_of
-
-        lines = []
-        for entry in result[self.section]:
-            shared = {name: entry[name] for name in _COLUMNS if name in entry}
-            lines += [shared | each for each in entry["main"]]
-            for pair in entry["pairs"]:
-                names = dict(zip(("feature", "other_feature"), pair["features"], strict=True))
-                lines.append(
-                    shared | names | {"attribution": pair["interaction"], "stderr": pair["stderr"]}
-                )
-        return columns_of(lines, _COLUMNS)
-
-    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.presentation.charts.answers import interaction_bars
-
-        return self.noting_the_rest(
-            result, [interaction_bars(result, e) for e in result[self.section][:CHARTED_ENTRIES]]
-        )
-
-    def listings(self, result: Json) -> Iterator[Listing]:
-        for entry in result[self.section]:
-            terms = [
-                (entry_label(e), "alone", e["attribution"], e["stderr"]) for e in entry["main"]
-            ]
-            terms += [
-                (*pair["features"], pair["interaction"], pair["stderr"]) for pair in entry["pairs"]
-            ]
-            terms.sort(key=lambda term: -abs(term[2]))
-            rows = [
-                (first, second, with_error(value, error)) for first, second, value, error in terms
-            ]
-            facts = {
-                "Prediction": number(entry["prediction"]),
-                "Base value": number(entry["base_value"]),
-                "Exact": said(entry["exact"]),
-            }
-            yield Listing(
-                f"{row_name(entry)}: {entry['output']}", ("Feature", "With", "#Effect"), rows, facts
-            )
 
     def comparable(self, entry: Json) -> Json:
         """By name, since rounding may swap terms, or leave out a pair that is all but zero."""

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import orjson
 from pydantic import BaseModel, Field
 
-from whyserve.core.wording import Json, counted
+from whyserve.core.wording import Json
 from whyserve.results.differences import differences, rounding_of
 
 if TYPE_CHECKING:
@@ -19,16 +19,12 @@ if TYPE_CHECKING:
     from whyserve.core.schema import Players
     from whyserve.modalities.base import Modality
     from whyserve.model.method import Context
-    from whyserve.presentation.charts.style import Spec
     from whyserve.results.answers import Answers
-    from whyserve.results.columns import Columns
     from whyserve.results.part import Part
     from whyserve.results.reasons import Reasoner
     from whyserve.results.terms import ModelTerms
     from whyserve.results.totals import Totals
 
-
-CHARTED_ENTRIES = 4
 
 # How an entry came about, which may differ while it holds.
 _INCIDENTAL = ("cached", "diagnostics", "record_id", "created_at")
@@ -54,47 +50,15 @@ class Presentation:
     shares: Callable[[Floats], dict[str, Bools]]  # the method's
 
 
-@dataclass(frozen=True)
-class Listing:
-    """A part of a result in words, which reports, the terminal and the explorer each lay out."""
-
-    title: str
-    headers: Sequence[str] = ()  # one that starts with # heads a column of numbers
-    rows: Sequence[Sequence[str]] = ()
-    facts: Mapping[str, str] = field(default_factory=dict)
-    note: str = ""
-
-
 class ResultKind(ABC):
-    """The client uses kinds too, so import numpy, pyarrow and the charts only when needed."""
+    """One section of a result. The client uses kinds too, so they import numpy only when needed."""
 
     section: ClassVar[str]  # the field of a result that it fills
-    noun: ClassVar[str]  # for one entry
     entry: ClassVar[type[BaseModel]]
     in_every_result: ClassVar[bool] = False  # if only as an empty list
     shows_values: ClassVar[bool] = True  # whether an entry can hold some row's own values
     decides: ClassVar[bool] = False  # whether its entries hold decisions, and can be recorded
     ranks_features: ClassVar[bool] = False  # whether it has `reasons` and `summarize`
-
-    @abstractmethod
-    def columns(self, result: Json) -> Columns:
-        """A table whose columns depend on the request alone, so that a job's pages agree."""
-
-    @abstractmethod
-    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        """With a bounded number of marks, saying what they leave out."""
-
-    def noting_the_rest(self, result: Json, charts: list[Spec]) -> list[Spec]:
-        """For a kind that draws each entry alone."""
-        if len(charts) < (count := len(result[self.section])):
-            charts[0]["title"]["subtitle"].append(
-                f"{len(charts)} of {counted(count, self.noun)} are drawn."
-            )
-        return charts
-
-    def listings(self, result: Json) -> Iterator[Listing]:
-        """Callers take as many as they have room for."""
-        return iter(())
 
     def differences(self, saved: Sequence[Json], now: Sequence[Json]) -> Iterator[str]:
         """Where a replay's entries differ from the saved ones by more than rounding."""

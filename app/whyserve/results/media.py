@@ -2,13 +2,12 @@
 
 import base64
 import io
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.image_files import by_pixel
-from whyserve.core.wording import Json, with_error
+from whyserve.core.wording import Json
 
 _BLOCKS = 32  # along each side of a map, for `verify`
 
@@ -18,18 +17,6 @@ def seen_image(entry: Json) -> Any:
     from PIL import Image
 
     return Image.open(io.BytesIO(base64.b64decode(entry["picture"]["b64"])), formats=["JPEG"])
-
-
-def runs(entry: Json) -> Iterator[tuple[str, Json | None]]:
-    """The whole text in order, each piece with its part or with None."""
-    text, at = entry["value"] or "", 0
-    for part in entry["parts"]:
-        if part["start"] > at:
-            yield text[at : part["start"]], None
-        yield part["text"], part
-        at = part["end"]
-    if text[at:]:
-        yield text[at:], None
 
 
 def comparable_media(entry: Json) -> Json:
@@ -44,14 +31,3 @@ def comparable_media(entry: Json) -> Json:
             pixels = np.add.reduceat(pixels, np.arange(0, length, -(-length // _BLOCKS)), axis=axis)
         fields["map"] = pixels.tolist()
     return fields
-
-
-def highlights(entry: Json) -> list[tuple[str, float, str]]:
-    """Each piece of a text, with its strength from -1 to 1 and its figure."""
-    largest = max((abs(part["attribution"]) for part in entry["parts"]), default=0) or 1
-    return [
-        (text, part["attribution"] / largest, with_error(part["attribution"], part["stderr"]))
-        if part
-        else (text, 0.0, "")
-        for text, part in runs(entry)
-    ]

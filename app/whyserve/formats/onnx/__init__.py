@@ -1,7 +1,7 @@
 """ONNX models, run by ONNX Runtime."""
 
-from dataclasses import asdict
 import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 

@@ -1,18 +1,15 @@
 """Charts of one row's plans, pairs and rule."""
 
-from whyserve.core.wording import (
-    Json,
+from whyserve.core.wording import Json, counted, number, quoted
+from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
+from whyserve.presentation.wording import (
     changes_said,
-    counted,
     entry_label,
-    number,
-    quoted,
     row_name,
     status_said,
     units_name,
     with_error,
 )
-from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
 
 _TERMS_SHOWN = 16
 

@@ -2,17 +2,9 @@
 
 from collections.abc import Sequence
 
-from whyserve.core.wording import (
-    GATES,
-    Json,
-    counted,
-    entry_label,
-    number,
-    quantity,
-    quoted,
-    with_error,
-)
+from whyserve.core.wording import Json, counted, number, quoted
 from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
+from whyserve.presentation.wording import GATES, entry_label, quantity, with_error
 
 _FEATURES_SHOWN = 20
 

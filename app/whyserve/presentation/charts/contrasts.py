@@ -2,16 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from whyserve.core.wording import (
-    Json,
-    counted,
-    drawable,
-    number,
-    quantity,
-    quoted,
-    said,
-    units_name,
-)
+from whyserve.core.wording import Json, counted, drawable, number, quoted, said
 from whyserve.presentation.charts.labels import shortened
 from whyserve.presentation.charts.style import (
     INK,
@@ -26,6 +17,7 @@ from whyserve.presentation.charts.style import (
     heading,
     row_keys,
 )
+from whyserve.presentation.wording import quantity, units_name
 
 _FEATURES_SHOWN = 15
 _COHORTS_SHOWN = 8

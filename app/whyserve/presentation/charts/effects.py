@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from whyserve.core.wording import Json, counted, drawable, number, quoted, said, units_name
+from whyserve.core.wording import Json, counted, drawable, number, quoted, said
 from whyserve.presentation.charts.labels import shortened
 from whyserve.presentation.charts.style import (
     LOWERS,
@@ -15,6 +15,7 @@ from whyserve.presentation.charts.style import (
     bar_layers,
     heading,
 )
+from whyserve.presentation.wording import units_name
 
 _CURVES_SHOWN = 50
 _CATEGORIES_SHOWN = 30

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.wording import Json, number, quantity, quoted, rows_drawn
+from whyserve.core.wording import Json, number, quoted
 from whyserve.presentation.charts.style import LOWERS, OWN_SCALES, RAISES, Spec, heading
+from whyserve.presentation.wording import quantity, rows_drawn
 
 _CELLS_ALONG = 64
 _MOST_CHANNELS = 4

@@ -6,17 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from whyserve.core.wording import (
-    Json,
-    counted,
-    drawable,
-    entry_label,
-    number,
-    quantity,
-    quoted,
-    rows_drawn,
-    said,
-)
+from whyserve.core.wording import Json, counted, drawable, number, quoted, said
 from whyserve.presentation.charts.style import (
     LOWERS,
     NEUTRAL,
@@ -29,6 +19,7 @@ from whyserve.presentation.charts.style import (
     heading,
     row_keys,
 )
+from whyserve.presentation.wording import entry_label, quantity, rows_drawn
 
 _ROWS_DRAWN = 400
 _SWARMS_SHOWN = 15

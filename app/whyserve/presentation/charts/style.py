@@ -4,8 +4,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from whyserve.core.wording import Z_95, drawable, is_rounding
+from whyserve.core.wording import drawable
 from whyserve.presentation.charts.labels import shortened
+from whyserve.presentation.wording import Z_95, is_rounding
 
 Spec = dict[str, Any]
 

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from whyserve.core.wording import Json, counted, entry_label, number, units_name, with_error
+from whyserve.core.wording import Json, counted, number
 from whyserve.presentation.charts.style import INK, NEUTRAL, Spec, bar, bar_layers, heading
+from whyserve.presentation.wording import entry_label, units_name, with_error
 
 _FEATURES_SHOWN = 12
 _VISIBLE_RESIDUAL = 1e-3  # of the attributions' total size

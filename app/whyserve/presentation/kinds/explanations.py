@@ -1,11 +1,16 @@
-"""Explanations as a table, with one row per attribution."""
+"""Explanations as charts, and as a table with one row for each attribution."""
+
+from __future__ import annotations
 
 import math
 
 import numpy as np
 
 from whyserve.core.wording import Json
-from whyserve.results.columns import Columns, columns_of, repeated
+from whyserve.presentation.charts import charts_of
+from whyserve.presentation.charts.style import Spec
+from whyserve.presentation.columns import Columns, columns_of, repeated
+from whyserve.presentation.kinds.base import Presenter
 
 _OF_EXPLANATION = {
     "instance": int,
@@ -32,24 +37,31 @@ _OF_PART = {"text": str, "start": int, "end": int, "segment": int}
 _FIRST = ("instance", "output", "feature", "value", "attribution", "stderr")
 
 
-def attribution_columns(result: Json) -> Columns:
-    explanations, types = result["explanations"], dict(_OF_ATTRIBUTION)
-    if result["method"] == "lime":
-        types["condition"] = str
-    if "absent" in result["options"] or any(
-        "parts" in e for x in explanations for e in x["attributions"]
-    ):
-        types |= _OF_PART
-    if result["request"].get("reasons"):
-        explanations = [_with_reasons_marked(explanation) for explanation in explanations]
-        types |= _OF_REASON
-    listed = [_entries(explanation["attributions"]) for explanation in explanations]
-    columns = columns_of(explanations, _OF_EXPLANATION | _added_fields(result))
-    if checks := _OF_DIAGNOSTICS.get(result["method"]):
-        columns |= columns_of([each["diagnostics"] for each in explanations], checks)
-    columns = repeated(columns, [len(some) for some in listed])
-    columns |= columns_of([entry for some in listed for entry in some], types)
-    return {name: columns[name] for name in _FIRST} | columns
+class ExplanationsPresenter(Presenter):
+    section = "explanations"
+    noun = "explanation"
+
+    def columns(self, result: Json) -> Columns:
+        explanations, types = result["explanations"], dict(_OF_ATTRIBUTION)
+        if result["method"] == "lime":
+            types["condition"] = str
+        if "absent" in result["options"] or any(
+            "parts" in e for x in explanations for e in x["attributions"]
+        ):
+            types |= _OF_PART
+        if result["request"].get("reasons"):
+            explanations = [_with_reasons_marked(explanation) for explanation in explanations]
+            types |= _OF_REASON
+        listed = [_entries(explanation["attributions"]) for explanation in explanations]
+        columns = columns_of(explanations, _OF_EXPLANATION | _added_fields(result))
+        if checks := _OF_DIAGNOSTICS.get(result["method"]):
+            columns |= columns_of([each["diagnostics"] for each in explanations], checks)
+        columns = repeated(columns, [len(some) for some in listed])
+        columns |= columns_of([entry for some in listed for entry in some], types)
+        return {name: columns[name] for name in _FIRST} | columns
+
+    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
+        return charts_of(result, dependences=dependences)
 
 
 def _added_fields(result: Json) -> dict[str, type]:

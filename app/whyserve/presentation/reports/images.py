@@ -7,9 +7,10 @@ from typing import Any
 import orjson
 
 from whyserve.core.errors import require
-from whyserve.core.wording import Json, counted, drawable, provenance
+from whyserve.core.wording import Json, counted, drawable
 from whyserve.presentation.charts.style import OWN_SCALES, Spec, standalone
-from whyserve.results import kind_of
+from whyserve.presentation.kinds import presenter_of
+from whyserve.presentation.wording import provenance
 
 _LISTINGS_SENT = 100
 _WARNINGS_SHOWN = 5
@@ -18,9 +19,9 @@ _WARNING_COLOR = "#8a4b00"
 
 def with_charts(result: Json) -> bytes:
     """The result, with the Vega-Lite `charts` and the `listings` that fit it."""
-    kind = kind_of(result)
-    charts = [standalone(spec) for spec in kind.charts(result, dependences=True)]
-    listings = list(itertools.islice(kind.listings(result), _LISTINGS_SENT))
+    presenter = presenter_of(result)
+    charts = [standalone(spec) for spec in presenter.charts(result, dependences=True)]
+    listings = list(itertools.islice(presenter.listings(result), _LISTINGS_SENT))
     return orjson.dumps({**result, "charts": charts, "listings": listings})
 
 
@@ -50,7 +51,7 @@ def _poster(result: Json) -> Spec:
     if (more := len(result["warnings"]) - _WARNINGS_SHOWN) > 0:
         warnings.append(f"The JSON result has {counted(more, 'more warning')}.")
     return {
-        "vconcat": kind_of(result).charts(result),
+        "vconcat": presenter_of(result).charts(result),
         "spacing": 36,
         "resolve": OWN_SCALES,
         "title": {

@@ -10,13 +10,21 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from whyserve.core import wording
-from whyserve.core.wording import Json
+from whyserve.core.wording import Json, counted, number, said
 from whyserve.presentation.charts import has_overview, row_chart
 from whyserve.presentation.charts.style import Spec
+from whyserve.presentation.highlights import highlights
+from whyserve.presentation.kinds import PRESENTERS, presenter_of
 from whyserve.presentation.reports.images import svg_of
-from whyserve.results import KINDS, kind_of
-from whyserve.results.media import highlights
+from whyserve.presentation.wording import (
+    compared_with,
+    provenance,
+    quantity,
+    row_name,
+    rule,
+    units_name,
+    with_error,
+)
 
 _LIMITS = {"charts": 10, "explanations": 100, "features": 50, "listings": 100, "rows": 200}
 # Only a tag can match, since the text of an SVG has its quotes or angle brackets escaped.
@@ -37,11 +45,11 @@ def as_html(result: Json) -> bytes:
 
     explanations = result["explanations"]
     can_draw = find_spec("vl_convert") is not None  # without it, the tables still make a report
-    kind = kind_of(result)
+    presenter = presenter_of(result)
     overview = (
-        kind.charts(result) if can_draw and (not explanations or has_overview(result)) else []
+        presenter.charts(result) if can_draw and (not explanations or has_overview(result)) else []
     )
-    listed = KINDS["importances"] if result["importances"] and explanations else kind
+    listed = PRESENTERS["importances"] if result["importances"] and explanations else presenter
     listings = list(itertools.islice(listed.listings(result), _LIMITS["listings"] + 1))
     charted = explanations[: _LIMITS["charts"]] if can_draw else []
     rows = [row_chart(result, explanation) for explanation in charted]
@@ -72,16 +80,6 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    names: tuple[str, ...] = (
-        "number",
-        "said",
-        "counted",
-        "with_error",
-        "provenance",
-        "units_name",
-        "quantity",
-    )
-    names += ("row_name", "rule", "compared_with")
-    environment.filters |= {name: getattr(wording, name) for name in names}
-    environment.filters["highlights"] = highlights
+    filters = (number, said, counted, highlights, with_error, provenance, units_name, quantity)
+    environment.filters |= {f.__name__: f for f in (*filters, row_name, rule, compared_with)}
     return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))

@@ -10,8 +10,8 @@ import orjson
 
 from whyserve.core.heavy import pa
 from whyserve.core.wording import Json
-from whyserve.results import kind_of
-from whyserve.results.columns import Columns
+from whyserve.presentation.columns import Columns
+from whyserve.presentation.kinds import presenter_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ def _tidy(
     result: Json, convert: Callable[[list[Any]], pa.Array]
 ) -> tuple[pa.Table, dict[str, list[Any]]]:
     """A result's table, and the original values of its columns of mixed kinds."""
-    columns = _with_skipped(result, _with_ids(result, kind_of(result).columns(result)))
+    columns = _with_skipped(result, _with_ids(result, presenter_of(result).columns(result)))
     mixed = {name: column for name, column in columns.items() if isinstance(column, list)}
     model, count = result["model"], len(next(iter(columns.values())))
     origin = {"model_id": model["id"], "model_version": model["version"]}
@@ -51,7 +51,7 @@ def _tidy(
 def _with_ids(result: Json, columns: Columns) -> Columns:
     if result["request"].get("ids") is None or "instance" not in columns:
         return columns
-    ids = {entry["instance"]: entry["id"] for entry in result[kind_of(result).section]}
+    ids = {entry["instance"]: entry["id"] for entry in result[presenter_of(result).section]}
     instances: Any = columns["instance"]
     return {"instance": instances, "id": [ids[at] for at in instances.to_pylist()]} | columns
 

@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from whyserve.core.arrays import Ints
     from whyserve.core.batch import Batch
     from whyserve.model.method import Context
-    from whyserve.presentation.charts.style import Spec
     from whyserve.results.answers import Answers
-    from whyserve.results.columns import Columns
     from whyserve.results.part import Part
     from whyserve.results.totals import Totals
 
@@ -25,7 +23,6 @@ _DEEP = 2
 
 class Explanations(RowKind):
     section = "explanations"
-    noun = "explanation"
     entry = Explanation
     in_every_result = True
     decides = True
@@ -57,16 +54,6 @@ class Explanations(RowKind):
             for instance, texts in zip(part.inputs.instances.tolist(), warned, strict=False):
                 for text in texts:
                     totals.warn(text, [instance])
-
-    def columns(self, result: Json) -> Columns:
-        from whyserve.results.explanations.table import attribution_columns
-
-        return attribution_columns(result)
-
-    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
-        from whyserve.presentation.charts import charts_of
-
-        return charts_of(result, dependences=dependences)
 
     def comparable(self, entry: Json) -> Json:
         """Rounding may swap attributions that are all but equal. The order of reasons must hold."""

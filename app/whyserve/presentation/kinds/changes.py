@@ -1,0 +1,78 @@
+"""A comparison of two versions as a table, charts and listings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from whyserve.core.wording import Json, number
+from whyserve.presentation.charts.contrasts import change_bars
+from whyserve.presentation.charts.style import Spec
+from whyserve.presentation.columns import Columns, columns_of
+from whyserve.presentation.kinds.base import Listing, Presenter
+from whyserve.presentation.wording import (
+    row_name,
+    with_error,
+)
+
+_COLUMNS = {
+    "instance": int,
+    "output": str,
+    "changed": bool,
+    "decision_before": str,
+    "decision_after": str,
+    "prediction_before": float,
+    "prediction_after": float,
+    "base_shift": float,
+    "feature": str,
+    "value": object,
+    "shift": float,
+    "stderr": float,
+}
+_SHIFTS_NAMED = 3
+
+
+class ChangesPresenter(Presenter):
+    section = "changes"
+    noun = "row"
+
+    def columns(self, result: Json) -> Columns:
+        lines = []
+        for entry in result[self.section]:
+            shared = dict(entry)
+            for name in ("decision", "prediction"):
+                shared[f"{name}_before"], shared[f"{name}_after"] = entry[f"{name}s"] or (
+                    None,
+                    None,
+                )
+            lines += [shared | shift for shift in entry["shifts"]]
+        return columns_of(lines, _COLUMNS)
+
+    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
+        return [change_bars(result)]
+
+    def listings(self, result: Json) -> Iterator[Listing]:
+        def order(entry: Json) -> tuple[bool, float]:
+            return not entry["changed"], -abs(entry["predictions"][1] - entry["predictions"][0])
+
+        rows = [
+            (
+                row_name(entry),
+                " → ".join(
+                    entry["decisions"] if entry["changed"] else (entry["decisions"] or ())[:1]
+                ),
+                " → ".join(map(number, entry["predictions"])),
+                ", ".join(
+                    f"{s['feature']} {with_error(s['shift'], s['stderr'])}"
+                    for s in entry["shifts"][:_SHIFTS_NAMED]
+                ),
+            )
+            for entry in sorted(result[self.section], key=order)
+        ]
+        details, (old, new) = result["details"], (each["version"] for each in result["versions"])
+        facts = {"Rows": f"{details['rows']:,}", "With another answer": f"{details['changed']:,}"}
+        yield Listing(
+            f"From version {old} to {new}",
+            ("Row", "Answer", "#Prediction", "Largest shifts"),
+            rows,
+            facts,
+        )

@@ -1,0 +1,74 @@
+"""Counterfactuals as a table, charts and listings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from whyserve.core.wording import Json, number
+from whyserve.presentation.charts.answers import plan_bars
+from whyserve.presentation.charts.style import Spec
+from whyserve.presentation.columns import Columns, columns_of
+from whyserve.presentation.kinds.base import CHARTED_ENTRIES, Listing, Presenter
+from whyserve.presentation.wording import (
+    changes_said,
+    row_name,
+    status_said,
+)
+
+_COLUMNS = {
+    "instance": int,
+    "output": str,
+    "status": str,
+    "prediction": float,
+    "plan": int,
+    "feature": str,
+    "from": object,
+    "to": object,
+    "plan_prediction": float,
+    "cost": float,
+}
+
+
+class CounterfactualsPresenter(Presenter):
+    section = "counterfactuals"
+    noun = "counterfactual"
+
+    def columns(self, result: Json) -> Columns:
+        return columns_of(
+            [line for entry in result[self.section] for line in _lines(entry)], _COLUMNS
+        )
+
+    def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
+        return self.noting_the_rest(
+            result, [plan_bars(result, e) for e in result[self.section][:CHARTED_ENTRIES]]
+        )
+
+    def listings(self, result: Json) -> Iterator[Listing]:
+        for entry in result[self.section]:
+            rows = [
+                (changes_said(p), number(p["prediction"]), number(p["cost"], 3))
+                for p in entry["plans"]
+            ]
+            facts = {f"Prediction for {entry['output']}": number(entry["prediction"])}
+            yield Listing(
+                row_name(entry),
+                ("Changes", "#Prediction", "#Cost"),
+                rows,
+                facts,
+                status_said(entry),
+            )
+
+
+def _lines(entry: Json) -> list[Json]:
+    """One for each change; and one for a row with no plan, which must not go missing."""
+    return [
+        {
+            **entry,
+            **change,
+            "plan": rank,
+            "plan_prediction": plan["prediction"],
+            "cost": plan["cost"],
+        }
+        for rank, plan in enumerate(entry["plans"], 1)
+        for change in plan["changes"]
+    ] or [entry]

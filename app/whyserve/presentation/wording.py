@@ -1,0 +1,105 @@
+"""Parts of a result as short text for people."""
+
+import math
+from collections.abc import Mapping
+
+from whyserve.core.wording import Json, counted, drawable, number, said
+
+Z_95 = 1.96
+GATES = "senet_gates"
+
+_MOST_DECIMALS = 6
+_UNITS = {
+    "log_odds": "log-odds",
+    "log_value": "log of the value",
+    "value": "the model's units",
+    "uncalibrated": "uncalibrated score",
+}
+_STATUSES = {
+    "optimal": "The first plan is proved the cheapest way to get {}.",
+    "found": "A search found how to get {}; a cheaper way may exist.",
+    "impossible": "It is proved that no allowed change gets {}.",
+    "not_found": "A search found no allowed change that gets {}; one may still exist.",
+    "already": "The prediction is already {}.",
+}
+
+
+def is_rounding(value: float, stderr: float | None) -> bool:
+    """Whether an error is only that of floats, and so no interval to show."""
+    return (stderr or 0.0) < max(1e-9 * abs(value), 1e-11)
+
+
+def with_error(value: float, stderr: float | None, sign: str = "+") -> str:
+    """With its 95% interval, if it has one, and then to the same decimal place as that."""
+    if not stderr or is_rounding(value, stderr):
+        return number(value, 3, sign)
+    error = Z_95 * stderr
+    decimals = max(1 - math.floor(math.log10(error)), 0)
+    if decimals > _MOST_DECIMALS or max(abs(value), error) >= 1e15:
+        return f"{number(value, 4, sign)} ± {number(error, 2)}"
+    return f"{value:{sign}z,.{decimals}f} ± {error:,.{decimals}f}".replace("-", "−")
+
+
+def entry_label(entry: Json) -> str:
+    """A feature with its value in the row; a group or a tensor has no one value to show."""
+    if entry.get("condition"):
+        return str(entry["condition"])
+    if isinstance(entry["value"], Mapping | list):
+        return str(entry["feature"])
+    return f"{entry['feature']} = {said(entry['value'])}"
+
+
+def units_name(result: Json) -> str:
+    units: str = result["units"]
+    return _UNITS.get(units, units)
+
+
+def quantity(result: Json) -> str:
+    """What an attribution of this result measures."""
+    if result["method"] == GATES:
+        return "gate weight"
+    slopes = result["options"].get("neighborhood") == "gaussian"
+    return f"{'slope' if slopes else 'attribution'} ({units_name(result)})"
+
+
+def rows_drawn(result: Json, drawn: int, given: int) -> str:
+    """A chart of one page of a job must not pass for the whole job."""
+    text = counted(drawn, "row") + f", out of {given:,}" * (drawn < given)
+    if (page := result.get("page")) and (page["offset"] or page["next"]):
+        text += f", from one page of the job's {page['total']:,}"
+    return text
+
+
+def row_name(entry: Json) -> str:
+    named = entry.get("id") is not None
+    return f"Row {entry['instance']}" + (f" ({drawable(str(entry['id']), 60)})" if named else "")
+
+
+def rule(decision: Json) -> str:
+    units = (_UNITS | {"value": "prediction"}).get(decision["units"], decision["units"])
+    score = f"the {units} for {decision['output']}"
+    return (
+        f"{decision['above']} if {score} is {number(decision['threshold'])} or more, "
+        f"else {decision['below']}"
+    )
+
+
+def compared_with(result: Json) -> str:
+    background = result["background"]
+    rows = f"{background['name'] or 'given in the request'}, {counted(background['rows'], 'row')}"
+    return str(background.get("reference") or f"the background: {rows}")
+
+
+def provenance(result: Json) -> str:
+    model = result["model"]
+    return f"{model['id']}, version {model['version']} · {result['method']}"
+
+
+def changes_said(plan: Json) -> str:
+    return "; ".join(
+        f"{c['feature']}: {said(c['from'])} → {said(c['to'])}" for c in plan["changes"]
+    )
+
+
+def status_said(entry: Json) -> str:
+    return _STATUSES[entry["status"]].format(entry["goal"])
