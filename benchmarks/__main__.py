@@ -12,6 +12,7 @@ ALL = (
     "questions",
     "serving",
     "cold_start",
+    "registering",
     "object_store",
     "mixed_load",
     "recording",

@@ -13,7 +13,7 @@ from xgboost import XGBClassifier
 from tests.support.data import credit, impute_and_one_hot
 from tests.support.lab import as_json
 from whyserve import Unavailable
-from whyserve.engine import execute
+from whyserve.service import work
 from whyserve.service.verify import verify
 
 TABLE, LABELS = (part[:600] for part in credit())
@@ -26,11 +26,11 @@ def break_pickles(monkeypatch):
         raise ModuleNotFoundError("No module named 'sklearn.gone'")
 
     def broken():
-        execute._models().clear()
+        work._models().clear()
         monkeypatch.setattr("whyserve.formats.tabular.format.load_object", gone)
 
     yield broken
-    execute._models().clear()
+    work._models().clear()
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_two_markers_that_differ_only_in_a_mix_of_rows_are_refused(lab, containe
 
 
 def test_a_rare_marker_is_checked_though_it_is_outside_the_sample(lab, monkeypatch):
-    monkeypatch.setattr("whyserve.registry.building.SAMPLE_ROWS", 5)
+    monkeypatch.setattr("whyserve.registry.intake.SAMPLE_ROWS", 5)
     table, target = with_homes(None)
     table.loc[31, "c"], target[31] = np.nan, 100
     with pytest.raises(InvalidInput, match=r"data\.31\.c"):

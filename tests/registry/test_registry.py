@@ -15,7 +15,7 @@ from tests.support.models import Formula
 from tests.support.servers import Process, wait_until
 from whyserve import Conflict, InvalidInput, NotFound, Registry, Unavailable
 from whyserve.core.errors import require
-from whyserve.engine import execute
+from whyserve.service import work
 
 DATA = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
 ROW = [{"a": 1.0, "b": 1.0}]
@@ -139,7 +139,7 @@ def test_a_version_from_a_newer_release_asks_for_an_upgrade(lab):
 def test_loaded_models_are_bounded(lab):
     for factor in range(10):
         assert prediction(lab, lab.register(scaled(factor), DATA[:5])) == pytest.approx(factor)
-    assert len(execute._models()) == 8
+    assert len(work._models()) == 8
     assert prediction(lab, "model-1") == pytest.approx(1)
 
 

@@ -34,7 +34,7 @@ def scratch(tmp_path, monkeypatch):
 
 def predictions(snapshot):
     model = snapshot.loaded.model
-    return model.predict(DATA.to_numpy(), model.units[0])[:, 0]
+    return model.score_rows(DATA.to_numpy(), model.units[0])[:, 0]
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), XGBRegressor(n_estimators=5)])
@@ -77,7 +77,7 @@ def test_own_code_works_without_its_modules_and_goes_with_the_model(project, scr
 
     script = (
         "import pickle, sys, numpy; model = pickle.load(sys.stdin.buffer).loaded.model; "
-        "print(model.predict(numpy.ones((1, 3)), 'value').item())"
+        "print(model.score_rows(numpy.ones((1, 3)), 'value').item())"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(snapshot))
     assert float(printed) == 6

@@ -25,7 +25,7 @@ from tests.support.lab import attributions
 from whyserve import InvalidInput
 from whyserve.methods import METHODS
 from whyserve.model.method import DatasetMethod
-from whyserve.registry import bundle
+from whyserve.registry import bundle, intake
 
 RANDOM = np.random.default_rng(0)
 COUNT, READ = 150, ["a", "b"]
@@ -278,3 +278,13 @@ def test_identifiers_that_are_read_are_stored_for_the_sample_alone(lab):
     assert len({*version.profile.schema.columns[0].categories, *version.manifest.unseen}) == 2_000
     explained = lab.explain(model_id, data[:50])["explanations"]
     np.testing.assert_allclose([each["prediction"] for each in explained], model.predict(data[:50]))
+
+
+def test_identifiers_that_an_older_version_holds_are_not_shown(lab, monkeypatch):
+    monkeypatch.setattr(intake, "mark_unread", lambda format_, model, spec, schema, *_: schema)
+    model = linear(scaling()).fit(DATA, TARGET)
+    described = lab.describe(model_id := lab.register(model, DATA))
+    assert "secret" in lab.registry.get(model_id).profile.schema.columns[0].categories[0]
+    assert "secret" not in json.dumps(described)
+    assert lab.local.explain(described["example"])["explanations"]
+    assert "secret" in json.dumps(lab.describe(lab.register(model, DATA, keep_columns=["email"])))

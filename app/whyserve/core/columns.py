@@ -233,7 +233,7 @@ class Column:
             return pd.Series(flags, dtype=object if self.dtype == "bool" else self.dtype)
         if self.kind == "integer" and not self._fits_dtype(values, missing):
             return values.copy()
-        dtype = pd.api.types.pandas_dtype(self.dtype)
+        dtype: Any = pd.api.types.pandas_dtype(self.dtype)
         return (values if isinstance(dtype, np.dtype) else pd.Series(values)).astype(dtype)
 
     def _withheld(self, count: int) -> Any:

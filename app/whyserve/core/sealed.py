@@ -47,7 +47,7 @@ class SealedDtype(ExtensionDtype):
     def _is_numeric(self) -> bool:
         return bool(is_numeric_dtype(self._real))
 
-    def construct_array_type(self) -> Any:  # type: ignore[override]
+    def construct_array_type(self) -> Any:
         return SealedArray
 
 
@@ -70,20 +70,17 @@ class SealedArray(ExtensionArray):
     def __getitem__(self, key: Any) -> Any:
         return self._read()[key] if is_scalar(key) else self._sealed(self._cells[key])
 
-    def take(self, indexer: Any, **options: Any) -> Any:  # type: ignore[override]
+    def take(self, indexer: Any, **options: Any) -> Any:
         return self._sealed(self._cells.take(indexer, **options))
 
     def copy(self) -> Any:
-        return self._sealed(self._cells)
+        return self._sealed(self._cells.copy())
 
     def isna(self) -> Any:
         return self._read().isna()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._read(), dtype)
-
-    def __eq__(self, other: object) -> Any:
-        return self._read() == other
 
     def __reduce__(self) -> Any:
         return self._read().__reduce__()  # another process could read it unnoticed
@@ -94,3 +91,19 @@ class SealedArray(ExtensionArray):
     def _read(self) -> Any:
         self._on_read()
         return self._cells
+
+
+def _reading_operator(name: str) -> Callable[..., Any]:
+    def apply(*operands: Any) -> Any:
+        first, *rest = (x._read() if isinstance(x, SealedArray) else x for x in operands)
+        return getattr(first, name)(*rest)
+
+    return apply
+
+
+# Any other use fails, which also counts as reading, but doesn't tell which column it was.
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg"):
+    setattr(SealedArray, f"__{_name}__", _reading_operator(f"__{_name}__"))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    for _side in (f"__{_name}__", f"__r{_name}__"):
+        setattr(SealedArray, _side, _reading_operator(_side))

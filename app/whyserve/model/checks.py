@@ -62,6 +62,13 @@ class Checker:
     def __init__(self, predictor: Predictor, sample: Floats) -> None:
         self._predictor, self._sample = predictor, sample
         self._encoding: Encoding | str | None = None  # a text is the reason that there is none
+        self._predicted: dict[tuple[bytes, Units], Floats] = {}
+
+    def _predict(self, rows: Floats, units: Units) -> Floats:
+        """The model's own predictions. A probe is first tried and then compared, in one call."""
+        if (key := (rows.tobytes(), units)) not in self._predicted:
+            self._predicted[key] = self._predictor.predict(probed(rows), units)
+        return self._predicted[key]
 
     def encoding(self) -> Encoding:
         if self._encoding is None:
@@ -83,9 +90,7 @@ class Checker:
                 encoded = encoding.transform(probed(probes))
                 for units in self._units if kind == _DATA else predictor.units[:1]:
                     ours = encoding.predict(probed(encoded), units)
-                    _compare(
-                        kind, ours, predictor.predict(probed(probes), units), ENCODING_TOLERANCE
-                    )
+                    _compare(kind, ours, self._predict(probes, units), ENCODING_TOLERANCE)
             if encoding.mixing:
                 check_reads(encoding, probed(rows))
             elif not is_column_wise(encoding.transform, encoding.source, rows, np.roll(rows, 1, 0)):
@@ -169,7 +174,7 @@ class Checker:
     def probes(self) -> dict[str, Floats]:
         """The data, and each kind of unusual row that the model doesn't refuse."""
         model, rng = self._predictor, np.random.default_rng(0)
-        takes = partial(accepts, lambda batch: model.predict(batch, model.units[0]))
+        takes = partial(accepts, lambda batch: self._predict(batch.values, model.units[0]))
         rows = self._sample[rng.integers(len(self._sample), size=PROBE_ROWS)]
         probes = {_DATA: self._sample[:CHECKED_ROWS]}
         if takes(mixed := rng.permuted(rows, axis=0)):
@@ -179,8 +184,7 @@ class Checker:
             if not takes(np.where(cells, fill, rows)):
                 # One column that refuses the value must not spare the others from it.
                 place = np.arange(len(columns))
-                tried = place[columns][:_COLUMNS_TRIED_ALONE]
-                taking = [at for at in tried if takes(np.where(place == at, fill, rows[:1]))]
+                taking = columns_taking(model, place[columns], fill, rows[:1], takes)
                 cells &= np.isin(place, taking)
                 if not taking or not takes(np.where(cells, fill, rows)):
                     continue
@@ -202,6 +206,29 @@ def _fills(schema: Schema) -> Iterator[tuple[str, Bools, float]]:
         ("out-of-vocabulary category codes", coded, 987.0),
     ]
     yield from (fill for fill in fills if fill[1].any())
+
+
+def columns_taking(
+    predictor: Predictor,
+    positions: Ints,
+    fill: float,
+    rows: Floats,
+    takes: Callable[[Floats], bool],
+) -> list[int]:
+    """Those of the first positions where `takes` passes with `fill` in that column alone.
+
+    One that refuses answers for the others on its route, since each call is slow on a wide table.
+    """
+    routes, refusing = predictor.column_routes(), set()
+    taking: list[int] = []
+    for at in positions[:_COLUMNS_TRIED_ALONE]:
+        if routes[at] in refusing:
+            continue
+        if takes(np.where(np.arange(rows.shape[1]) == at, fill, rows)):
+            taking.append(at)
+        else:
+            refusing.add(routes[at])
+    return taking
 
 
 def accepts(predict: Predict, rows: Floats) -> bool:

@@ -1,7 +1,7 @@
 """What a format implements for one stored model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +56,10 @@ class Predictor(ABC):
     def raw_encoding(self) -> Encoding:
         """The encoding that leaves canonical rows as they are, which is right for any model."""
         return Encoding(lambda batch: batch.values, np.arange(self.schema.width), self.predict)
+
+    def column_routes(self) -> Sequence[Hashable]:
+        """A label for each position. Those with equal labels refuse the same values."""
+        return range(self.schema.width)
 
     def parse_encoding(self) -> Encoding | None:
         """The model split after its preprocessing. None if it takes canonical rows as they are."""

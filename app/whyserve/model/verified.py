@@ -56,6 +56,7 @@ class Model:
     capabilities: Mapping[CapabilityName, Capability] = field(default_factory=dict)
     parse_errors: tuple[type[Exception], ...] = ()  # unforeseen ones, which may not come again
     workspace: Workspace = field(default_factory=Workspace)
+    checked_rows: tuple[Floats, ...] = ()  # the batches of canonical rows on which its parts passed
     texts: Texts = field(default_factory=dict)  # of a request's rows, for whatever is mixed of them
 
     def with_texts(self, texts: Texts) -> Model:

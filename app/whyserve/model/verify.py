@@ -44,6 +44,7 @@ def verify(
         structure = attempt("structure", checker.structure) if with_structure else None
         network, network_units = attempt("network", checker.network) or (None, ())
         gates = attempt("gates", predictor.parse_gates)
+        checked_rows = tuple(checker.probes.values()) if structure else ()
     reasons = attempt.reasons
     capabilities = _capabilities(structure, reasons.get("structure", "its structure wasn't read"))
     capabilities["network"] = Capability(network_units, reasons.get("network"))
@@ -59,6 +60,7 @@ def verify(
         capabilities,
         tuple(attempt.errors),
         workspace or Workspace(),
+        checked_rows,
     )
 
 

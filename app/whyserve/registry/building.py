@@ -13,45 +13,30 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from whyserve.core.arrays import Floats, Ints
-from whyserve.core.batch import Batch
+from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
-from whyserve.core.heavy import pd
-from whyserve.core.schema import TEXT_NAME, Schema
 from whyserve.core.spec import Spec
-from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
-from whyserve.formats.layout import Layout
 from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
-from whyserve.modalities import modality_of, parse_rows, read_data
+from whyserve.modalities import modality_of
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
 from whyserve.model.ranges import TrainingRanges
 from whyserve.model.verified import Model
 from whyserve.model.verify import describe_structure, settled, verify
-from whyserve.registry.column_kinds import infer_schema
 from whyserve.registry.data import (
-    SAMPLE_ROWS,
-    load_data,
     parse_backgrounds,
-    sample_order,
-    target_names,
-    thinned,
 )
 from whyserve.registry.deciding import decision_for
-from whyserve.registry.determinism import RESCORED_ROWS, check_filling, steady_predictions
+from whyserve.registry.determinism import RESCORED_ROWS, check_filling, deterministic_predictions
+from whyserve.registry.intake import ParsedData, parse_data
 from whyserve.registry.loading import LoadedModel, default_context, export_portable
-from whyserve.registry.raw_input import as_handed
 from whyserve.registry.reference import (
-    Scored,
     check_markers,
     check_served,
-    checked_rows,
-    score_first,
     write_reference,
 )
-from whyserve.registry.unread import blanked, mark_unread
 from whyserve.registry.version import (
     MODEL_FOLDER,
     ROWS,
@@ -59,7 +44,7 @@ from whyserve.registry.version import (
     Manifest,
     ModelVersion,
     StoredRows,
-    hash_file,
+    hash_files,
 )
 
 _LIBRARIES = ("numpy", "pandas", "sklearn", "xgboost", "lightgbm", "catboost", "torch", "onnx")
@@ -77,7 +62,9 @@ def build_version(
 ) -> LoadedModel:
     """Write a version into `folder`, and return the stored model as it was loaded and checked."""
     try:
-        return _build(folder, source, data, labels, spec, dialect)
+        format_, parsed = parse_data(source, data, labels, spec, dialect)
+        with under({}):
+            return _build(folder, source, format_, parsed, dialect)
     except (WhyserveError, OSError):
         raise
     except Exception as error:
@@ -88,129 +75,86 @@ def build_version(
 
 
 def _build(
-    folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
+    folder: Path, source: Source, format_: Format, data: ParsedData, dialect: Any
 ) -> LoadedModel:
-    own = read_data(data, labels, spec)
-    format_ = format_of(source.model, own.schema if own else None)
-    if own:
-        schema, rows, labels = own
-        kept = checked = sample_order(schema, len(rows))
-        scored = None
-    else:
-        schema, rows, labels, spec, (kept, checked), scored = _read_table(
-            format_, source, data, labels, spec, dialect
-        )
-    sample = rows.take(kept)
-    backgrounds = parse_backgrounds(schema, rows, spec, dialect)
+    sample = data.rows.take(data.kept)
+    backgrounds = parse_backgrounds(data.schema, data.rows, data.spec, dialect)
     texts = {k: v for part in (sample, *backgrounds.values()) for k, v in part.texts.items()}
-    spec = spec.model_copy(update={"background": None, "backgrounds": {}})
+    spec = data.spec.model_copy(update={"background": None, "backgrounds": {}})
+    schema = data.schema.with_texts({**texts, **data.rows.take(data.checked).texts})
 
     (folder / MODEL_FOLDER).mkdir(parents=True)
-    decoding = schema.with_texts({**texts, **rows.take(checked).texts})
-    with under({}):
-        settings, reference = format_.save_like(
-            scored.reference if scored else None,
-            source.model,
-            folder / MODEL_FOLDER,
-            decoding,
-            sample.values,
-            spec,
-        )
-        # From here on it is the stored model that is tried, as a worker will load it.
-        predictor = format_.load(folder / MODEL_FOLDER, decoding, spec, settings)
-        model = Model.unparsed(predictor)
-        predictions = steady_predictions(model, sample.values, remote=spec.remote is not None)
-        if scored:
-            check_filling(model, sample.values, predictions)
-        model = settled(verify(predictor, sample.values), sample.values)
-        if scored and reference:
-            check_served(scored, model)
-            check_markers(format_, source.model, spec, decoding, scored)
-            write_reference(folder, predictions)
-        for background in backgrounds.values():
-            model.score_rows(background.values, predictor.units[0])
-        decision = decision_for(spec.decision, source.model, predictor)
-        spec = spec.model_copy(update={"decision": decision})
-        profile = Profile(
-            schema,
-            predictor.task,
-            predictor.outputs,
-            predictor.units,
-            dict(model.capabilities),
-            _seconds_per_row(model, sample.values),
-            remote=spec.remote is not None,
-            classes=predictor.classes,
-            structure=describe_structure(model, sample.values),
-            probed=bool(model.probes),
-            decision=decision,
-            media=replace(predictor.media, slow=predictor.media.slow or bool(spec.remote))
-            if modality_of(schema).masker.has_parts
-            else None,
-            seen=TrainingRanges.of(schema, rows.values),
-        )
-        if len(set(profile.outputs)) < len(profile.outputs):
-            raise InvalidInput.at(["outputs"], "two outputs have the same name")
-        StoredRows(
-            sample.values,
-            None if labels is None else parse_labels(profile, labels, len(rows))[kept],
-            {name: background.values for name, background in backgrounds.items()},
-            predictions[:RESCORED_ROWS],
-        ).write(folder / ROWS)
-        export_portable(folder, model, sample.values)
-        files = sorted(path for path in folder.rglob("*") if path.is_file())
-        manifest = Manifest(
-            created_at=datetime.now(UTC).isoformat(timespec="seconds"),
-            format=format_.name,
-            settings=settings,
-            spec=spec,
-            profile=profile,
-            backgrounds={name: len(background) for name, background in backgrounds.items()},
-            sample_rows=len(sample),
-            has_labels=labels is not None,
-            unseen=texts,
-            files={path.relative_to(folder).as_posix(): hash_file(path) for path in files},
-            origin=source.origin,
-            libraries=_library_versions(),
-            tags=spec.tags,
-        )
-        manifest.write(folder)
-        # This compiles any kernels onto the disk, where running workers find them.
-        loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model)
-        context = default_context(loaded)
-        choose_method(context).prepare(context)
+    given = data.scored.reference if data.scored else None
+    settings, reference = format_.save_like(
+        given, source.model, folder / MODEL_FOLDER, schema, sample.values, spec
+    )
+    # From here on it is the stored model that is tried, as a worker will load it.
+    predictor = format_.load(folder / MODEL_FOLDER, schema, spec, settings)
+    model = Model.unparsed(predictor)
+    predictions = deterministic_predictions(model, sample.values, remote=spec.remote is not None)
+    if data.scored:
+        check_filling(model, sample.values, predictions)
+    model = settled(verify(predictor, sample.values), sample.values)
+    if data.scored and reference:
+        check_served(data.scored, model)
+        check_markers(format_, source.model, spec, schema, data.scored)
+        write_reference(folder, predictions)
+    for background in backgrounds.values():
+        model.score_rows(background.values, predictor.units[0])
+
+    decision = decision_for(spec.decision, source.model, predictor)
+    spec = spec.model_copy(update={"decision": decision})
+    profile = _profile(model, data, spec, sample.values)
+    labels = None if data.labels is None else parse_labels(profile, data.labels, len(data.rows))
+    StoredRows(
+        sample.values,
+        None if labels is None else labels[data.kept],
+        {name: background.values for name, background in backgrounds.items()},
+        predictions[:RESCORED_ROWS],
+    ).write(folder / ROWS)
+    export_portable(folder, model, sample.values)
+    Manifest(
+        created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        format=format_.name,
+        settings=settings,
+        spec=spec,
+        profile=profile,
+        backgrounds={name: len(background) for name, background in backgrounds.items()},
+        sample_rows=len(sample),
+        has_labels=labels is not None,
+        unseen=texts,
+        files=hash_files(folder),
+        origin=source.origin,
+        libraries=_library_versions(),
+        tags=spec.tags,
+    ).write(folder)
+    loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model)
+    # This compiles any kernels onto the disk, where running workers find them.
+    context = default_context(loaded)
+    choose_method(context).prepare(context)
     return loaded
 
 
-def _read_table(
-    format_: Format, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
-) -> tuple[Schema, Batch, Any, Spec, tuple[Ints, Ints], Scored | None]:
-    """Also gives the rows that are kept and those that are checked, and the model's own answers."""
-    columns = format_.column_names(source.model) or source.columns
-    columns = columns and [name for name in columns if name != spec.id_column]
-    data, labels = thinned(source.example if data is None else data, labels)
-    is_text = isinstance(data, list) and bool(data) and all(isinstance(each, str) for each in data)
-    given = pd.DataFrame({TEXT_NAME: pd.Series(data, dtype=object)}) if is_text else data
-    table, labels = load_data(given, labels, spec, columns, dialect)
-    if (is_text or format_.name == "transformers") and not spec.free_text:
-        spec = spec.model_copy(update={"free_text": [*map(str, getattr(table, "columns", ()))]})
-    schema = infer_schema(table, spec)
-    rows = parse_rows(schema, table, ["data"])
-    is_slow = format_.name in ("transformers", "remote")
-    kept = modality_of(schema).affordable(
-        rows, sample_order(schema, len(rows))[:SAMPLE_ROWS], is_slow=is_slow
+def _profile(model: Model, data: ParsedData, spec: Spec, sample: Floats) -> Profile:
+    predictor, schema, is_remote = model.predictor, data.schema, spec.remote is not None
+    if len(set(predictor.outputs)) < len(predictor.outputs):
+        raise InvalidInput.at(["outputs"], "two outputs have the same name")
+    media = replace(predictor.media, slow=predictor.media.slow or is_remote)
+    return Profile(
+        schema,
+        predictor.task,
+        predictor.outputs,
+        predictor.units,
+        dict(model.capabilities),
+        _seconds_per_row(model, sample),
+        remote=is_remote,
+        classes=predictor.classes,
+        structure=describe_structure(model, sample),
+        probed=bool(model.probes),
+        decision=spec.decision,
+        media=media if modality_of(schema).masker.has_parts else None,
+        seen=TrainingRanges.of(schema, data.rows.values),
     )
-    checked = checked_rows(table, rows, kept)
-    on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
-    handed = as_handed(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
-    scored = score_first(format_, source.model, spec, handed, on_none, rows, [checked, kept])
-    layout = scored.reference.layout if scored else Layout("frame")
-    decoding = schema.with_texts(rows.texts)
-    schema = replace(
-        mark_unread(format_, source.model, spec, decoding, layout, rows.values, checked), texts={}
-    )
-    rows = replace(rows, values=blanked(schema, rows.values))
-    scored = scored and scored.without_unread(schema)
-    return schema, rows, labels, spec, (kept, checked), scored
 
 
 def _seconds_per_row(model: Model, sample: Floats) -> float:

@@ -45,7 +45,7 @@ from whyserve.registry.version import (
     ROWS,
     Manifest,
     ModelVersion,
-    hash_file,
+    hash_files,
 )
 
 SUFFIX = ".whyserve"
@@ -55,7 +55,7 @@ _AS_DATA = "as-data"  # marks a bundle that claims to run no code
 
 
 def pack(version: ModelVersion, path: Path) -> None:
-    """As data wherever that holds the model, which is known by unpacking it."""
+    """Write a version as one file, in formats that run no code if it can be unpacked from those."""
     expected = predict_sample(version, open_model(version))
     try:
         _pack(version, expected, path, as_data=True)
@@ -72,7 +72,7 @@ def _pack(version: ModelVersion, expected: Floats, path: Path, *, as_data: bool)
         if as_data:
             write_as_data(folder / MODEL_FOLDER)
             (folder / _AS_DATA).touch()
-        for file in _files(folder):
+        for file in sorted(filter(Path.is_file, folder.rglob("*"))):
             archive.write(file, file.relative_to(folder))
 
 
@@ -116,7 +116,7 @@ def _make_loadable(folder: Path, trust: bool) -> Manifest:
     for path in list(folder.iterdir()):
         if path.name not in (ROWS, REFERENCE, MODEL_FOLDER):
             path.unlink()
-    files = {name: hash_file(folder / name) for name in _names(folder)}
+    files = hash_files(folder)
     now = datetime.now(UTC).isoformat(timespec="seconds")
     return manifest.model_copy(update={"files": files, "created_at": now})
 
@@ -150,15 +150,7 @@ def _check_and_prepare(folder: Path, expected: Floats) -> None:
         profile, capabilities=capabilities, structure=structure, probed=bool(model.probes)
     )
     export_portable(folder, model, rows.sample)
-    files = {name: hash_file(folder / name) for name in _names(folder) if name != MANIFEST}
+    files = hash_files(folder)
     version.manifest.model_copy(update={"profile": profile, "files": files}).write(folder)
     context = default_context(replace(loaded, version=ModelVersion.read("upload", 0, folder)))
     choose_method(context).prepare(context)
-
-
-def _names(folder: Path) -> list[str]:
-    return [path.relative_to(folder).as_posix() for path in _files(folder)]
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())

@@ -15,6 +15,7 @@ from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import WhyserveError
 from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.core.units import Units
+from whyserve.formats import portable
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
@@ -23,6 +24,7 @@ from whyserve.model.method import Method, Scope
 from whyserve.registry import Registry
 from whyserve.registry.listings import Listing
 from whyserve.registry.loading import default_scope
+from whyserve.registry.unread import columns_named_in
 from whyserve.registry.version import ModelVersion
 
 _SAMPLES_SHOWN = 20
@@ -188,12 +190,29 @@ def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
     profile, stored = version.profile, version.rows
     rows = Batch(stored.sample[:limit], version.manifest.unseen)
     instances = modality_of(profile.schema).show(rows)
+    if hidden := _unread_identifiers(version):
+        instances = [instance | dict.fromkeys(hidden) for instance in instances]
     labels: list[Any] | None = None
     if stored.labels is not None and profile.task == "classification":
         labels = [profile.outputs[int(at)] for at in stored.labels[:limit]]
     elif stored.labels is not None:
         labels = [row if len(row) > 1 else row[0] for row in stored.labels[:limit].tolist()]
     return {"instances": instances, "labels": labels}
+
+
+def _unread_identifiers(version: ModelVersion) -> list[str]:
+    """Older formats stored these too. Their portable export tells which columns are read."""
+    named = columns_named_in(version.manifest.spec)
+    suspects = {
+        at: column.name
+        for at, column in enumerate(version.profile.schema.columns)
+        if column.open_ended and not column.unread and column.name not in named
+    }
+    if not suspects or portable.FILE not in version.manifest.files:
+        return []
+    version.check_files(portable.FILE)
+    read = portable.positions_read(version.folder / portable.FILE)
+    return [name for at, name in suspects.items() if at not in read]
 
 
 def _usability(scope: Scope, method: Method[Any]) -> Usability:

@@ -10,7 +10,7 @@ from whyserve.model.predictor import Predictor
 
 
 def decision_for(given: DecisionSpec | None, live: Any, model: Predictor) -> DecisionSpec | None:
-    """With every field filled in."""
+    """The given decision, or else the `live` object's own threshold, with every field filled in."""
     if (decision := given or _carried(live, model)) is None:
         return None
     output, units = decision.output, decision.units or _usual_units(model)

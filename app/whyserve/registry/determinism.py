@@ -1,38 +1,40 @@
 """Refuse a model whose answer for a row depends on chance, or on the rest of its batch."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.errors import InvalidInput
+from whyserve.model.checks import columns_taking
 from whyserve.model.verified import Model
 from whyserve.registry.loading import same_predictions
 
 RESCORED_ROWS = 16
 _ROWS_ALONE = 4  # of each kind
-_COLUMNS_TRIED_ALONE = 32
 
 
-def steady_predictions(model: Model, sample: Floats, *, remote: bool) -> Floats:
+def deterministic_predictions(model: Model, sample: Floats, *, remote: bool) -> Floats:
+    """Predictions, shape (rows, outputs), which came out the same again in small batches."""
     predictions = model.score_rows(sample, model.units[0])
     batches = [np.arange(min(RESCORED_ROWS, len(sample)))[::-1]]
     if not remote:
-        batches += _telling_batches(sample)
+        batches += _small_batches(sample)
     for batch in batches:
         again = predictions.copy()
         try:
             again[batch] = model.score_rows(sample[batch], model.units[0])
         except InvalidInput as error:
             detail = f" Rows that it took in a large batch fail in a small one. {error}"
-            raise _unsteady(detail) from error
+            raise _not_deterministic(detail) from error
         if not same_predictions(again, predictions):
-            raise _unsteady()
+            raise _not_deterministic()
     return predictions
 
 
-def _telling_batches(sample: Floats) -> list[Ints]:
-    """Steps mostly use a batch's statistics to fill missing values and to clip extreme ones."""
+def _small_batches(sample: Floats) -> list[Ints]:
+    """Positions of rows with missing or extreme values, which a step may fill or clip by batch."""
     missing = np.isnan(sample)
     incomplete = np.unique(missing.argmax(axis=0)[missing.any(axis=0)])
     ends = [np.where(missing, -np.inf, sign * sample).argmax(axis=0) for sign in (1, -1)]
@@ -43,22 +45,24 @@ def _telling_batches(sample: Floats) -> list[Ints]:
 
 
 def check_filling(model: Model, sample: Floats, predictions: Floats) -> None:
-    """A step may fill missing values from the batch, though the data has none to show it."""
+    """Refuse a model that fills missing values from the batch, though the data has none."""
     if model.schema.tensor_shape or len(sample) < 3:
         return
     rows = sample[:RESCORED_ROWS]
     place = np.arange(model.schema.width)
     everywhere = (place + np.arange(len(rows))[:, None]) % 3 == 0
-    if _fills_alike(model, np.where(everywhere, np.nan, rows), sample, predictions):
-        return
-    for at in place[:_COLUMNS_TRIED_ALONE]:  # one that refuses must not spare the others
-        _fills_alike(model, np.where(place == at, np.nan, rows), sample, predictions)
-
-
-def _fills_alike(model: Model, rows: Floats, sample: Floats, predictions: Floats) -> bool:
-    """False if the model refuses these rows. They go with the lowest rows, then the highest."""
     ordered = sample[np.argsort(predictions[:, -1], kind="stable")]
-    count = min(4 * len(rows), len(sample) // 3)
+    check = partial(_check_beside_extremes, model, ordered, predictions)
+    if not check(np.where(everywhere, np.nan, rows)):
+        # One column that refuses a missing value must not spare the others.
+        columns_taking(model.predictor, place, np.nan, rows, check)
+
+
+def _check_beside_extremes(
+    model: Model, ordered: Floats, predictions: Floats, rows: Floats
+) -> bool:
+    """Score rows beside the sample's lowest rows, then its highest. False if they are refused."""
+    count = min(4 * len(rows), len(ordered) // 3)
     try:
         with warnings.catch_warnings(action="ignore"):
             low, high = (
@@ -70,11 +74,11 @@ def _fills_alike(model: Model, rows: Floats, sample: Floats, predictions: Floats
     if not same_predictions(
         np.concatenate([low, predictions]), np.concatenate([high, predictions])
     ):
-        raise _unsteady(" It does so for rows with missing values.")
+        raise _not_deterministic(" It does so for rows with missing values.")
     return True
 
 
-def _unsteady(detail: str = "") -> InvalidInput:
+def _not_deterministic(detail: str = "") -> InvalidInput:
     return InvalidInput(
         "The model's prediction for a row changes from call to call, or with the other rows "
         "of the batch, so no explanation of it would hold. Fix its random seed, and take "

@@ -44,6 +44,8 @@ _BLAMES_ROWS = ("model_refused_input", "non_finite_prediction")
 
 @dataclass(eq=False)
 class LoadedModel:
+    """A version with its model, in a process that computes."""
+
     version: ModelVersion
     model: Model  # as checked in this process, with its libraries
     hold: Hold | None = None  # a model may open its files again at any time
@@ -141,7 +143,7 @@ def _load(version: ModelVersion, prepared_bytes: int) -> LoadedModel:
 
 
 def export_portable(folder: Path, model: Model, sample: Floats) -> None:
-    """A library's own file opens in its later releases. A pickle may not."""
+    """Export a model that is stored as a pickle, which a later library may not open."""
     if any((folder / MODEL_FOLDER).glob("*.pkl")):
         portable.export(folder / portable.FILE, model, sample)
 
@@ -187,7 +189,7 @@ def open_model(version: ModelVersion) -> Predictor:
 
 
 def _check_python(version: ModelVersion) -> None:
-    """Another release's bytecode may crash, or compute something else."""
+    """Refuse functions that another Python compiled: they may crash, or compute otherwise."""
     then, here = version.manifest.python, platform.python_version()
     pickles = (version.folder / name for name in version.manifest.files if name.endswith(".pkl"))
     if then.split(".")[:2] != here.split(".")[:2] and any(map(holds_bytecode, pickles)):
@@ -200,7 +202,7 @@ def predicts_as_stored(version: ModelVersion, model: Predictor) -> bool:
 
 
 def predict_sample(version: ModelVersion, model: Predictor, count: int | None = None) -> Floats:
-    """For the first stored rows; by default, as many as take about a second."""
+    """Predictions for the first stored rows; by default, as many as take about a second."""
     count = count or 1 + int(1 / max(version.profile.seconds_per_row, 1e-9))
     return model.predict(Batch(version.rows.sample[:count]), model.units[0])
 

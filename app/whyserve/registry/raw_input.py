@@ -1,4 +1,4 @@
-"""A registration's data as the caller handed it over, before any conversion of ours."""
+"""A registration's data in the caller's own container and types, before any conversion of ours."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _OBJECTS_ANYWAY = ("string", "boolean", "empty")
 
 
 @dataclass(frozen=True, eq=False)
-class Handed:
+class RawInput:
     """The caller's rows in their own container and types, with only the model's columns."""
 
     take: Callable[[Ints], Any]  # a copy of some rows
@@ -37,9 +37,12 @@ class Handed:
     mixed_markers: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
-def as_handed(data: Any, table: Table, targets: list[str], on_none: set[str]) -> Iterator[Handed]:
-    """The data itself, and then `table`, which is the same as a frame with the model's names.
+def raw_inputs(
+    data: Any, table: Table, targets: list[str], on_none: set[str]
+) -> Iterator[RawInput]:
+    """The forms in which the model may take its data, likeliest first.
 
+    The first is the data itself. The others are made from `table`, its frame in the model's names.
     The columns `on_none` had None for a missing value in training, which a file doesn't keep.
     """
     if isinstance(table, np.ndarray):
@@ -100,12 +103,12 @@ def _with_markers(frame: pd.DataFrame, on_none: set[str]) -> pd.DataFrame:
     return frame
 
 
-def _series(series: pd.Series[Any], names: list[str]) -> Handed:
-    handed = _frame(series.to_frame(), names, "series")
-    return replace(handed, take=lambda rows: series.iloc[rows].copy())
+def _series(series: pd.Series[Any], names: list[str]) -> RawInput:
+    raw_input = _frame(series.to_frame(), names, "series")
+    return replace(raw_input, take=lambda rows: series.iloc[rows].copy())
 
 
-def _frame(frame: pd.DataFrame, names: list[str], container: str = "frame") -> Handed:
+def _frame(frame: pd.DataFrame, names: list[str], container: str = "frame") -> RawInput:
     labels = [label.item() if isinstance(label, np.generic) else label for label in frame.columns]
     renamed = labels != names and all(isinstance(label, str | int | float) for label in labels)
     named = frame.set_axis(names, axis=1)
@@ -115,7 +118,7 @@ def _frame(frame: pd.DataFrame, names: list[str], container: str = "frame") -> H
         if isinstance(dtype, pd.SparseDtype)
     }
     layout = Layout(container, labels if renamed else None, _markers(named), fills)
-    return Handed(lambda rows: frame.iloc[rows].copy(), layout, _mixed_markers(named))
+    return RawInput(lambda rows: frame.iloc[rows].copy(), layout, _mixed_markers(named))
 
 
 def _markers(frame: pd.DataFrame) -> dict[str, str]:
@@ -147,33 +150,33 @@ def _mixed_markers(frame: pd.DataFrame) -> dict[str, dict[str, int]]:
     return mixed
 
 
-def _array(array: np.ndarray, names: list[str]) -> Handed:
+def _array(array: np.ndarray, names: list[str]) -> RawInput:
     markers, mixed = {}, {}
     if array.dtype == object:
         frame = pd.DataFrame(array.reshape(len(array), -1), columns=names, dtype=object)
         markers, mixed = _markers(frame), _mixed_markers(frame)
     dtype = "str" if array.dtype.kind == "U" else array.dtype.name  # a new text may be longer
     layout = Layout("vector" if array.ndim == 1 else "array", markers=markers, dtype=dtype)
-    return Handed(lambda rows: array[rows], layout, mixed)
+    return RawInput(lambda rows: array[rows], layout, mixed)
 
 
-def _sparse(matrix: Any) -> Handed:
+def _sparse(matrix: Any) -> RawInput:
     by_row = matrix.tocsr()
     layout = Layout(type(matrix).__name__, dtype=matrix.dtype.name)
-    return Handed(lambda rows: by_row[rows].asformat(matrix.format), layout)
+    return RawInput(lambda rows: by_row[rows].asformat(matrix.format), layout)
 
 
-def _list(data: list[Any], names: list[str]) -> Handed:
+def _list(data: list[Any], names: list[str]) -> RawInput:
     container = "lists" if isinstance(data[0], list | tuple | np.ndarray) else "list"
     if isinstance(data[0], dict):
         container = "records"
     objects = pd.DataFrame(data, dtype=object)
     objects = objects.iloc[:, _positions(list(objects.columns), names, [])]
-    handed = _frame(objects, names, container)
-    return replace(handed, take=lambda rows: copy.deepcopy([data[at] for at in rows]))
+    raw_input = _frame(objects, names, container)
+    return replace(raw_input, take=lambda rows: copy.deepcopy([data[at] for at in rows]))
 
 
-def _arrow(frame: nw.DataFrame[Any]) -> Handed:
+def _arrow(frame: nw.DataFrame[Any]) -> RawInput:
     import narwhals.stable.v2 as nw
 
     table, markers, mixed = frame.to_arrow(), {}, {}
@@ -190,4 +193,4 @@ def _arrow(frame: nw.DataFrame[Any]) -> Handed:
     layout = Layout(
         frame.implementation.value, markers=markers, arrow_schema=encode_arrow_schema(table.schema)
     )
-    return Handed(lambda rows: frame[rows.tolist()].to_native(), layout, mixed)
+    return RawInput(lambda rows: frame[rows.tolist()].to_native(), layout, mixed)

@@ -24,7 +24,7 @@ from whyserve.formats.reference import Reference, rows_apart, units_of
 from whyserve.modalities import modality_of, parse_rows
 from whyserve.model.verified import Model
 from whyserve.registry.data import Table
-from whyserve.registry.raw_input import Handed, cells_of
+from whyserve.registry.raw_input import RawInput, cells_of
 from whyserve.registry.unread import blanked
 from whyserve.registry.version import ModelVersion
 
@@ -36,8 +36,10 @@ _CELLS_THROUGH_JSON = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Scored:
+    """The answers of the caller's own object, and the raw input that it gave them for."""
+
     reference: Reference
-    handed: Handed
+    raw_input: RawInput
     positions: Ints  # of the reference's rows in the data
 
     def without_unread(self, schema: Schema) -> Scored:
@@ -48,7 +50,7 @@ class Scored:
 
 
 def checked_rows(table: Table, rows: Batch, kept: Ints) -> Ints:
-    """The sample, and then a row with each column's each way of being missing."""
+    """Positions of the sample's rows, and of a row for each missing marker of each column."""
     missing = np.isnan(rows.values)
     rare = []
     for at in np.flatnonzero(missing.any(axis=0))[:_MOST_RARE_ROWS]:
@@ -63,37 +65,41 @@ def score_first(
     format_: Format,
     model: Any,
     spec: Spec,
-    tables: Iterable[Handed],
+    tables: Iterable[RawInput],
     on_none: set[str],
     rows: Batch,
     choices: list[Ints],
 ) -> Scored | None:
-    """None if the object takes no table, or this one only once we have restored its types."""
+    """Call the caller's object on the first raw input and choice of rows that it takes.
+
+    None if it takes none of them, as when a file has lost the types of its columns.
+    """
     now = changed_settings()
     # A model from a file may have been fitted under a setting that this process doesn't have.
     settings = [now] if "transform_output" in now else [now, now | {"transform_output": "pandas"}]
     choices = list({len(positions): positions for positions in choices}.values())
-    for handed in tables:
+    for raw_input in tables:
         for setting, positions in product(settings, choices):
             try:
                 with warnings.catch_warnings(action="ignore"), under(setting):
-                    answers = format_.own_answers(model, handed.take(positions), spec)
+                    answers = format_.own_answers(model, raw_input.take(positions), spec)
             except Exception:
                 continue
             if not answers:
                 return None
             if any(len(scores) != len(positions) for scores in answers.values()):
                 continue
-            layout = replace(handed.layout, settings=setting)
+            layout = replace(raw_input.layout, settings=setting)
             values = rows.values[positions]
             if layout.container == "frame":  # where the data is silent, the model remembers
                 markers = dict.fromkeys(sorted(on_none), "None") | layout.markers
                 layout = replace(layout, markers=markers)
-            return Scored(Reference(layout, values, answers), handed, positions)
+            return Scored(Reference(layout, values, answers), raw_input, positions)
     return None
 
 
 def check_served(scored: Scored, model: Model) -> None:
+    """Refuse a stored model whose predictions differ from those of the caller's object."""
     reference = scored.reference
     rows = _through_json(model.schema, reference.rows)
     for raw, own in reference.answers.items():
@@ -103,13 +109,13 @@ def check_served(scored: Scored, model: Model) -> None:
         if (apart := rows_apart(served, own[finite])).any():
             first = int(np.argmin(np.where(apart, scored.positions[finite], np.inf)))
             at = int(np.flatnonzero(finite)[first])
-            raise _refusal(scored, model.schema, at, served[first], own[at])
+            raise _mismatch_error(scored, model.schema, at, served[first], own[at])
 
 
 def check_markers(format_: Format, model: Any, spec: Spec, schema: Schema, scored: Scored) -> None:
-    """An explanation mixes rows, so two markers must mean the same in any row, not only theirs."""
+    """Refuse a model that tells apart two missing markers of a column, such as None and NaN."""
     layout = scored.reference.layout
-    for name, first_rows in scored.handed.mixed_markers.items():
+    for name, first_rows in scored.raw_input.mixed_markers.items():
         if name not in schema.read_names:
             continue
         rows = np.tile(scored.reference.rows[:_MOST_RARE_ROWS], (2, 1))
@@ -139,12 +145,14 @@ def _through_json(schema: Schema, rows: Floats) -> Floats:
     return np.concatenate([parse_rows(schema, sent, ["data"]).values, rows[count:]])
 
 
-def _refusal(scored: Scored, schema: Schema, at: int, served: Floats, own: Floats) -> InvalidInput:
+def _mismatch_error(
+    scored: Scored, schema: Schema, at: int, served: Floats, own: Floats
+) -> InvalidInput:
     reference, row = scored.reference, int(scored.positions[at])
     width = min(len(served), len(own))
     worst = int(np.abs(served[-width:] - own[-width:]).argmax()) - width
     differs = f"the model gives {own[worst]:.6g} for this row, but {served[worst]:.6g} once served"
-    given = cells_of(scored.handed.take(scored.positions[at : at + 1]))
+    given = cells_of(scored.raw_input.take(scored.positions[at : at + 1]))
     unsealed = replace(schema, columns=tuple(replace(c, unread=None) for c in schema.columns))
     fed = cells_of(reference.layout.table(unsealed, reference.rows[at : at + 1]))
     for position, (before, after) in enumerate(zip(given, fed, strict=False)):
@@ -173,7 +181,7 @@ def _same_cell(before: Any, after: Any) -> bool:
 
 
 def write_reference(folder: Path, predictions: Floats) -> None:
-    """The served numbers stand for the caller's, whose threads change the last bits each run."""
+    """Store the served model's predictions. The caller's may vary in their last bits by run."""
     np.save(folder / REFERENCE, predictions)
 
 

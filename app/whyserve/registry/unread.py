@@ -128,6 +128,8 @@ class _Trials:
     ) -> None:
         self._answer, self._schema, self._layout = answer, schema, layout
         self._rows, self._checked = rows, checked
+        # By the number of the batch.
+        self._columns: dict[int, dict[Any, pd.Series[Any]]] = {}
         self._expected: dict[int, Answers | None] = {}
 
     def blanking(self, positions: list[int]) -> tuple[bool, set[int]]:
@@ -140,7 +142,7 @@ class _Trials:
     def sealing(self, positions: list[int]) -> tuple[bool, set[int]]:
         read: set[int] = set()
         for number, rows in enumerate(self._batches()):
-            given = self._answers(partial(self._watched, rows, set(positions), read))
+            given = self._answers(partial(self._watched, number, rows, set(positions), read))
             if read or (not given and number < 2) or not self._agrees(number, rows, given):
                 return False, read
         return True, read
@@ -163,15 +165,18 @@ class _Trials:
         beyond = ends + np.where(is_low, -100, 100) * (high - low) * ~self._schema.discrete
         return [mixed, *(np.where(some, odd, mixed) for odd in (ends, beyond, np.nan))]
 
-    def _watched(self, rows: Floats, positions: set[int], read: set[int]) -> pd.DataFrame:
+    def _watched(
+        self, number: int, rows: Floats, positions: set[int], read: set[int]
+    ) -> pd.DataFrame:
         from whyserve.core.sealed import SealedArray
 
-        frame = self._layout.table(self._schema, rows)
+        if number not in self._columns:
+            self._columns[number] = dict(self._layout.table(self._schema, rows).items())
         columns = {
             name: SealedArray(column.array, partial(read.add, at)) if at in positions else column
-            for at, (name, column) in enumerate(frame.items())
+            for at, (name, column) in enumerate(self._columns[number].items())
         }
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(columns)
 
     def _agrees(self, number: int, rows: Floats, given: Answers | None) -> bool:
         """Whether these are the answers with all columns, unless the model refuses the rows."""

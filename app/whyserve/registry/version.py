@@ -86,8 +86,16 @@ def hash_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def hash_files(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each file of a version but its manifest, by its path within the folder."""
+    paths = sorted(set(filter(Path.is_file, folder.rglob("*"))) - {folder / MANIFEST})
+    return {path.relative_to(folder).as_posix(): hash_file(path) for path in paths}
+
+
 @dataclass(frozen=True, eq=False)
 class StoredRows:
+    """A version's canonical rows. The sample and each background have shape (rows, width)."""
+
     sample: Floats
     labels: Floats | None
     backgrounds: dict[str, Floats]

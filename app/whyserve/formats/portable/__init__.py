@@ -12,7 +12,7 @@ from whyserve.core.errors import InvalidInput, Unavailable, Unsupported
 from whyserve.core.units import Units
 from whyserve.formats.portable import arrays
 from whyserve.formats.portable.columns import PortableEncoder, describe_columns
-from whyserve.model.checks import PROBE_ROWS, Checker, probed
+from whyserve.model.checks import PROBE_ROWS, probed
 from whyserve.model.predictor import Predictor
 from whyserve.model.profile import Profile
 from whyserve.model.verified import Model
@@ -35,9 +35,9 @@ def export(path: Path, model: Model, sample: Floats) -> None:
     links = {units: link for units, link in structure.links.items() if arrays.can_hold(link)}
     with warnings.catch_warnings(action="ignore"):
         try:
-            columns = describe_columns(predictor, encoding, sample[:1])
+            columns = describe_columns(predictor, encoding, sample)
             copy = PortableEncoder(predictor.schema, columns)
-            for rows in [sample, *Checker(predictor, sample).probes.values()]:
+            for rows in [sample, *model.checked_rows]:
                 rows = rows[~copy.refused(rows).any(axis=1)][: 8 * PROBE_ROWS]
                 if len(rows) and not np.array_equal(
                     copy(probed(rows)), encoding.transform(probed(rows)), True
@@ -48,6 +48,11 @@ def export(path: Path, model: Model, sample: Floats) -> None:
     if predictor.units[0] in links:
         margins = {"trees": structure.trees, "linear": structure.linear, "bends": links}
         arrays.write(path, {"columns": columns, "margins": margins})
+
+
+def positions_read(path: Path) -> set[int]:
+    """The raw columns from which an exported model's encoded columns are made."""
+    return set(arrays.read(path)["columns"]["source"].tolist())
 
 
 class PortablePredictor(Predictor):

@@ -1,5 +1,7 @@
 """A Pipeline's steps as arithmetic and tables of categories."""
 
+from collections.abc import Hashable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,10 +21,15 @@ Described = dict[str, Any]
 _NAMES = {function: name for name, function in OPERATIONS.items()}
 _STRANGERS = ("a text that no model has seen", "Another one", "0 3rd")
 _MOST_CELLS = 2**24
+_MOST_TRIALS = 128  # past it, the copy refuses a value that it hasn't seen accepted
 
 
-def describe_columns(model: Predictor, encoding: Encoding, example: Floats) -> Described:
-    """`example` is one row that the model takes."""
+def describe_columns(model: Predictor, encoding: Encoding, sample: Floats) -> Described:
+    """The arithmetic of each encoded column, or the table of its raw column's categories.
+
+    A call of the model's steps costs as much as the table is wide, so columns are recorded
+    together, which holds because each is encoded on its own.
+    """
     operations: list[Any] = []
     looked_up: dict[int, list[int]] = {}
     for place, (at, recipe) in enumerate(zip(encoding.source, encoding.recipes, strict=True)):
@@ -33,69 +40,97 @@ def describe_columns(model: Predictor, encoding: Encoding, example: Floats) -> D
             operations.append([(_NAMES[function], *rest) for function, *rest in recipe.operations])
         else:
             raise Unsupported("a step uses a function that can't be named")
-    recorder = _Recorder(model, encoding, example)
-    takes_missing = [True] * example.shape[1]
-    if not accepts(recorder.predict, np.full_like(example, np.nan)):
-        takes_missing = [recorder.takes(at, [np.nan]) for at in range(example.shape[1])]
+    recorder = _Recorder(model, encoding, sample[:1])
+    takes_missing: Any = np.isnan(sample).any(axis=0)
+    takes_missing[recorder.accepting(np.flatnonzero(~takes_missing).tolist(), [np.nan])] = True
     return {
         "source": encoding.source,
         "operations": operations,
-        "tables": [
-            recorder.table(at, places, takes_missing[at]) for at, places in looked_up.items()
-        ],
-        "takes_missing": np.array(takes_missing),
+        "tables": recorder.tables(looked_up, takes_missing) if looked_up else [],
+        "takes_missing": takes_missing,
     }
 
 
 class _Recorder:
+    """Tries values on the model, in the columns of one row that it takes."""
+
     def __init__(self, model: Predictor, encoding: Encoding, example: Floats) -> None:
         self._model, self._encoding, self._example = model, encoding, example
-        self._texts: dict[int, str] = {}  # those that the tables have been tried on
+        self._texts = {text_code(text): text for text in _STRANGERS}  # and the steps' categories
 
-    def predict(self, batch: Batch) -> Floats:
-        return self._model.predict(Batch(batch.values, self._texts), self._model.units[0])
+    def accepting(self, columns: Sequence[int], values: list[float]) -> list[int]:
+        """The columns that were seen to take these values. Each route is tried once."""
+        if not columns or self._takes(dict.fromkeys(columns, values)):
+            return list(columns)
+        routes = self._model.column_routes()
+        groups: dict[Hashable, list[int]] = {}
+        for at in columns:
+            groups.setdefault(routes[at], []).append(at)
+        if len(groups) == 1:
+            return []
+        tried = islice(groups.values(), _MOST_TRIALS)
+        return [at for group in tried if self._takes(dict.fromkeys(group, values)) for at in group]
 
-    def _encode(self, batch: Batch) -> Floats:
-        return self._encoding.transform(Batch(batch.values, self._texts))
-
-    def takes(self, at: int, values: list[float]) -> bool:
-        return accepts(self.predict, self._rows(at, values))
-
-    def table(self, at: int, places: list[int], takes_missing: bool) -> Described:
-        column: Column = self._model.schema.columns[at]
-        known = [each for place in places for each in self._encoding.recipes[place].known]
-        texts = {text_code(t): t for t in known if isinstance(t, str) and t not in column.codes}
-        values = {*column.codes.values(), *((0.0, 1.0) if column.kind == "boolean" else ())}
-        if column.kind == "text":
-            values |= set(map(float, texts))
-        else:
-            values |= {float(n) for n in known if isinstance(n, int | float | np.number) and n == n}
-        if not values or len(values) * len(self._encoding.source) > _MOST_CELLS:
-            raise Unsupported("a step is neither arithmetic nor a table of few categories")
-        keys = [*sorted(values), *[np.nan] * takes_missing]
-        strangers = {text_code(text): text for text in _STRANGERS}
-        self._texts |= texts | strangers
-        if not self.takes(at, keys):
+    def tables(self, looked_up: dict[int, list[int]], takes_missing: Bools) -> list[Described]:
+        keys, closed = {}, []
+        for at, places in looked_up.items():
+            column = self._model.schema.columns[at]
+            known = self._encoding.recipes[places[0]].known
+            values = _categories(column, known, self._texts)
+            if not values or len(values) * len(self._encoding.source) > _MOST_CELLS:
+                raise Unsupported("a step is neither arithmetic nor a table of few categories")
+            keys[at] = [*values, *[np.nan] * int(takes_missing[at])]
+            # Only where the step's own categories are known is every other text a stranger to it.
+            closed += [at] if known and column.kind == "text" else []
+        if not self._takes(keys):
             raise Unsupported("the model refuses one of its own categories")
-        table = {"at": at, "places": np.array(places), "keys": np.array(keys), "other": None}
-        table["cells"] = self._encode(Batch(self._rows(at, keys)))[:, places]
-        # Only where the step's own categories are known is every other text a stranger to it.
-        rows = self._rows(at, [*strangers])
-        if (
-            known
-            and column.kind == "text"
-            and accepts(self.predict, rows)
-            and accepts(self._encode, rows)
-        ):
-            cells = self._encode(Batch(rows))[:, places]
-            if np.array_equal(cells[1:], cells[:-1], equal_nan=True):
-                table["other"] = cells[0]
-        return table
+        cells = self._encoding.encode(self._rows(keys), self._texts)
+        others = self._for_strangers(closed, looked_up)
+        return [
+            {
+                "at": at,
+                "places": np.array(places),
+                "keys": np.array(keys[at]),
+                "other": others.get(at),
+                "cells": cells[: len(keys[at]), places],
+            }
+            for at, places in looked_up.items()
+        ]
 
-    def _rows(self, at: int, values: list[float]) -> Floats:
-        rows = self._example.repeat(len(values), axis=0)
-        rows[:, at] = values
+    def _for_strangers(self, columns: list[int], places: dict[int, list[int]]) -> dict[int, Floats]:
+        """The encoded cells of each column that treats all unknown texts alike."""
+        strangers = [float(text_code(text)) for text in _STRANGERS]
+        if not (taking := self.accepting(columns, strangers)):
+            return {}
+        encoded = self._encoding.encode(self._rows(dict.fromkeys(taking, strangers)), self._texts)
+        cells = {at: encoded[:, places[at]] for at in taking}
+        return {
+            at: c[0] for at, c in cells.items() if np.array_equal(c[1:], c[:-1], equal_nan=True)
+        }
+
+    def _takes(self, values: dict[int, list[float]]) -> bool:
+        def predict(batch: Batch) -> Floats:
+            return self._model.predict(Batch(batch.values, self._texts), self._model.units[0])
+
+        return accepts(predict, self._rows(values))
+
+    def _rows(self, values: dict[int, list[float]]) -> Floats:
+        """The example, repeated with each column's values in turn."""
+        rows = self._example.repeat(max(map(len, values.values())), axis=0)
+        for at, own in values.items():
+            rows[:, at] = np.resize(own, len(rows))
         return rows
+
+
+def _categories(column: Column, known: Sequence[Any], texts: dict[int, str]) -> list[float]:
+    """The canonical values that the column or its steps know. New texts are added to `texts`."""
+    values = {*column.codes.values(), *((0.0, 1.0) if column.kind == "boolean" else ())}
+    if column.kind != "text":
+        numbers = (n for n in known if isinstance(n, int | float | np.number) and n == n)
+        return sorted(values | set(map(float, numbers)))
+    new = {text_code(t): t for t in known if isinstance(t, str) and t not in column.codes}
+    texts |= new
+    return sorted(values | set(map(float, new)))
 
 
 class PortableEncoder:

@@ -24,7 +24,7 @@ _COLUMNS_TRIED_ALONE = 32
 def best_form(
     plain: list[Form], reference: Reference, schema: Schema, step_count: int, score: Score
 ) -> Form | Layout | None:
-    """None if no form gives the reference."""
+    """The first form whose scores equal the reference's, also on probe rows. None if none does."""
     layout = reference.layout
     raw = max(reference.answers)
 

@@ -37,10 +37,11 @@ def is_stock(model: Any, package: str, *names: str) -> bool:
     stock = [cls for cls in lineage if cls.__module__.partition(".")[0] == package]
     if not stock or (names and not any(cls.__name__ in names for cls in stock)):
         return False
-    added = [
+    added: list[Any] = [
         vars(cls) for cls in lineage if cls.__module__.partition(".")[0] not in (package, "sklearn")
     ]
-    return not any(name in own for own in [vars(model), *added] for name in _PREDICTING)
+    added.append(getattr(model, "__dict__", {}))
+    return not any(name in own for own in added for name in _PREDICTING)
 
 
 def unwrap(model: Any) -> list[Any]:

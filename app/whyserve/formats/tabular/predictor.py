@@ -1,9 +1,11 @@
 """A model made of steps and a final estimator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
 from whyserve.core.batch import Batch
@@ -17,6 +19,7 @@ from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.members import Member, Wrapper
 from whyserve.formats.tabular.outputs import EstimatorOutputs
 from whyserve.formats.tabular.pipeline import Steps, transformed
+from whyserve.formats.tabular.selection import branches_of
 from whyserve.formats.tabular.structure import combined_structure, plain_structure
 from whyserve.gradients.graph.network import Network
 from whyserve.model.checks import Checker
@@ -58,6 +61,15 @@ class TabularPredictor(Predictor):
             return self.final.uncalibrated(encoded.values, encoded=True)
         scores = self.final.scores_encoded(encoded.values, raw=self.scales.is_raw(units))
         return self.scales.to_outputs(scores, units)
+
+    def column_routes(self) -> Sequence[Hashable]:
+        branches = branches_of(self.steps.transformers, self.final, self.schema.width)
+        if branches is None:
+            return super().column_routes()
+        # An encoder takes a missing value where it was fitted on one.
+        has_missing = [np.isnan(values).any() for values in self.example.T]
+        types = [(column.kind, column.dtype, column.unread) for column in self.schema.columns]
+        return list(zip(branches, types, has_missing, strict=True))
 
     def counting(self) -> Counting | None:
         first, *later = self.steps.transformers or [None]

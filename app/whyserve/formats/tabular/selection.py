@@ -1,4 +1,4 @@
-"""Which input columns a fitted model drops, as its library's own steps record it.
+"""Where a fitted model sends its input columns, as its library's own steps record it.
 
 A column that reaches a final estimator, or any step that we don't know, counts as read.
 """
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.formats.tabular.pipeline import is_stock, unwrap
+from whyserve.formats.tabular.pipeline import is_stock, reachable, unwrap
 from whyserve.formats.tabular.tracing import column_origins
 
 Positions = set[int] | None  # None for all
+
+_COMPUTING = ("transform", "predict", "predict_proba", "decision_function")
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
 
 
 def inputs_read(model: Any, wanted: Positions = None) -> Positions:
@@ -18,6 +21,34 @@ def inputs_read(model: Any, wanted: Positions = None) -> Positions:
     for step in reversed(unwrap(model)):
         wanted = _of_step(step, wanted)
     return wanted
+
+
+def branches_of(steps: list[Any], final: Any, width: int) -> list[tuple[str, ...]] | None:
+    """For each input column, the branches of a first `ColumnTransformer` that it takes.
+
+    None unless that is all that tells columns apart: there is no other such step, and no step of
+    the user's own.
+    """
+    first = steps[0] if steps and is_stock(steps[0], "sklearn", "ColumnTransformer") else None
+    if not all(part is first or _treats_columns_alike(part) for part in reachable([steps, final])):
+        return None
+    if first is not None and first.n_features_in_ != width:
+        return None
+    taken = first._transformer_to_input_indices if first is not None else {}
+    branches: list[tuple[str, ...]] = [()] * width
+    for name, positions in taken.items():
+        for at in positions:
+            branches[at] += (name,)
+    return branches
+
+
+def _treats_columns_alike(part: Any) -> bool:
+    if is_stock(part, "sklearn", "FunctionTransformer"):
+        return part.func is None or isinstance(part.func, np.ufunc)
+    if is_stock(part, "sklearn", "ColumnTransformer"):
+        return False
+    computes = any(hasattr(type(part), name) for name in _COMPUTING)
+    return not computes or any(is_stock(part, library) for library in _LIBRARIES)
 
 
 def _of_step(step: Any, wanted: Positions) -> Positions:

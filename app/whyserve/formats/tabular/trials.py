@@ -1,12 +1,13 @@
-"""Find out what the user's own step reads, by changing one input at a time."""
+"""Find out what the user's own step reads, by changing its inputs and watching its outputs."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Bools, Floats
 from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
 from whyserve.formats.tabular.arithmetic import TracedColumn
@@ -15,7 +16,7 @@ from whyserve.formats.tabular.pipeline import Steps
 
 _RARE_ROWS = 128
 _MOST_SHIFTS = 4
-_CALLS = 64  # of the step, unless it has more inputs than this
+_CALLS = 64  # of the step, where it has few inputs
 
 
 def trial_rows(steps: Steps, example: Floats) -> Floats:
@@ -41,18 +42,21 @@ def inputs_of_outputs(
     step: Any, table: Any, result: Any, traces: list[TracedColumn]
 ) -> list[list[TracedColumn]]:
     """For each column of the result, the inputs that it was seen to depend on, if any."""
-    before, distinct = _cells(result), dict.fromkeys(traces)
-    found: list[list[TracedColumn]] = [[] for _ in before.T]
-    for traced in distinct:
-        positions = [at for at, other in enumerate(traces) if other == traced]
-        changed = np.zeros(len(found), dtype=bool)
+    before, distinct = _cells(result), list(dict.fromkeys(traces))
+    number_of = {traced: number for number, traced in enumerate(distinct)}
+    input_of = np.array([number_of[traced] for traced in traces])
+
+    def changes(inputs: Any) -> Bools:
+        changed = np.zeros(before.shape[1], dtype=bool)
         for by in range(1, 1 + np.clip(_CALLS // len(distinct), 1, _MOST_SHIFTS)):
-            after = _cells(step.transform(_shift(table, positions, by)))
+            after = _cells(step.transform(_shift(table, np.isin(input_of, inputs), by)))
             if after.shape != before.shape:
                 raise Unsupported(f"the columns of its {type(step).__name__} change with the rows")
             changed |= (after != before).any(axis=0)
-        for at in np.flatnonzero(changed):
-            found[at].append(traced)
+        return changed
+
+    depends = _dependence(changes, len(distinct), before.shape[1])
+    found = [[distinct[at] for at in np.flatnonzero(inputs)] for inputs in depends.T]
     # A column that never changed can only be known by its name or its place.
     if isinstance(table, pd.DataFrame) and isinstance(result, pd.DataFrame):
         named: dict[Any, list[TracedColumn]] = {
@@ -63,6 +67,29 @@ def inputs_of_outputs(
     if len(found) == len(traces) and all(found[at] in ([], own) for at, own in enumerate(in_place)):
         return in_place
     return found
+
+
+def _dependence(changes: Callable[[Any], Bools], inputs: int, outputs: int) -> Bools:
+    """Shape (inputs, outputs). `changes` tells which outputs change along with some inputs.
+
+    Many inputs are first changed by halves, one split for each bit of their number. That names
+    the input of an output that has only one. Those of the other outputs are changed one by one.
+    """
+    numbers = np.arange(inputs)
+    depends, is_settled = np.ones((inputs, outputs), dtype=bool), np.zeros(outputs, dtype=bool)
+    if inputs > _CALLS:
+        ever = np.zeros(outputs, dtype=bool)
+        for bit in range((inputs - 1).bit_length()):
+            half = numbers >> bit & 1
+            changed = np.array([changes(numbers[half == side]) for side in (0, 1)])
+            depends &= (changed | ~changed.any(axis=0))[half]
+            ever |= changed.any(axis=0)
+        depends[:, ever & ~depends.any(axis=0)] = True
+        depends &= ever
+        is_settled = depends.sum(axis=0) <= 1
+    for number in numbers[depends[:, ~is_settled].any(axis=1)]:
+        depends[number] = changes(number) | (depends[number] & is_settled)
+    return depends
 
 
 def comparable(table: Any) -> Floats:
@@ -88,16 +115,15 @@ def _unsealed(table: Any) -> Any:
     return table
 
 
-def _shift(table: Any, positions: list[int], by: int) -> Any:
+def _shift(table: Any, chosen: Bools, by: int) -> Any:
     """A copy in which these columns hold the values of an earlier row."""
     order = np.roll(np.arange(table.shape[0]), by)
     if isinstance(table, pd.DataFrame):
-        shifted = table.copy()
-        for at in positions:
-            shifted.isetitem(at, table.iloc[order, at].array)
-        return shifted
+        parts = [table.iloc[:, ~chosen], table.iloc[order, chosen].set_axis(table.index)]
+        places = np.argsort(np.argsort(chosen, kind="stable"))
+        return pd.concat(parts, axis=1).iloc[:, places].copy()
     dense = table.toarray() if is_sparse(table) else table.copy()
-    dense[:, positions] = dense[order][:, positions]
+    dense[:, chosen] = dense[order][:, chosen]
     return type(table)(dense) if is_sparse(table) else dense
 
 

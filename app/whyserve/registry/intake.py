@@ -1,0 +1,88 @@
+"""Turn a registration's data into a schema and rows, and score the caller's model on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from whyserve.core.arrays import Ints
+from whyserve.core.batch import Batch
+from whyserve.core.heavy import pd
+from whyserve.core.schema import TEXT_NAME, Schema
+from whyserve.core.spec import Spec
+from whyserve.formats import format_of
+from whyserve.formats.base import Format, Source
+from whyserve.formats.layout import Layout
+from whyserve.modalities import modality_of, parse_rows, read_data
+from whyserve.registry.column_kinds import infer_schema
+from whyserve.registry.data import (
+    SAMPLE_ROWS,
+    load_data,
+    sample_order,
+    target_names,
+    thinned,
+)
+from whyserve.registry.raw_input import raw_inputs
+from whyserve.registry.reference import (
+    Scored,
+    checked_rows,
+    score_first,
+)
+from whyserve.registry.unread import blanked, mark_unread
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedData:
+    """All of a registration's rows, without the values of unread columns."""
+
+    spec: Spec  # with what the data has shown, such as which columns are free text
+    schema: Schema
+    rows: Batch
+    labels: Any  # as given, one for each row
+    kept: Ints  # the positions of the rows that are stored as the sample
+    checked: Ints  # those, and a few more on which the stored model is checked
+    scored: Scored | None = None
+
+
+def parse_data(
+    source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
+) -> tuple[Format, ParsedData]:
+    """The format that will store the model, and its data."""
+    own = read_data(data, labels, spec)  # by a modality whose data is no table
+    format_ = format_of(source.model, own.schema if own else None)
+    if not own:
+        return format_, _parse_table(format_, source, data, labels, spec, dialect)
+    schema, rows, labels = own
+    kept = sample_order(schema, len(rows))
+    return format_, ParsedData(spec, schema, rows, labels, kept, kept)
+
+
+def _parse_table(
+    format_: Format, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
+) -> ParsedData:
+    columns = format_.column_names(source.model) or source.columns
+    columns = columns and [name for name in columns if name != spec.id_column]
+    data, labels = thinned(source.example if data is None else data, labels)
+    is_text = isinstance(data, list) and bool(data) and all(isinstance(each, str) for each in data)
+    given = pd.DataFrame({TEXT_NAME: pd.Series(data, dtype=object)}) if is_text else data
+    table, labels = load_data(given, labels, spec, columns, dialect)
+    if (is_text or format_.name == "transformers") and not spec.free_text:
+        spec = spec.model_copy(update={"free_text": [*map(str, getattr(table, "columns", ()))]})
+    schema = infer_schema(table, spec)
+    rows = parse_rows(schema, table, ["data"])
+    is_slow = format_.name in ("transformers", "remote")
+    kept = modality_of(schema).affordable(
+        rows, sample_order(schema, len(rows))[:SAMPLE_ROWS], is_slow=is_slow
+    )
+    checked = checked_rows(table, rows, kept)
+    on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
+    forms = raw_inputs(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
+    scored = score_first(format_, source.model, spec, forms, on_none, rows, [checked, kept])
+    layout = scored.reference.layout if scored else Layout("frame")
+    decoding = schema.with_texts(rows.texts)
+    schema = replace(
+        mark_unread(format_, source.model, spec, decoding, layout, rows.values, checked), texts={}
+    )
+    rows = replace(rows, values=blanked(schema, rows.values))
+    scored = scored and scored.without_unread(schema)
+    return ParsedData(spec, schema, rows, labels, kept, checked, scored)
