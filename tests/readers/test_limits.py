@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from whyserve import InvalidInput, TooLarge
-from whyserve.core.spec import Spec
 from whyserve.modalities import modality_of
 from whyserve.modalities.faults import RowFaults
+from whyserve.model.spec import Spec
 from whyserve.readers import read_chunks, read_table, records
 from whyserve.readers.converter import Converter
 from whyserve.registry.column_kinds import infer_schema

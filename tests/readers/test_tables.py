@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.support.data import credit
 from whyserve import InvalidInput, TooLarge
-from whyserve.core.spec import Spec
 from whyserve.modalities import parse_rows
+from whyserve.model.spec import Spec
 from whyserve.readers import Dialect, read_chunks, read_table
 from whyserve.registry.column_kinds import infer_schema
 

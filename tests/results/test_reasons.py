@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 from tests.support.data import credit
 from whyserve import InvalidInput
 from whyserve.core.schema import Schema
-from whyserve.core.spec import ReasonSpec
+from whyserve.model.spec import ReasonSpec
 from whyserve.results.reasons import Reasoner, ReasonsRequest
 from whyserve.results.terms import ModelTerms
 

@@ -15,11 +15,11 @@ from whyserve.api.replies import json_response
 from whyserve.api.runtime import Runtime, runtime_of
 from whyserve.api.uploads import Upload, register_upload
 from whyserve.core.errors import Conflict, Forbidden, InvalidInput
-from whyserve.core.remote import check_allowed
-from whyserve.core.spec import Spec
 from whyserve.decisions.records import Selection
 from whyserve.engine.request import parse_body
 from whyserve.formats.sources import check_source
+from whyserve.model.remote import check_allowed
+from whyserve.model.spec import Spec
 from whyserve.registry import catalog
 from whyserve.registry.data import SAMPLE_ROWS
 from whyserve.registry.listings import check_model_id

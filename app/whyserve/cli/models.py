@@ -122,7 +122,7 @@ def read_spec(path: Path) -> dict[str, Any]:
     """The fields of a spec file, which may hold nothing else. Its paths start at its folder."""
     from pydantic import ValidationError
 
-    from whyserve.core.spec import Spec
+    from whyserve.model.spec import Spec
 
     def located(background: Any) -> Any:
         return path.parent / background if isinstance(background, str) else background

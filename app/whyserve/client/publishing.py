@@ -78,8 +78,8 @@ def _data_file(
     import numpy as np
     import pandas as pd
 
-    from whyserve.core.spec import Spec
     from whyserve.engine.request import parse_body
+    from whyserve.model.spec import Spec
     from whyserve.registry.data import load_data
 
     parsed = parse_body(Spec, {"target": spec.get("target")}, "spec")

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 from whyserve.core.arrays import Floats
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.reference import Answers, Reference
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import Spec
 
 FormatState = dict[str, Any]
 

@@ -14,7 +14,6 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.core.units import Units
 from whyserve.formats.base import Format, FormatState
 from whyserve.formats.layout import Layout, as_pandas
@@ -26,6 +25,7 @@ from whyserve.formats.tabular.estimator import to_floats
 from whyserve.formats.tabular.format import fitted_names, load_on_one_thread
 from whyserve.model.labels import class_name
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import Spec
 
 _FILE = "function.pkl"
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import MAX_FAULTS, InvalidInput
-from whyserve.core.spec import Spec, Task
 from whyserve.core.units import Units
+from whyserve.model.spec import Spec, Task
 
 ROUNDING = 1e-3  # servers round their probabilities
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from whyserve.core.errors import Forbidden, InvalidInput, WhyserveError, describe_exception
 from whyserve.core.heavy import joblib
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Source
 from whyserve.formats.catboost import read_catboost
 from whyserve.formats.lightgbm import read_lightgbm
@@ -19,6 +18,7 @@ from whyserve.formats.sklearn import read_skops, read_trusted_skops
 from whyserve.formats.torch import read_exported, read_pickled_module
 from whyserve.formats.transformers import is_saved_pipeline, open_pipeline
 from whyserve.formats.xgboost import read_xgboost
+from whyserve.model.spec import Spec
 
 
 @dataclass(frozen=True)

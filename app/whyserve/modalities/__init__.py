@@ -4,13 +4,13 @@ from typing import Any
 
 from whyserve.core.batch import Batch
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.modalities.base import Modality, RegistrationData
 from whyserve.modalities.faults import Loc, RowFaults
 from whyserve.modalities.image import Image
 from whyserve.modalities.table import Table
 from whyserve.modalities.tensor import Tensor
 from whyserve.modalities.text import Text
+from whyserve.model.spec import Spec
 
 MODALITIES: list[type[Modality]] = [Tensor, Image, Text, Table]
 

@@ -11,11 +11,11 @@ from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Players, Schema
-from whyserve.core.spec import Spec
 from whyserve.modalities.differentiable import GradientView
 from whyserve.modalities.faults import Loc, RowFaults
 from whyserve.modalities.masker import Masker
 from whyserve.model.method import Attribution
+from whyserve.model.spec import Spec
 
 Groups = Mapping[str, Sequence[str]]
 Instance = dict[str, Any]

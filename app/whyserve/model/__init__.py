@@ -1,1 +1,1 @@
-"""A model as methods see it: its predictor, what was verified of it, and a request's route."""
+"""A model's spec and profile, its predictor, what was verified of it, and a request's route."""

@@ -175,8 +175,7 @@ class Method(ABC, Generic[OptionsT]):
         """Why these capabilities don't meet `needs`; None if they do."""
         if self.needs is None:
             return None
-        if (found := capabilities.get(self.needs)) is None:
-            return "this version was registered before the method existed; register it again"
+        found = capabilities[self.needs]
         if found.reason is None and self.needs_additive_units and units not in found.units:
             return f"it is exact only in {' or '.join(found.units)}, not in {units}"
         return found.reason

@@ -9,11 +9,11 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
-from whyserve.core.media import Counting, ImageModel, MediaProfile, Words
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Task
 from whyserve.core.units import Units
 from whyserve.gradients.graph.network import Network
+from whyserve.model.media import Counting, ImageModel, MediaProfile, Words
+from whyserve.model.spec import Task
 from whyserve.structure.additive import Structure
 from whyserve.structure.encoding import Encoding
 from whyserve.structure.gates import Gates

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from whyserve.core.media import MediaProfile
 from whyserve.core.schema import Schema
-from whyserve.core.spec import DecisionSpec, Task
 from whyserve.core.units import Units
+from whyserve.model.media import MediaProfile
 from whyserve.model.ranges import TrainingRanges
+from whyserve.model.spec import DecisionSpec, Task
 from whyserve.structure.encoding import Reads
 from whyserve.structure.traversal import TraversalStatistics
 from whyserve.structure.trees import TreeSize

@@ -15,7 +15,6 @@ from pydantic import ValidationError
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, Source
 from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
@@ -23,6 +22,7 @@ from whyserve.modalities import modality_of
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
 from whyserve.model.ranges import TrainingRanges
+from whyserve.model.spec import Spec
 from whyserve.model.verified import Model
 from whyserve.model.verify import describe_structure, settled, verify
 from whyserve.registry.data import (

@@ -13,7 +13,6 @@ from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import WhyserveError
-from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.core.units import Units
 from whyserve.formats import portable
 from whyserve.methods import METHODS, methods_for
@@ -21,6 +20,7 @@ from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.modalities import modality_of
 from whyserve.model.method import Method, Scope
+from whyserve.model.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.registry import Registry
 from whyserve.registry.listings import Listing
 from whyserve.registry.loading import default_scope

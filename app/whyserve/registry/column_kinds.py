@@ -12,8 +12,8 @@ from whyserve.core.columns import Column, Kind
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.schema import TENSOR_NAME, Schema
-from whyserve.core.spec import Spec
 from whyserve.modalities import modality_of
+from whyserve.model.spec import Spec
 from whyserve.registry.data import SAMPLE_ROWS, shuffled
 
 MAX_CATEGORIES = 10_000

@@ -13,9 +13,9 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import DataWarning, InvalidInput, TooLarge
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.layout import as_pandas
 from whyserve.modalities import modality_of, parse_rows
+from whyserve.model.spec import Spec
 from whyserve.readers import read_table
 
 DEFAULT_BACKGROUND = "default"

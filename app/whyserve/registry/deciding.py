@@ -3,10 +3,10 @@
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.spec import DecisionSpec
 from whyserve.core.units import Units
 from whyserve.formats.tabular.pipeline import is_stock, layers
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import DecisionSpec
 
 
 def decision_for(given: DecisionSpec | None, live: Any, model: Predictor) -> DecisionSpec | None:

@@ -9,11 +9,11 @@ from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
 from whyserve.core.heavy import pd
 from whyserve.core.schema import TEXT_NAME, Schema
-from whyserve.core.spec import Spec
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
 from whyserve.formats.layout import Layout
 from whyserve.modalities import modality_of, parse_rows, read_data
+from whyserve.model.spec import Spec
 from whyserve.registry.column_kinds import infer_schema
 from whyserve.registry.data import (
     SAMPLE_ROWS,

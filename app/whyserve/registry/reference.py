@@ -17,11 +17,11 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Format
 from whyserve.formats.library_settings import changed_settings, under
 from whyserve.formats.reference import Reference, rows_apart, units_of
 from whyserve.modalities import modality_of, parse_rows
+from whyserve.model.spec import Spec
 from whyserve.model.verified import Model
 from whyserve.registry.data import Table
 from whyserve.registry.raw_input import RawInput, cells_of

@@ -19,13 +19,13 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Format
 from whyserve.formats.layout import Layout
 from whyserve.formats.library_settings import under
 from whyserve.formats.reference import Answers, rows_apart
 from whyserve.formats.tabular.pipeline import unwrap
 from whyserve.formats.tabular.selection import inputs_read
+from whyserve.model.spec import Spec
 
 _FIRST_ROWS, _TRIAL_ROWS = 16, 512
 _MOST_TRIALS = 200

@@ -18,8 +18,8 @@ from pydantic import BaseModel
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
-from whyserve.core.spec import Spec
 from whyserve.model.profile import Profile
+from whyserve.model.spec import Spec
 from whyserve.registry.migrations import FORMAT_VERSION, Fields, migrate
 from whyserve.storage import open_storage
 

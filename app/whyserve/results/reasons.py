@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from whyserve.core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from whyserve.core.spec import ReasonSpec
+    from whyserve.model.spec import ReasonSpec
     from whyserve.results.terms import ModelTerms
 
 Json = dict[str, Any]

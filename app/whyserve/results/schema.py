@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
-from whyserve.core.spec import DecisionSpec
 from whyserve.core.units import Units
+from whyserve.model.spec import DecisionSpec
 from whyserve.results import KINDS
 from whyserve.results.kind import ResultKind
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from whyserve.core.schema import Schema
-from whyserve.core.spec import DecisionSpec, ReasonSpec, Task
+from whyserve.model.spec import DecisionSpec, ReasonSpec, Task
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.formats.remote.model_server import ModelServer, Reply, read_rows
 from whyserve import Forbidden, RemoteModelError, TimedOut
-from whyserve.core.remote import RemoteSpec, check_allowed
+from whyserve.model.remote import RemoteSpec, check_allowed
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 

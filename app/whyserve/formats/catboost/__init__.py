@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
 from whyserve.formats.catboost.categorical import CategoricalCatBoostEstimator
 from whyserve.formats.catboost.estimator import CatBoostEstimator, read_catboost
 from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat
 from whyserve.formats.tabular.pipeline import is_stock
+from whyserve.model.spec import Spec
 
 __all__ = ["CatBoostFormat", "read_catboost"]
 

@@ -7,7 +7,6 @@ from typing import Any
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
-from whyserve.core.spec import ImageSpec, Spec
 from whyserve.formats.base import Format, FormatState
 from whyserve.formats.function import FunctionFormat, scores_in
 from whyserve.formats.images.carried import carried_preprocessing, check_against_timm, class_names
@@ -17,6 +16,7 @@ from whyserve.formats.pickling import dump_object, load_object
 from whyserve.formats.scores import ScoreMeaning, infer_scale
 from whyserve.modalities.image.parse import image_of
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import ImageSpec, Spec
 
 _FUNCTION = "function.pkl"
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.errors import DataWarning, InvalidInput
-from whyserve.core.spec import ImageSpec
 from whyserve.formats.base import comes_from
 from whyserve.formats.images.preprocessing import Preprocessing
+from whyserve.model.spec import ImageSpec
 
 _IMAGENET = ImageSpec(
     size=(224, 224), resize=256, mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225]

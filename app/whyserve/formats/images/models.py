@@ -9,13 +9,13 @@ import numpy as np
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.media import MediaProfile, Pixels
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.function import scores_in
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.modalities.image.parse import image_of
+from whyserve.model.media import MediaProfile, Pixels
 from whyserve.model.predictor import Predictor
 
 MAX_UNSCALED_PIXELS = 2**21

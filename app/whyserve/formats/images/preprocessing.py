@@ -7,9 +7,9 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column
-from whyserve.core.media import Pixels
 from whyserve.core.schema import TENSOR_NAME, Schema
-from whyserve.core.spec import ImageSpec
+from whyserve.model.media import Pixels
+from whyserve.model.spec import ImageSpec
 
 
 class Preprocessing:

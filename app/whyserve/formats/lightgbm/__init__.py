@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
 from whyserve.formats.lightgbm.estimator import LightGBMEstimator
 from whyserve.formats.lightgbm.files import read_lightgbm
@@ -12,6 +11,7 @@ from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat
 from whyserve.formats.tabular.pipeline import is_stock
 from whyserve.model.labels import class_name
+from whyserve.model.spec import Spec
 
 __all__ = ["LightGBMFormat", "read_lightgbm"]
 

@@ -9,7 +9,6 @@ from typing import Any
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.heavy import pd
-from whyserve.core.spec import Task
 from whyserve.formats.lightgbm.dense import dense_predictor
 from whyserve.formats.lightgbm.text import Document
 from whyserve.formats.lightgbm.trees import parse_forest
@@ -17,6 +16,7 @@ from whyserve.formats.tabular.estimator import FinalEstimator, Labels, is_sparse
 from whyserve.formats.tabular.forest import NodeArrays
 from whyserve.formats.tabular.labels import code_labels, columns_of, holds_texts
 from whyserve.model.labels import class_name
+from whyserve.model.spec import Task
 
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
 _MAX_PAIRINGS = 1000

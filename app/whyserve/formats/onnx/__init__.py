@@ -11,7 +11,6 @@ from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception, require
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.core.units import Units
 from whyserve.formats.base import Format, FormatState, comes_from
 from whyserve.formats.onnx.feeds import GraphInput, plan_feeds
@@ -25,6 +24,7 @@ from whyserve.formats.scores import (
 )
 from whyserve.model.labels import class_name
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import Spec
 
 FILE = "model.onnx"
 TRIAL_ROWS = 256

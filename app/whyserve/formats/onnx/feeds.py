@@ -12,9 +12,9 @@ from whyserve.core.batch import Texts
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.onnx.graph import known_texts
 from whyserve.formats.scores import listed
+from whyserve.model.spec import Spec
 
 
 @dataclass(frozen=True)

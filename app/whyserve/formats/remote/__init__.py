@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import Floats
-from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState
 from whyserve.model.predictor import Predictor
+from whyserve.model.remote import RemoteSpec
+from whyserve.model.spec import Spec
 
 
 class RemoteFormat(Format):

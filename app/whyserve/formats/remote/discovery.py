@@ -8,13 +8,13 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import RemoteModelError, WhyserveError
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.remote.declared import read_declared
 from whyserve.formats.remote.endpoint import Endpoint, gather_scores
 from whyserve.formats.remote.feeds import named_inputs
 from whyserve.formats.remote.styles import call_styles
 from whyserve.formats.remote.transport import CallFailed, Transport
 from whyserve.formats.scores import Labels, Unusable, choose_scores, listed
+from whyserve.model.spec import Spec
 
 TRIAL_ROWS = 128
 MOST_CLASSES = 20

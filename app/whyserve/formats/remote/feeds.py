@@ -4,10 +4,10 @@ import math
 from typing import TypedDict
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.remote import RemoteSpec, RowShape
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.remote.declared import ANY, Input
+from whyserve.model.remote import RemoteSpec, RowShape
+from whyserve.model.spec import Spec
 
 Shapes = dict[str, tuple[int, ...]]
 Named = dict[str, list[str]]  # the columns that the spec gives to each input

@@ -10,9 +10,7 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import RemoteModelError
-from whyserve.core.remote import RemoteSpec
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
 from whyserve.formats.remote.discovery import discover
@@ -23,6 +21,8 @@ from whyserve.formats.remote.styles import has_names
 from whyserve.formats.remote.transport import Transport
 from whyserve.formats.scores import Labels, ScoreMeaning, Unusable, infer_scale
 from whyserve.model.predictor import Predictor
+from whyserve.model.remote import RemoteSpec
+from whyserve.model.spec import Spec
 
 CHECK_TOLERANCE = 1e-4  # of the spread of the scores; float32 rounds differently in each batch
 

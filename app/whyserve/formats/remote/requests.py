@@ -9,10 +9,10 @@ import orjson
 
 from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column
-from whyserve.core.remote import MissingAs, RemoteSpec, RowShape
 from whyserve.core.schema import Schema
 from whyserve.formats.remote.datatypes import typed
 from whyserve.formats.remote.feeds import Feed
+from whyserve.model.remote import MissingAs, RemoteSpec, RowShape
 
 Body = dict[str, Any]
 

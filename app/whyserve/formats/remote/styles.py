@@ -7,11 +7,11 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.core.remote import MissingAs, RemoteSpec, RowShape
 from whyserve.core.schema import Schema
 from whyserve.formats.remote.declared import ANY, Declared
 from whyserve.formats.remote.feeds import Feed, Named, by_position, plain_layout, plan_feeds
 from whyserve.formats.remote.requests import CallStyle
+from whyserve.model.remote import MissingAs, RemoteSpec, RowShape
 
 
 def call_styles(

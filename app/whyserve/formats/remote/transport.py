@@ -15,8 +15,8 @@ import httpx
 import tenacity
 
 from whyserve.core.errors import RemoteModelError, TimedOut, describe_exception
-from whyserve.core.remote import RemoteSpec
 from whyserve.formats.scores import Unusable
+from whyserve.model.remote import RemoteSpec
 
 MAX_REPLY_BYTES = 16 * 2**20
 QUOTED_CHARACTERS = 400

@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState, comes_from
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.sklearn.files import read_skops, read_trusted_skops
 from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat, fitted_names, load_on_one_thread
+from whyserve.model.spec import Spec
 
 __all__ = ["SklearnFormat", "read_skops", "read_trusted_skops"]
 

@@ -10,8 +10,8 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
 from whyserve.core.heavy import pd
-from whyserve.core.spec import Task
 from whyserve.formats.tabular.forest import NodeArrays
+from whyserve.model.spec import Task
 from whyserve.structure.encoding import Combinations
 from whyserve.structure.linear import Linear
 from whyserve.structure.links import Link

@@ -13,7 +13,6 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState
 from whyserve.formats.layout import Layout
 from whyserve.formats.library_settings import under
@@ -29,6 +28,7 @@ from whyserve.formats.tabular.pipeline import Form, Steps, reachable, transforme
 from whyserve.formats.tabular.predictor import TabularPredictor
 from whyserve.model.checks import mismatch
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import Spec
 
 EXAMPLE_ROWS = 256
 _COPY_TOLERANCE = 1e-5

@@ -8,12 +8,12 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import Unsupported
-from whyserve.core.spec import Spec
 from whyserve.core.units import Units
 from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.forest import FLOAT64_TOLERANCE
 from whyserve.formats.tabular.outputs import EstimatorOutputs, infer_scales
 from whyserve.formats.tabular.pipeline import transformed
+from whyserve.model.spec import Spec
 from whyserve.structure.linear import Linear
 from whyserve.structure.links import Link
 

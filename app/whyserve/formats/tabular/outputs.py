@@ -7,10 +7,10 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
-from whyserve.core.spec import Spec, Task
 from whyserve.core.units import Units
 from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.model.labels import class_name
+from whyserve.model.spec import Spec, Task
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
-from whyserve.core.media import Counting
 from whyserve.core.units import Units
 from whyserve.formats.tabular.counting import is_bag_of_words, mask_vectors
 from whyserve.formats.tabular.derived import Declarations
@@ -23,6 +22,7 @@ from whyserve.formats.tabular.selection import branches_of
 from whyserve.formats.tabular.structure import combined_structure, plain_structure
 from whyserve.gradients.graph.network import Network
 from whyserve.model.checks import Checker
+from whyserve.model.media import Counting
 from whyserve.model.predictor import Predictor
 from whyserve.structure.additive import Structure
 from whyserve.structure.encoding import Encoding, Probe

@@ -7,9 +7,9 @@ from typing import Any
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState, comes_from
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import Spec
 
 
 class TorchFormat(Format):

@@ -14,7 +14,7 @@ import torch
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import TENSOR_NAME, Schema
-from whyserve.core.spec import Spec
+from whyserve.model.spec import Spec
 
 _MOST_TYPINGS = 16
 _INTEGER = "int64"

@@ -8,11 +8,11 @@ import torch
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, Unsupported
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
 from whyserve.formats.torch.program import Node, Program, Ref
 from whyserve.formats.torch.runner import Runner
 from whyserve.gradients.rules import names
+from whyserve.model.spec import Spec
 
 _SENET_GATE = "whyserve.nn._Gate"
 _RESHAPING = names(

@@ -11,10 +11,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from whyserve.core.errors import InvalidInput, describe_exception
-from whyserve.core.spec import Spec
 from whyserve.core.units import Units
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import CPU
+from whyserve.model.spec import Spec
 
 PREFIX = "module."
 

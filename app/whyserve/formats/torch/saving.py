@@ -13,7 +13,6 @@ from torch.utils import _pytree as pytree
 from whyserve.core.arrays import BATCH_ROWS, Floats
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.scores import infer_scale
@@ -24,6 +23,7 @@ from whyserve.formats.torch.gates import find_gates
 from whyserve.formats.torch.model import EXPORTED, PICKLED, RANGES, SCRIPTED, exported_function
 from whyserve.formats.torch.program import GRAPH, Program
 from whyserve.formats.torch.runner import LARGEST_TENSOR_BYTES, Runner
+from whyserve.model.spec import Spec
 
 _EXAMPLE_ROWS = 5  # unlike any size that export would take for a special case
 _COMPARED_ROWS = 256

@@ -10,11 +10,11 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.schema import Schema
-from whyserve.core.spec import Spec
 from whyserve.formats.base import Format, FormatState, comes_from
 from whyserve.formats.images.carried import told_apart
 from whyserve.formats.scores import infer_scale
 from whyserve.model.predictor import Predictor
+from whyserve.model.spec import Spec
 
 FILE_ENDINGS = (".json", ".safetensors", ".txt", ".model", ".jinja")  # all that such a folder holds
 

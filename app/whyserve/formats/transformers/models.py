@@ -11,7 +11,6 @@ import transformers
 
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.batch import Batch
-from whyserve.core.media import Embedded, MediaProfile, Pixels
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
@@ -20,6 +19,7 @@ from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import converted
+from whyserve.model.media import Embedded, MediaProfile, Pixels
 from whyserve.model.predictor import Predictor
 
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}

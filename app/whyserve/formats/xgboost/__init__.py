@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.spec import Spec
 from whyserve.formats.base import FormatState
 from whyserve.formats.tabular.estimator import FinalEstimator
 from whyserve.formats.tabular.format import TabularFormat
@@ -13,6 +12,7 @@ from whyserve.formats.tabular.pipeline import is_stock
 from whyserve.formats.xgboost.estimator import XGBoostEstimator
 from whyserve.formats.xgboost.files import read_xgboost
 from whyserve.model.labels import class_name
+from whyserve.model.spec import Spec
 
 __all__ = ["XGBoostFormat", "read_xgboost"]
 

@@ -8,7 +8,6 @@ import numpy as np
 import orjson
 
 from whyserve.core.arrays import Floats
-from whyserve.core.spec import Task
 from whyserve.formats.tabular.arithmetic import OPERATIONS
 from whyserve.formats.tabular.estimator import FinalEstimator, is_sparse, to_floats
 from whyserve.formats.tabular.forest import FLOAT32_TOLERANCE, NodeArrays
@@ -16,6 +15,7 @@ from whyserve.formats.tabular.labels import code_labels
 from whyserve.formats.xgboost.dense import dense_predictor
 from whyserve.formats.xgboost.labels import label_tables
 from whyserve.formats.xgboost.trees import base_margin, document_of, model_part, parse_forest
+from whyserve.model.spec import Task
 from whyserve.structure.linear import Linear
 
 

@@ -12,13 +12,13 @@ from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.heavy import is_frame
 from whyserve.core.image_files import as_b64
 from whyserve.core.schema import IMAGE_NAME, Players, Schema
-from whyserve.core.spec import Spec
 from whyserve.modalities.base import Groups, Instance, Modality, RegistrationData
 from whyserve.modalities.faults import Loc, RowFaults
 from whyserve.modalities.image.gradients import PixelView
 from whyserve.modalities.image.mask import SuperpixelMasker
 from whyserve.modalities.image.parse import checked, opened
 from whyserve.modalities.image.stored import images_in, kept_images, scaled_down
+from whyserve.model.spec import Spec
 
 
 class Image(Modality):

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, packed
 from whyserve.core.batch import Batch
-from whyserve.core.media import Pixels
 from whyserve.modalities.differentiable import Differentiable, GradientView
 from whyserve.modalities.image.mask import PIXEL_VALUES, as_jpeg, blurred, image_model_of, pixels_of
+from whyserve.model.media import Pixels
 from whyserve.model.method import Attribution, Context, Options
 
 # Saved results hold these words, and a replay compares them.

@@ -10,10 +10,10 @@ from pydantic import Field
 from whyserve.core.arrays import Bools, Floats, batches, packed
 from whyserve.core.errors import require
 from whyserve.core.image_files import by_pixel
-from whyserve.core.media import ImageModel, Pixels
 from whyserve.modalities.image.parse import image_of
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
+from whyserve.model.media import ImageModel, Pixels
 from whyserve.model.method import Context, Options
 
 PIXEL_VALUES = 10_000  # what an image's arrays count for, against the limit of a reply

@@ -10,8 +10,8 @@ import numpy as np
 from whyserve.core.arrays import Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import image_paths, is_image
-from whyserve.core.spec import Spec
 from whyserve.modalities.image.parse import decoded
+from whyserve.model.spec import Spec
 
 STORED_IMAGES = 16
 

@@ -10,10 +10,10 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, batches
 from whyserve.core.batch import text_code
-from whyserve.core.media import Span
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
 from whyserve.model.checks import mismatch
+from whyserve.model.media import Span
 from whyserve.model.method import Context, Options
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"

@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from whyserve.core.remote import RemoteSpec
 from whyserve.core.units import Units
+from whyserve.model.remote import RemoteSpec
 
 Task = Literal["regression", "classification"]
 
