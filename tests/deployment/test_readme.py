@@ -66,9 +66,16 @@ def test_the_request_gives_the_answer_that_is_shown(server):
 
 
 def test_the_python_registers_and_explains(server):
-    printed = run(server, sys.executable, "-c", block("python"))
+    printed = run(server, sys.executable, "-c", block("python", "from sklearn"))
     assert "proline" in printed
     assert server.http.get("/models/wine").json()["auto"] == "tree_shap"
+
+
+def test_the_explainer_needs_no_server(server):
+    manual = re.search(r"```python\n(.*?)```", (ROOT / "docs/client.md").read_text(), re.DOTALL)[1]
+    named = "X_train = X_test = rows\n"
+    script = f"{manual}{named}{block('python', 'explainer')}print(len(table), *table)"
+    assert "178 output prediction" in run(server, sys.executable, "-c", script)
 
 
 FEATURES = """

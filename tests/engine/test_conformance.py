@@ -3,6 +3,7 @@
 import io
 import json
 from copy import deepcopy
+from functools import cache
 from importlib import import_module
 
 import numpy as np
@@ -193,3 +194,25 @@ def test_a_new_modality_gets_exact_values_of_its_own_parts(lab):
     parts = {part["text"]: part["attribution"] for part in found["attributions"][0]["parts"]}
     # The score is the square of 3 + 0 + 2, so each codon gets its own count times the total.
     assert parts == pytest.approx({"GGC": 15, "ATA": 0, "GCA": 10})
+
+
+@pytest.mark.parametrize(("kind", "method"), CASES)
+def test_an_explainer_gives_the_same_result_and_its_wide_table(lab, explainers, kind, method):
+    rows, explainer = rows_of(kind), explainers(kind)
+    options = OPTIONS.get(method, {}) | EXAMPLES[kind].options.get(method, {})
+    if (kind, method) not in ROW_CASES:
+        rows = None
+    result = explainer.explain(rows, method=method, options=options)
+    assert json.loads(json.dumps(result, allow_nan=False)) == result
+    assert verify(result, lab.local.explain).differences == []
+    if (kind, method) in ATTRIBUTING:
+        table = explainer.transform(rows, method=method, options=options)
+        frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+        totals = [sum(a["attribution"] for a in e["attributions"]) for e in result.explanations]
+        np.testing.assert_allclose(frame.filter(like="attribution_").sum(axis=1), totals, atol=1e-6)
+        assert list(frame["output"]) == [entry["output"] for entry in result.explanations]
+
+
+@pytest.fixture(scope="module")
+def explainers(lab):
+    return cache(lab.registry.explainer)
