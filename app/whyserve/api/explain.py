@@ -21,7 +21,7 @@ from whyserve.service.recording import Origin
 
 router = APIRouter(tags=["explain"])
 
-_PICTURE_FORM = {
+_IMAGE_FORM = {
     "image": FILE | {"description": "A PNG, JPEG or WebP file. Repeat it for more instances."},
     "request": {
         "type": "string",
@@ -31,7 +31,7 @@ _PICTURE_FORM = {
 }
 _BODY = json_body(ExplainRequest, EXPLAIN_EXAMPLES)
 _BODY["requestBody"]["content"][MULTIPART] = {
-    "schema": {"type": "object", "properties": _PICTURE_FORM, "required": ["image"]}
+    "schema": {"type": "object", "properties": _IMAGE_FORM, "required": ["image"]}
 }
 _KEY = {
     "name": "Idempotency-Key",
@@ -50,9 +50,7 @@ _KEY = {
 async def explain(request: Request) -> Response:
     """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
     format = asked_format(request)
-    body = await (
-        _picture_form(request) if is_form(request) else read_body(request, ExplainRequest)
-    )
+    body = await (_image_form(request) if is_form(request) else read_body(request, ExplainRequest))
     service = runtime_of(request).service
     answering = service.answer(body, fresh=wants_fresh(request), origin=origin_of(request))
     return await reply_response(await while_connected(request, answering), format, service.workers)
@@ -77,11 +75,11 @@ async def compare_methods(request: Request) -> Response:
     return await pages_response(pages, format, service.workers)
 
 
-async def _picture_form(request: Request) -> ExplainRequest:
+async def _image_form(request: Request) -> ExplainRequest:
     async with read_form(request) as form:
         files = [*await form.contents("image"), *await form.contents("file")]
         if not files:
-            raise InvalidInput.at(["image"], "send a picture; in curl, -F image=@photo.jpg")
+            raise InvalidInput.at(["image"], "send an image; in curl, -F image=@photo.jpg")
         fields = await form.request_fields()
     return parse_body(
         ExplainRequest, fields | {"instances": [{"b64": as_b64(each)} for each in files]}

@@ -60,11 +60,6 @@ class Column:
         )
 
     @property
-    def is_coded(self) -> bool:
-        """Whether a negative value is a `text_code`."""
-        return self.kind in ("text", "image")
-
-    @property
     def discrete(self) -> bool:
         """Whether the floats are labels, with no order or distance."""
         return self.kind in ("boolean", "image") or self.categories is not None
