@@ -5,6 +5,8 @@ from tests.support.lab import Lab
 from tests.support.servers import Server
 from whyserve import Client
 
+pytest.register_assert_rewrite("tests.decisions.story")
+
 KEYS = {"WHYSERVE_API_KEYS": "first,second", "WHYSERVE_ADMIN_KEYS": "admin"}
 
 

@@ -20,7 +20,7 @@ from whyserve.core.ids import SUBJECT_BYTES, instance_digest, subject_hash
 from whyserve.jobs.chunks import packed_block, read_block
 from whyserve.jobs.folder import DAMAGE, ENDING, INPUTS, RECORD, SUBJECTS, JobFolder
 from whyserve.jobs.inputs import subject_hashes
-from whyserve.jobs.older_formats import LineChunk, read_record
+from whyserve.jobs.older_formats import OLDER_CHUNKS, LineChunk, read_record
 from whyserve.jobs.record import Ending, Erasures, JobRecord
 from whyserve.jobs.upgrading import remove_older_files
 from whyserve.modalities.vocabulary import without_quoted_values
@@ -108,6 +108,20 @@ def erase_background(folder: JobFolder, subject: str, digests: Set[bytes]) -> bo
         folder.storage.update(folder.key(RECORD), scrubbed)
         return True
     return BACKGROUND_ERASED in folder.job.header["warnings"]
+
+
+def drop_unattributed_quotes(folder: JobFolder) -> None:
+    """Formats 1 and 2 kept no ids for a summary or a failure, whose warnings may quote anyone."""
+    job = folder.job
+    if job.is_current or without_quoted_values(job.header["warnings"]) == job.header["warnings"]:
+        return
+    if job.is_dataset:
+        key = folder.key(OLDER_CHUNKS, 0)
+        folder.storage.update(
+            key, lambda content: LineChunk(content, job, 0).erasing(set()).content
+        )
+    if job.is_summary or len(folder.finished_chunks()) < job.chunks:
+        folder.storage.update(folder.key(RECORD), _without_quotes)
 
 
 def expire(folder: JobFolder, before: float) -> None:

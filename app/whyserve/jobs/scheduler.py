@@ -99,7 +99,7 @@ class Scheduler:
         present = self.present()
         scheduled = set(self.store.ids()) if present else set()
         known, self._ended_at = self._ended_at, {}
-        oldest_kept = time.time() - self.settings.job_retention_s
+        oldest_kept = max(0, time.time() - self.settings.job_retention_s)  # 0 is for not ended
         for folder in map(self.folder, present):
             if (ended_at := known.get(folder.id, 0)) <= oldest_kept:
                 ended_at = folder.ended_at() or 0

@@ -133,6 +133,8 @@ class JobService:
                 changed.append(folder.id)
             if folder.id in places:
                 erasure.erase_rows(folder, places[folder.id])
+            with folder.reading():
+                erasure.drop_unattributed_quotes(folder)
 
         self._each_job(before, erase)
         return changed
