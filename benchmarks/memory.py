@@ -43,9 +43,9 @@ def _compare(site, is_large, **fields):
     _post(site, "/compare", {"model_id": "m", "instances": rows, "timeout_s": 600, **fields})
 
 
-def _text(words):
-    """Six characters a word, in sentences of a hundred."""
-    return ". ".join(" ".join(sentence) for sentence in RNG.choice(WORDS, (words // 100, 100)))
+def _text(words, sentences=1):
+    """Six characters a word."""
+    return ". ".join(map(" ".join, RNG.choice(WORDS, (sentences, words // sentences))))
 
 
 def _text_model(registry):
@@ -55,8 +55,10 @@ def _text_model(registry):
 
 
 def _job_of_texts(site, is_large):
-    count, words = (1_500, 16_600) if is_large else (2, 100)
-    lines = b"\n".join(orjson.dumps({"text": _text(words)}) for _ in range(count))
+    """Most have two sentences, to be quick. A few have many, which takes the most memory."""
+    count, words = (1_500, 16_600) if is_large else (2, 166)
+    texts = (_text(words, 2 if at % 200 else 166) for at in range(count))
+    lines = b"\n".join(orjson.dumps({"text": text}) for text in texts)
     form = {"files": {"file": ("texts.jsonl", lines)}, "data": {"model_id": "m"}}
     site.server.http.get(site.finish(site.server.http.post("/jobs", **form))).raise_for_status()
 
