@@ -36,9 +36,8 @@ def test_each_subject_is_erased_and_the_others_stay(tmp_path):
         after = {path: server.http.get(path).content for path in paths}
         assert get(server, "/decisions?id=kept")["decisions"]
         # Nor did it keep the ids of a summary by groups, so only deleting the job removes those.
-        assert server.http.delete(
-            cohorts := f"/jobs/{STORED['job_ids']['finished cohorts']}"
-        ).is_success
+        cohorts = f"/jobs/{STORED['job_ids']['finished cohorts']}"
+        assert server.http.delete(cohorts).is_success
         after[f"{cohorts}/result"] = server.http.get(f"{cohorts}/result").content
     after |= contents(files_in(registry))
     assert {subject: places for subject in erased if (places := places_of(subject, after))} == {}
