@@ -7,16 +7,12 @@ from captum.attr import LayerIntegratedGradients
 
 from tests.modalities.models import (
     WINDOW,
-    image_pipeline,
-    instance,
     only,
-    photos,
     text_pipeline,
     values_of,
 )
 from tests.support.lab import Lab
 from whyserve import WhyserveError
-from whyserve.core.image_files import by_pixel
 
 TEXTS = ["the screen is lovely", "slow and awful", "was it ok"]
 TEXT = "The screen is dim, and slow!"
@@ -117,17 +113,3 @@ def test_a_pipeline_in_training_mode_is_refused(lab):
     pipeline.model.train()
     with torch.random.fork_rng([]), pytest.raises(WhyserveError, match="eval mode"):
         lab.register(pipeline, TEXTS)
-
-
-def test_a_vision_transformer_is_explained_by_every_method(lab):
-    pipeline, photo = image_pipeline(), photos()[0]
-    model_id = lab.register(pipeline, photos())
-    for method in ("kernel_shap", "deep_shap", "deeplift", "integrated_gradients", "grad_cam"):
-        fields = {"method": method, "units": "probability", "outputs": ["good"]}
-        explanation, entry = only(lab.explain(model_id, [instance(photo)], **fields))
-        assert explanation["prediction"] == pytest.approx(good(pipeline, photo), abs=1e-5)
-        assert by_pixel(entry).shape == (24, 24)
-        assert by_pixel(entry).any()
-        if method != "grad_cam":
-            moved = explanation["prediction"] - explanation["base_value"]
-            assert by_pixel(entry).sum() == pytest.approx(moved, abs=1e-4), method

@@ -28,6 +28,10 @@ class TransformersFormat(Format):
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     ) -> FormatState:
+        if schema.is_image:
+            from whyserve.formats.transformers import images
+
+            return images.save(model, folder, schema, sample, spec)
         from whyserve.formats.transformers.saving import check_reproduces, store
 
         config = store(model, folder, schema).config
@@ -42,7 +46,8 @@ class TransformersFormat(Format):
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         require("transformers", "text")
-        from whyserve.formats.transformers.models import ImageTransformer, TextTransformer
+        from whyserve.formats.transformers.images import ImageTransformer
+        from whyserve.formats.transformers.models import TextTransformer
 
         return (ImageTransformer if schema.is_image else TextTransformer)(folder, schema, settings)
 
@@ -53,7 +58,7 @@ def is_saved_pipeline(path: str | Path) -> bool:
 
 def open_pipeline(folder: Path) -> Any:
     transformers = require("transformers", "text")
-    from whyserve.formats.transformers.models import SAFELY, open_network, quietly
+    from whyserve.formats.transformers.opening import SAFELY, open_network, quietly
 
     kinds = json.loads((folder / "config.json").read_bytes()).get("architectures") or [""]
     is_image = "ImageClassification" in kinds[0]

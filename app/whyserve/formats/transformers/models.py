@@ -1,7 +1,5 @@
-"""A stored transformer of text, or of images."""
+"""A stored transformer of text."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,49 +12,17 @@ from whyserve.core.batch import Batch
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
-from whyserve.formats.images.models import ImagePredictor
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import converted
-from whyserve.model.media import Embedded, MediaProfile, Pixels
+from whyserve.formats.transformers.opening import SAFELY, open_network, quietly
+from whyserve.model.media import Embedded, MediaProfile
 from whyserve.model.predictor import Predictor
 
-SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-
 _TOKENS_AT_ONCE = 1_024  # on a CPU
-_IMAGES_AT_ONCE = 4
-_BYTES_PER_TOKEN, _BYTES_PER_IMAGE = 2**15, 2**23  # of the largest tensor, for a GPU
+_BYTES_PER_TOKEN = 2**15  # of the largest tensor, for a GPU
 _USUAL_WINDOW = 512
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Silence transformers' progress bars and advice, which would go into our log."""
-    logging: Any = transformers.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
-
-
-def open_network(folder: Path, is_image: bool) -> Any:
-    kind: Any = (
-        transformers.AutoModelForImageClassification
-        if is_image
-        else transformers.AutoModelForSequenceClassification
-    )
-    network, found = kind.from_pretrained(
-        folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **SAFELY
-    )
-    if found["missing_keys"]:  # they would be filled at random
-        raise ValueError(f"the weights lack {min(found['missing_keys'])}")
-    return network.eval().requires_grad_(False)
 
 
 class TextTransformer(Predictor):
@@ -138,44 +104,3 @@ class TextTransformer(Predictor):
 
     def _tokens(self, texts: list[str], **more: Any) -> Any:
         return self._tokenizer(texts, truncation=True, max_length=self.most_tokens, **more)
-
-
-class ImageTransformer(ImagePredictor):
-    def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
-        self._scale = ScoreMeaning.from_json(settings["scale"])
-        super().__init__(schema, self._scale, MediaProfile(True, None))
-        with quietly():
-            self._network = open_network(folder, is_image=True).to(device())
-            reader: Any = transformers.AutoImageProcessor
-            self._processor = own = reader.from_pretrained(folder, **SAFELY)
-        self._factor = own.rescale_factor if own.do_rescale else 1.0
-        levels = (
-            (own.image_mean, own.image_std) if getattr(own, "do_normalize", False) else (0.0, 1.0)
-        )
-        self._mean, self._std = (np.array(each, dtype=np.float32) for each in levels)
-
-    def seen(self, image: Any) -> Pixels:
-        found = self._processor(image, do_rescale=False, do_normalize=False, return_tensors="pt")
-        return np.ascontiguousarray(
-            found["pixel_values"][0].numpy().transpose(1, 2, 0), dtype=np.float32
-        )
-
-    def as_tensor(self, pixels: Pixels) -> torch.Tensor:
-        normalized = (pixels * np.float32(self._factor) - self._mean) / self._std
-        return torch.from_numpy(np.ascontiguousarray(normalized.transpose(2, 0, 1))).to(device())
-
-    def forward(self, batch: torch.Tensor, units: Units) -> torch.Tensor:
-        return converted(self._scale, self._network(pixel_values=batch).logits, units)
-
-    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
-        return self._scale.convert(self.logits_of(pixels), units)
-
-    def logits_of(self, pixels: Sequence[Pixels]) -> Floats:
-        logits = []
-        for part in chunks(len(pixels), rows_at_once(_IMAGES_AT_ONCE, _BYTES_PER_IMAGE)):
-            with torch.inference_mode():
-                batch = torch.stack([self.as_tensor(each) for each in pixels[part]])
-                logits.append(
-                    call_checked(device(), self._network, pixel_values=batch).logits.cpu().numpy()
-                )
-        return np.concatenate(logits, dtype=float)
