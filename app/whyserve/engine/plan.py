@@ -32,6 +32,8 @@ from whyserve.results.kind import DatasetKind, ResultKind
 # Raise this when `Answers` change their form in the cache.
 _ANSWERS_REVISION = 3
 _SECONDS_PER_VALUE = 1.5e-6  # to turn one attribution into JSON
+_MOST_USUAL_LABELS = 50  # past this, each row's likeliest label is explained
+_IF_LOGITS = '. If those are logits, register it with its task and output_units="log_odds"'
 _KEPT_PLANS, _KEPT_PLAN_CHARACTERS = 128, 10_000
 
 
@@ -151,7 +153,8 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
     profile = version.profile
     units = request.units or profile.units[0]
     if units not in profile.units:
-        raise InvalidInput.at(["units"], f"this model has {', '.join(profile.units)}")
+        advice = _IF_LOGITS if units == "probability" and len(profile.units) == 1 else ""
+        raise InvalidInput.at(["units"], f"this model has {', '.join(profile.units)}{advice}")
     if request.method != AUTO and request.method not in METHODS:
         raise InvalidInput.at(["method"], f"the methods are {AUTO}, {', '.join(METHODS)}")
     groups = profile.schema.groups if request.groups is None else request.groups
@@ -238,6 +241,8 @@ def _outputs(
         return None
     if profile.task == "regression":
         return tuple(range(len(profile.outputs)))
-    if profile.decision:
-        return (profile.outputs.index(str(profile.decision.output)),)
+    if profile.decision and profile.decision.output:
+        return (profile.outputs.index(profile.decision.output),)
+    if profile.task == "multilabel" and len(profile.outputs) <= _MOST_USUAL_LABELS:
+        return tuple(range(len(profile.outputs)))
     return (1,) if len(profile.outputs) == 2 else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from whyserve.core.units import Units
 from whyserve.formats.base import Format, FormatState
 from whyserve.formats.layout import Layout, as_pandas
 from whyserve.formats.library_settings import under
+from whyserve.formats.meaning import Evidence, stretched
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.reference import Answers, Reference
 from whyserve.formats.scores import ScoreMeaning, Unusable, infer_scale
@@ -54,9 +55,7 @@ class FunctionFormat(Format):
 
     def own_answers(self, model: Any, table: Any, spec: Spec) -> Answers:
         count = table.shape[0] if hasattr(table, "shape") else len(table)
-        scores = scores_in(model(table), count)
-        scale = infer_scale(scores, spec)
-        return {True: scale.convert(scores, scale.units[0])}
+        return {True: scores_in(model(table), count)}  # `save_like` puts them in their units
 
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
@@ -84,7 +83,15 @@ class FunctionFormat(Format):
                 "a number or a row of numbers for each.",
                 code="unsupported_model",
             ) from None
-        scale = infer_scale(scores, spec, _names(model, as_pandas(answer)))
+
+        def probe() -> Floats:
+            far = stretched(schema, rows)
+            return scores_in(_call(model, layout, schema, far), len(far))
+
+        scale = infer_scale(scores, spec, replace(evidence_of(model, answer, spec), probe=probe))
+        if reference:
+            own = scale.convert(reference.answers[True], scale.units[0])
+            reference = replace(reference, answers={True: own})
         dump_object(model, folder / _FILE)
         return {"layout": asdict(layout), "scale": asdict(scale)}, reference
 
@@ -110,8 +117,11 @@ def scores_in(answer: Any, row_count: int) -> Floats:
     return scores
 
 
-def _names(function: Any, answer: Any) -> list[str] | None:
-    if isinstance(answer, pd.DataFrame):
-        return [*map(class_name, answer.columns)]
+def evidence_of(function: Any, answer: Any, spec: Spec) -> Evidence:
+    """What a function shows by its answer's columns, or by the estimator whose method it is."""
     classes = getattr(getattr(function, "__self__", None), "classes_", None)
-    return None if classes is None else [*map(class_name, classes)]
+    if isinstance(answer := as_pandas(answer), pd.DataFrame):
+        classes = answer.columns
+    names = None if classes is None or np.ndim(classes[0]) else [*map(class_name, classes)]
+    is_margin = getattr(function, "__name__", "") == "decision_function"  # need not be a logit
+    return Evidence(units="margin" if is_margin and spec.task else None, names=names)

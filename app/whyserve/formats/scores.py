@@ -1,6 +1,6 @@
 """What the numbers of a model that we can't look into mean, and their other units."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -10,9 +10,14 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import MAX_FAULTS, InvalidInput
 from whyserve.core.units import Units
+from whyserve.formats.meaning import (
+    Evidence,
+    is_distribution,
+    is_mirrored,
+    read_meaning,
+    within_zero_and_one,
+)
 from whyserve.model.spec import Spec, Task
-
-ROUNDING = 1e-3  # servers round their probabilities
 
 
 class Unusable(Exception):
@@ -43,53 +48,53 @@ class ScoreMeaning:
         if self.task == "regression":
             return scores if units == self.given else np.exp(scores)
         if self.given == "probability":
-            return _from_probabilities(scores, units)
+            return _from_probabilities(scores, units, each_alone=self.task == "multilabel")
+        if self.task == "multilabel":
+            return _sigmoid(scores) if units == "probability" else scores
         scores = scores[:, 1:] if self.mirrored else scores
         if len(self.outputs) == 2 and (self.given == "log_odds" or scores.shape[1] == 1):
             margin = scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
             scores = np.column_stack([-margin, margin])
-            return np.exp(-np.logaddexp(0, -scores)) if units == "probability" else scores
+            return _sigmoid(scores) if units == "probability" else scores
         if units == "probability":
             return np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
         return scores
 
 
-def _from_probabilities(scores: Floats, units: Units) -> Floats:
-    if not _within_zero_and_one(scores):
+def _sigmoid(logits: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def _from_probabilities(scores: Floats, units: Units, *, each_alone: bool) -> Floats:
+    if not within_zero_and_one(scores):
         raise Unusable("probabilities outside 0 to 1")
-    if scores.shape[1] == 1:
+    if scores.shape[1] == 1 and not each_alone:
         scores = np.hstack([1 - scores, scores])
     if units == "probability":
         return scores
-    if (scores <= 0).any():
+    others = 1 - scores if each_alone else scores[:, ::-1]
+    if (np.minimum(scores, others) <= 0).any():
         raise InvalidInput.at(
             ["units"],
             "the model gives a probability of exactly 0 or 1 here, whose log-odds are infinite; "
             "ask for probability",
             code="non_finite_prediction",
         )
-    return np.log(scores) - np.log(scores[:, ::-1])
+    return np.log(scores) - np.log(others)
 
 
-def infer_scale(
-    scores: Floats, spec: Spec, names: Sequence[str] | None = None, given: Units | None = None
-) -> ScoreMeaning:
-    """The scale of a sample's scores. `names` and `given` are what the model says of itself."""
-    width = scores.shape[1]
-    given = spec.output_units or given or _likely_units(scores, spec)
-    task: Task = "regression" if given in ("value", "log_value") else "classification"
-    if spec.task not in (None, task):
-        raise InvalidInput.at(["task"], f"outputs in {given} are those of a {task}")
+def infer_scale(scores: Floats, spec: Spec, evidence: Evidence | None = None) -> ScoreMeaning:
+    """The meaning of a model's scores for a sample, shape (rows, width)."""
+    evidence, width = evidence or Evidence(), scores.shape[1]
+    task, given = read_meaning(scores, spec, evidence)
     count = max(width, 2) if task == "classification" else width
     if spec.outputs and not len(spec.outputs) == len(set(spec.outputs)) == count:
         raise InvalidInput.at(["outputs"], f"the model needs {count} different names")
+    names = evidence.names
     if not names or len(names) != count:
         names = _default_names(task, count)
-    if given == "probability" and not _within_zero_and_one(scores):
-        raise InvalidInput.at(["output_units"], "the outputs are not between 0 and 1")
-    mirrored = width == 2 and np.array_equal(scores[:, 0], -scores[:, 1])
-    outputs = tuple(spec.outputs or names)
-    return ScoreMeaning(task, outputs, _offered(scores, given), given, mirrored, tuple(names))
+    outputs, units = tuple(spec.outputs or names), _offered(scores, task, given)
+    return ScoreMeaning(task, outputs, units, given, is_mirrored(scores), tuple(names))
 
 
 def _default_names(task: Task, count: int) -> list[str]:
@@ -98,32 +103,15 @@ def _default_names(task: Task, count: int) -> list[str]:
     return ["y"] if count == 1 else [f"y{at}" for at in range(count)]
 
 
-def _likely_units(scores: Floats, spec: Spec) -> Units:
-    if spec.task == "regression":
-        return "value"
-    if spec.task == "classification" or len(spec.outputs or ()) == 2 > scores.shape[1]:
-        return "probability" if _within_zero_and_one(scores) else "log_odds"
-    return "probability" if is_distribution(scores) else "value"
-
-
-def _offered(scores: Floats, given: Units) -> tuple[Units, ...]:
-    binary = scores.shape[1] <= 2
+def _offered(scores: Floats, task: Task, given: Units) -> tuple[Units, ...]:
+    each_alone = task == "multilabel" or scores.shape[1] == 1
     if given == "probability":
-        complementary = scores.shape[1] == 1 or (binary and is_distribution(scores))
+        complementary = each_alone or (scores.shape[1] == 2 and is_distribution(scores))
         has_odds = complementary and ((scores > 0) & (scores < 1)).all()
         return ("probability", "log_odds") if has_odds else ("probability",)
     if given == "log_odds":
-        return ("log_odds" if binary else "margin", "probability")
+        return ("log_odds" if each_alone or scores.shape[1] == 2 else "margin", "probability")
     return ("log_value", "value") if given == "log_value" else (given,)
-
-
-def _within_zero_and_one(scores: Floats) -> bool:
-    return not ((scores < -ROUNDING) | (scores > 1 + ROUNDING)).any()
-
-
-def is_distribution(scores: Floats) -> bool:
-    adds_to_one = np.allclose(scores.sum(axis=1), 1, rtol=0, atol=ROUNDING * scores.shape[1])
-    return scores.shape[1] > 1 and adds_to_one and _within_zero_and_one(scores)
 
 
 def choose_scores(outputs: Mapping[str, np.ndarray], field: str) -> list[str]:

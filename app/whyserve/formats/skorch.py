@@ -11,8 +11,8 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.formats.base import FormatState, comes_from
+from whyserve.formats.meaning import is_distribution
 from whyserve.formats.pickling import dump_object, load_object
-from whyserve.formats.scores import is_distribution
 from whyserve.formats.tabular.estimator import FinalEstimator, to_floats
 from whyserve.formats.tabular.format import TabularFormat
 from whyserve.model.spec import Spec

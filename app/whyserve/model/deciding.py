@@ -4,6 +4,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
+from whyserve.core.units import Units
 from whyserve.model.method import Context
 from whyserve.model.profile import Profile
 from whyserve.model.ranges import Bounds, TrainingRanges
@@ -16,6 +17,12 @@ def decision_scores(context: Context, batch: Batch) -> Floats | float:
     assert decision.units is not None
     output = context.profile.outputs.index(str(decision.output))
     return context.model.score_rows(batch.values, decision.units)[:, [output]]
+
+
+def label_cutoffs(profile: Profile) -> tuple[Units, Floats]:
+    """For a multi-label model, the score from which each label is given, and its units."""
+    units: Units = "probability" if "probability" in profile.units else profile.units[0]
+    return units, np.full(len(profile.outputs), 0.5 if units == "probability" else 0.0)
 
 
 def outside_of(context: Context, rows: Floats) -> list[list[str]]:

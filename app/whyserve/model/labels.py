@@ -1,4 +1,4 @@
-"""Parse labels: class positions for a classifier, one column per output for a regressor."""
+"""Parse labels: class positions for a classifier, and otherwise one column per output."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.model.profile import Profile
+from whyserve.model.spec import Task
+
+_LOOKED_AT = 2_000  # labels, for what kind they are
 
 
 def class_name(label: Any) -> str:
@@ -20,26 +23,96 @@ def class_name(label: Any) -> str:
     return str(label)
 
 
+def task_of_labels(labels: Any, width: int) -> Task | None:
+    """What labels show of a model with so many scores. `multilabel` is a 0 or 1 for each score."""
+    if not (given := _as_array(labels)).ndim or not given.size:
+        return None
+    if given.shape[1:] != (1,) and _are_sets(given := given[:_LOOKED_AT]):
+        return "multilabel"
+    given = given.reshape(len(given), -1)[:_LOOKED_AT]
+    distinct = {_meaning(str(label)) for label in given[~pd.isna(given)]}
+    if given.shape[1] == width and distinct <= {0, 1}:
+        return "multilabel"
+    if given.shape[1] == width and any(isinstance(each, float) and each % 1 for each in distinct):
+        return "regression"
+    has_names = any(isinstance(each, str) for each in distinct)
+    return "classification" if given.shape[1] == 1 and (width > 1 or has_names) else None
+
+
 def parse_labels(profile: Profile, labels: Any, row_count: int) -> Floats:
-    """Shape (rows,) of positions in `profile.outputs`, or (rows, outputs) of numbers."""
-    given = np.asarray(labels, dtype=object)
+    """Shape (rows,) of positions in `profile.outputs`, or (rows, outputs) of numbers.
+
+    A multi-label model's are 0 or 1, and may come as the names of each row's labels.
+    """
+    given = _as_array(labels)
     if given.ndim == 0 or len(given) != row_count:
         count = len(given) if given.ndim else 1
         raise InvalidInput.at(["labels"], f"there are {count} labels for {row_count} rows")
+    if profile.task == "multilabel" and _are_sets(given):
+        return _from_sets(profile, given)
     given = given.reshape(row_count, -1)
     if (missing := pd.isna(given).any(axis=1)).any():
         raise InvalidInput.at(["labels", int(missing.argmax())], "a label can't be missing")
+    has_each_output = given.shape[1] == len(profile.outputs)
+    if profile.task == "classification" and has_each_output:
+        return _from_one_hot(_indicators(given))
     width = 1 if profile.task == "classification" else len(profile.outputs)
     if given.shape[1] != width:
         raise InvalidInput.at(["labels"], f"each row takes {width}, not {given.shape[1]}")
     if profile.task == "classification":
         return _class_positions(profile, given[:, 0].tolist())
+    return _indicators(given) if profile.task == "multilabel" else _numbers(given)
+
+
+def _as_array(labels: Any) -> Any:
+    given = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels, dtype=object)
+    is_column_of_lists = given.ndim == 1 and given.size and np.ndim(given[0])
+    return np.asarray(given.tolist(), dtype=object) if is_column_of_lists else given
+
+
+def _are_sets(given: Any) -> bool:
+    """Whether each row has a collection of names, and not a number for each output."""
+    if given.ndim == 1:
+        return all(isinstance(each, list | tuple | set | frozenset | np.ndarray) for each in given)
+    return all(isinstance(each, str) and isinstance(_meaning(each), str) for each in given.flat)
+
+
+def _from_sets(profile: Profile, sets: Any) -> Floats:
+    found = np.zeros((len(sets), len(profile.outputs)))
+    for row, names in enumerate(sets):
+        try:
+            found[row, _class_positions(profile, [*names]).astype(np.intp)] = 1
+        except InvalidInput as error:
+            raise InvalidInput.at(["labels", row], error.errors[0]["message"]) from None
+    return found
+
+
+def _from_one_hot(indicators: Floats) -> Floats:
+    if (wrong := indicators.sum(axis=1) != 1).any():
+        raise InvalidInput.at(
+            ["labels", int(wrong.argmax())],
+            'a row has one class. A model that can give it several has the task "multilabel"',
+        )
+    return indicators.argmax(axis=1).astype(np.float64)
+
+
+def _indicators(given: Any) -> Floats:
+    codes, spellings = pd.factorize(given.ravel().astype(str))
+    meanings = [_meaning(spelling) for spelling in spellings]
+    found = np.array([each if each in (0, 1) else np.nan for each in meanings], dtype=np.float64)
+    return _finite(found[codes].reshape(given.shape), "give a 0 or a 1 for each output")
+
+
+def _numbers(given: Any) -> Floats:
     try:
         numbers = given.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         numbers = np.vectorize(_number, otypes=[float])(given)
+    return _finite(numbers, "a regression's label must be a finite number")
+
+
+def _finite(numbers: Floats, message: str) -> Floats:
     if (wrong := ~np.isfinite(numbers).all(axis=1)).any():
-        message = "a regression's label must be a finite number"
         raise InvalidInput.at(["labels", int(wrong.argmax())], message)
     return numbers
 

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
     StringConstraints,
     model_validator,
 )
@@ -16,7 +17,7 @@ from pydantic import (
 from whyserve.core.units import Units
 from whyserve.model.remote import RemoteSpec
 
-Task = Literal["regression", "classification"]
+Task = Literal["regression", "classification", "multilabel"]
 
 Tags = dict[
     Annotated[str, StringConstraints(min_length=1, max_length=100)],
@@ -117,3 +118,14 @@ class Spec(BaseModel):
     code: Annotated[list[str], BeforeValidator(_code_entries)] = Field(
         [], exclude=True, description="Modules, files or folders to store with the model."
     )
+    _labels: Any = PrivateAttr(None)
+
+    @property
+    def given_labels(self) -> Any:
+        """While a model is being stored: its labels, which may show what its outputs mean."""
+        return self._labels
+
+    def with_labels(self, labels: Any) -> Self:
+        copy = self.model_copy()
+        copy._labels = labels
+        return copy

@@ -86,7 +86,12 @@ def _build(
     (folder / MODEL_FOLDER).mkdir(parents=True)
     given = data.scored.reference if data.scored else None
     settings, reference = format_.save_like(
-        given, source.model, folder / MODEL_FOLDER, schema, sample.values, spec
+        given,
+        source.model,
+        folder / MODEL_FOLDER,
+        schema,
+        sample.values,
+        spec.with_labels(data.labels),
     )
     # From here on it is the stored model that is tried, as a worker will load it.
     predictor = format_.load(folder / MODEL_FOLDER, schema, spec, settings)
@@ -96,7 +101,7 @@ def _build(
         check_filling(model, sample.values, predictions)
     model = settled(verify(predictor, sample.values), sample.values)
     if data.scored and reference:
-        check_served(data.scored, model)
+        check_served(replace(data.scored, reference=reference), model)
         check_markers(format_, source.model, spec, schema, data.scored)
         write_reference(folder, predictions)
     for background in backgrounds.values():

@@ -29,7 +29,7 @@ def decision_for(given: DecisionSpec | None, live: Any, model: Predictor) -> Dec
 
 
 def _usual_units(model: Predictor) -> Units:
-    usual: Units = "probability" if model.task == "classification" else "value"
+    usual: Units = "value" if model.task == "regression" else "probability"
     if usual in model.units or (model.task == "regression" and len(model.units) == 1):
         return usual if usual in model.units else model.units[0]
     raise _wrong("units", f"the model gives no {usual}, so say that it is in {model.units[0]}")

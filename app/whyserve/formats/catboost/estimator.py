@@ -39,9 +39,11 @@ class CatBoostEstimator(FinalEstimator):
         parameters = json.loads(dict(model.get_metadata()).get("params", "{}"))
         loss = self._loss = parameters.get("loss_function", {}).get("type")
         classes = [class_name(label) for label in model.classes_]
-        if loss not in _MULTI_LABEL and (classes or loss in ("Logloss", "CrossEntropy")):
+        if loss in _MULTI_LABEL:
+            self.task = "multilabel"
+        elif classes or loss in ("Logloss", "CrossEntropy"):
             self.task, self.classes = "classification", classes or None
-        self.gives_probabilities = self.task == "classification" or loss in _MULTI_LABEL
+        self.gives_probabilities = self.task is not None
         self._response = (
             "Probability" if self.gives_probabilities else _RESPONSES.get(loss, "RawFormulaVal")
         )

@@ -30,7 +30,7 @@ def network_of_mlp(estimator: Any, model: Predictor) -> Network:
         zip(estimator.coefs_, estimator.intercepts_, strict=True)
     ):
         x = (_activate(x, estimator.activation) if layer else x) @ weights + bias
-    if model.task == "regression":  # also a multi-label classifier, with a sigmoid on each label
+    if model.task != "classification":  # a multi-label model has a sigmoid on each label
         last = {model.units[-1]: _activate(x, estimator.out_activation_).elements}
         return builder.network(dict.fromkeys(model.units[:-1], x.elements) | last)
     scale = ScoreMeaning(

@@ -11,6 +11,10 @@ def in_units(scores: Symbol, scale: ScoreMeaning, units: Units) -> Symbol:
     scores.builder.operation = f"the conversion to {units}"
     if scale.task == "regression":
         return scores if units == scale.given else scores.through(elementwise.exp())
+    if scale.task == "multilabel":
+        if units == scale.given:
+            return scores
+        return scores.through(elementwise.sigmoid()) if units == "probability" else _logits(scores)
     if scale.given == "probability":
         if units == "probability":
             return (1 - scores).join([scores], 0) if scores.shape == (1,) else scores
@@ -32,6 +36,10 @@ def _log_odds(probabilities: Symbol) -> Symbol:
     if probabilities.shape == (2,):
         logs = probabilities.through(elementwise.log())
         return logs[1:] - logs[:1]
+    return _logits(probabilities)
+
+
+def _logits(probabilities: Symbol) -> Symbol:
     step, before = probabilities.builder.step_of(probabilities.elements)
     if elementwise.is_sigmoid(step):  # going back before it loses no digits
         return Symbol(probabilities.builder, before)

@@ -46,10 +46,8 @@ class ImageFormat(Format):
         if spec.image is None:
             check_against_timm(model, steps, images)
         rows = steps.rows([steps.seen(image) for image in images])
-        task = spec.task or (
-            None if spec.output_units or inner.name != "torch" else "classification"
-        )
-        told = spec.model_copy(update={"task": task, "outputs": spec.outputs or class_names(model)})
+        names = spec.outputs or class_names(model)
+        told = spec.model_copy(update={"image": described, "outputs": names})
         state = inner.save(model, folder, steps.schema, rows, told)
         return {"image": described.model_dump(), "format": inner.name, "inner": state}
 

@@ -13,15 +13,15 @@ from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.base import Format, FormatState, comes_from
+from whyserve.formats.meaning import Evidence, is_distribution, stretched
 from whyserve.formats.onnx.feeds import GraphInput, plan_feeds
-from whyserve.formats.onnx.graph import check_self_contained, class_lists, without_zipmap
-from whyserve.formats.scores import (
-    ScoreMeaning,
-    Unusable,
-    choose_scores,
-    infer_scale,
-    is_distribution,
+from whyserve.formats.onnx.graph import (
+    check_self_contained,
+    class_lists,
+    read_ending,
+    without_zipmap,
 )
+from whyserve.formats.scores import ScoreMeaning, Unusable, choose_scores, infer_scale
 from whyserve.model.labels import class_name
 from whyserve.model.predictor import Predictor
 from whyserve.model.spec import Spec
@@ -106,7 +106,19 @@ class OnnxFormat(Format):
         classes, given = _classes(model, outputs, scores)
         if spec.outputs == names and len(names) != scores.shape[1]:
             spec = spec.model_copy(update={"outputs": None})  # it only chose the graph's output
-        scale = infer_scale(scores, spec, classes or (names if len(names) > 1 else None), given)
+
+        def probe() -> Floats:
+            far = Batch(stretched(schema, sample))
+            return _joined(Session(folder / FILE, schema, feeds).run(far, names), names)
+
+        evidence = Evidence(
+            "classification" if classes else None,
+            given,
+            classes or (names if len(names) > 1 else None),
+            read_ending(model, names),
+            probe=probe,
+        )
+        scale = infer_scale(scores, spec, evidence)
         return {"feeds": [asdict(feed) for feed in feeds], "names": names, "scale": asdict(scale)}
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from whyserve.core.errors import InvalidInput, require
+from whyserve.formats.endings import Ending, ending_of
 from whyserve.model.labels import class_name
 
 
@@ -61,6 +62,15 @@ def class_lists(model: Any) -> Iterator[list[str]]:
         for attribute in node.attribute:
             if attribute.name.startswith("classlabels_"):
                 yield [*map(str, attribute.ints), *(text.decode() for text in attribute.strings)]
+
+
+def read_ending(model: Any, outputs: list[str]) -> Ending | None:
+    """The ending of these outputs side by side. None for a graph that is no network."""
+    endings: dict[str, Ending | None] = {}
+    for node in model.graph.node:
+        ending = ending_of(node.op_type, [*map(endings.get, node.input)])
+        endings |= dict.fromkeys(node.output, None if node.op_type == "Shape" else ending)
+    return ending_of("Concat", [*map(endings.get, outputs)])
 
 
 def known_texts(model: Any, input_name: str) -> set[str]:

@@ -13,6 +13,7 @@ from whyserve.core.errors import RemoteModelError
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
+from whyserve.formats.meaning import Evidence
 from whyserve.formats.remote.discovery import discover
 from whyserve.formats.remote.endpoint import Endpoint, gather_scores
 from whyserve.formats.remote.feeds import by_position, named_inputs
@@ -83,7 +84,7 @@ def survey(
         "width": found.scores.shape[1],
         "check_scores": found.check_scores.tolist(),
         "spread": float(np.ptp(found.scores, axis=0).max()),
-        "scale": asdict(infer_scale(found.scores, spec, names)),
+        "scale": asdict(infer_scale(found.scores, spec, Evidence(names=names))),
     }
     return settings, found.scores
 

@@ -28,9 +28,13 @@ class SklearnEstimator(FinalEstimator):
         self.has_response = self.gives_probabilities or self._raw != "decision_function"
         classes = getattr(estimator, "classes_", None)
         if classes is not None and np.ndim(classes[0]):
-            self.task, self.output_names = "regression", _label_names(classes)
+            # Targets with other classes, or with labels and no scores, are explained as numbers.
+            is_scored = self.gives_probabilities or self.has_raw
+            are_labels = is_scored and all([*each] == [0, 1] for each in classes)
+            self.task = "multilabel" if are_labels else "regression"
+            self.output_names = _label_names(classes)
         elif classes is not None and _is_multilabel(estimator):
-            self.task = "regression"
+            self.task = "multilabel"
         elif classes is not None or self.gives_probabilities:
             self.task = "classification"
             self.classes = None if classes is None else list(classes)

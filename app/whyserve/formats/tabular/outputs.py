@@ -59,7 +59,7 @@ def infer_scales(final: FinalEstimator, inputs: Any, spec: Spec) -> EstimatorOut
     outputs = names if spec.outputs is None else tuple(spec.outputs)
     if not len(set(outputs)) == len(outputs) == len(names):
         raise InvalidInput.at(["outputs"], f"give {len(names)} different names, one per output")
-    if task == "classification" and not final.gives_probabilities:
+    if task != "regression" and not final.gives_probabilities:
         response = None  # a booster that was trained on an objective of the user's own
     raw_units = None if raw is None else _raw_units(raw, response, task)
     units: list[Units] = [raw_units] if raw_units else []

@@ -124,6 +124,10 @@ def converted(scale: ScoreMeaning, scores: torch.Tensor, units: Units) -> torch.
     """`ScoreMeaning.convert`, in operations that can be walked backwards."""
     if scale.task == "regression":
         return scores if units == scale.given else scores.exp()
+    if scale.task == "multilabel":
+        if units == scale.given:
+            return scores
+        return scores.sigmoid() if units == "probability" else scores.log() - (1 - scores).log()
     if scale.given == "probability":
         scores = torch.cat([1 - scores, scores], dim=1) if scores.shape[1] == 1 else scores
         return scores if units == "probability" else scores.log() - scores.flip(1).log()

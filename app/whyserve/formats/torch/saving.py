@@ -13,11 +13,13 @@ from torch.utils import _pytree as pytree
 from whyserve.core.arrays import BATCH_ROWS, Floats
 from whyserve.core.errors import InvalidInput, Unsupported, WhyserveError, describe_exception
 from whyserve.core.schema import Schema
-from whyserve.formats.base import FormatState
+from whyserve.formats.base import FormatState, comes_from
+from whyserve.formats.meaning import Evidence, stretched
 from whyserve.formats.pickling import dump_object
 from whyserve.formats.scores import infer_scale
 from whyserve.formats.torch import exporting, modules
 from whyserve.formats.torch.dispatch import largest_result
+from whyserve.formats.torch.ending import read_ending
 from whyserve.formats.torch.feed import declared_feed, exported_feed, tensors, typings
 from whyserve.formats.torch.gates import find_gates
 from whyserve.formats.torch.model import EXPORTED, PICKLED, RANGES, SCRIPTED, exported_function
@@ -37,14 +39,24 @@ def save(model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec) -
         runner, settings = store(model, folder, schema, rows, spec)
         runner = _with_batch_limits(runner, rows)
         np.save(folder / RANGES, [np.fmin.reduce(rows), np.fmax.reduce(rows)])
-        given = spec.output_units or ("log_odds" if spec.task == "classification" else "value")
         return settings | {
             "feed": [asdict(argument) for argument in runner.feed],
             "least_rows": runner.least_rows,
             "most_rows": runner.most_rows,
-            "scale": asdict(infer_scale(runner(rows), spec, given=given)),
+            "scale": asdict(infer_scale(runner(rows), spec, _evidence(model, runner, rows, spec))),
             "gates": find_gates(runner, rows, spec),
         }
+
+
+def _evidence(model: Any, runner: Runner, rows: Floats, spec: Spec) -> Evidence:
+    # The image networks of these libraries end in the logits of a softmax. Any other's outputs
+    # stay as they are, and the highest is the one to explain.
+    is_classifier = comes_from(model, "timm") or comes_from(model, "torchvision")
+    return Evidence(
+        ending=read_ending(runner, rows[: runner.least_rows]),
+        usual=("classification", "log_odds" if is_classifier else "margin") if spec.image else None,
+        probe=lambda: runner(stretched(runner.schema, rows)),
+    )
 
 
 def _store_module(

@@ -5,14 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.schema import Schema
 from whyserve.formats.base import Format, FormatState, comes_from
-from whyserve.formats.images.carried import told_apart
-from whyserve.formats.scores import infer_scale
+from whyserve.formats.transformers.meaning import meaning_of
 from whyserve.model.predictor import Predictor
 from whyserve.model.spec import Spec
 
@@ -34,13 +31,8 @@ class TransformersFormat(Format):
             return images.save(model, folder, schema, sample, spec)
         from whyserve.formats.transformers.saving import check_reproduces, store
 
-        config = store(model, folder, schema).config
-        names = told_apart([str(config.id2label[at]) for at in range(config.num_labels)])
-        is_one_of = config.problem_type not in ("regression", "multi_label_classification")
-        # Any numbers will do: the configuration says what they mean.
-        scores = np.arange(1.0, 1 + len(names))[None]
-        scale = infer_scale(scores, spec, names, "log_odds" if is_one_of else "value")
-        settings = {"scale": asdict(scale)}
+        store(model, folder, schema)
+        settings = {"scale": asdict(meaning_of(model, spec))}
         check_reproduces(model, self.load(folder, schema, spec, settings), sample)
         return settings
 

@@ -14,12 +14,12 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
-from whyserve.formats.images.carried import told_apart
 from whyserve.formats.images.models import ImagePredictor
-from whyserve.formats.scores import ScoreMeaning, infer_scale
+from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import converted
+from whyserve.formats.transformers.meaning import meaning_of
 from whyserve.formats.transformers.opening import SAFELY, open_network, quietly
 from whyserve.modalities.image.parse import image_of
 from whyserve.model.media import MediaProfile, Pixels
@@ -97,12 +97,6 @@ def save(pipeline: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     with quietly():
         for part in parts:
             part.save_pretrained(folder)
-    config = pipeline.model.config
-    names = told_apart([str(config.id2label[at]) for at in range(config.num_labels)])
-    is_one_of = config.problem_type not in ("regression", "multi_label_classification")
-    scores = np.arange(1.0, 1 + len(names))[None]
-    settings = {
-        "scale": asdict(infer_scale(scores, spec, names, "log_odds" if is_one_of else "value"))
-    }
+    settings = {"scale": asdict(meaning_of(pipeline, spec))}
     check_reproduces(pipeline, ImageTransformer(folder, schema, settings), sample)
     return settings

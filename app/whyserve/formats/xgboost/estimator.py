@@ -46,7 +46,8 @@ class XGBoostEstimator(FinalEstimator):
         self.task = task or ("classification" if classifies else None)
         self.classes = classes
         if int(learner["learner_model_param"]["num_target"]) > 1:
-            self.task, self.classes = "regression", None  # several labels, each with one score
+            self.task = "multilabel" if self.gives_probabilities else "regression"
+            self.classes = None
 
     def fit_to(self, inputs: Any) -> None:
         self._sparse = is_sparse(inputs)

@@ -8,6 +8,7 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
 from whyserve.core.errors import InvalidInput
 from whyserve.core.units import Units
+from whyserve.model.deciding import label_cutoffs
 from whyserve.model.method import Context, Scope
 
 Metric = Literal["auc", "log_loss", "accuracy", "r2", "rmse", "mae", "prediction_change"]
@@ -19,6 +20,7 @@ METRIC_HELP = (
 HIGHER_IS_BETTER = ("auc", "accuracy", "r2")
 _FOR_TASK = {
     "classification": ("auc", "log_loss", "accuracy", "prediction_change"),
+    "multilabel": ("auc", "log_loss", "accuracy", "prediction_change"),
     # A network that predicts clicks is a regression by default, so AUC serves there too.
     "regression": ("r2", "rmse", "mae", "auc", "prediction_change"),
 }
@@ -28,7 +30,7 @@ _SMALLEST_PROBABILITY = np.finfo(np.float64).eps  # as in scikit-learn
 def resolve_metric(scope: Scope, metric: Metric | None, has_labels: bool) -> Metric:
     task, loc = scope.profile.task, ["options", "metric"]
     if metric is None and has_labels:
-        return "auc" if task == "classification" else "r2"
+        return "r2" if task == "regression" else "auc"
     if metric is None or metric == "prediction_change":
         return "prediction_change"
     if metric not in _FOR_TASK[task]:
@@ -53,7 +55,8 @@ def metric_units(scope: Scope, metric: Metric) -> Units:
     profile = scope.profile
     if metric == "prediction_change":
         return scope.units
-    if metric == "auc" and profile.task == "classification" and len(profile.outputs) == 2:
+    is_binary = profile.task == "classification" and len(profile.outputs) == 2
+    if metric == "auc" and (is_binary or profile.task == "multilabel"):
         return profile.units[0]  # probabilities near 0 and 1 round to ties
     natural: tuple[Units, ...] = ("value", "probability")
     return next((units for units in natural if units in profile.units), profile.units[0])
@@ -62,6 +65,8 @@ def metric_units(scope: Scope, metric: Metric) -> Units:
 def class_members(scope: Scope, labels: Floats, outputs: Ints | None) -> dict[int, Bools]:
     """The rows of each class to score against the rest: those named, or all that occur."""
     classes = scope.profile.outputs
+    if scope.profile.task == "multilabel":
+        return _label_members(classes, labels, outputs)
     present = np.unique(labels).astype(np.intp).tolist()
     if len(present) < 2:
         raise InvalidInput.at(
@@ -75,12 +80,24 @@ def class_members(scope: Scope, labels: Floats, outputs: Ints | None) -> dict[in
     return {at: labels == at for at in chosen}
 
 
+def _label_members(
+    names: tuple[str, ...], labels: Floats, outputs: Ints | None
+) -> dict[int, Bools]:
+    chosen = range(len(names)) if outputs is None else outputs.tolist()
+    if constant := [at for at in chosen if not np.ptp(labels[:, at])]:
+        which = "every" if labels[0, constant[0]] else "no"
+        raise InvalidInput.at(
+            ["labels"], f"{which} row has {names[constant[0]]!r}; name the other labels in outputs"
+        )
+    return {at: labels[:, at] > 0 for at in chosen}
+
+
 def output_names(scope: Scope, outputs: Ints | None) -> tuple[str | None, ...]:
     """The outputs that each get a ranking. None stands for a multiclass model as a whole."""
     names = scope.profile.outputs
     if outputs is not None:
         return tuple(names[at] for at in outputs)
-    if scope.profile.task == "regression":
+    if scope.profile.task != "classification":
         return names
     return (names[1],) if len(names) == 2 else (None,)
 
@@ -115,7 +132,13 @@ class Scorer:
         self.score: Callable[[Floats], Floats]
         if metric == "prediction_change":
             self.score = self._change(context)
-        elif context.profile.task == "classification":
+        elif context.profile.task == "multilabel" and metric == "accuracy":
+            assert labels is not None
+            self.units, cutoffs = label_cutoffs(context.profile)
+            self.predictions = context.model.score_rows(rows, self.units)
+            chosen = slice(None) if outputs is None else outputs
+            self.score = lambda scores: ((scores >= cutoffs) == labels).mean(axis=0)[chosen]
+        elif context.profile.task != "regression":
             assert labels is not None
             members = class_members(context, labels, outputs)
             self.score = _class_score(metric, labels, members, whole=self.names == (None,))

@@ -37,7 +37,7 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
     options = SingleFeatureAucOptions
 
     def unsupported_reason(self, scope: Scope, options: SingleFeatureAucOptions) -> str | None:
-        if scope.profile.task == "classification":
+        if scope.profile.task != "regression":
             return None
         return "AUC needs classes; if the model predicts some, register it as a classification"
 
