@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.presentation.hostile import CATEGORIES, FORMULA, MARKUP, QUOTES
+from tests.support import data
+from tests.support.lab import as_json
 from whyserve import InvalidInput
 from whyserve.presentation import reports
 from whyserve.presentation.kinds import PRESENTERS
@@ -116,3 +118,19 @@ def test_an_unknown_format_names_the_known_ones(credit):
 
 def test_every_kind_of_result_has_a_presenter():
     assert PRESENTERS.keys() == KINDS.keys()
+
+
+def test_a_csv_shows_each_rows_own_warnings(lab):
+    table = data.credit()[0]
+    model_id = lab.register(data.credit_pipeline(), table[:300])
+    rows = table[:9].assign(Home=["houseboat"] * 7 + ["rent"] * 2, Age=[30] * 8 + ["old"])
+    body = {"model_id": model_id, "instances": as_json(rows), "on_error": "skip"}
+    found = table_of(lab.local.explain(body), "csv").groupby("instance")["warnings"].first()
+    assert found[:7].str.contains("'houseboat'").all()
+    assert pd.isna(found[7])
+    assert "'old'" in found[8]
+
+
+def test_a_table_of_importances_shows_the_results_warnings(credit):
+    result = credit(method="tree_importance") | {"warnings": ["Mind this.", "And that."]}
+    assert set(table_of(result, "csv")["warnings"]) == {"Mind this. And that."}

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.inputs import Skipped
-from whyserve.modalities.vocabulary import warnings_by_row
 from whyserve.results.answers import (
     BASE_VALUE,
     DECISION_SCORE,
@@ -73,7 +72,8 @@ def _table(view: View, part: Part, is_sampled: bool) -> pa.Table:
     if view.presentation.reasoner:
         rows = [row for _, _, row in view.single_rows(part)]
         columns |= _reasons(rows, view.header["request"]["reasons"]["count"])
-        warned = {at: row["warnings"] for at, row in enumerate(rows) if row["warnings"]}
+        warned = {at: row["explanations"][0].get("warnings") for at, row in enumerate(rows)}
+        warned = {at: own for at, own in warned.items() if own}
     else:
         names = shared["features"] or view.presentation.players.names
         values = numbers[DECISION_SCORE + 1 :]
@@ -81,14 +81,7 @@ def _table(view: View, part: Part, is_sampled: bool) -> pa.Table:
         errors = values[len(names) :] if len(values) > len(names) else np.full_like(values, np.nan)
         for at, name in enumerate(names if is_sampled else ()):
             columns[f"stderr_{name}"] = _nullable(errors[at])
-        warned = {
-            at: own
-            for at, note in enumerate(answers.notes)
-            if (note or shared["warnings"])
-            and (own := [*shared["warnings"], *read_note(note).get("warnings", ())])
-        }
-    for at, texts in warnings_by_row(terms.schema, part.inputs.batch).items():
-        warned[at] = [*texts, *warned.get(at, ())]
+        warned = view.row_warnings(part)
     return pa.table(columns | {"warnings": _warnings(warned, *answers.table.shape[:2])})
 
 

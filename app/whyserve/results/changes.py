@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from whyserve.core.wording import Json
 from whyserve.results.differences import ByName, rounding_of, with_verbatim
 from whyserve.results.kind import ResultKind
-
-if TYPE_CHECKING:
-    pass
 
 
 class Shift(BaseModel):
@@ -31,6 +28,7 @@ class VersionChange(BaseModel):
     base_shift: float = Field(description="With `shifts` and `rest`, the change in prediction.")
     shifts: list[Shift]
     rest: float
+    warnings: list[str] | None = None
 
 
 class Changes(ResultKind):
@@ -39,7 +37,7 @@ class Changes(ResultKind):
 
     def comparable(self, entry: Json) -> Json:
         return {
-            **entry,
+            **super().comparable(entry),
             "shifts": ByName({s["feature"]: with_verbatim(s, "value") for s in entry["shifts"]}),
         }
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 # How an entry came about, which may differ while it holds.
-_INCIDENTAL = ("cached", "diagnostics", "record_id", "created_at")
+_INCIDENTAL = ("cached", "diagnostics", "record_id", "created_at", "warnings")
 
 
 class RowEntry(BaseModel):
@@ -35,6 +35,7 @@ class RowEntry(BaseModel):
     id: int | str | None = Field(None, description="The row's, if the request gave ids.")
     output: str
     cached: bool
+    warnings: list[str] | None = Field(None, description="The row's own, if it has any.")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from whyserve.core.ids import RowId
 from whyserve.core.inputs import Skipped
 from whyserve.core.wording import counted
 from whyserve.modalities import modality_of
-from whyserve.modalities.vocabulary import OutOfVocabulary
+from whyserve.modalities.vocabulary import OutOfVocabulary, warnings_by_row
 from whyserve.model.method import Method
 from whyserve.results import KINDS
 from whyserve.results.answers import NO_ANSWERS, read_note
@@ -108,12 +108,26 @@ class View:
             }
             yield int(inputs.instances[at]), inputs.ids[at] if inputs.ids else None, row
 
+    def row_warnings(self, part: Part) -> dict[int, list[str]]:
+        """The warnings of each row that has any, by position, but for those about its reasons."""
+        answers = part.answers
+        warned = warnings_by_row(self.presentation.terms.schema, part.inputs.batch)
+        of_all = read_note(answers.shared).get("warnings")
+        for at, note in enumerate(answers.notes):
+            own = read_note(note)["warnings"] if b'"warnings":["' in note else ()
+            if own or of_all:
+                warned[at] = [*warned.get(at, ()), *(of_all or ()), *own]
+        return warned
+
     def _entries(self, part: Part, shown: list[Json]) -> Iterator[tuple[list[Json], list[str]]]:
         assert isinstance(self.kind, RowKind)
         ids, places = part.inputs.ids, part.inputs.instances.tolist()
         found = self.kind.entries(part.answers, shown, self.presentation)
+        warned = self.row_warnings(part)
         for at, (own, warnings) in enumerate(found):
             for entry in own:
+                if warnings or at in warned:
+                    entry["warnings"] = [*dict.fromkeys([*warned.get(at, ()), *warnings])]
                 entry["instance"], entry["cached"] = places[at], part.cached[at]
                 if ids:
                     entry["id"] = ids[at]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import orjson
 
-from whyserve.core.heavy import pa
+from whyserve.core.heavy import pa, pc
 from whyserve.core.wording import Json
 from whyserve.presentation.columns import Columns
 from whyserve.presentation.kinds import presenter_of
@@ -45,6 +45,7 @@ def _tidy(
     origin = {"model_id": model["id"], "model_version": model["version"]}
     for name, constant in (origin | {key: result[key] for key in ("method", "units")}).items():
         columns[name] = pa.repeat(constant, count)
+    columns["warnings"] = _warnings(result, columns, count)
     return pa.table(columns | {name: convert(values) for name, values in mixed.items()}), mixed
 
 
@@ -71,6 +72,17 @@ def _with_skipped(result: Json, columns: Columns) -> Columns:
             else pa.concat_arrays([column, pa.array(more, column.type)])
         )
     return longer
+
+
+def _warnings(result: Json, columns: Columns, count: int) -> pa.Array:
+    """Those of each line's row; or the result's, where the lines are about all the rows."""
+    if "instance" not in columns:
+        return pa.repeat(pa.scalar(" ".join(result["warnings"]) or None, pa.string()), count)
+    entries, instances = result[presenter_of(result).section], columns["instance"]
+    texts = {each["instance"]: " ".join(each["warnings"]) for each in entries if "warnings" in each}
+    texts |= {row["instance"]: row["message"] for row in result.get("skipped", ())}
+    which = pc.index_in(instances, pa.array(texts, pa.int64()))
+    return pa.array(texts.values(), pa.string()).take(which)
 
 
 def _as_texts(values: list[Any]) -> pa.Array:

@@ -129,8 +129,10 @@ def _change(old: Json, new: Json, answers: list[str] | None) -> dict[str, Any]:
                 "stderr": sum(errors) if errors else None,
             }
         )
+    warnings = [*dict.fromkeys([*old.get("warnings", ()), *new.get("warnings", ())])]
     return {
         **{name: old[name] for name in ("instance", "id", "output") if name in old},
+        **({"warnings": warnings} if warnings else {}),
         "predictions": [old["prediction"], new["prediction"]],
         "decisions": answers,
         "changed": answers is not None and answers[0] != answers[1],
