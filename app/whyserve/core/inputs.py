@@ -12,6 +12,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.ids import RowId
+from whyserve.core.kept import Kept
 
 ERASED = "It was erased."
 
@@ -26,7 +27,7 @@ class Skipped(TypedDict):
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Consecutive rows of one request. A skipped row is in `skipped`, and in nothing else."""
+    """Consecutive rows of one request. A skipped row is in `skipped` and `kept` alone."""
 
     batch: Batch
     instances: Ints  # (rows,): each row's place in the request, rising
@@ -34,6 +35,7 @@ class Inputs:
     cohorts: list[Any] | None = None  # each row's value of `group_by`
     labels: Floats | None = None
     skipped: Sequence[Skipped] = ()
+    kept: Kept | None = None
 
     def __len__(self) -> int:
         return len(self.instances)
@@ -53,7 +55,7 @@ class Inputs:
         return dict(zip(self.instances.tolist(), self.ids or (), strict=False)) | skipped
 
     def take(self, positions: Ints) -> Inputs:
-        """The rows at these positions of `batch`. `skipped` stays as it is."""
+        """The rows at these positions of `batch`. `skipped` and `kept` stay as they are."""
         return Inputs(
             self.batch.take(positions),
             self.instances[positions],
@@ -61,6 +63,7 @@ class Inputs:
             picked(self.cohorts, positions),
             None if self.labels is None else self.labels[positions],
             self.skipped,
+            self.kept,
         )
 
     def positions(self, start: int, stop: int) -> Ints:
@@ -70,7 +73,11 @@ class Inputs:
     def between(self, start: int, stop: int) -> Inputs:
         """The rows, skipped or not, whose places are from `start` up to `stop`."""
         skipped = [entry for entry in self.skipped if start <= entry["instance"] < stop]
-        return replace(self.take(self.positions(start, stop)), skipped=skipped)
+        return self._between(start, stop, skipped)
+
+    def _between(self, start: int, stop: int, skipped: list[Skipped]) -> Inputs:
+        kept = self.kept and self.kept.between(start, stop)
+        return replace(self.take(self.positions(start, stop)), skipped=skipped, kept=kept)
 
     def split(self, size: int) -> list[Inputs]:
         """Pieces of `size` places each."""
@@ -80,10 +87,7 @@ class Inputs:
         pieces: dict[int, list[Skipped]] = {at: [] for at in range(first, first + self.count, size)}
         for entry in self.skipped:
             pieces[_place(entry) - (_place(entry) - first) % size].append(entry)
-        return [
-            replace(self.take(self.positions(start, start + size)), skipped=skipped)
-            for start, skipped in pieces.items()
-        ]
+        return [self._between(start, start + size, skipped) for start, skipped in pieces.items()]
 
     def skipping(self, messages: Mapping[int, str]) -> Inputs:
         """With the rows at these positions of `batch` moved to `skipped`."""
@@ -105,9 +109,9 @@ class Inputs:
         if not places:
             return self
         positions = [at for at, place in enumerate(self.instances.tolist()) if place in places]
-        kept = self.skipping(dict.fromkeys(positions, ERASED))
-        skipped = [erased(_place(row)) if _place(row) in places else row for row in kept.skipped]
-        return replace(kept, skipped=skipped)
+        left = self.skipping(dict.fromkeys(positions, ERASED))
+        skipped = [erased(_place(row)) if _place(row) in places else row for row in left.skipped]
+        return replace(left, skipped=skipped, kept=self.kept and self.kept.erasing(places))
 
     @classmethod
     def concat(cls, pieces: Sequence[Inputs]) -> Inputs:
@@ -121,6 +125,7 @@ class Inputs:
             None if first.cohorts is None else [x for piece in pieces for x in piece.cohorts or ()],
             None if first.labels is None else np.concatenate([piece.labels for piece in pieces]),
             [entry for piece in pieces for entry in piece.skipped],
+            first.kept and Kept.concat([piece.kept for piece in pieces if piece.kept]),
         )
 
 

@@ -42,6 +42,7 @@ def read_inputs(
         dialect=file.dialect,
         lenient=reader.skip,
         max_rows=max_rows,
+        kept=reader.carried_names,
     ):
         notes = getattr(table, "attrs", {})  # an array has none
         reader.warn(notes.get("warnings", ()))
@@ -53,6 +54,4 @@ def read_inputs(
             reader.labels += labels.astype(object).where(labels.notna(), None).tolist()
         yield (piece := reader.read(table, labels, start))
         start += piece.count
-    if not start:
-        raise InvalidInput.at(["file"], "the file has no rows")
     reader.check_id_count(start)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import is_frame, pd
 from whyserve.core.ids import MAX_ID_LENGTH, checked_id
 from whyserve.core.inputs import Inputs
+from whyserve.core.kept import Carried, Kept
 from whyserve.core.schema import Schema
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
@@ -25,9 +27,14 @@ _MAX_WARNINGS = 20
 
 
 class InputReader:
-    """Reads one request's rows, whole or in pieces. It can be sent to another process."""
+    """Reads one request's rows, whole or in pieces. It can be sent to another process.
 
-    def __init__(self, plan: Plan, request: ExplainRequest) -> None:
+    With `keep`, even an empty one, the rows carry those columns and their ids for a table.
+    """
+
+    def __init__(
+        self, plan: Plan, request: ExplainRequest, keep: Sequence[str] | None = None
+    ) -> None:
         if request.ids and request.id_column:
             raise InvalidInput.at(["ids"], "give ids or id_column, not both")
         self.profile, self.ids, self.group_by = plan.version.profile, request.ids, request.group_by
@@ -35,9 +42,18 @@ class InputReader:
         self.skip = request.on_error == "skip"
         # The registered column may be absent, unless the rows are recorded.
         self._needs_ids = bool(request.id_column or request.record)
+        self._needs_rows = plan.is_dataset or request.group_by is not None
+        self.keep = None if keep is None else list(dict.fromkeys(keep))
+        self.carried = Carried()  # of the rows so far
         self.warnings: dict[str, None] = {}  # about the rows' shape, so far; they quote no value
         self.total_rows: int | None = None  # of a file, once that is known
         self.labels: list[Any] = []  # those of a file, as it has them
+
+    @property
+    def carried_names(self) -> list[str]:
+        """The columns that a file's reader should give unchanged."""
+        ids = [self.id_column] if self.id_column and not self.ids else []
+        return [] if self.keep is None else list(dict.fromkeys([*self.keep, *ids]))
 
     def warn(self, texts: Iterable[str]) -> None:
         if len(self.warnings) < _MAX_WARNINGS:
@@ -45,6 +61,41 @@ class InputReader:
 
     def read(self, data: Any, labels: Any = None, first: int = 0) -> Inputs:
         """`first` is the place in the request of the first of these rows."""
+        kept = None
+        if self.keep is not None:
+            data, kept = self._split_kept(data, self.keep, first)
+        inputs = self._parse(data, labels, first) if len(data) else self._no_rows(data)
+        if self.keep is None:
+            return inputs
+        if inputs.ids is not None:
+            self.carried.id_column = "id" if self.ids else self.id_column or "id"
+            self.carried.add_ids(list(inputs.ids_by_place().values()))
+        if kept:
+            self.carried.add_schema(kept.table.schema)
+        return replace(inputs, kept=kept)
+
+    def _split_kept(self, data: Any, keep: list[str], first: int) -> tuple[Any, Kept | None]:
+        """A file's reader has set them aside. JSON rows still have theirs."""
+        kept, columns = getattr(data, "attrs", {}).get("kept"), {}
+        for name in () if kept else keep:
+            rest, cells = _split_column(data, name, self.profile.schema)
+            data = data if name == self.id_column else rest
+            if cells is not None or not len(data):
+                columns[name] = cells or []
+        kept = Kept.of_cells(first, columns) if columns else kept
+        for name in keep:
+            if not (kept and name in kept.table.column_names):
+                raise InvalidInput.at(["keep"], f"the rows have no column {name[:100]!r}")
+        return data, kept if kept and kept.table.num_columns else None
+
+    def _no_rows(self, data: Any) -> Inputs:
+        if self._needs_rows:
+            raise InvalidInput.at(["instances"], "give at least one row")
+        has_ids = self._needs_ids or self.id_column in getattr(data, "columns", ())
+        batch = Batch(np.empty((0, self.profile.schema.width)))
+        return Inputs(batch, np.arange(0), [] if has_ids or self.ids is not None else None)
+
+    def _parse(self, data: Any, labels: Any, first: int) -> Inputs:
         schema, faults = self.profile.schema, RowFaults(skip=self.skip)
         ids = cohorts = None
         try:

@@ -16,6 +16,7 @@ import numpy as np
 from whyserve.core.errors import WhyserveError, describe_exception
 from whyserve.core.heavy import pd
 from whyserve.core.image_files import SUFFIXES as IMAGE_SUFFIXES
+from whyserve.core.kept import Kept
 from whyserve.core.schema import Schema
 from whyserve.readers.converter import Converter
 from whyserve.readers.delimited import read_delimited
@@ -63,7 +64,7 @@ def read_table(
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
             return np.array(_map_array(request.path))
-        read = _reader(request.path)
+        read = _reader(request)
         chunks = list(read(request))
         whole = [pd.concat(chunks)] if len(chunks) > 1 else chunks
         if read is read_parquet and schema is None and whole:
@@ -82,15 +83,18 @@ def read_chunks(
     max_rows: int | None = None,
     as_written: Sequence[str] = (),
     lenient: bool = False,
+    kept: Sequence[str] = (),
 ) -> Iterator[Any]:
     """The rows of `read_table`, at most `rows` at a time.
 
     The file is read twice, since its last line can decide what the first one means. So a
-    fault anywhere in it is raised before the first chunk.
+    fault anywhere in it is raised before the first chunk. A file with columns and no rows gives
+    one empty chunk. A chunk's `attrs["kept"]` has those of the `kept` columns that the file has.
     """
     request = ReadRequest(
         Path(path), schema, columns, dialect or Dialect(), rows, max_rows, as_written, lenient
     )
+    request.kept = kept
     with _explaining_failures(request):
         if request.path.suffix.lower() == ARRAY_SUFFIX:
             array = _map_array(request.path)
@@ -98,18 +102,38 @@ def read_chunks(
             step = request.chunk_rows(array[0].size)
             yield from (np.array(array[at : at + step]) for at in range(0, len(array), step))
             return
-        read = _reader(request.path)
-        converter = Converter(request, read(request), typed=read in TYPED)
+        read = _reader(request)
+        chunks = (_to_parse(chunk, request) for chunk in read(request))
+        converter = Converter(request, chunks, typed=read in TYPED)
         request.check_rows(converter.row_count)
         start, request.max_rows = 0, None
         for chunk in read(request):
-            yield converter.convert(chunk).set_axis(range(start, start + len(chunk)))
+            frame = converter.convert(chunk).set_axis(range(start, start + len(chunk)))
+            if kept:
+                own = chunk.attrs.get("kept") or _kept_cells(chunk, frame, request, start)
+                frame.attrs["kept"] = own
+            yield frame
             start += len(chunk)
 
 
-def _reader(path: Path) -> Reader:
-    if path.is_dir():
-        return read_images
+def _to_parse(chunk: pd.DataFrame, request: ReadRequest) -> pd.DataFrame:
+    return chunk.drop(columns=list(request.only_kept), errors="ignore")
+
+
+def _kept_cells(raw: pd.DataFrame, parsed: pd.DataFrame, request: ReadRequest, first: int) -> Kept:
+    """Of a file whose columns have no types: a feature's values, and other cells as written."""
+    features, columns = request.schema.read_names if request.schema else (), {}
+    for name in request.kept:
+        if name in raw:
+            cells = (parsed if name in features else raw)[name].astype(object)
+            is_blank = cells.isna() | (cells.eq("") & (_reader(request) not in TYPED))
+            columns[name] = cells.mask(is_blank, None).tolist()
+    return Kept.of_cells(first, columns)
+
+
+def _reader(request: ReadRequest) -> Reader:
+    if (path := request.path).is_dir():
+        return read_images if request.schema and request.schema.is_image else read_parquet
     if path.suffix.lower() not in READERS:
         known = ", ".join([*filter(None, READERS), ARRAY_SUFFIX])
         raise unreadable(f"a data file's name ends in one of: {known}")

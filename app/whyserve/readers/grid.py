@@ -48,7 +48,11 @@ class Grid(ABC, Generic[Row]):
 def read_grid(grid: Grid[Row], request: ReadRequest) -> Iterator[pd.DataFrame]:
     header, head = _split_header(grid, request)
     if not head:
-        raise unreadable("there are no rows of data")
+        names = request.names([str(cell) for cell in header or ()])
+        if not (request.rows and request.schema and request.schema.read_names.issubset(names)):
+            raise unreadable("there are no rows of data")
+        yield pd.DataFrame(columns=names)
+        return
     start = head[0][0]
     if request.max_rows:
         counted = (n for n, row in grid.rows() if row and n >= start)

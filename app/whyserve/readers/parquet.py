@@ -1,41 +1,136 @@
-"""Parquet files."""
+"""Parquet files, and folders of them."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
 
+from whyserve.core.errors import describe_exception
 from whyserve.core.heavy import pa, pc, pd, pq
+from whyserve.core.kept import Kept
+from whyserve.core.parquet_folders import Partition, partitions, walk
 from whyserve.readers.limits import MIB, Allowance
-from whyserve.readers.request import ReadRequest, fold
+from whyserve.readers.request import ReadRequest, fold, unreadable
+
+_BATCH_BYTES = 32 * MIB
 
 
 def read_parquet(request: ReadRequest) -> Iterator[pd.DataFrame]:
-    with pq.ParquetFile(request.path) as file:
-        metadata, schema = file.metadata, file.schema_arrow
-    request.check_rows(metadata.num_rows)
-    fields = _data_fields(schema, request)
-    names = _column_names([field.name for field in fields], request)
-    kept = request.worth_reading(names)
-    fields, names = [fields[at] for at in kept], [names[at] for at in kept]
-    _check_declared_size(metadata, request)
-    values = sum(chunk.num_values for chunk in _column_chunks(metadata))
-    batch_rows = request.chunk_rows(values // max(metadata.num_rows, 1))
-    # Read as dictionaries, texts can be measured before their repeats are written out.
-    texts = [field.name for field in fields if _is_text(field.type)]
-    allowance = Allowance(request.path)
-    line = 1
-    with pq.ParquetFile(
-        request.path, metadata=metadata, read_dictionary=texts, buffer_size=MIB, pre_buffer=False
-    ) as file:
-        for batch in file.iter_batches(batch_rows, columns=[field.name for field in fields]):
-            if request.rows:
-                allowance = Allowance(request.path)
-            allowance.spend(sum(map(_unpacked_size, batch.columns)))
-            frame = _to_frame(batch, fields).set_axis(names, axis=1)
-            yield frame.set_axis(range(line, line + len(batch)))
-            line += len(batch)
+    top, rows = request.path, 0
+    files = partitions(walk(top)) if top.is_dir() else {"": {}}
+    if not files:
+        raise unreadable("the folder has no files")
+    for name, partition in files.items():
+        with closing(ParquetReader(request, top / name, partition, name)) as file:
+            request.check_rows(rows + file.metadata.num_rows)
+            _check_declared_size(file.metadata, top / name, request)
+            allowance = Allowance(top / name)
+            for batch in file.batches():
+                if request.rows:
+                    allowance = Allowance(top / name)
+                allowance.spend(sum(map(_unpacked_size, batch.columns)))
+                yield file.frame(batch, rows)
+                rows += len(batch)
+
+
+class ParquetReader:
+    """One file. `name` is its path within a folder, if it is in one."""
+
+    def __init__(
+        self, request: ReadRequest, file: Path | BinaryIO, partition: Partition, name: str = ""
+    ) -> None:
+        try:
+            with pq.ParquetFile(file) as opened:
+                self.metadata, schema = opened.metadata, opened.schema_arrow
+        except pa.ArrowInvalid as error:
+            message = f"{name or 'it'} can't be read as Parquet. {describe_exception(error)}"
+            raise unreadable(message) from error
+        columns = request.schema.columns if request.schema else ()
+        texts = [fold(column.name) for column in columns if column.kind == "text"]
+        self._partition = {
+            key: str(cell) if cell is not None and fold(key) in texts else cell
+            for key, cell in partition.items()
+            if key not in schema.names
+        }
+        request.commas_separate |= bool(partition)  # a program wrote its numbers
+        for key, cell in self._partition.items():
+            schema = schema.append(pa.field(key, pa.scalar(cell).type))
+        fields = _data_fields(schema, request)
+        named = list(zip(_column_names([f.name for f in fields], request), fields, strict=True))
+        named = [named[at] for at in request.worth_reading([name for name, _ in named])]
+        self._fields = {
+            name: field
+            for name, field in named
+            if name not in request.only_kept
+            and (name in request.wanted or not request.skips_unwanted)
+        }
+        stored = dict(zip(request.names(schema.names), schema, strict=True)) if request.kept else {}
+        self._kept = {name: stored[name] for name in request.kept if name in stored}
+        self._request, self._schema = request, schema
+        if name and request.schema and not request.schema.tensor_shape:
+            for absent in sorted(request.schema.read_names - self._fields.keys()):
+                raise unreadable(f"{name} doesn't have it", column=absent)
+        read = {field.name: field for field in (*self._fields.values(), *self._kept.values())}
+        self._read = pa.schema(field for key, field in read.items() if key not in self._partition)
+        # Read as dictionaries, texts can be measured before their repeats are written out.
+        texts = [field.name for field in self._read if _is_text(field.type)]
+        self._file = pq.ParquetFile(
+            file, metadata=self.metadata, read_dictionary=texts, buffer_size=MIB, pre_buffer=False
+        )
+
+    def close(self) -> None:
+        self._file.close(force=True)
+
+    @property
+    def kept_schema(self) -> pa.Schema:
+        """With pandas' notes on these columns, which restore its nullable types."""
+        notes = self._schema.pandas_metadata or {}
+        same = {field.name for name, field in self._kept.items() if name == field.name}
+        own = [column for column in notes.get("columns", ()) if column.get("name") in same]
+        types = {name: field.type for name, field in self._kept.items()}
+        return pa.schema(types, _pandas_notes({"columns": own}) if own else None)
+
+    def batches(self, start: int = 0) -> Iterator[pa.RecordBatch]:
+        """The rows from `start` on, or one empty batch. A row group is never held whole."""
+        metadata, count = self.metadata, self.metadata.num_rows
+        if start >= count:
+            yield pa.RecordBatch.from_pylist([], self._read)
+            return
+        values = sum(chunk.num_values for chunk in _column_chunks(metadata))
+        for number in range(metadata.num_row_groups):
+            group = metadata.row_group(number)
+            if start >= group.num_rows:
+                start -= group.num_rows
+                continue
+            light = max(1, _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1))
+            size = min(self._request.chunk_rows(values // count), light)
+            for batch in self._file.iter_batches(
+                size, [number], self._read.names, use_threads=False
+            ):
+                if start < len(batch):
+                    yield batch.slice(start)
+                start = max(0, start - len(batch))
+
+    def frame(self, batch: pa.RecordBatch, first: int) -> pd.DataFrame:
+        """A batch's raw cells. `first` is its first row's place among the rows of all the files."""
+
+        def column(field: pa.Field) -> pa.Array:
+            if field.name in self._partition:
+                return pa.repeat(self._partition[field.name], len(batch))
+            array = batch[field.name]
+            is_text = _is_text(field.type) and pa.types.is_dictionary(array.type)
+            return array.dictionary_decode() if is_text else array
+
+        arrays = {name: column(field) for name, field in self._fields.items()}
+        frame = _to_frame(arrays, self._fields, self._schema, self._request)
+        frame = frame.set_axis(range(first + 1, first + 1 + len(batch)))
+        if self._kept:
+            own = [column(field).cast(field.type) for field in self._kept.values()]
+            frame.attrs["kept"] = Kept(first, pa.table(own, schema=self.kept_schema))
+        return frame
 
 
 def _data_fields(schema: pa.Schema, request: ReadRequest) -> list[pa.Field]:
@@ -68,13 +163,13 @@ def _column_chunks(metadata: Any) -> Iterator[Any]:
         yield from map(metadata.row_group(at).column, range(metadata.num_columns))
 
 
-def _check_declared_size(metadata: Any, request: ReadRequest) -> None:
+def _check_declared_size(metadata: Any, path: Path, request: ReadRequest) -> None:
     """Refuse a file that unpacks to too much: whole or, if read in chunks, by row group."""
-    allowance = Allowance(request.path)
+    allowance = Allowance(path)
     for at, chunk in enumerate(_column_chunks(metadata)):
         column = at % metadata.num_columns
         if request.rows and column == 0:
-            allowance = Allowance(request.path)
+            allowance = Allowance(path)
         held = chunk.num_values
         if request.rows and not metadata.schema.column(column).max_repetition_level:
             held = min(held, request.chunk_rows(metadata.num_columns))
@@ -89,18 +184,28 @@ def _unpacked_size(array: pa.Array) -> int:
     return array.nbytes
 
 
-def _to_frame(batch: pa.RecordBatch, fields: list[pa.Field]) -> pd.DataFrame:
-    arrays = [_restored(batch[field.name], field.type) for field in fields]
-    names = [field.name for field in fields]
-    # pandas' notes restore its nullable types, but the index and the names stay as stored.
-    notes = batch.schema.pandas_metadata
-    if notes:
-        notes = {"pandas": json.dumps({**notes, "index_columns": [], "column_indexes": []})}
-    frame = pa.table(arrays, names=names, metadata=notes).to_pandas()
-    for field in fields:
-        if pa.types.is_nested(field.type):
-            frame[field.name] = batch[field.name].to_pylist()
+def _to_frame(
+    arrays: dict[Any, pa.Array],
+    fields: dict[Any, pa.Field],
+    schema: pa.Schema,
+    request: ReadRequest,
+) -> pd.DataFrame:
+    notes = schema.pandas_metadata and _pandas_notes(schema.pandas_metadata)
+    stored = [field.name for field in fields.values()]
+    frame = pa.table([*map(_as_floats, arrays.values())], names=stored, metadata=notes).to_pandas()
+    frame = frame.set_axis(list(arrays), axis=1)
+    features = request.schema.names if request.schema else ()
+    for name, array in arrays.items():
+        if pa.types.is_nested(array.type):
+            frame[name] = array.to_pylist()
+        elif name in request.as_written and name not in features and _is_whole(array.type):
+            frame[name] = pd.arrays.ArrowExtensionArray(_with_every_digit(array))
     return frame
+
+
+def _pandas_notes(notes: dict[str, Any]) -> dict[str, str]:
+    """They restore pandas' nullable types, but the index and the names stay as stored."""
+    return {"pandas": json.dumps({**notes, "index_columns": [], "column_indexes": []})}
 
 
 def _column_names(stored: list[str], request: ReadRequest) -> Sequence[str | int]:
@@ -109,7 +214,17 @@ def _column_names(stored: list[str], request: ReadRequest) -> Sequence[str | int
     return request.names(stored)
 
 
-def _restored(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    if pa.types.is_decimal(kind):
-        return array.cast(pa.string()).cast(pa.float64())  # a direct cast can miss by a bit
-    return array.dictionary_decode() if _is_text(kind) else array
+def _as_floats(array: pa.Array) -> pa.Array:
+    is_decimal = pa.types.is_decimal(array.type)  # a direct cast can miss by a bit
+    return array.cast(pa.string()).cast(pa.float64()) if is_decimal else array
+
+
+def _is_whole(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0))
+
+
+def _with_every_digit(keys: pa.Array) -> pa.Array:
+    """As floats, which is what pandas makes of decimals or beside a null, long keys would merge."""
+    with suppress(pa.ArrowInvalid):
+        return keys.cast(pa.int64())
+    return keys.cast(pa.string())

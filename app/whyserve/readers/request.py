@@ -42,6 +42,8 @@ class ReadRequest:
     as_written: Sequence[str] = ()  # columns, such as an id, that the file may also have
     lenient: bool = False  # a cell that can't be read stays a text, for its row to be skipped
     only_wanted: bool = False  # the caller will ignore other columns, as one with a schema does
+    skips_unwanted: bool = False  # a Parquet file's other columns aren't read even for a warning
+    kept: Sequence[str] = ()  # columns to give unchanged, in a chunk's `attrs`
     warnings: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
     commas_separate: bool = False  # then a point is a decimal point unless the file shows otherwise
 
@@ -49,7 +51,13 @@ class ReadRequest:
     def wanted(self) -> dict[str, str]:
         """The names to look for, each with its folded form."""
         names = [*(self.schema.names if self.schema else ()), *self.columns, *self.as_written]
-        return {name: fold(name) for name in names}
+        return {name: fold(name) for name in (*names, *self.kept)}
+
+    @cached_property
+    def only_kept(self) -> set[str]:
+        """The kept columns that serve nothing else, and so are never parsed."""
+        used = [*(self.schema.names if self.schema else ()), *self.columns, *self.as_written]
+        return set(self.kept).difference(used)
 
     def warn(self, message: str) -> None:
         self.warnings[f"{self.path.name}: {message}"] = None

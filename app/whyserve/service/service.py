@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakSet
 
 from whyserve.cache.memory import Cache
+from whyserve.core.errors import InvalidInput
 from whyserve.core.inputs import Inputs
 from whyserve.decisions.log import DecisionLog
 from whyserve.engine.inputs import check_size, parse_inputs
@@ -76,6 +77,8 @@ class Service:
         check_size(plan, row_count, summary_only=plan.is_dataset or request.group_by is not None)
         large = not row_count or row_count * plan.values_per_row > QUICK_VALUES
         inputs, warnings = await off_loop(large, parse_inputs, plan, request, request.instances)
+        if not inputs.count and inputs.ids is None:  # more often a slip than an empty batch
+            raise InvalidInput.at(["instances"], "give at least one row")
         reply = reply_for(plan, request, warnings, has_ids=inputs.ids is not None)
         if large and row_count and not (request.record and origin.key):
             request.instances = []  # parsed, they take a tenth of the memory
