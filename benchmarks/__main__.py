@@ -8,6 +8,7 @@ from benchmarks.harness import TABLE_HEAD
 
 ALL = (
     "trees",
+    "explainer",
     "shipped",
     "questions",
     "serving",

@@ -17,6 +17,8 @@ import joblib
 import numpy as np
 import xgboost
 
+from benchmarks.explainer import kernel_of
+from benchmarks.explainer import median_ms as kernel_ms
 from benchmarks.harness import Measurement, in_turns
 from benchmarks.traffic import drive, request
 from tests.support import data
@@ -47,7 +49,8 @@ class Peer(Server):
 class Subject:
     def __init__(self, folder, model_id, model, table, varied):
         self.model_id, background = model_id, table.sample(100, random_state=0)
-        Registry(folder / "registry").register(model_id, model, table, background=background)
+        self.registry = folder / "registry"
+        Registry(self.registry).register(model_id, model, table, background=background)
         joblib.dump((model, background), folder / model_id)
         rows = table.sample(NEW_ROWS, replace=True, random_state=1)
         self.rows = as_json(rows.assign(**{varied: rows[varied] + np.arange(NEW_ROWS) / NEW_ROWS}))
@@ -132,10 +135,15 @@ def _through_httpx(ours, peer, subject):
             return 1e3 * median(seen)
 
         urls = {"ours": f"{ours.url}/explain", "empty": f"{peer.url}/empty"}
-        mine, floor = in_turns({k: partial(median_ms, url) for k, url in urls.items()}).values()
-    note = f"{mine / floor:.2f} times the empty route; 2.5 are allowed"
-    work = f"{subject.model_id}, uncached, through httpx, p50"
-    return Measurement(work, "ms", mine, {"empty FastAPI route": floor}, 1 / 2.5, note)
+        contenders = {name: partial(median_ms, url) for name, url in urls.items()}
+        kernel = kernel_of(Registry(subject.registry).explainer(subject.model_id))
+        arrays = (np.array([[*row.values()]], float) for row in subject.rows)
+        contenders["kernel"] = partial(kernel_ms, kernel, arrays)
+        mine, floor, own = in_turns(contenders).values()
+    note = f"{mine:.2f} ms in all, with a kernel of {own:.2f}"
+    work = f"{subject.model_id}, through httpx, p50 beyond an empty route and the kernel"
+    beyond = mine - floor - own
+    return Measurement(work, "ms", beyond, {"empty FastAPI route": floor}, 1 / 0.85, note)
 
 
 def hotel_trees(folder, trees=300, depth=6):

@@ -21,6 +21,7 @@ from sklearn.ensemble import RandomForestRegressor
 from benchmarks.harness import Measurement, best_seconds, in_turns
 from tests.support import data
 from tests.support.lab import Lab
+from whyserve.core.batch import Batch
 from whyserve.methods import METHODS
 
 Explain = Callable[[np.ndarray], np.ndarray]
@@ -48,7 +49,7 @@ class Subject:
 
         def explain(rows):
             outputs = np.zeros((len(rows), 1), dtype=np.intp)
-            return METHOD.explain(self.context, options, rows, outputs).values[:, 0]
+            return METHOD.explain(self.context, options, Batch(rows), outputs).values[:, 0]
 
         return explain
 
