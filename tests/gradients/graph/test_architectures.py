@@ -9,7 +9,7 @@ from tests.support.zoo import field, values
 def test_attributions_add_up_and_an_unused_input_gets_nothing(lab, name):
     module = zoo.build(name)
     data = np.random.default_rng(0).normal(size=(40, zoo.WIDTH)).astype(np.float32)
-    model = lab.register(module, data[:30])
+    model = lab.register(module, data[:30], task="regression")
     rows, own = data[30:], zoo.predict(module, data).reshape(40, -1)
     spread = np.ptp(own, axis=0).min()
 

@@ -96,7 +96,7 @@ def test_reveal_cancel_says_what_it_does_not_cover(lab):
 
 
 def test_softmax_credits_both_inputs(lab):
-    model = lab.register(nn.Softmax(1), normal(9, 2))
+    model = lab.register(nn.Softmax(1), normal(9, 2), task="regression")
     first, second = values(lab.explain(model, [[1, 2]], method="deeplift", outputs=["y0"]))[0]
     assert (first, second) == (pytest.approx(0.19, abs=0.06), pytest.approx(-0.42, abs=0.06))
 

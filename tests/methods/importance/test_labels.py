@@ -20,7 +20,8 @@ def classifier(lab, classes):
         ([], ["labels"], "0 labels for 4 rows"),
         (["bad", "good", "fair", "bad"], ["labels", 2], "unknown class 'fair'.*bad, good"),
         (["bad", None, "good", "bad"], ["labels", 1], "can't be missing"),
-        ([["bad", "good"]] * 4, ["labels"], "each row takes 1, not 2"),
+        ([["bad", "good", "bad"]] * 4, ["labels"], "each row takes 1, not 3"),
+        ([[1, 1]] * 4, ["labels", 0], "a row has one class.*multilabel"),
         (["bad", ["good", "bad"], "bad", "bad"], ["labels", 1], "unknown class"),
     ],
 )
