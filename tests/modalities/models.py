@@ -49,7 +49,9 @@ def text_pipeline():
     config = transformers.BertConfig(vocab_size=len(tokens), **_SMALL)
     torch.manual_seed(0)
     network = transformers.BertForSequenceClassification(config).eval()
-    return transformers.pipeline("text-classification", network, tokenizer=tokenizer, device="cpu")
+    return transformers.pipeline(
+        "text-classification", network, tokenizer=tokenizer, device="cpu", truncation=True
+    )
 
 
 def image_pipeline():

@@ -43,13 +43,29 @@ def flat_rows(data: Any, columns: Callable[[], list[dict[str, Any]]]) -> Any:
     """
     data = [data] if isinstance(data, str) else data
     is_flat = isinstance(data, list) or getattr(data, "ndim", 0) == 1
-    if is_flat and len(data) and all(isinstance(x, str) or is_image(x) for x in data):
+    texts = flat_strings(data)
+    if texts or (is_flat and len(data) and all(isinstance(x, str) or is_image(x) for x in data)):
         first, *others = columns()
         if first["kind"] == "image":
             return [{"b64": as_b64(image)} for image in data]
-        if first.get("free_text") and not others:
-            return [[text] for text in data]
+        if texts and first.get("free_text") and not others:
+            return [[text] for text in texts]
     return data
+
+
+def flat_strings(data: Any) -> list[str | None] | None:
+    """One sequence of strings, in any container, with None for a missing one. Otherwise None."""
+    if hasattr(data, "to_pylist") and not hasattr(data, "columns"):  # an Arrow array
+        data = data.to_pylist()
+    if not (isinstance(data, list | tuple) or len(getattr(data, "shape", ())) == 1):
+        return None
+    strings: list[str | None] = []
+    for cell in data:
+        is_missing = cell is None or type(cell).__name__ in _MISSING_TYPES
+        if not (isinstance(cell, str) or is_missing or (isinstance(cell, float) and cell != cell)):
+            return None
+        strings.append(str(cell) if isinstance(cell, str) else None)
+    return strings if strings.count(None) < len(strings) else None
 
 
 def request_fields(fields: dict[str, Any]) -> dict[str, Any]:

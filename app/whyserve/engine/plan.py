@@ -84,10 +84,14 @@ class Plan:
         return scope_key(self.scope, self.scope.by_default)
 
     @cached_property
+    def revisions(self) -> dict[str, int]:
+        return revisions_of(self.resolved.method, self.scope.profile.schema)
+
+    @cached_property
     def key(self) -> bytes:
         """The plan's part of a cache key."""
         own = self.resolved
-        parts = [_ANSWERS_REVISION, self.version.fingerprint, revisions_of(own.method)]
+        parts = [_ANSWERS_REVISION, self.version.fingerprint, self.revisions]
         parts += [own.options, own.groups, own.outputs, own.seed]
         rows = own.background.digests if isinstance(own.background, Batch) else ()
         return digest(orjson.dumps(parts), self.scope_key, *rows)

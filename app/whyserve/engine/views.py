@@ -7,7 +7,6 @@ from typing import Any
 
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
-from whyserve.methods.revisions import revisions_of
 from whyserve.registry.version import ModelVersion
 from whyserve.results.reasons import Reasoner
 from whyserve.results.terms import ModelTerms
@@ -55,7 +54,7 @@ def header_for(plan: Plan, request: ExplainRequest, *, has_ids: bool = False) ->
             "fingerprint": version.fingerprint,
         },
         "method": resolved.method,
-        "revision": revisions_of(resolved.method),
+        "revision": plan.revisions,
         "options": resolved.options,
         "units": resolved.units,
         "seed": resolved.seed,

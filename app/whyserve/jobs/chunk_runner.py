@@ -27,7 +27,6 @@ from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.record import JobRecord
 from whyserve.jobs.schedule import Lease, Schedule
 from whyserve.jobs.scheduler import Scheduler
-from whyserve.methods.revisions import revisions_of
 from whyserve.modalities.vocabulary import warnings_by_row
 from whyserve.registry import Registry
 from whyserve.results.reasons import migrated_request
@@ -196,7 +195,7 @@ async def _within(seconds: float, task: str) -> AsyncIterator[None]:
 def _check_revision(job: JobRecord, plan: Plan) -> None:
     """A job that spans an upgrade must not mix the numbers of two revisions of its method."""
     accepted = job.header.get("revision", {})  # formats 1 and 2 had only first revisions
-    if any(accepted.get(name, 1) != now for name, now in revisions_of(plan.method.name).items()):
+    if any(accepted.get(name, 1) != now for name, now in plan.revisions.items()):
         raise InvalidInput(
             f"{plan.method.name} gives other numbers in this worker's release than in the one "
             "that accepted the job. Post it again once the upgrade is done.",

@@ -31,6 +31,7 @@ class Modality(ABC):
     """One kind of input, such as a table or an image, for the model that has this schema."""
 
     name: ClassVar[str]
+    revision: ClassVar[int] = 1  # raised when its players or its masking change any numbers
     masker: ClassVar[type[Masker]]
     gradient_view: ClassVar[type[GradientView]]
     # `auto` takes the first of these that can serve the model, and otherwise kernel_shap.

@@ -24,25 +24,32 @@ class MediaProfile:
 
 @dataclass(frozen=True, eq=False)
 class Embedded:
-    """One text as a transformer's embeddings, each of shape (tokens, width)."""
+    """One row's texts as a transformer's embeddings, each of shape (tokens, width)."""
 
     input: Any
     baseline: Any  # the mask token's embedding in every place, or else zeros
-    spans: Sequence[Span]  # empty for a special token
+    spans: Sequence[Sequence[Span]]  # of each token in each text; empty where it is not of that
     forward: Forward
 
 
 class Words(Protocol):
+    """A model with a tokenizer. It reads all of a row's texts together: one, or a pair."""
+
     mask_token: str | None
+    special_tokens: Sequence[str]
 
-    def window(self, text: str) -> int:
-        """Where the model stops reading."""
+    def windows(self, texts: Sequence[str]) -> list[Span]:
+        """How much of each text the model reads."""
 
-    def embed(self, text: str) -> Embedded: ...
+    def embed(self, texts: Sequence[str]) -> Embedded: ...
 
 
-# For a text cut into words and the pieces around them: a quicker way to score masks, if any.
-Counting = Callable[[Sequence[str], str, Units], Callable[[Bools], Floats]]
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """A text whose parts add up to its word counts, so that no mask need be written out."""
+
+    are_read: Bools  # (parts,): those that hold a word of the vocabulary
+    score: Callable[[Bools, Units], Floats]  # from masks of those parts to predictions
 
 
 class ImageModel(Protocol):

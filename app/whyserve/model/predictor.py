@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from whyserve.core.errors import Unsupported
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.gradients.graph.network import Network
-from whyserve.model.media import Counting, ImageModel, MediaProfile, Words
+from whyserve.model.media import Counted, ImageModel, MediaProfile, Words
 from whyserve.model.spec import Task
 from whyserve.structure.additive import Structure
 from whyserve.structure.encoding import Encoding
@@ -76,5 +77,9 @@ class Predictor(ABC):
     def parse_gates(self) -> Gates:
         raise Unsupported("the model has no SENet gates")
 
-    def counting(self) -> Counting | None:
+    def counted(self, pieces: Any) -> Counted | None:
+        """A quicker way to score a text's masks, where one is known to hold.
+
+        `pieces` is as `CutText.pieces`.
+        """
         return None

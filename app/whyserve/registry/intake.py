@@ -7,8 +7,7 @@ from typing import Any
 
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
-from whyserve.core.heavy import pd
-from whyserve.core.schema import TEXT_NAME, Schema
+from whyserve.core.schema import Schema
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
 from whyserve.formats.layout import Layout
@@ -28,6 +27,7 @@ from whyserve.registry.reference import (
     checked_rows,
     score_first,
 )
+from whyserve.registry.texts import as_text_column, is_free_text
 from whyserve.registry.unread import blanked, mark_unread
 
 
@@ -63,10 +63,10 @@ def _parse_table(
     columns = format_.column_names(source.model) or source.columns
     columns = columns and [name for name in columns if name != spec.id_column]
     data, labels = thinned(source.example if data is None else data, labels)
-    is_text = isinstance(data, list) and bool(data) and all(isinstance(each, str) for each in data)
-    given = pd.DataFrame({TEXT_NAME: pd.Series(data, dtype=object)}) if is_text else data
-    table, labels = load_data(given, labels, spec, columns, dialect)
-    if (is_text or format_.name == "transformers") and not spec.free_text:
+    texts = as_text_column(data, columns)
+    table, labels = load_data(data if texts is None else texts, labels, spec, columns, dialect)
+    is_declared = spec.free_text or spec.categorical
+    if not is_declared and is_free_text(format_, source.model, data, table):
         spec = spec.model_copy(update={"free_text": [*map(str, getattr(table, "columns", ()))]})
     schema = infer_schema(table, spec)
     rows = parse_rows(schema, table, ["data"])

@@ -13,6 +13,7 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.heavy import pa, pc, pd
+from whyserve.core.python_values import flat_strings
 from whyserve.formats.layout import (
     Layout,
     arrow_frame,
@@ -63,7 +64,12 @@ def raw_inputs(
         yield _sparse(data)
     elif isinstance(data, list) and np.size(pd.DataFrame(data[:1])) == len(names):
         yield _list(data, names)
+    elif (strings := flat_strings(data)) is not None:
+        yield _list(strings, names)
     yield _frame(table, names)
+    # Code that loops over texts would take an array's rows for them, and may not fail.
+    if len(names) == 1 and pd.api.types.infer_dtype(table.iloc[:, 0]) == "string":
+        yield _series(table.iloc[:, 0], names)
     yield _array(table.to_numpy(), names)
     if len(names) == 1:
         yield _series(table.iloc[:, 0], names)

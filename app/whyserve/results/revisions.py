@@ -11,8 +11,11 @@ from typing import Any
 from whyserve.core.wording import Json
 from whyserve.results.differences import differences, rounding_of
 
-# By method and revision: what the revisions before it got wrong. Verdicts quote it.
-CORRECTIONS: dict[tuple[str, int], str] = {}
+# By method or modality, and revision: what the revisions before it got wrong. Verdicts quote it.
+CORRECTIONS: dict[tuple[str, int], str] = {
+    ("text", 2): "URLs, emoticons and special tokens were cut to pieces, text with no spaces was "
+    "not cut into words, and a vectorizer's own code could be passed over.",
+}
 
 _ESTIMATES = ("attribution", "importance", "interaction", "shift")
 _NEVER_SAMPLED = ("prediction", "decision", "decision_score")

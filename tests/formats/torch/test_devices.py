@@ -20,7 +20,7 @@ from whyserve.core.errors import Unsupported
 from whyserve.formats.torch import model as torch_model
 from whyserve.formats.torch.ids import UnknownId, call_checked
 from whyserve.formats.torch.modules import private_copy
-from whyserve.formats.transformers import models as transformer_models
+from whyserve.formats.transformers import texts as transformer_models
 from whyserve.registry.loading import open_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit:DeprecationWarning")
@@ -137,7 +137,7 @@ def test_a_transformers_token_and_position_ids_are_checked(lab, monkeypatch, tab
     model = open_model(version)
     setattr(model._network.bert.embeddings, table, nn.Embedding(7, 16))
     with Kernels() as kernels, pytest.raises(InvalidInput, match="ids from 0 to 6"):
-        model.logits_of(["the screen is lovely and the screen was slow"])
+        model.logits_of([["the screen is lovely and the screen was slow"]])
     assert not kernels.failures
 
 

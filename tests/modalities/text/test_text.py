@@ -1,7 +1,10 @@
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -9,21 +12,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from tests.modalities.models import bag_of_words, corpus, only, values_of
+from tests.modalities.text.truth import by_brute_force
 from tests.support.truth import shapley_values
-from whyserve import WhyserveError
+from whyserve import Explainer, WhyserveError
 
 REVIEW = "The screen is lovely, lovely, but delivery was slow and awful."
-
-
-def by_brute_force(score, text, parts):
-    def worth(present):
-        gone = [part for part, stays in zip(parts, present, strict=True) if not stays]
-        left = text
-        for part in reversed(gone):
-            left = left[: part["start"]] + left[part["end"] :]
-        return left
-
-    return shapley_values(lambda masks: score([worth(mask) for mask in masks]), len(parts))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +59,7 @@ def test_sampled_words_lie_within_their_error_bars(lab, reviews):
     assert np.mean(misses) < 0.12
     _, entry = only(lab.explain(reviews, [text], method="lime"))
     assert np.corrcoef(values_of(entry), truth)[0, 1] > 0.98
-    assert (values_of(entry, "stderr") > 0).all()
+    np.testing.assert_array_equal(values_of(entry, "stderr") > 0, truth != 0)
 
 
 @pytest.mark.parametrize("count", [22, 50])
@@ -105,7 +98,10 @@ def test_a_small_budget_keeps_its_error_bars_and_beats_plain_walks(lab, count):
     [
         ("slow 👩‍👩‍👧 slow", ["slow", "👩‍👩‍👧", "slow"]),
         ("𝒜 cafe\u0301 isn't naïve", ["𝒜", "cafe\u0301", "isn't", "naïve"]),
-        ("很好 ok", ["很", "好", "ok"]),
+        ("这部电影很好 ok", ["这", "部", "电影", "很好", "ok"]),
+        ("อาหารอร่อยมากแต่บริการแย่", ["อาหาร", "อร่อย", "มาก", "แต่", "บริการ", "แย่"]),
+        ("slow [SEP] lovely</s>", ["slow", "lovely"]),
+        ("see https://a.org/b_(c)?d=1.", ["see", "https://a.org/b_(c)?d=1"]),
         ("<b>awful</b>\r\n", ["b", "awful", "b"]),
         ("?!", []),
         ("", []),
@@ -168,6 +164,68 @@ def test_counts_in_a_linear_model_give_each_word_its_weight(lab):
     _, entry = only(lab.explain(lab.register(model, corpus()[0]), [" ".join([REVIEW] * 5)]))
     truth = [weights.get(part["text"].lower(), 0) for part in entry["parts"]]
     np.testing.assert_allclose(values_of(entry), truth, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("text", "signal"),
+    [
+        ("it came today :)", ":)"),
+        ("it came:-( today", ":-("),
+        ("we <3 it", "<3"),
+        ("go to http://win-big.biz/now?id=7, friend", "http://win-big.biz/now?id=7"),
+        ("write to a.b@win.biz.", "a.b@win.biz"),
+        ("so #blessed", "#blessed"),
+        ("อาหารอร่อยมาก", "อร่อย"),
+    ],
+)
+def test_a_signal_that_is_one_word_gets_all_the_credit(text, signal):
+    explainer = Explainer(lambda texts: [2.0 * (signal in each) for each in texts], [text, "a b"])
+    _, entry = only(explainer.explain(text))
+    credited = {part["text"]: part["attribution"] for part in entry["parts"]}
+    assert credited == pytest.approx(dict.fromkeys(credited, 0) | {signal: 2})
+
+
+@pytest.mark.parametrize("most", [1, 2, 50])
+def test_special_tokens_stay_whatever_is_removed(most):
+    def separators(texts):
+        return [text.count("[SEP]") + 0.1 * text.count("b") for text in texts]
+
+    asked = {"method": "exact_shap", "options": {"max_parts": most}}
+    result = Explainer(separators, ["a b", "c"]).explain("a [SEP] b c [SEP] b", **asked)
+    explanation, entry = only(result)
+    assert explanation["base_value"] == 2
+    assert entry["attribution"] == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    "container",
+    [tuple, np.array, pd.Series, pd.Index, pl.Series, pa.array, partial(np.array, dtype=object)],
+)
+@pytest.mark.parametrize("is_function", [False, True])
+def test_texts_in_any_container_give_words(container, is_function):
+    model, texts = bag_of_words(), ["lovely but slow", "awful"]
+    given = (lambda own: model.decision_function([*own])) if is_function else model
+    result = Explainer(given, container(corpus()[0][:30])).explain(container(texts))
+    for at, text in enumerate(texts):
+        _, entry = only(result, at)
+        assert entry["feature"] == "text"
+        truth = by_brute_force(model.decision_function, text, entry["parts"])
+        np.testing.assert_allclose(values_of(entry), truth, atol=1e-9)
+
+
+def test_a_file_of_texts_before_a_vectorizer_gives_words(tmp_path):
+    pd.DataFrame(dict(zip(["review", "y"], corpus(), strict=True))).to_csv(
+        file := tmp_path / "reviews.csv", index=False
+    )
+    _, entry = only(Explainer(bag_of_words(), file, target="y").explain("lovely but slow"))
+    assert (entry["feature"], len(entry["parts"])) == ("review", 3)
+
+
+def test_a_series_of_categories_stays_one_feature():
+    prices = {"red": 1.0, "blue": 3.0}
+    explainer = Explainer(lambda colours: colours.map(prices), pd.Series([*prices], name="colour"))
+    _, entry = only(explainer.explain([["blue"]]))
+    assert (entry["attribution"], "parts" in entry) == (1, False)
 
 
 def test_masking_needs_a_mask_token(lab, reviews):

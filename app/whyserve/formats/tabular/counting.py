@@ -1,28 +1,61 @@
 """Score a text's masks from its words' counts, where a bag of single words reads it."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
-from whyserve.formats.tabular.pipeline import is_stock
+
+# Patterns that find each run of word characters by itself, as the default one does.
+_RUNS = re.compile(r"(\(\?u\))?(\\b)?(\\w)+(\+|\{\d+,\})(\\b)?")
+_IN_RUN = re.compile(r"\w")
 
 
-def is_bag_of_words(step: Any) -> bool:
-    """Longer n-grams are not: removing a word makes new ones."""
-    is_counter = is_stock(step, "sklearn", "CountVectorizer") and step.input == "content"
-    return is_counter and step.analyzer == "word" and tuple(step.ngram_range) == (1, 1)
+def counts_add_up(step: Any, pieces: Any) -> bool:
+    """Whether a text's counts are those of its pieces, whichever of its parts are removed.
+
+    `pieces` is as `CutText.pieces`. Two pieces that may meet must not make one run, as words
+    do in a script that has no spaces.
+    """
+    if not _is_plain(step) or "Σ" in "".join(pieces[1]):  # its lower case depends on what follows
+        return False
+    prepare, may_end_in_run = step.build_preprocessor(), False
+    for at, (absent, present) in enumerate(pieces.T.tolist()):
+        if at % 2 and absent.strip():
+            return False
+        forms = [prepare(absent), prepare(present)]
+        if may_end_in_run and any(map(_IN_RUN.match, forms)):
+            return False
+        may_end_in_run = any(_IN_RUN.match(form[-1]) if form else may_end_in_run for form in forms)
+    return True
 
 
-def mask_vectors(vectorizer: Any, words: Sequence[str], rest: str) -> Callable[[Bools], Any]:
-    """What the vectorizer gives for the rest of the text with some of its words."""
+def _is_plain(step: Any) -> bool:
+    """Whether it counts single words, with no code of the user's. That may read across words,
+    and so do longer n-grams.
+    """
+    from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+    if type(step) not in (CountVectorizer, TfidfVectorizer):
+        return False
+    has_code = any(callable(value) for name, value in vars(step).items() if name != "dtype")
+    counts = step.input, step.analyzer, tuple(step.ngram_range)
+    finds_runs = _RUNS.fullmatch(str(step.token_pattern))
+    return not has_code and counts == ("content", "word", (1, 1)) and bool(finds_runs)
+
+
+def mask_vectors(
+    vectorizer: Any, parts: Sequence[str], rest: str
+) -> tuple[Bools, Callable[[Bools], Any]]:
+    """Which parts the vectorizer reads, and what it gives for the rest with some of those."""
     from scipy.sparse import csr_matrix
     from sklearn.feature_extraction.text import CountVectorizer
 
-    counts = CountVectorizer.transform(vectorizer, [*words, rest])
-    used = np.unique(counts.indices)
-    each = counts[:, used].astype(np.float32).toarray()
+    counts = CountVectorizer.transform(vectorizer, [*parts, rest])
+    used, are_read = np.unique(counts.indices), np.diff(counts.indptr)[:-1] > 0
+    each = counts[np.append(are_read, True)][:, used].astype(np.float32).toarray()
 
     def vectors(masks: Bools) -> Any:
         totals: Floats = masks.astype(np.float32) @ each[:-1] + each[-1]
@@ -37,4 +70,4 @@ def mask_vectors(vectorizer: Any, words: Sequence[str], rest: str) -> Callable[[
             else matrix
         )
 
-    return vectors
+    return are_read, vectors

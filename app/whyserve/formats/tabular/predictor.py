@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Bools, Floats
+from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import Unsupported
 from whyserve.core.units import Units
-from whyserve.formats.tabular.counting import is_bag_of_words, mask_vectors
+from whyserve.formats.tabular.counting import counts_add_up, mask_vectors
 from whyserve.formats.tabular.derived import Declarations
 from whyserve.formats.tabular.encoder import Encoder
 from whyserve.formats.tabular.estimator import FinalEstimator
@@ -22,7 +22,7 @@ from whyserve.formats.tabular.selection import branches_of
 from whyserve.formats.tabular.structure import combined_structure, plain_structure
 from whyserve.gradients.graph.network import Network
 from whyserve.model.checks import Checker
-from whyserve.model.media import Counting
+from whyserve.model.media import Counted
 from whyserve.model.predictor import Predictor
 from whyserve.structure.additive import Structure
 from whyserve.structure.encoding import Encoding, Probe
@@ -71,16 +71,15 @@ class TabularPredictor(Predictor):
         types = [(column.kind, column.dtype, column.unread) for column in self.schema.columns]
         return list(zip(branches, types, has_missing, strict=True))
 
-    def counting(self) -> Counting | None:
+    def counted(self, pieces: Any) -> Counted | None:
         first, *later = self.steps.transformers or [None]
-        if not is_bag_of_words(first) or self.steps.settings:
+        if self.steps.settings or not counts_add_up(first, pieces):
             return None
-
-        def scorer(words: Sequence[str], rest: str, units: Units) -> Callable[[Bools], Floats]:
-            vectors = mask_vectors(first, words, rest)
-            return lambda masks: self._from_inputs(transformed(vectors(masks), later), units)
-
-        return scorer
+        are_read, vectors = mask_vectors(first, pieces[1, 1::2], " ".join(pieces[1, ::2]))
+        return Counted(
+            are_read,
+            lambda masks, units: self._from_inputs(transformed(vectors(masks), later), units),
+        )
 
     def parse_encoding(self) -> Encoding:
         if self.schema.has_text:

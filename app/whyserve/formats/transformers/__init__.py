@@ -1,7 +1,6 @@
 """transformers classifiers of text and images, stored as safetensors. No remote code is run."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput, require
 from whyserve.core.schema import Schema
 from whyserve.formats.base import Format, FormatState, comes_from
-from whyserve.formats.transformers.meaning import meaning_of
 from whyserve.model.predictor import Predictor
 from whyserve.model.spec import Spec
 
@@ -25,21 +23,14 @@ class TransformersFormat(Format):
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     ) -> FormatState:
-        if schema.is_image:
-            from whyserve.formats.transformers import images
+        from whyserve.formats.transformers import images, saving
 
-            return images.save(model, folder, schema, sample, spec)
-        from whyserve.formats.transformers.saving import check_reproduces, store
-
-        store(model, folder, schema)
-        settings = {"scale": asdict(meaning_of(model, spec))}
-        check_reproduces(model, self.load(folder, schema, spec, settings), sample)
-        return settings
+        return (images if schema.is_image else saving).save(model, folder, schema, sample, spec)
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         require("transformers", "text")
         from whyserve.formats.transformers.images import ImageTransformer
-        from whyserve.formats.transformers.models import TextTransformer
+        from whyserve.formats.transformers.texts import TextTransformer
 
         return (ImageTransformer if schema.is_image else TextTransformer)(folder, schema, settings)
 

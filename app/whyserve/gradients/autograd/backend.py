@@ -24,6 +24,7 @@ class AutogradBackend(Backend):
     input: Tensor
     baselines: Iterable[Tensor]  # each shaped like the input, and read once
     count: Callable[[int], None]  # is told how many inputs go through the network
+    crowding: int = 1  # above 1, the steps of a path lie closer together near its baseline
 
     def deeplift(self, outputs: Ints, rule: Rule = "rescale") -> Contributions:
         assert rule == "rescale"
@@ -66,6 +67,8 @@ class AutogradBackend(Backend):
         change = self.input - baseline
 
         def weighted_sum(points: Floats, weights: Floats) -> Tensor:
+            weights = weights * self.crowding * points ** (self.crowding - 1)
+            points = points**self.crowding
             along = change.new_tensor(points).view(-1, *[1] * change.ndim)
             path = (baseline + along * change).requires_grad_()
             total = self.forward(path)[:, output] @ change.new_tensor(weights)

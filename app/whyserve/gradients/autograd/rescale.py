@@ -8,6 +8,7 @@ its own gradient, which shows in the residual unless the operation is linear.
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -40,6 +41,8 @@ class Rescale(TorchFunctionMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs, name = kwargs or {}, operation_name(func)
+        if name == "einsum":
+            return self._einsum(*args)
         if name not in _RULED or not (varying := [*filter(varies, (*args, *kwargs.values()))]):
             return func(*args, **kwargs)
         if name in _COMPOSED:
@@ -86,6 +89,11 @@ class Rescale(TorchFunctionMode):
             return _varying(y)
         through_a = multiply(a, rules.midpoint(b.detach(), b_baseline))
         return _with_gradient(y, through_a + multiply(rules.midpoint(a.detach(), a_baseline), b))
+
+    def _einsum(self, equation: str, *operands: Any) -> Tensor:
+        factors = operands[0] if isinstance(operands[0], list | tuple) else operands
+        multiply = partial(torch.einsum, equation)
+        return self._product(multiply, *factors) if len(factors) == 2 else multiply(*factors)
 
     def _log_softmax(self, input: Tensor, dim: int, *_: Any, **__: Any) -> Tensor:
         """The multipliers of its log-sum-exp are the logarithmic means of the softmax at the two

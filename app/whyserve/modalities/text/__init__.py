@@ -6,6 +6,7 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
+from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Players, Schema
 from whyserve.modalities.base import Instance
 from whyserve.modalities.faults import RowFaults
@@ -16,10 +17,12 @@ from whyserve.model.method import Attribution
 
 _STORED_CHARACTERS, _FEWEST_STORED = 1_000_000, 20
 _STORED_FOR_A_SLOW_MODEL = 64
+_PAIR = "text_pair"
 
 
 class Text(Table):
     name = "text"
+    revision = 2
     has_scalar_features = False
     masker = WordMasker
     gradient_view = EmbeddingView
@@ -38,6 +41,9 @@ class Text(Table):
     def read(self, data: Any, faults: RowFaults) -> Batch:
         if isinstance(data, list) and self.schema.width == 1:
             data = [[each] if isinstance(each, str) else each for each in data]
+        if self.schema.width == 1 and _has_pairs(data):  # any other extra column is ignored
+            message = 'the model takes single texts; register it with {"text", "text_pair"} rows'
+            raise InvalidInput.at([*faults.loc, _PAIR], message)
         return super().read(data, faults)
 
     def attributions(
@@ -53,3 +59,9 @@ class Text(Table):
                     {"text": text[part["start"] : part["end"]]} | part for part in entry["parts"]
                 ]
         return entries
+
+
+def _has_pairs(data: Any) -> bool:
+    if isinstance(data, list):
+        return any(isinstance(row, dict) and row.get(_PAIR) for row in data)
+    return _PAIR in getattr(data, "column_names", getattr(data, "columns", ()))

@@ -1,15 +1,16 @@
 """A text as a transformer's token embeddings. A word gets what its tokens get."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.modalities.differentiable import Differentiable, GradientView
 from whyserve.modalities.text.mask import WordsOfRow
+from whyserve.model.media import Span
 from whyserve.model.method import Attribution, Context
 
 _EVERY_WORD = 10**9
@@ -19,6 +20,12 @@ _WORD_VALUES = 400
 class EmbeddingView(GradientView):
     def reference(self) -> str:
         return "mask tokens in the words' places, or zeros if there is none"
+
+    def unsupported_reason(self) -> str | None:
+        reason = super().unsupported_reason()
+        if not reason and len(self.scope.players) < self.scope.profile.schema.width:
+            return "it explains words, so the texts can't be grouped"
+        return reason
 
     def values_per_output(self) -> int:
         return _WORD_VALUES
@@ -32,14 +39,14 @@ class EmbeddingView(GradientView):
 def _embedded(context: Context, row: Floats) -> Differentiable:
     from whyserve.gradients.autograd.backend import AutogradBackend
 
-    model, column = context.model, context.profile.schema.columns[0]
+    model = context.model
     assert model.predictor.words is not None
     predictions = model.score_rows(row[None], context.units)
     words = WordsOfRow(context, row, "remove", _EVERY_WORD)
-    embedded = model.predictor.words.embed(column.display(float(row[0]), context.texts) or "")
-    spans, tokens = (np.reshape(each, (-1, 2)) for each in (words.spans_of(0), embedded.spans))
-    overlap = np.minimum(tokens[:, 1:], spans[:, 1]) - np.maximum(tokens[:, :1], spans[:, 0])
-    shares = overlap.clip(0) / np.maximum(overlap.clip(0).sum(axis=1, keepdims=True), 1)
+    embedded = model.predictor.words.embed([text.text for text in words.texts])
+    by_text = zip(embedded.spans, words.texts, strict=True)
+    overlap = np.hstack([_overlap(tokens, text.parts) for tokens, text in by_text])
+    shares = overlap / np.maximum(overlap.sum(axis=1, keepdims=True), 1)
     # As when words are removed, punctuation and special tokens stay where they are.
     baseline, stays = embedded.baseline.clone(), np.flatnonzero(~shares.any(axis=1)).tolist()
     baseline[stays] = embedded.input[stays]
@@ -49,5 +56,14 @@ def _embedded(context: Context, row: Floats) -> Differentiable:
         return replace(words.pool(by_word), stderr=None)
 
     forward = partial(embedded.forward, units=context.units)
-    backend = AutogradBackend(forward, embedded.input, [baseline], model.count)
+    # A network that normalizes its embeddings makes nearly all its change right next to zeros.
+    crowding = 1 if embedded.baseline.any() else 3
+    backend = AutogradBackend(forward, embedded.input, [baseline], model.count, crowding)
     return Differentiable(backend, predictions, pool)
+
+
+def _overlap(tokens: Sequence[Span], words: Sequence[Span]) -> Ints:
+    """The characters that each token has in common with each word, shape (tokens, words)."""
+    rows, columns = (np.array(each, np.int32).reshape(-1, 2) for each in (tokens, words))
+    ends = np.minimum(rows[:, 1:], columns[:, 1])
+    return (ends - np.maximum(rows[:, :1], columns[:, 0])).clip(0)
