@@ -35,7 +35,7 @@ def cheapest_by_set(predict, row, scales, most, limit):
     allowed = {
         "Seniority": range(21),
         "Home": TABLE["Home"].dropna().unique(),
-        "Time": range(TABLE["Time"].min(), TABLE["Time"].max() + 1),
+        "Time": TABLE["Time"].unique(),  # it has only ten
         "Expenses": range(TABLE["Expenses"].min(), min(70, row["Expenses"]) + 1),
     }
     best = {}
@@ -100,7 +100,7 @@ def test_a_plan_at_a_threshold_still_crosses_after_json(lab, make, dtype):
         after = pd.DataFrame([changed(row, entry["plans"][0])]).astype(dtype)
         assert entry["status"] == "optimal"
         assert side * (model.predict(after)[0] - 0.5) > 0
-        assert side * (model.predict(after - np.array([side * 1e-5, 0, 0]))[0] - 0.5) < 0
+        assert side * (model.predict(after - np.array([side * 1e-6, 0, 0]))[0] - 0.5) < 0
 
 
 def test_a_weighted_sum_has_its_closed_form(lab):

@@ -37,6 +37,11 @@ def said(value: Any) -> str:
     return str(value)
 
 
+def in_full(value: Any) -> str:
+    """`said`, but a number has every digit that it takes to type it in again."""
+    return repr(value).removesuffix(".0") if isinstance(value, float) else said(value)
+
+
 def drawable(text: str, limit: int = 120) -> str:
     """One bounded line that an SVG can hold."""
     text = _NOT_IN_XML.sub(" ", text)

@@ -16,6 +16,7 @@ from whyserve.core.batch import Batch, Texts, joined
 from whyserve.core.schema import Players
 from whyserve.core.units import Units
 from whyserve.model.profile import Capability, CapabilityName, Profile
+from whyserve.model.ranges import TrainingRanges
 from whyserve.model.route import Route, choose_route
 from whyserve.model.verified import Model
 from whyserve.structure.additive import Structure
@@ -64,6 +65,22 @@ class Context(Scope):
     def texts(self) -> Texts:
         """What the negative codes stand for, in the stored rows and in those that were unpacked."""
         return joined(self.model.texts, self.model.schema.texts)
+
+    @property
+    def ranges(self) -> TrainingRanges:
+        """What the registered data held. An older version's sample stands in for what it lacks."""
+        if (stored := self.profile.seen) and stored.values:
+            return stored
+
+        def derived() -> TrainingRanges:
+            own = TrainingRanges.of(self.profile.schema, self.sample)
+            return (
+                replace(own, low=stored.low, high=stored.high, missing=stored.missing)
+                if stored
+                else own
+            )
+
+        return self.model.prepared("ranges", derived)
 
     def with_texts(self, texts: Texts) -> Context:
         """A context whose model can also score these texts, in any mix with other rows."""

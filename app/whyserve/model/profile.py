@@ -5,6 +5,7 @@ from typing import Literal
 
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
+from whyserve.model.actions import ActionsSpec
 from whyserve.model.media import MediaProfile
 from whyserve.model.ranges import TrainingRanges
 from whyserve.model.spec import DecisionSpec, Task
@@ -50,6 +51,7 @@ class Profile:
     structure: StructureProfile = StructureProfile()
     probed: bool = False  # whether each answer must check which columns a step reads; see `Probe`
     decision: DecisionSpec | None = None  # with every field filled in
+    actions: ActionsSpec | None = None  # with groups spelled out as columns
     media: MediaProfile | None = None  # for texts and images
     seen: TrainingRanges | None = None  # None in a version from release 0.1
 

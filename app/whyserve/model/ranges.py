@@ -8,6 +8,10 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.schema import Schema
+from whyserve.model.actions import ActionsSpec
+from whyserve.model.column_values import ColumnValues
+from whyserve.model.formulas import Formula, find_formulas
+from whyserve.model.one_hot import OneHot, find_one_hot
 
 
 @dataclass(frozen=True)
@@ -19,15 +23,34 @@ class TrainingRanges:
     low: tuple[float | None, ...]
     high: tuple[float | None, ...]
     missing: tuple[bool, ...]
+    values: tuple[ColumnValues, ...] = ()  # for each column; none in a version from release 0.1
+    one_hot: tuple[OneHot, ...] = ()
+    computed: tuple[Formula, ...] = ()  # each after those that it reads
 
     @classmethod
-    def of(cls, schema: Schema, rows: Floats) -> TrainingRanges:
+    def of(cls, schema: Schema, rows: Floats, actions: ActionsSpec | None = None) -> TrainingRanges:
+        """`actions` are checked, and name only columns."""
         cells = rows.reshape(-1, len(schema.columns))
         low, high = (
             tuple(None if np.isnan(end) else end for end in extreme.reduce(cells).tolist())
             for extreme in (np.fmin, np.fmax)
         )
-        return cls(low, high, tuple(np.isnan(cells.min(axis=0)).tolist()))
+        missing = tuple(np.isnan(cells.min(axis=0)).tolist())
+        values = tuple(map(ColumnValues.of, schema.columns, cells.T))
+        one_hot, actions = find_one_hot(schema, cells), actions or ActionsSpec()
+        at = {name: position for position, name in enumerate(schema.names)}
+        declared = [
+            Formula(at[name], at[left], operator, at[right])
+            for name, (left, operator, right) in actions.computed.items()
+        ]
+        members = {position for each in one_hot for position in each.positions}
+        fixed = {at[name] for name in actions.fixed}
+        computed = find_formulas(schema, cells, values, declared, members, fixed)
+        return cls(low, high, missing, values, one_hot, computed)
+
+    @property
+    def nbytes(self) -> int:
+        return 512 * len(self.low)
 
 
 class Bounds:

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from whyserve.core.units import Units
+from whyserve.model.actions import ActionsSpec
 from whyserve.model.remote import RemoteSpec
 
 Task = Literal["regression", "classification", "multilabel"]
@@ -113,6 +114,7 @@ class Spec(BaseModel):
     decision: DecisionSpec | None = Field(None, description="What is done with the score.")
     free_text: list[str] = Field([], description="Columns that are explained word by word.")
     image: ImageSpec | None = Field(None, description="Where the model doesn't carry this itself.")
+    actions: ActionsSpec | None = Field(None, description="What a counterfactual may change.")
     # These two are no part of the stored spec, and so of the fingerprint.
     tags: Tags = Field({}, max_length=100, exclude=True, description="Shown with the version.")
     code: Annotated[list[str], BeforeValidator(_code_entries)] = Field(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from whyserve.core.wording import Json, counted, drawable, number, said
+from whyserve.core.wording import Json, counted, drawable, in_full, number, said
 
 Z_95 = 1.96
 GATES = "senet_gates"
@@ -16,11 +16,17 @@ _UNITS = {
     "uncalibrated": "uncalibrated score",
 }
 _STATUSES = {
-    "optimal": "The first plan is proved the cheapest way to get {}.",
-    "found": "A search found how to get {}; a cheaper way may exist.",
-    "impossible": "It is proved that no allowed change gets {}.",
-    "not_found": "A search found no allowed change that gets {}; one may still exist.",
-    "already": "The prediction is already {}.",
+    "optimal": "The first plan is proved the cheapest way to get {goal}.",
+    "found": "A search found how to get {goal}; a cheaper way may exist.",
+    "impossible": "It is proved that no plan{within} gets {goal}.",
+    "not_found": "A search found no plan{within} that gets {goal}; one may still exist.",
+    "already": "The prediction is already {goal}.",
+}
+_LIMITS = {
+    "max_changes": "with a higher max_changes",
+    "mutable": "with more columns in mutable",
+    "constraints": "without the request's constraints",
+    "actions": "outside the model's registered actions",
 }
 
 
@@ -96,10 +102,29 @@ def provenance(result: Json) -> str:
 
 
 def changes_said(plan: Json) -> str:
+    """With every digit, since a plan may pass its target by no more than the last one."""
     return "; ".join(
-        f"{c['feature']}: {said(c['from'])} → {said(c['to'])}" for c in plan["changes"]
+        f"{c['feature']}: {in_full(c['from'])} → {in_full(c['to'])}" for c in plan["changes"]
     )
 
 
-def status_said(entry: Json) -> str:
-    return _STATUSES[entry["status"]].format(entry["goal"])
+def prediction_said(result: Json, prediction: float) -> str:
+    """With enough digits to show on which side of the target's ends, or the threshold, it lies."""
+    target = result["options"].get("target") or {}
+    ends = [target.get("min"), target.get("max"), (result.get("decision") or {}).get("threshold")]
+    ends = [end for end in ends if end not in (None, prediction)]
+    digits = 4
+    while digits < 17 and any(number(prediction, digits) == number(end, digits) for end in ends):
+        digits += 1
+    return number(prediction, digits)
+
+
+def status_said(result: Json, entry: Json) -> str:
+    most = counted(result["options"]["max_changes"], "change")
+    text = _STATUSES[entry["status"]].format(goal=entry["goal"], within=f" of at most {most}")
+    if needed := entry.get("changes_needed"):
+        lifted = " and ".join(_LIMITS[limit] for limit in entry["limits"])
+        return f"{text} There is one of {counted(needed, 'change')}, {lifted}."
+    if entry.get("limits"):
+        return f"{text} More changes didn't help, within the ranges of the registered data."
+    return text

@@ -25,6 +25,7 @@ from whyserve.model.ranges import TrainingRanges
 from whyserve.model.spec import Spec
 from whyserve.model.verified import Model
 from whyserve.model.verify import describe_structure, settled, verify
+from whyserve.registry.actions import actions_for
 from whyserve.registry.data import (
     parse_backgrounds,
 )
@@ -80,7 +81,8 @@ def _build(
     sample = data.rows.take(data.kept)
     backgrounds = parse_backgrounds(data.schema, data.rows, data.spec, dialect)
     texts = {k: v for part in (sample, *backgrounds.values()) for k, v in part.texts.items()}
-    spec = data.spec.model_copy(update={"background": None, "backgrounds": {}})
+    actions = actions_for(data.spec, data.schema, data.rows.values)
+    spec = data.spec.model_copy(update={"background": None, "backgrounds": {}, "actions": actions})
     schema = data.schema.with_texts({**texts, **data.rows.take(data.checked).texts})
 
     (folder / MODEL_FOLDER).mkdir(parents=True)
@@ -158,7 +160,8 @@ def _profile(model: Model, data: ParsedData, spec: Spec, sample: Floats) -> Prof
         probed=bool(model.probes),
         decision=spec.decision,
         media=media if modality_of(schema).masker.has_parts else None,
-        seen=TrainingRanges.of(schema, data.rows.values),
+        seen=TrainingRanges.of(schema, data.rows.values, spec.actions),
+        actions=spec.actions,
     )
 
 

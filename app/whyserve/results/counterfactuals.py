@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from whyserve.results.kind import EntryKind, RowEntry
-
-if TYPE_CHECKING:
-    pass
 
 
 class Change(BaseModel):
     feature: str
     from_: Any = Field(alias="from")
     to: Any
+    computed: bool = Field(False, description="Whether it only follows from other changes.")
 
 
 class ChangePlan(BaseModel):
@@ -29,6 +27,11 @@ class Counterfactual(RowEntry):
     status: Literal["optimal", "found", "impossible", "not_found", "already"]
     goal: str = Field(description="The target, in words.")
     plans: list[ChangePlan]
+    limits: list[Literal["max_changes", "mutable", "constraints", "actions", "ranges"]] = Field(
+        [],
+        description="With no plan: what is in the way. `ranges` if lifting the rest didn't help.",
+    )
+    changes_needed: int | None = Field(None, description="In a plan that was found without those.")
 
 
 class Counterfactuals(EntryKind):

@@ -13,6 +13,8 @@ from whyserve.results.differences import differences, rounding_of
 
 # By method or modality, and revision: what the revisions before it got wrong. Verdicts quote it.
 CORRECTIONS: dict[tuple[str, int], str] = {
+    ("counterfactual", 2): "a plan could be a row that can't exist: off its columns' resolution or "
+    "levels, or with one-hot or computed columns that disagree.",
     ("text", 2): "URLs, emoticons and special tokens were cut to pieces, text with no spaces was "
     "not cut into words, and a vectorizer's own code could be passed over.",
 }

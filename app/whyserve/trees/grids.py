@@ -3,6 +3,7 @@
 Each leaf adds its box to a difference array, whose running sums are the margins of the whole grid.
 """
 
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,22 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Texts
 from whyserve.structure.additive import Structure
 from whyserve.trees.jit import Failures, Floats2, Indices1, Ints1, Ints2, inlined, kernel
-from whyserve.trees.paths import Axes, paths_of, points_table
+from whyserve.trees.paths import paths_of, points_table
 
 
 class GridWalker:
-    def __init__(self, structure: Structure, row: Floats, axes: Axes, texts: Texts) -> None:
-        """`structure` is column-wise. Each axis has its points in ascending order."""
+    def __init__(
+        self, structure: Structure, row: Floats, axes: Mapping[Any, dict[int, Floats]], texts: Texts
+    ) -> None:
+        """`structure` is column-wise. Each axis has the points of one or more raw positions, which
+        move together. It is quickest where neighbouring points are alike.
+        """
         assert structure.trees is not None
         self._base, self._width = structure.trees.base, len(row)
         paths = paths_of(structure, np.arange(len(row)))
-        layout, tables = paths.layout, (points_table(row, axes), row[None])
+        self._positions = {name: list(axis) for name, axis in axes.items()}
+        columns = [column for axis in axes.values() for column in axis.items()]
+        layout, tables = paths.layout, (points_table(row, columns), row[None])
         self._forest: Any = (
             layout.roots,
             structure.trees.first_score.astype(np.int64),
@@ -36,13 +43,14 @@ class GridWalker:
         )
         self._depth = int(paths.tree_depth.max()) + 1
 
-    def margins(self, positions: list[int], box: Ints, cells: Ints) -> Floats:
-        """Shape (cells, margins). `box` has the span of each position's values that makes the
+    def margins(self, axes: Sequence[Hashable], box: Ints, cells: Ints) -> Floats:
+        """Shape (cells, margins). `box` has the span of each axis's points that makes the
         grid, and `cells` are flat places in that grid.
         """
         shape = box[:, 1] - box[:, 0]
         axis_of = np.full(self._width, -1, dtype=np.int64)
-        axis_of[positions] = range(len(positions))
+        for at, name in enumerate(axes):
+            axis_of[self._positions[name]] = at
         sums = np.zeros((len(self._base), shape.prod()))
         strides = np.append(shape[:0:-1].cumprod()[::-1], 1)
         stack = np.empty((self._depth * (int(shape.max()) + 1), 1 + 2 * len(box)), np.int64)

@@ -1,129 +1,116 @@
-"""The values that each mutable column may take, and what taking one costs."""
+"""What one feature of one row may become, and what that costs."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
-from whyserve.core.columns import Column
-from whyserve.methods.counterfactual.options import (
-    Constraint,
-    CounterfactualOptions,
-    mutable_positions,
-)
-from whyserve.methods.marginals import distinct_values, is_whole
-from whyserve.model.method import Context
+from whyserve.core.arrays import Bools, Floats
+from whyserve.games.columns import unequal
+from whyserve.methods.counterfactual.grid import Grid, Levels
 
-_DAY, _SECOND = 86_400e6, 1e6  # as a date's canonical form counts
-_DIGITS = 7  # past those of its scale, to which a column of fractions is rounded
+Cells = dict[int, Floats]  # by position: a column's values in several rows
+
+# What a move across its whole range adds to a change that costs 1 at any size. It breaks ties.
+TIE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureConstraint:
-    position: int
-    column: Column
-    scale: float
-    low: float
-    high: float
-    step: float | None  # what its values are multiples of, if anything
-    choices: Floats | None  # ascending; None where any number in the range will do
-    direction: str | None
-    typical: Floats  # the stored values, ascending
+    """A feature is a column, or one-hot columns. Their value is the place of the one that is on."""
 
-    def range_from(self, own: float) -> tuple[float, float]:
-        low = max(self.low, own) if self.direction == "increase" and own == own else self.low
-        high = min(self.high, own) if self.direction == "decrease" and own == own else self.high
-        return float(self.rounded(low, up=True)), float(self.rounded(high, up=False))
+    positions: tuple[int, ...]
+    cells: Floats  # the row's, at those positions
+    own: float
+    grid: Grid | None  # None for a computed column that may take any number
+    reach: tuple[float, float]  # the least and the most that it may be
+    direction: str | None = None
+    scale: float | None = None  # None for categories
+    median: float = math.nan  # NaN where the values have no order
+    is_filled: bool = False  # whether the row's value is missing, or an unknown category
+    is_stretched: bool = False  # whether `reach` ends at the row's own value, past the data's
 
-    def choices_from(self, own: float) -> Floats:
-        assert self.choices is not None
-        behind = {"increase": self.choices < own, "decrease": self.choices > own}
-        return self.choices[(self.choices != own) & ~behind.get(str(self.direction), np.False_)]
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        """The least and the most that it may become. It is empty if the first is greater."""
+        low, high = self.reach
+        if not self.is_filled:
+            low = max(low, self.own) if self.direction == "increase" else low
+            high = min(high, self.own) if self.direction == "decrease" else high
+        if self.grid is not None and low <= high:
+            low, high = self.grid.rounded([low, high], up=[True, False]).tolist()
+        return low, high
 
-    def rounded(self, values: Any, *, up: Any) -> Floats:
-        """The values rounded up or down, as asked, to ones that JSON and the column's type keep."""
-        values = np.asarray(values, dtype=float)
-        if self.step:
-            return (
-                np.where(up, np.ceil(values / self.step), np.floor(values / self.step)) * self.step
-                + 0.0
-            )
-        if self.column.is_float32:
-            near = values.astype(np.float32)
-            beyond = np.nextafter(near, np.where(up, np.inf, -np.inf).astype(np.float32))
-            return np.where(np.where(up, near < values, near > values), beyond, near).astype(float)
-        digits = _DIGITS - math.floor(math.log10(self.scale))
-        near = np.round(values, digits)
-        beyond = np.round(near + np.where(up, 1, -1) * 10.0**-digits, digits)
-        near = np.where(np.where(up, near < values, near > values), beyond, near)
-        return np.where(np.where(up, near >= values, near <= values), near, values) + 0.0
+    @property
+    def can_change(self) -> bool:
+        low, high = self.range
+        return low <= high and not low == self.own == high
 
-    def cost(self, own: float, values: Floats) -> Floats:
-        if self.column.discrete or math.isnan(own):
-            return 1.0 * ((values != own) & ~np.isnan(values))
-        return np.abs(values - own) / self.scale
+    @cached_property
+    def levels(self) -> Floats | None:
+        """All that it may become, ascending; None if it moves by steps."""
+        if not isinstance(self.grid, Levels):
+            return None
+        (low, high), values = self.range, self.grid.values
+        return values[(low <= values) & (values <= high) & (values != self.own)]
 
+    @cached_property
+    def centre(self) -> float:
+        """The value from which a move is measured."""
+        if not self.is_filled:
+            return self.own
+        if self.grid is None or math.isnan(self.median):
+            return 0.0
+        ends = np.clip(self.grid.rounded([self.median] * 2, up=[False, True]), *self.range)
+        return float(ends[abs(ends - self.median).argmin()])
 
-def scales_of(context: Context) -> dict[str, float]:
-    columns, scales = context.profile.schema.columns, _scales(context).tolist()
-    return {
-        column.name: scale / (_SECOND if column.kind == "datetime" else 1)
-        for column, scale in zip(columns, scales, strict=True)
-        if not column.discrete
-    }
+    @property
+    def fee(self) -> float:
+        """What any change costs, whatever its size."""
+        return float(self.scale is None or self.is_filled)
 
+    @property
+    def slope(self) -> float:
+        """What a change costs for each unit that it goes from the centre."""
+        if self.scale is not None and not self.fee:
+            return 1 / self.scale
+        return 0.0 if math.isnan(self.median) else TIE / (self.reach[1] - self.reach[0] or 1.0)
 
-def feature_constraints(
-    context: Context, options: CounterfactualOptions, texts: dict[int, str]
-) -> list[FeatureConstraint]:
-    found = (
-        _freedom(
-            context,
-            at,
-            options.constraints.get(context.profile.schema.names[at], Constraint()),
-            texts,
-        )
-        for at in mutable_positions(context, options)
-    )
-    return [each for each in found if each.low <= each.high]
+    def cost(self, values: Floats) -> Floats:
+        """Of each of these new values."""
+        return self.fee + self.slope * abs(values - self.centre)
 
+    def rounded(self, values: Floats, *, up: bool | Bools) -> Floats:
+        return values if self.grid is None else self.grid.rounded(values, up=up)
 
-def _freedom(
-    context: Context, at: int, constraint: Constraint, texts: dict[int, str]
-) -> FeatureConstraint:
-    column = context.profile.schema.columns[at]
-    typical = context.model.prepared(("values", at), lambda: distinct_values(context.sample[:, at]))
-    low, high = (column.parse(end, texts) for end in (constraint.min, constraint.max))
-    choices = None
-    if constraint.values is not None:
-        choices = np.unique([column.parse(value, texts) for value in constraint.values])
-    elif column.discrete:
-        choices = typical[:0] if column.open_ended else typical
-    if choices is not None:
-        choices = choices[~((choices < low) | (choices > high))]
-    known = typical if choices is None else choices
-    if math.isnan(low) or choices is not None:
-        low = known.min(initial=math.inf)
-    if math.isnan(high) or choices is not None:
-        high = known.max(initial=-math.inf)
-    step = 1.0 if column.kind == "integer" or is_whole(typical) else None
-    if column.kind == "datetime":
-        step = _DAY if is_whole(typical / _DAY) else _SECOND
-    scale = float(_scales(context)[at])
-    return FeatureConstraint(
-        at, column, scale, float(low), float(high), step, choices, constraint.direction, typical
-    )
+    def allowed(self, values: Floats) -> Floats:
+        """Each value moved on to one that the feature may take, or left as the row's own."""
+        moved = np.clip(self.rounded(values, up=values > self.centre), *self.range)
+        if math.isnan(self.median):
+            moved = np.where(moved == values, moved, self.own)
+        return np.where(np.isnan(values) | (values == self.own), self.own, moved)
+
+    def takes_any(self, low: Floats, high: Floats) -> Bools:
+        """Whether it may stay or become something from each `low` to its `high`."""
+        first = self.rounded(np.maximum(low, self.range[0]), up=True)
+        return (first <= np.minimum(high, self.range[1])) | ((low <= self.own) & (self.own <= high))
+
+    def as_cells(self, values: Floats) -> Cells:
+        if len(self.positions) == 1:
+            return {self.positions[0]: values}
+        changed = unequal(values, self.own)
+        return {
+            at: np.where(changed, values == place, self.cells[place])
+            for place, at in enumerate(self.positions)
+        }
 
 
-def _scales(context: Context) -> Floats:
-    return context.model.prepared("scales", lambda: np.array([*map(_scale, context.sample.T)]))
-
-
-def _scale(values: Floats) -> float:
-    """The median absolute deviation; else the interquartile range; else the range; else 1."""
-    if not len(values := values[~np.isnan(values)]):
-        return 1.0
-    deviation = np.median(np.abs(values - np.median(values)))
-    return float(deviation or np.ptp(np.quantile(values, [0.25, 0.75])) or np.ptp(values) or 1.0)
+def values_in(rows: Floats, positions: tuple[int, ...]) -> Floats:
+    """A feature's value in each row. For one-hot columns, -1 is none, and NaN is no one level."""
+    if len(positions) == 1:
+        return rows[:, positions[0]]
+    cells = rows[:, positions]
+    on = (cells == 1).sum(axis=1)
+    is_level = (on <= 1) & (on + (cells == 0).sum(axis=1) == len(positions))
+    return np.where(is_level, np.where(on, cells.argmax(axis=1), -1), np.nan)

@@ -1,75 +1,82 @@
 """A proof for a weighted sum: a small mixed-integer program (Ustun, Spangher and Liu, 2019)."""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.sparse import diags, eye, hstack
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.pacing import checkpoint
 from whyserve.methods.counterfactual.constraints import FeatureConstraint
 from whyserve.methods.counterfactual.cuts import AFFINE, has_marker, plain_operations
 from whyserve.methods.counterfactual.goal import Goal
+from whyserve.methods.counterfactual.grid import Steps
 from whyserve.methods.counterfactual.task import Task
 from whyserve.structure.additive import Structure
 from whyserve.structure.links import Affine, Link
 
 _MOST_NODES = 20_000
 _MOST_MOVES = 5_000
+_MOST_STEPS = 1e6  # the solver can't tell more apart, so a finer grid is solved as a line
+_MOST_ROUNDED = 4  # moves along such lines that are tried rounded both ways
 # Of the distance to go. The solver and the model each round, so a plan may need a little more.
 _SPARES = (0.0, 1e-9, 1e-7, 1e-6, 1e-5, 1e-4)
+_STRICT = 1e-5  # of a gap: what must be left of it
 _PROBES = 4_001
 _PER_MOVE = 1e-7  # so that no plan holds a change that is too small to matter
 _MAGNIFIED = 1e3  # the solver stops within 1e-6 of the optimum
 
 
 class _Move(NamedTuple):
-    """One column takes `start`, and then up to `length` further steps."""
+    """One feature takes `start`, and then goes on towards `end`, by up to `length` steps."""
 
-    free: FeatureConstraint
+    feature: int
     start: float
-    step: float = 0.0
+    end: float
     length: float = 0.0
+    is_whole: bool = True  # whether it stops only at whole steps
 
 
 class _Band(NamedTuple):
-    """The goal is met where a weighted sum of the margins lies from `low` to `high`."""
+    """The goal is met where weighted sums of the margins each lie from `low` to `high`."""
 
-    weights: Floats
-    low: float
-    high: float
+    weights: Floats  # (margins, sums)
+    low: Floats | float
+    high: Floats | float
 
 
 def prove_by_weights(task: Task, structure: Structure) -> bool | None:
     """Whether the task's plans are proved the cheapest. None where no proof can be tried."""
-    if not all(free.choices is not None or _is_affine(structure, free) for free in task.mutable):
+    stepped = [free for free in task.mutable if free.levels is None]
+    stepped += [allowed for _, allowed in task.rules.computed]
+    if not (all(_is_affine(structure, free) for free in stepped) and _has_linear_formulas(task)):
         return None
-    moves = [move for free in task.mutable for move in _moves(free, float(task.row[free.position]))]
-    if not moves or len(moves) > _MOST_MOVES:
-        return not moves
-    ends = np.tile(task.row, (2, len(moves), 1))
+    moves = [move for at, free in enumerate(task.mutable) for move in _moves(at, free)]
+    if len(moves) > _MOST_MOVES:
+        return False
+    ends = np.tile(task.own, (2, len(moves), 1))
     for at, move in enumerate(moves):
-        ends[:, at, move.free.position] = move.start, move.start + move.step * move.length
-    own = structure.margins(structure.encoding.encode(task.row[None], task.context.texts))[0]
-    gains = np.array(
-        [
-            structure.margins(structure.encoding.encode(rows, task.context.texts)) - own
-            for rows in ends
-        ]
+        ends[:, at, move.feature] = move.start, move.end
+    rows = np.array([task.rows(points)[0] for points in ends])
+    own, *moved = (
+        structure.margins(structure.encoding.encode(each, task.context.texts))
+        for each in (task.row[None], *rows)
     )
+    gains = np.array(moved) - own
     reach = np.sort(np.abs(gains).max(axis=(0, 2)))[-task.max_changes :].sum() + 1e-9
-    if (bands := _bands(task.goal, structure.links[task.goal.units], own, reach)) is None:
+    if (bands := _bands(task.goal, structure.links[task.goal.units], own[0], reach)) is None:
         return None
-    costs = np.array([task.costs(rows) for rows in ends])
-    solved = [
-        _solve(task, moves, gains @ band.weights, costs, band, own @ band.weights) for band in bands
-    ]
-    return all(solved)
+    program = _Program(task, moves, np.array([*map(task.costs, ends)]), rows)
+    solved = [program.solve(gains @ band.weights, band, own[0] @ band.weights) for band in bands]
+    return None if None in solved else all(solved)
 
 
 def _is_affine(structure: Structure, free: FeatureConstraint) -> bool:
     encoding = structure.encoding
-    for column in np.flatnonzero(encoding.source == free.position):
+    for column in np.flatnonzero(encoding.source == free.positions[0]):
         operations = encoding.recipes[column].operations if encoding.recipes else None
         if operations is None or any(map(has_marker, operations)):
             return False
@@ -79,40 +86,51 @@ def _is_affine(structure: Structure, free: FeatureConstraint) -> bool:
     return True
 
 
-def _moves(free: FeatureConstraint, own: float) -> list[_Move]:
-    if free.choices is not None:
-        return [_Move(free, value) for value in free.choices_from(own).tolist()]
-    (low, high), step = free.range_from(own), free.step or free.scale
-    spans = [(low, high, step)]
-    if not math.isnan(own):
-        above, below = (
-            free.rounded(math.nextafter(own, end), up=end > 0) for end in (math.inf, -math.inf)
-        )
-        spans = [(max(low, float(above)), high, step), (min(high, float(below)), low, -step)]
-    return [
-        _Move(free, start, by, (end - start) / by)
-        for start, end, by in spans
-        if (end - start) / by >= 0
-    ]
+def _has_linear_formulas(task: Task) -> bool:
+    """Whether each computed column changes by a sum over the features that change."""
+    for formula, _ in task.rules.computed:
+        left, right = (at in task.rules.movers for at in (formula.left, formula.right))
+        is_curved = right and (formula.operator == "/" or (formula.operator == "*" and left))
+        if is_curved or formula.is_rounded or formula.misses_in(task.row[None])[0] != 0:
+            return False
+    return True
+
+
+def _moves(at: int, free: FeatureConstraint) -> list[_Move]:
+    if free.levels is not None:
+        return [_Move(at, value, value) for value in free.levels.tolist()]
+    assert isinstance(free.grid, Steps)
+    (low, high), centre = free.range, free.centre
+    above, below = (
+        centre
+        if free.is_filled
+        else float(free.grid.rounded(math.nextafter(centre, end), up=end > 0))
+        for end in (math.inf, -math.inf)
+    )
+    moves = []
+    for start, end, sign in ((max(low, above), high, 1), (min(high, below), low, -1)):
+        if (span := sign * (end - start)) >= 0:
+            step = free.grid.step_within(*sorted([start, end]))
+            if step and span <= step * _MOST_STEPS:
+                moves.append(_Move(at, start, end, round(span / step)))
+            else:
+                moves.append(_Move(at, start, end, span / (free.scale or 1), is_whole=False))
+    return moves
 
 
 def _bands(goal: Goal, link: Link, own: Floats, reach: float) -> list[_Band] | None:
     if isinstance(link, Affine):
-        matrix, offset = link.matrix.T, link.offset
-        if goal.leaves is None:
-            return [
-                _Band(
-                    matrix[goal.output],
-                    goal.low - offset[goal.output],
-                    goal.high - offset[goal.output],
-                )
-            ]
-        others = (at for at in range(len(matrix)) if at != goal.leaves)
-        return [
-            _Band(matrix[at] - matrix[goal.leaves], offset[goal.leaves] - offset[at], math.inf)
-            for at in others
-        ]
-    if len(own) > 1 or goal.leaves is not None:
+        matrix, offset = link.matrix, link.offset
+        if goal.first is None:
+            at = goal.output
+            return [_Band(matrix[:, [at]], goal.low - offset[at], goal.high - offset[at])]
+        # How far the class is ahead of each other one.
+        leads = np.delete(matrix[:, [goal.first]] - matrix, goal.first, axis=1)
+        ties = np.delete(offset - offset[goal.first], goal.first)
+        if not goal.leaves:
+            return [_Band(leads, ties, math.inf)]
+        return [_Band(leads[:, [at]], -math.inf, tie) for at, tie in enumerate(ties)]
+    if len(own) > 1 or goal.first is not None:
         return None
     # A link of one margin only moves the goal's ends, if it never turns back.
     margins = own + np.linspace(-reach, reach, _PROBES)
@@ -128,67 +146,88 @@ def _bands(goal: Goal, link: Link, own: Floats, reach: float) -> list[_Band] | N
             first, second = sign * link(middle[:, None])[:, goal.output]
             is_past = np.array([first >= low, second > high])
             below, above = np.where(is_past, below, middle), np.where(is_past, middle, above)
-    return [_Band(np.ones(1), above[0], below[1])]
+    return [_Band(np.ones((1, 1)), above[0], below[1])]
 
 
-def _solve(
-    task: Task, moves: list[_Move], gains: Floats, costs: Floats, band: _Band, own: float
-) -> bool:
+class _Program:
     """The variables are whether each move is made, and then how many steps it goes on."""
-    from scipy.optimize import Bounds, LinearConstraint, milp
-    from scipy.sparse import diags, eye, hstack
 
-    count, lengths = len(moves), np.array([move.length for move in moves])
-    positions = np.array([move.free.position for move in moves])
+    def __init__(self, task: Task, moves: list[_Move], costs: Floats, rows: Floats) -> None:
+        """`costs` and `rows` are at the start and at the end of each move."""
+        self._task, self._moves = task, moves
+        self._lengths = np.array([move.length for move in moves], dtype=float)
+        self._features = np.array([move.feature for move in moves])
+        self._costs = self._linear(costs + _PER_MOVE) * _MAGNIFIED
+        self._rules = [
+            LinearConstraint(hstack([-diags(self._lengths), eye(len(moves))]), ub=0),
+            self._at_most(np.unique(self._features)[:, None] == self._features, 1),
+            self._at_most(np.ones(len(moves)), task.max_changes),
+        ]
+        # A rule that the row breaks applies only to some plans. It is left to `try_points`.
+        row, shifts = task.row, rows - task.row
+        for formula, allowed in task.rules.computed:
+            room = np.subtract(allowed.range, allowed.own)
+            self._bound(shifts[..., formula.position], min(room[0], 0), max(room[1], 0))
+        for lower, upper, is_strict in task.rules.orders:
+            if (gap := row[upper] - row[lower]) >= 0:
+                closing = shifts[..., lower] - shifts[..., upper]
+                self._bound(closing, -np.inf, gap * (1 - _STRICT * is_strict))
 
-    def linear(ends: Floats) -> Floats:
-        return np.concatenate([ends[0], (ends[1] - ends[0]) / np.where(lengths, lengths, 1)])
+    def _linear(self, ends: Floats) -> Floats:
+        """The coefficients of a sum that each move adds to, from (start and end, ..., moves)."""
+        slopes = (ends[1] - ends[0]) / np.where(self._lengths, self._lengths, 1)
+        return np.concatenate([ends[0], slopes], axis=-1)
 
-    def at_most(some: np.ndarray, most: int) -> LinearConstraint:
-        return LinearConstraint(np.pad(np.atleast_2d(some) * 1.0, [(0, 0), (0, count)]), ub=most)
+    def _at_most(self, some: np.ndarray, most: int) -> LinearConstraint:
+        padding = [(0, 0), (0, len(self._moves))]
+        return LinearConstraint(np.pad(np.atleast_2d(some) * 1.0, padding), ub=most)
 
-    size = max(band.low - own, own - band.high, 1e-6 * np.abs(gains).max(), 1e-300)
-    rules = [
-        LinearConstraint(hstack([-diags(lengths), eye(count)]), ub=0),
-        at_most(np.unique(positions)[:, None] == positions, 1),
-        at_most(np.ones(count), task.max_changes),
-    ]
-    whole = [1] * count + [bool(move.free.step) for move in moves]
-    bounds = Bounds(0, np.concatenate([np.ones(count), lengths]))
-    for _ in range(task.count):
-        for spare in _SPARES:
-            checkpoint()
-            meets = LinearConstraint(
-                linear(gains) / size,
-                (band.low - own) / size + spare,
-                (band.high - own) / size - spare,
+    def _bound(self, ends: Floats, low: float, high: float) -> None:
+        size = max(high, -low if low > -np.inf else 0, 1e-3 * abs(ends).max()) or 1.0
+        self._rules.append(LinearConstraint(self._linear(ends) / size, low / size, high / size))
+
+    def solve(self, gains: Floats, band: _Band, own: Floats) -> bool | None:
+        """Leave the cheapest plans in the task. None if the model or a rule refused one."""
+        task, count, rules = self._task, len(self._moves), [*self._rules]
+        short = max(np.max(band.low - own), np.max(own - band.high))
+        size = max(short, 1e-6 * np.abs(gains).max(), 1e-300)
+        sums = self._linear(gains.transpose(0, 2, 1)) / size
+        low, high = (band.low - own) / size, (band.high - own) / size
+        for _ in range(task.count):
+            for spare in _SPARES:
+                checkpoint()
+                found = milp(
+                    self._costs,
+                    integrality=[True] * count + [move.is_whole for move in self._moves],
+                    bounds=Bounds(0, np.concatenate([np.ones(count), self._lengths])),
+                    constraints=[*rules, LinearConstraint(sums, low + spare, high - spare)],
+                    options={"mip_rel_gap": 0, "node_limit": _MOST_NODES},
+                )
+                if found.status:
+                    return bool(found.status == 2)  # there is no further plan
+                made = np.flatnonzero(found.x[:count] > 0.5)
+                distances = task.try_points(self._points(made, found.x[count:]))
+                if distances.min() <= 0 and frozenset(self._features[made].tolist()) in task.plans:
+                    break
+            else:
+                return None
+            rules.append(
+                self._at_most(np.isin(self._features, self._features[made]), len(made) - 1)
             )
-            settings = {"mip_rel_gap": 0, "node_limit": _MOST_NODES}
-            found = milp(
-                linear(costs + _PER_MOVE) * _MAGNIFIED,
-                integrality=whole,
-                bounds=bounds,
-                constraints=[*rules, meets],
-                options=settings,
-            )
-            if found.status:
-                return bool(found.status == 2)  # there is no further plan
-            made = np.flatnonzero(found.x[:count] > 0.5)
-            task.try_rows(_rows(task, [(moves[at], found.x[count + at]) for at in made]))
-            if frozenset(positions[made].tolist()) in task.plans:
-                break
-        else:
-            return False
-        rules.append(at_most(np.isin(positions, positions[made]), len(made) - 1))
-    return True
+        return True
 
-
-def _rows(task: Task, made: list[tuple[_Move, float]]) -> Floats:
-    row = task.row.copy()
-    for (free, start, step, length), steps in made:
-        steps = min(max(round(steps) if free.step else steps, 0), length)
-        low, high = sorted([start, start + step * length])
-        row[free.position] = (
-            np.clip(free.rounded(start + step * steps, up=step > 0), low, high) if length else start
-        )
-    return row[None]
+    def _points(self, made: Ints, steps: Floats) -> Floats:
+        """The points of the grid next to a solution."""
+        task, choices, lines = self._task, [], 0
+        for at in made:
+            feature, start, end, length, is_whole = self._moves[at]
+            free, share = task.mutable[feature], steps[at] / (length or 1)
+            if is_whole:  # half a step short, and then rounded on
+                share = (round(steps[at]) - 0.5) / (length or 1)
+            lines += not is_whole
+            ways = [end > start] + [end < start] * (not is_whole and lines <= _MOST_ROUNDED)
+            values = free.rounded(np.array(start + (end - start) * share), up=np.array(ways))
+            choices.append(np.unique(np.clip(values, *sorted([start, end]))))
+        points = np.tile(task.own, (math.prod(map(len, choices)), 1))
+        points[:, self._features[made]] = list(product(*choices))
+        return points

@@ -1,145 +1,209 @@
 """A search for any model: grow plans a change at a time, borrow from stored rows, then shrink."""
 
-from functools import partial
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.games.columns import unequal
-from whyserve.methods.counterfactual.constraints import FeatureConstraint
-from whyserve.methods.counterfactual.task import Task
+from whyserve.methods.counterfactual.constraints import FeatureConstraint, values_in
+from whyserve.methods.counterfactual.task import Candidate, Task
+from whyserve.methods.marginals import distinct_values
 
 SEARCH_EVALUATIONS = 12_000  # about
 
-_VALUES = 16  # tried for each column
-_CATEGORIES = 64
+_QUANTILES = np.linspace(0, 1, 8)  # of its stored values, tried for each column
+_NEAR = np.outer([-1, 1], 2.0 ** np.arange(-2, 2)).ravel()  # in scales, from the row's own
+_LEVELS_ALONE, _LEVELS = 1_024, 64  # tried as the only change, and with others
 _BEAM = 6
 _PROMISING_COLUMNS = 12
 _NEIGHBOURS, _BORROWINGS = 30, 600
-_SHRUNK_PLANS, _ROUNDS, _PROPOSALS = 4, 8, 96
+_SHRUNK_PLANS, _ROUNDS, _PROPOSALS = 4, 7, 96
+_TIGHTENINGS, _SECTIONS = 8, 64
+_ANY_SHARE = np.geomspace(1e-13, 1, _SECTIONS)  # of a move. One is sure to be a single step
+
+Trials = dict[int, Floats]  # by feature: the values to try
 
 
 def search(task: Task) -> None:
     """Look for cheap plans by scoring the model alone, and leave them in the task."""
     rng = task.context.rng(task.row)
-    values = {free: found for free in task.mutable if len(found := _values(task, free, rng))}
-    if not values:
-        return
-    _grow(task, values)
-    _borrow(task, list(values), rng)
+    _grow(task, trial_values(task, rng))
+    borrow(task, rng)
     for round_ in range(_ROUNDS):
-        plans = task.cheapest(task.count + _SHRUNK_PLANS - 1)
-        proposals = [_near(task, plan.row, plan.cost, 0.6**round_, rng) for plan in plans]
-        if proposals and len(rows := np.concatenate(proposals)):
-            task.try_rows(rows)
+        if plans := task.cheapest(task.count + _SHRUNK_PLANS - 1):
+            task.try_points(np.concatenate([_near(task, p, 0.6**round_, rng) for p in plans]))
+
+
+def trial_values(task: Task, rng: np.random.Generator) -> Trials:
+    return {at: _values(task, free, rng) for at, free in enumerate(task.mutable)}
 
 
 def _values(task: Task, free: FeatureConstraint, rng: np.random.Generator) -> Floats:
-    own = float(task.row[free.position])
-    if free.choices is not None:
-        return rng.permutation(free.choices_from(own))[:_CATEGORIES]
-    low, high = free.range_from(own)
-    typical: Floats = (
-        np.quantile(free.typical, np.linspace(0, 1, _VALUES // 2))
-        if len(free.typical)
-        else free.typical
-    )
-    near = own + free.scale * np.outer([-1, 1], 2.0 ** np.arange(-2, 2)).ravel()
-    values = np.unique(_allowed(free, own, np.array([low, high, *typical, *near[near == near]])))
-    return values[values != own] if low <= high else values[:0]
+    if free.levels is not None:
+        return rng.permutation(free.levels)[:_LEVELS_ALONE]
+    (at,), context = free.positions, task.context
+
+    def typical() -> Floats:
+        stored = distinct_values(context.sample[:, at])
+        return np.quantile(stored, _QUANTILES) if len(stored) else stored
+
+    near = free.centre + (free.scale or 1) * _NEAR
+    values = np.concatenate([free.range, context.model.prepared(("typical", at), typical), near])
+    values = np.unique(free.allowed(values))
+    return values[values != free.own]
 
 
-def _allowed(free: FeatureConstraint, own: float, values: Floats) -> Floats:
-    """Each value moved to one that the column may take, or else the row's own."""
-    if free.choices is not None:
-        return np.where(np.isin(values, free.choices_from(own)), values, own)
-    low, high = free.range_from(own)
-    moved = np.clip(free.rounded(values, up=values > own), low, high)
-    return np.where(np.isnan(values) | (values == own) | (low > high), own, moved)
+def mended(task: Task, points: Floats) -> Floats:
+    """The points, where a change that passes a related column takes it along, or stops at it."""
+    feature_at = {free.positions: at for at, free in enumerate(task.mutable)}
+    for lower, upper, is_strict in task.rules.orders * 2:
+        rows = task.rows(points)[0]
+        has_risen = rows[:, lower] > task.row[lower]
+        for own, other, up, goes_first in (
+            (upper, lower, True, has_risen),
+            (lower, upper, False, ~has_risen),
+        ):
+            if (at := feature_at.get((own,))) is None:
+                continue
+            free, bound = task.mutable[at], rows[:, other]
+            bound = np.nextafter(bound, np.inf if up else -np.inf) if is_strict else bound
+            is_broken = rows[:, own] < bound if up else rows[:, own] > bound
+            is_broken &= unequal(rows[:, [own, other]], task.row[[own, other]]).any(axis=1)
+            is_broken &= goes_first | ((other,) not in feature_at)
+            points[is_broken, at] = free.allowed(free.rounded(bound[is_broken], up=up))
+    return points
 
 
-def _grow(task: Task, values: dict[FeatureConstraint, Floats]) -> None:
-    """Keeps the states that are nearest to the goal, and those that gain most for their cost."""
-    beam, start = task.row[None], task.goal.distance(task.scores(task.row[None]))[0]
-    for depth in range(task.max_changes):
-        steps = [
-            (at, free.position, value)
-            for at, state in enumerate(beam)
-            for free, own in values.items()
-            if not unequal(state[free.position], task.row[free.position])
-            for value in own
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """Points that are each one change away from one of a few states."""
+
+    task: Task
+    states: Floats
+    origins: Ints  # for each point: its state, the feature that changes, and the new value
+    features: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, task: Task, states: Floats, values: Trials, *, again: bool = False) -> Changes:
+        """Without `again`, a feature that a state has changed stays as it is."""
+        pairs = [
+            (origin, at)
+            for origin, changed in enumerate(unequal(states, task.own))
+            for at in values
+            if again or not changed[at]
         ]
-        if not steps:
-            return
-        origins, positions, taken = map(np.array, zip(*steps, strict=True))
+        counts = [len(values[at]) for _, at in pairs]
+        origins, features = np.array(pairs, np.intp).reshape(-1, 2).repeat(counts, axis=0).T
+        taken = np.concatenate([[], *(values[at] for _, at in pairs)])
+        return cls(task, states, origins, features, taken)
 
-        states = partial(_stepped, beam, origins, positions, taken)
-        parts = map(states, batches(len(steps), len(task.row)))
-        distances, costs = np.hstack([[task.try_rows(rows), task.costs(rows)] for rows in parts])
-        open_ = np.flatnonzero(distances > 0)
+    def points(self, which: slice | Ints) -> Floats:
+        points = self.states[self.origins[which]]
+        points[np.arange(len(points)), self.features[which]] = self.values[which]
+        return mended(self.task, points)
+
+    def tried(self) -> Floats:
+        """Each point's distance from the goal, and its cost: shape (2, points)."""
+        found = np.empty((2, len(self.values)))
+        for part in batches(len(self.values), len(self.task.row)):
+            points = self.points(part)
+            found[:, part] = self.task.try_points(points), self.task.costs(points)
+        return found
+
+    def first_of_each(self, order: Ints) -> Ints:
+        """Of these points, the first that changes each feature."""
+        return order[np.sort(np.unique(self.features[order], return_index=True)[1])]
+
+
+def _grow(task: Task, values: Trials) -> None:
+    """Keeps the states that are nearest to the goal, and those that gain most for their cost."""
+    beam, start = task.own[None], task.goal.distance(task.scores(task.row[None]))[0]
+    for depth in range(task.max_changes):
+        steps = Changes.of(task, beam, values)
+        distances, costs = steps.tried()
+        open_ = np.flatnonzero((distances > 0) & np.isfinite(distances))
         nearest = open_[np.argsort(distances[open_], kind="stable")]
         thrifty = open_[
             np.argsort((distances - start)[open_] / np.maximum(costs[open_], 1e-12), kind="stable")
         ]
         if not depth:
-            ranked = dict.fromkeys(positions[np.argsort(distances, kind="stable")].tolist())
-            promising = list(ranked)[: max(_PROMISING_COLUMNS, task.max_changes)]
-            values = {free: own for free, own in values.items() if free.position in promising}
+            order = np.argsort(distances, kind="stable")
+            ranked = list(dict.fromkeys(steps.features[order].tolist()))
+            promising = sorted(ranked[: max(_PROMISING_COLUMNS, task.max_changes)])
+            values = {
+                at: steps.values[order[steps.features[order] == at]][:_LEVELS] for at in promising
+            }
         # One state for each column that was changed last, so that the beam holds several ideas.
-        kept = [
-            order[np.sort(np.unique(positions[order], return_index=True)[1])[:_BEAM]]
-            for order in (nearest, thrifty)
-        ]
-        beam = states(np.unique(np.concatenate(kept)))
+        kept = [steps.first_of_each(order)[:_BEAM] for order in (nearest, thrifty)]
+        beam = steps.points(np.unique(np.concatenate(kept)))
 
 
-def _stepped(
-    beam: Floats, origins: Ints, positions: Ints, taken: Floats, which: slice | Ints
-) -> Floats:
-    rows = beam[origins[which]]
-    rows[np.arange(len(rows)), positions[which]] = taken[which]
-    return rows
-
-
-def _borrow(task: Task, mutable: list[FeatureConstraint], rng: np.random.Generator) -> None:
+def borrow(task: Task, rng: np.random.Generator) -> None:
     """Try columns of the nearest stored rows that meet the goal, since some changes help only
     together.
     """
-    context = task.context
+    context, width = task.context, len(task.mutable)
     scores = context.model.prepared(
         ("sample scores", task.goal.units), lambda: task.scores(context.sample)
     )
-    donors = context.sample[task.goal.is_met(scores)]
-    if not len(donors):
+    if not len(rows := context.sample[task.goal.is_met(scores)]):
         return
-    donors = donors[
-        np.argsort(np.nan_to_num(task.costs(donors), nan=np.inf), kind="stable")[:_NEIGHBOURS]
-    ]
-    lent = donors[rng.integers(len(donors), size=_BORROWINGS)]
-    chosen = (
-        rng.random((_BORROWINGS, len(mutable))).argsort(axis=1).argsort(axis=1) < task.max_changes
+    donors = np.column_stack([values_in(rows, free.positions) for free in task.mutable])
+    order = np.argsort(np.nan_to_num(task.costs(donors), nan=np.inf), kind="stable")
+    donors = donors[order[:_NEIGHBOURS]]
+    donors = np.column_stack(
+        [free.allowed(own) for free, own in zip(task.mutable, donors.T, strict=True)]
     )
-    rows = np.tile(task.row, (_BORROWINGS, 1))
-    for free, takes in zip(mutable, chosen.T, strict=True):
-        rows[takes, free.position] = _allowed(
-            free, task.row[free.position], lent[takes, free.position]
-        )
-    task.try_rows(rows)
+    if task.max_changes < width:
+        chosen = rng.random((_BORROWINGS, width)).argsort(axis=1) < task.max_changes
+        donors = np.where(chosen, donors[rng.integers(len(donors), size=_BORROWINGS)], task.own)
+    task.try_points(mended(task, donors))
 
 
-def _near(
-    task: Task, changed: Floats, cost: float, spread: float, rng: np.random.Generator
-) -> Floats:
-    """Cheaper rows near a plan: each change scaled or dropped."""
-    rows = np.tile(changed, (_PROPOSALS, 1))
+def _near(task: Task, plan: Candidate, spread: float, rng: np.random.Generator) -> Floats:
+    """Cheaper points near a plan: each change scaled or dropped."""
+    points = np.tile(plan.point, (_PROPOSALS, 1))
     together = 1 - spread * rng.random(_PROPOSALS)
-    for free in task.mutable:
-        own, value = task.row[free.position], changed[free.position]
-        if not unequal(own, value):
-            continue
-        moved = np.full(_PROPOSALS, value)
-        if free.choices is None and own == own:
+    for at in sorted(plan.changed):
+        free, moved = task.mutable[at], points[:, at]
+        if not free.fee:
             apart = 1 + spread * rng.normal(size=_PROPOSALS) * (rng.random(_PROPOSALS) < 0.6)
-            moved = _allowed(free, own, own + (value - own) * np.maximum(together * apart, 0))
-        rows[:, free.position] = np.where(rng.random(_PROPOSALS) < 0.1, own, moved)
-    return rows[task.costs(rows) < cost]
+            moved = free.allowed(free.own + (moved - free.own) * np.maximum(together * apart, 0))
+        points[:, at] = np.where(rng.random(_PROPOSALS) < 0.1, free.own, moved)
+    points = mended(task, points)
+    return points[task.costs(points) < plan.cost]
+
+
+def tighten(task: Task, *, only_ties: bool) -> None:
+    """Take back as much of each change as the goal allows, in the plans that will be given.
+
+    With `only_ties`, that is tried where a change costs the same at any size.
+    """
+    done: set[Candidate] = set()
+    for round_ in range(_TIGHTENINGS):
+        shares = np.append(_ANY_SHARE, np.arange(1, _SECTIONS) / _SECTIONS ** (round_ + 1.0))
+        plans = [plan for plan in task.cheapest() if plan not in done]
+        done.update(plans)
+        points = [
+            task.varied(plan.point, at, _way_back(task.mutable[at], plan.point[at], shares))
+            for plan in plans
+            for at in sorted(plan.changed)
+            if not only_ties or (task.mutable[at].fee and task.mutable[at].slope)
+        ]
+        if not points:
+            return
+        task.try_points(np.concatenate(points))
+
+
+def _way_back(free: FeatureConstraint, value: float, shares: Floats) -> Floats:
+    """The move to this value less some shares of it, and no move at all."""
+    values = free.levels
+    if values is None or len(values) > len(shares):
+        values = free.rounded(value + (free.centre - value) * shares, up=value > free.centre)
+        values = np.unique(np.clip(values, *free.range))
+    smaller = abs(values - free.centre) < abs(value - free.centre)
+    return np.append(values[smaller & bool(free.slope)], free.own)

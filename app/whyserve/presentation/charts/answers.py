@@ -5,6 +5,7 @@ from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_l
 from whyserve.presentation.wording import (
     changes_said,
     entry_label,
+    prediction_said,
     row_name,
     status_said,
     units_name,
@@ -12,18 +13,24 @@ from whyserve.presentation.wording import (
 )
 
 _TERMS_SHOWN = 16
+_LONGEST_PLAN = 44  # characters. The axis would cut a longer one short, in the midst of a number
 
 
 def plan_bars(result: Json, entry: Json) -> Spec:
     now = entry["prediction"]
     bars = [bar("As it is", now, now, None, number(now))]
-    for plan in entry["plans"]:
-        text = f"{number(plan['prediction'])}, at a cost of {number(plan['cost'], 3)}"
-        bars.append(bar(changes_said(plan), now, plan["prediction"], None, text))
+    for rank, plan in enumerate(entry["plans"], 1):
+        text = (
+            f"{prediction_said(result, plan['prediction'])}, at a cost of {number(plan['cost'], 3)}"
+        )
+        label = changes = changes_said(plan)
+        if len(changes) > _LONGEST_PLAN:
+            label = f"Plan {rank}: {', '.join(change['feature'] for change in plan['changes'])}"
+        bars.append(bar(label, now, plan["prediction"], None, text) | {"tip": f"{changes}: {text}"})
     return bar_layers(bars, f"Prediction ({units_name(result)})", zero=False) | heading(
         "plans",
         f"What would change {quoted(entry['output'])}",
-        f"{row_name(entry)}. {status_said(entry)}",
+        f"{row_name(entry)}. {status_said(result, entry)}",
     )
 
 

@@ -11,6 +11,7 @@ from whyserve.presentation.columns import Columns, columns_of
 from whyserve.presentation.kinds.base import CHARTED_ENTRIES, Listing, Presenter
 from whyserve.presentation.wording import (
     changes_said,
+    prediction_said,
     row_name,
     status_said,
 )
@@ -26,6 +27,8 @@ _COLUMNS = {
     "to": object,
     "plan_prediction": float,
     "cost": float,
+    "computed": bool,
+    "limits": str,
 }
 
 
@@ -46,7 +49,7 @@ class CounterfactualsPresenter(Presenter):
     def listings(self, result: Json) -> Iterator[Listing]:
         for entry in result[self.section]:
             rows = [
-                (changes_said(p), number(p["prediction"]), number(p["cost"], 3))
+                (changes_said(p), prediction_said(result, p["prediction"]), number(p["cost"], 3))
                 for p in entry["plans"]
             ]
             facts = {f"Prediction for {entry['output']}": number(entry["prediction"])}
@@ -55,7 +58,7 @@ class CounterfactualsPresenter(Presenter):
                 ("Changes", "#Prediction", "#Cost"),
                 rows,
                 facts,
-                status_said(entry),
+                status_said(result, entry),
             )
 
 
@@ -68,7 +71,8 @@ def _lines(entry: Json) -> list[Json]:
             "plan": rank,
             "plan_prediction": plan["prediction"],
             "cost": plan["cost"],
+            "limits": None,
         }
         for rank, plan in enumerate(entry["plans"], 1)
         for change in plan["changes"]
-    ] or [entry]
+    ] or [{**entry, "limits": ", ".join(entry.get("limits", ())) or None}]

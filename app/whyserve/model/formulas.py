@@ -1,0 +1,196 @@
+"""Columns that are computed from two others: those that are declared, and those that are found."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from typing import Literal
+
+import numpy as np
+
+from whyserve.core.arrays import Floats, Ints
+from whyserve.core.schema import Schema
+from whyserve.model.column_values import FEW_VALUES, ColumnValues
+
+Operator = Literal["+", "-", "*", "/"]
+
+MOST_COLUMNS = 1_000  # of numbers. In a wider table, computed columns must be declared
+
+_OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_PROBE_ROWS, _TRIAL_ROWS = 2_000, 8
+_LEAST_EVIDENCE = 5  # rows in which a column is off its commonest value
+_NEAREST_PAIRS = 64
+_INDEPENDENT = 0.2  # a correlation
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The column at `position` is `left operator right`, which are positions too."""
+
+    position: int
+    left: int
+    operator: Operator
+    right: int
+    decimals: int | None = None  # the column's, unless it is continuous
+    is_rounded: bool = False  # whether the data rounds the result to those
+    noise: float = 1e-9  # the relative rounding of the columns' floats
+
+    def __call__(self, left: Floats, right: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            exact: Floats = _OPERATIONS[self.operator](left, right) + 0.0
+            if self.decimals is None:
+                return exact
+            near = np.round(exact, self.decimals) + 0.0
+            is_near = np.abs(near - exact) <= self._noise_of(left, right, exact)
+        return np.where(is_near | self.is_rounded, near, exact)
+
+    def _noise_of(self, left: Floats, right: Floats, result: Floats) -> Floats:
+        return self.noise * (abs(left) + abs(right) if self.operator in "+-" else abs(result))
+
+    def misses(self, left: Floats, right: Floats, own: Floats) -> Floats:
+        """How far the column's values are from the exact ones, beyond the rounding of floats.
+        NaN where either is missing or infinite.
+        """
+        with np.errstate(all="ignore"):
+            exact = _OPERATIONS[self.operator](left, right)
+            misses: Floats = np.maximum(abs(own - exact) - self._noise_of(left, right, exact), 0)
+        return misses
+
+    def misses_in(self, rows: Floats) -> Floats:
+        return self.misses(rows[:, self.left], rows[:, self.right], rows[:, self.position])
+
+    def said(self, schema: Schema) -> list[str]:
+        """As `actions.computed` declares it."""
+        return [schema.names[self.left], self.operator, schema.names[self.right]]
+
+
+def find_formulas(
+    schema: Schema,
+    rows: Floats,
+    values: Sequence[ColumnValues],
+    declared: Sequence[Formula],
+    inputs: Collection[int],
+    fixed: Collection[int],
+) -> tuple[Formula, ...]:
+    """The declared formulas, and others that hold in every row, each after those that it reads.
+
+    None is found for a position in `inputs`. One in `fixed` is computed only if it has to be.
+    """
+    kept = {each.position: _fitted(schema, rows, values, each) for each in declared}
+    probe = rows[:: max(1, len(rows) // _PROBE_ROWS)]
+    found = [
+        fitted
+        for each in _likely(schema, probe, values)
+        if each.position not in inputs
+        and _holds(probe, values, fitted := _fitted(schema, probe, values, each))
+        and _holds(rows, values, fitted := _fitted(schema, rows, values, each))
+    ]
+    # c = a + b is also a = c - b. Of such forms, the first in this order is kept.
+    for each in sorted(found, key=lambda each: _unlikeliness(each, probe, values, fixed)):
+        if each.position not in kept and not _reads(kept, each):
+            kept[each.position] = each
+    order = TopologicalSorter({at: (each.left, each.right) for at, each in kept.items()})
+    return tuple(kept[at] for at in order.static_order() if at in kept)
+
+
+def _fitted(schema: Schema, rows: Floats, values: Sequence[ColumnValues], bare: Formula) -> Formula:
+    columns = [schema.columns[at] for at in (bare.position, bare.left, bare.right)]
+    own = values[bare.position]
+    formula = replace(bare, noise=4e-7 if any(each.is_float32 for each in columns) else 1e-12)
+    if own.is_continuous:  # a text file may have kept fewer digits than a float has
+        return replace(formula, noise=max(formula.noise, 1e-9))
+    return replace(
+        formula, decimals=own.decimals, is_rounded=bool((formula.misses_in(rows) > 0).any())
+    )
+
+
+def _holds(rows: Floats, values: Sequence[ColumnValues], formula: Formula) -> bool:
+    misses, own = formula.misses_in(rows), rows[:, formula.position]
+    known = ~np.isnan(misses)
+    # Where the formula has no value, the column is missing, or filled with one constant.
+    if known.sum() < 2 * _LEAST_EVIDENCE or len(np.unique(own[~known & ~np.isnan(own)])) > 1:
+        return False
+    if formula.is_rounded and len(np.unique(own[known])) <= FEW_VALUES:
+        return False
+    return not (misses > _rounding(values[formula.position], formula.operator)).any()
+
+
+def _rounding(own: ColumnValues, operator: Operator) -> float:
+    """What a found product or ratio may be off by. Whole numbers are exact."""
+    return own.step / 2 if operator in "*/" and own.decimals and not own.is_continuous else 0.0
+
+
+def _likely(schema: Schema, rows: Floats, values: Sequence[ColumnValues]) -> Iterator[Formula]:
+    """Formulas that hold in a few rows, without trying every three columns.
+
+    A random weighted sum over the rows is linear, so that of a sum of two columns is the sum of
+    theirs, and a search of the pairs' sums finds it. Logarithms make products into sums.
+    """
+    unusual = {
+        at: np.flatnonzero(abs(rows[:, at] - (values[at].median or 0.0)) > 0)
+        for at, column in enumerate(schema.columns)
+        if (column.is_number and not column.discrete) or column.kind == "boolean"
+    }
+    positions = np.array([at for at, own in unusual.items() if len(own) >= _LEAST_EVIDENCE])
+    if not 2 <= len(positions) <= MOST_COLUMNS:
+        return
+    rng, table = np.random.default_rng(0), rows[:, positions]
+    weights = rng.normal(size=len(rows))
+    trials = np.array([rng.choice(unusual[at], _TRIAL_ROWS) for at in positions])
+    trials = np.hstack([trials, rng.integers(len(rows), size=trials.shape)])
+    own = table[trials, np.arange(len(positions))[:, None]][:, None]
+    with np.errstate(divide="ignore"):
+        logarithms = np.log(abs(table))
+    for operator in ("+", "-", "*", "/"):
+        terms = table if operator in "+-" else logarithms
+        left, right = _nearest_pairs(terms, weights, is_sum=operator in "+*")
+        cells = (table[trials[:, None], side[..., None]] for side in (left, right))
+        misses = Formula(0, 0, operator, 0, noise=1e-6).misses(*cells, own)
+        allowed = np.array([_rounding(values[at], operator) for at in positions])[:, None, None]
+        passes = ~(misses > allowed).any(axis=2) & ~np.isnan(misses[..., :_TRIAL_ROWS]).all(axis=2)
+        for at, pair in zip(*np.nonzero(passes), strict=True):
+            column, first, second = positions[[at, left[at, pair], right[at, pair]]].tolist()
+            if column not in (first, second):
+                yield Formula(column, first, operator, second)
+
+
+def _nearest_pairs(terms: Floats, weights: Floats, *, is_sum: bool) -> tuple[Ints, Ints]:
+    """The left and right columns of the pairs that are nearest to each: (columns, pairs)."""
+    known, width = np.isfinite(terms), terms.shape[1]
+    weighted = np.where(known, terms, 0.0) * weights[:, None]
+    with np.errstate(all="ignore"):
+        parts = weighted.T @ (known * 1.0)  # of the first column, where the second is known
+        left, right = np.triu_indices(width) if is_sum else np.nonzero(1 - np.eye(width))
+        totals = parts[left, right] + parts[right, left] * (1 if is_sum else -1)
+        order, count = np.argsort(totals), min(_NEAREST_PAIRS, len(totals))
+        first = np.searchsorted(totals[order], weighted.sum(axis=0)) - count // 2
+    chosen = order[np.clip(first, 0, len(totals) - count)[:, None] + np.arange(count)]
+    return left[chosen], right[chosen]
+
+
+def _unlikeliness(
+    formula: Formula, rows: Floats, values: Sequence[ColumnValues], fixed: Collection[int]
+) -> tuple[float, ...]:
+    """A computed column has the finest values, and comes from unrelated columns, or after them."""
+    own = values[formula.position]
+    is_factor = formula.operator == "/" and not (own.is_continuous or formula.is_rounded)
+    parts = rows[:, [formula.left, formula.right]]
+    with np.errstate(all="ignore"):
+        correlation = np.corrcoef(parts[~np.isnan(parts).any(axis=1)].T)[0, 1]
+    return (
+        is_factor,
+        -np.inf if own.is_continuous else -own.decimals,
+        formula.position in fixed,
+        not abs(correlation) < _INDEPENDENT,
+        -formula.position,
+    )
+
+
+def _reads(kept: dict[int, Formula], formula: Formula) -> bool:
+    """Whether the formula would read its own column, through those that are kept."""
+    pending, seen = {formula.left, formula.right}, set[int]()
+    while pending:
+        seen |= pending
+        pending = {at for p in pending & kept.keys() for at in (kept[p].left, kept[p].right)} - seen
+    return formula.position in seen
