@@ -248,7 +248,10 @@ def stamp(entry):
 
 def places_of(subjects, stored):
     markers = [marker for subject in subjects for marker in subject.markers()]
-    return [(place, m) for place, content in stored.items() for m in markers if m in content]
+    found = ((place, m, content.find(m)) for place, content in stored.items() for m in markers)
+    return [
+        (place, m, stored[place][max(0, at - 200) : at + 60]) for place, m, at in found if at >= 0
+    ]
 
 
 async def runtime_of(settings):
@@ -281,5 +284,5 @@ def tell(location, files, seed, redis=None, database_url=None, env=None):
     assert places_of(story.gone, replies | stored | logs) == []
     # The search does find those who weren't erased, also inside the jobs' results.
     for part in ("/chunks/", "log"):
-        found = {marker for place, marker in places_of(live, stored) if part in place}
+        found = {marker for place, marker, _ in places_of(live, stored) if part in place}
         assert {marker[:3] for marker in found} >= {b"id-", b"job"}, part

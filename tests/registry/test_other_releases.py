@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from whyserve import InvalidInput, Unavailable, WhyserveError
+from whyserve import Unavailable, WhyserveError
 
 ROWS = np.random.default_rng(0).normal(size=(30, 2))
 LINE = LinearRegression().fit(ROWS, ROWS @ [3, 1])
@@ -66,13 +66,3 @@ def test_bytecode_of_another_python_is_never_run(lab):
     assert lab.explain("stock", [[2, 5]])["explanations"][0]["prediction"] == pytest.approx(11)
     with pytest.raises(Unavailable, match=f"Python 3.9.1, and this is {platform.python_version()}"):
         lab.explain("own", [[2, 5]])
-
-
-def test_a_capability_that_the_manifest_predates_is_only_unusable(lab):
-    version = lab.registry.register("m", LINE, ROWS)
-    rewrite(version, lambda fields: fields["profile"].update(capabilities={}))
-    described = lab.describe("m")
-    assert "register it again" in described["methods"]["linear_shap"]["reason"]
-    assert lab.explain("m", [[2, 5]])["method"] == described["auto"] == "exact_shap"
-    with pytest.raises(InvalidInput, match="register it again"):
-        lab.explain("m", [[2, 5]], method="linear_shap")

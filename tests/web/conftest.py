@@ -5,6 +5,8 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# Chromium asks its maker's servers all the same, so it may resolve no name but loopback's.
+QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
 
 
 @pytest.fixture(scope="module")

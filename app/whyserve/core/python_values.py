@@ -48,8 +48,8 @@ def flat_rows(data: Any, columns: Callable[[], list[dict[str, Any]]]) -> Any:
         first, *others = columns()
         if first["kind"] == "image":
             return [{"b64": as_b64(image)} for image in data]
-        if texts and first.get("free_text") and not others:
-            return [[text] for text in texts]
+        if texts and not others:
+            return [{first["name"]: text} for text in texts]
     return data
 
 

@@ -49,6 +49,7 @@ class ArrayChunk:
 
     @classmethod
     def of(cls, part: Part, computed_at: float, view: View) -> ArrayChunk:
+        part = view.storable(part)
         arrays, rest = _members(part.inputs)
         answers = part.answers
         arrays |= {"table": answers.table, "computed_at": np.array(computed_at)}

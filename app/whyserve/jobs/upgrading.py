@@ -25,6 +25,7 @@ from whyserve.registry.version import ModelVersion
 
 _ROWS, _LABELS, _TEXTS = "rows.f64", "labels.f64", "texts.sqlite"
 _ROWS_AT_ONCE = 1_000
+_OF_BACKGROUND = "Background: "
 
 
 def upgrade(folder: JobFolder, registry: Registry) -> None:
@@ -46,7 +47,11 @@ def upgrade(folder: JobFolder, registry: Registry) -> None:
 
     def upgraded(content: bytes) -> bytes:
         record = read_record(content).model_copy(update=changes)
-        record.header["warnings"] = without_quoted_values(record.header["warnings"])
+        # Those about the rows' values are now derived from the rows.
+        warnings = record.header["warnings"]
+        kept = without_quoted_values(warnings)
+        kept += [text for text in warnings if text.startswith(_OF_BACKGROUND)]
+        record.header["warnings"] = [text for text in warnings if text in kept]
         return record.model_dump_json().encode()
 
     storage.update(folder.key(RECORD), upgraded)

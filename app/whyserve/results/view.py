@@ -13,7 +13,7 @@ from whyserve.modalities import modality_of
 from whyserve.modalities.vocabulary import OutOfVocabulary, warnings_by_row
 from whyserve.model.method import Method
 from whyserve.results import KINDS
-from whyserve.results.answers import NO_ANSWERS, read_note
+from whyserve.results.answers import NO_ANSWERS, as_json, read_note
 from whyserve.results.kind import DatasetKind, Presentation, RowKind
 from whyserve.results.part import Part
 from whyserve.results.reasons import Reasoner, ReasonsRequest
@@ -95,9 +95,18 @@ class View:
         listed = Listed(entries, [*shown], inputs.ids or [], [*inputs.skipped])
         return _with_gaps(listed, inputs.instances.tolist()) if with_rows else listed
 
+    def storable(self, part: Part) -> Part:
+        """Without the `reference` that a request's own background gave, since that quotes rows of
+        other people, where their erasure wouldn't look.
+        """
+        if self.header["background"]["name"] or b'"reference"' not in part.answers.shared:
+            return part
+        (shared := read_note(part.answers.shared))["details"].pop("reference", None)
+        return replace(part, answers=replace(part.answers, shared=as_json(shared)))
+
     def single_rows(self, part: Part) -> Iterator[tuple[int, RowId | None, Json]]:
         """Each row's place, its id, and all that a result says of that row alone."""
-        inputs, shared = part.inputs, read_note(part.answers.shared)
+        inputs, shared = part.inputs, read_note(self.storable(part).answers.shared)
         shown = self.presentation.modality.show(inputs.batch)
         for at, (entries, warnings) in enumerate(self._entries(part, shown) if shown else ()):
             row = {

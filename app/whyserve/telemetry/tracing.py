@@ -58,7 +58,8 @@ def followed(call: "partial[T]") -> Callable[[], T]:
 
 
 def _within_span(parent: dict[str, str], call: "partial[T]") -> T:
-    with span(getattr(call.func, "__name__", "call"), parent, {"pid": os.getpid()}):
+    innermost = [each for each in (call.func, *call.args) if callable(each)][-1]
+    with span(getattr(innermost, "__name__", "call"), parent, {"pid": os.getpid()}):
         return call()
 
 

@@ -83,6 +83,7 @@ def _move_backgrounds(backgrounds: sa.Table, rows: sa.Table) -> None:
             ]
             op.bulk_insert(rows, [each | {"background_id": new} for each in values])
         result["request"]["background"] = None
+        result["details"].pop("reference", None)  # it is made of the background's values
         result["warnings"] = list(map(_without_values, result["warnings"]))
         moved = {"result": orjson.dumps(result).decode(), "background_id": known[content]}
         connection.execute(records.update().where(own).values(moved))
