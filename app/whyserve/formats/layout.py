@@ -67,6 +67,18 @@ class Layout:
         fields = [own.remove_metadata() if own.name in names else own for own in self._fields]
         return replace(layout, arrow_schema=encode_arrow_schema(pa.schema(fields)))
 
+    def without(self, position: int, name: str) -> Layout:
+        """The same table with one column taken out."""
+        layout = replace(
+            self,
+            labels=self.labels and self.labels[:position] + self.labels[position + 1 :],
+            markers={key: marker for key, marker in self.markers.items() if key != name},
+            fills={key: fill for key, fill in self.fills.items() if key != name},
+        )
+        if not self.is_arrow:
+            return layout
+        return replace(layout, arrow_schema=encode_arrow_schema(self._fields.remove(position)))
+
     def table(self, schema: Schema, rows: Floats) -> Any:
         """Canonical rows in this layout. The model may write to the result."""
         if self.is_sparse:

@@ -1,9 +1,11 @@
 """What a user may say about a model at registration. Every field is optional."""
 
 import os
+import re
 from types import ModuleType
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -11,6 +13,7 @@ from pydantic import (
     Field,
     PrivateAttr,
     StringConstraints,
+    field_validator,
     model_validator,
 )
 
@@ -19,6 +22,16 @@ from whyserve.model.actions import ActionsSpec
 from whyserve.model.remote import RemoteSpec
 
 Task = Literal["regression", "classification", "multilabel"]
+Side = Literal["low", "high"]
+
+# An output's name, or the model's own label for it, such as 1.0 or true.
+OutputName = Annotated[
+    str,
+    BeforeValidator(
+        lambda label: str(label) if isinstance(label, int | float | np.generic) else label,
+        json_schema_input_type=str | float | bool,
+    ),
+]
 
 Tags = dict[
     Annotated[str, StringConstraints(min_length=1, max_length=100)],
@@ -27,6 +40,10 @@ Tags = dict[
 
 
 _Outcome = Annotated[str, StringConstraints(min_length=1, max_length=100, pattern=r"^[^\x00]*$")]
+_SIDES_SAID: dict[Side, re.Pattern[str]] = {
+    "low": re.compile(r"\b(too (low|few|little|small|short|young)|insufficient)\b", re.I),
+    "high": re.compile(r"\b(too (high|many|much|large|big|long|old)|excessive)\b", re.I),
+}
 
 
 def _code_entries(given: Any) -> Any:
@@ -47,20 +64,63 @@ class ReasonSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     code: str | None = None
-    text: str | None = Field(None, description="`{value}` stands for the row's value.")
-    if_missing: str | None = Field(None, description="The text when the value is missing.")
+    text: str | None = Field(
+        None,
+        description="For the adverse outcome. For a number, only on the side of the median where "
+        "it is usually adverse. `{value}` stands for the row's value.",
+    )
+    high: str | None = Field(None, description="For the adverse outcome, above the median.")
+    low: str | None = Field(None, description="For the adverse outcome, below the median.")
+    if_missing: str | None = Field(None, description="For the adverse outcome, with no value.")
+    neutral: str | None = Field(None, description="Wherever none of the others applies.")
+
+    @property
+    def has_adverse_text(self) -> bool:
+        return bool(self.text or self.high or self.low or self.if_missing)
+
+    @property
+    def side_said(self) -> Side | None:
+        """The side that `text` names outright, as "too low" does."""
+        said = [side for side, words in _SIDES_SAID.items() if words.search(self.text or "")]
+        return said[0] if len(said) == 1 else None
+
+    @property
+    def has_sides(self) -> bool:
+        return bool(self.high or self.low or self.side_said)
 
 
-class DecisionSpec(BaseModel):
+class GivenDecision(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
-    output: str | None = Field(None, description="Default: the positive class, or the only output.")
-    threshold: float = Field(description="A score equal to it is above.")
+    output: OutputName | None = Field(
+        None, description="Default: the positive class, or the only output."
+    )
+    threshold: float | None = Field(
+        None, description="A score equal to it is above. Default: the model's own, if it has one."
+    )
     above: _Outcome = "above"
     below: _Outcome = "below"
     units: Units | None = Field(None, description="Default: probability for a classifier.")
+    adverse: Literal["above", "below"] | None = Field(
+        None, description="The outcome that the reasons' texts are worded for."
+    )
+
+
+class DecisionSpec(GivenDecision):
+    """A version's decision, with its defaults filled in."""
+
+    threshold: float = Field(description="A score equal to it is above.")
+
+
+class OffsetSpec(BaseModel):
+    """A column that is added to the model's margin."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    column: str
+    log: bool = Field(False, description="Add its logarithm, as for an exposure.")
 
 
 _Side = Annotated[int, Field(ge=1, le=2_048)]
@@ -111,7 +171,19 @@ class Spec(BaseModel):
     remote: RemoteSpec | None = None
     id_column: str | None = Field(None, description="A column that names the row, and no feature.")
     keep_columns: list[str] = Field([], description="Stored though the model doesn't read them.")
-    decision: DecisionSpec | None = Field(None, description="What is done with the score.")
+    decision: Annotated[
+        GivenDecision | None,
+        BeforeValidator(
+            lambda given: given, json_schema_input_type=DecisionSpec | GivenDecision | None
+        ),
+    ] = Field(None, description="What is done with the score.")
+    offset: Annotated[
+        OffsetSpec | None,
+        BeforeValidator(
+            lambda given: {"column": given} if isinstance(given, str) else given,
+            json_schema_input_type=str | OffsetSpec | None,
+        ),
+    ] = Field(None, description="A column that is added to the margin, or an exposure.")
     free_text: list[str] = Field([], description="Columns that are explained word by word.")
     image: ImageSpec | None = Field(None, description="Where the model doesn't carry this itself.")
     actions: ActionsSpec | None = Field(None, description="What a counterfactual may change.")
@@ -121,6 +193,12 @@ class Spec(BaseModel):
         [], exclude=True, description="Modules, files or folders to store with the model."
     )
     _labels: Any = PrivateAttr(None)
+
+    @field_validator("backgrounds", "groups", "reasons", mode="before")
+    @classmethod
+    def _none_is_empty(cls, given: Any) -> Any:
+        """None drops what a version would inherit."""
+        return {} if given is None else given
 
     @property
     def given_labels(self) -> Any:

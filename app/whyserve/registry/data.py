@@ -32,7 +32,8 @@ def load_data(
     """The inputs in the model's own column order, and the labels if there are any."""
     targets = target_names(spec)
     if isinstance(data, str | Path):
-        data = _read(data, columns=[*(model_columns or ()), *targets], dialect=dialect)
+        offset = [spec.offset.column] if spec.offset else []
+        data = _read(data, columns=[*(model_columns or ()), *offset, *targets], dialect=dialect)
     table = _as_table(data)
     if isinstance(table, np.ndarray):
         return table, labels
@@ -44,6 +45,8 @@ def load_data(
         named = table.rename(columns=str)
         _require_columns(named, targets, "target")
         labels, table = named[targets], table.loc[:, ~named.columns.isin(targets)]
+    if spec.offset and model_columns:
+        model_columns = _with_column(model_columns, spec.offset.column, [*map(str, table)])
     inputs = _in_model_columns(table, model_columns)
     if labels is None and inputs.shape != table.shape:
         unused = {*map(str, table)} - {*map(str, inputs)}
@@ -93,6 +96,16 @@ def _as_table(data: Any) -> Table:
     if not table.size:
         raise InvalidInput.at(["data"], "there are no rows")
     return table
+
+
+def _with_column(model_columns: list[str], name: str, given: list[str]) -> list[str]:
+    """The model's columns and one more, which keeps its place among those that are `given`."""
+    known = {each.replace(" ", "_") for each in model_columns}
+    if name.replace(" ", "_") in known:
+        return model_columns
+    earlier = given[: given.index(name)] if name in given else model_columns
+    at = sum(each.replace(" ", "_") in known for each in earlier)
+    return [*model_columns[:at], name, *model_columns[at:]]
 
 
 def _in_model_columns(table: pd.DataFrame, model_columns: list[str] | None) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from whyserve.core.schema import Schema
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
 from whyserve.formats.layout import Layout
+from whyserve.formats.offsets import with_offset
 from whyserve.modalities import modality_of, parse_rows, read_data
 from whyserve.model.spec import Spec
 from whyserve.registry.column_kinds import infer_schema
@@ -51,15 +52,15 @@ def parse_data(
     own = read_data(data, labels, spec)  # by a modality whose data is no table
     format_ = format_of(source.model, own.schema if own else None)
     if not own:
-        return format_, _parse_table(format_, source, data, labels, spec, dialect)
+        return _parse_table(format_, source, data, labels, spec, dialect)
     schema, rows, labels = own
     kept = sample_order(schema, len(rows))
-    return format_, ParsedData(spec, schema, rows, labels, kept, kept)
+    return with_offset(format_, spec, schema), ParsedData(spec, schema, rows, labels, kept, kept)
 
 
 def _parse_table(
     format_: Format, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
-) -> ParsedData:
+) -> tuple[Format, ParsedData]:
     columns = format_.column_names(source.model) or source.columns
     columns = columns and [name for name in columns if name != spec.id_column]
     data, labels = thinned(source.example if data is None else data, labels)
@@ -69,6 +70,7 @@ def _parse_table(
     if not is_declared and is_free_text(format_, source.model, data, table):
         spec = spec.model_copy(update={"free_text": [*map(str, getattr(table, "columns", ()))]})
     schema = infer_schema(table, spec)
+    format_ = with_offset(format_, spec, schema)
     rows = parse_rows(schema, table, ["data"])
     is_slow = format_.name in ("transformers", "remote")
     kept = modality_of(schema).affordable(
@@ -85,4 +87,4 @@ def _parse_table(
     )
     rows = replace(rows, values=blanked(schema, rows.values))
     scored = scored and scored.without_unread(schema)
-    return ParsedData(spec, schema, rows, labels, kept, checked, scored)
+    return format_, ParsedData(spec, schema, rows, labels, kept, checked, scored)

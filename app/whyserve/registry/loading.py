@@ -23,6 +23,7 @@ from whyserve.core.errors import (
 from whyserve.core.imports import importing
 from whyserve.core.pacing import uninterrupted
 from whyserve.formats import FORMATS, portable
+from whyserve.formats.offsets import with_offset
 from whyserve.formats.pickling import holds_bytecode
 from whyserve.modalities import modality_of
 from whyserve.model.method import Context, Method, Scope
@@ -180,12 +181,9 @@ def open_model(version: ModelVersion) -> Predictor:
     manifest = version.manifest
     _check_python(version)
     with importing():
-        return FORMATS[manifest.format].load(
-            version.folder / MODEL_FOLDER,
-            version.profile.schema.with_texts(manifest.unseen),
-            manifest.spec,
-            manifest.settings,
-        )
+        schema = version.profile.schema.with_texts(manifest.unseen)
+        format_ = with_offset(FORMATS[manifest.format], manifest.spec, schema)
+        return format_.load(version.folder / MODEL_FOLDER, schema, manifest.spec, manifest.settings)
 
 
 def _check_python(version: ModelVersion) -> None:

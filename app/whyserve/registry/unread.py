@@ -39,6 +39,7 @@ def columns_named_in(spec: Spec) -> set[str]:
     """The columns that a spec asks to have stored, whether or not the model reads them."""
     lists = [spec.keep_columns, spec.categorical, spec.free_text, list(spec.reasons)]
     lists += [spec.actions.linked_columns] if spec.actions else []
+    lists += [[spec.offset.column]] if spec.offset else []
     return {
         name for names in (*lists, *spec.groups.values(), *spec.derived.values()) for name in names
     }

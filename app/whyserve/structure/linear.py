@@ -14,7 +14,10 @@ class Linear:
     tolerance: float  # relative to the model's own predictions, which may be float32
 
     def margins(self, encoded: Floats) -> Floats:
-        return encoded @ self.weights + self.intercept
+        """A column with no weight may be missing, as are those of trees beside the weights."""
+        is_read = self.weights.any(axis=1)
+        read = encoded if is_read.all() else np.where(is_read, encoded, 0.0)
+        return read @ self.weights + self.intercept
 
     def probes(self, encoded: Floats, rng: np.random.Generator) -> Floats:
         """Rows far outside the data, where a model that clips or curves shows it."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.base import FormatState
 from whyserve.formats.catboost.categorical import CategoricalCatBoostEstimator
@@ -19,6 +20,7 @@ _FILE = "model.cbm"
 
 class CatBoostFormat(TabularFormat):
     name = "catboost"
+    takes_offset = True
 
     def claims_estimator(self, last: Any) -> bool:
         return is_stock(last, "catboost", "CatBoost")
@@ -26,6 +28,9 @@ class CatBoostFormat(TabularFormat):
     def estimator_columns(self, last: Any) -> list[str] | None:
         names = last.feature_names_ or []
         return None if all(name in ("", str(at)) for at, name in enumerate(names)) else names
+
+    def estimator_width(self, last: Any) -> int | None:
+        return len(last.feature_names_ or ())
 
     def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if not last.is_fitted():
@@ -36,7 +41,15 @@ class CatBoostFormat(TabularFormat):
         last.save_model(str(folder / _FILE))
         return {}
 
-    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
+    def own_scores(
+        self, last: Any, inputs: Any, spec: Spec, offsets: Floats | None = None
+    ) -> tuple[Any, bool]:
+        if offsets is not None:
+            from catboost import Pool
+
+            kinds = {"cat_features": last.get_cat_feature_indices()}
+            kinds["text_features"] = last.get_text_feature_indices() or None
+            inputs = Pool(inputs, baseline=offsets, thread_count=1, **kinds)
         return last.predict(inputs, prediction_type="RawFormulaVal", thread_count=1), True
 
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.base import FormatState
 from whyserve.formats.lightgbm.estimator import LightGBMEstimator
@@ -20,6 +21,7 @@ _FILE = "model.txt"
 
 class LightGBMFormat(TabularFormat):
     name = "lightgbm"
+    takes_offset = True
 
     def claims_estimator(self, last: Any) -> bool:
         return is_stock(last, "lightgbm", "Booster", "LGBMModel")
@@ -28,6 +30,9 @@ class LightGBMFormat(TabularFormat):
         names = _booster(last).feature_name()
         made_up = all(name in (f"Column_{at}", str(at)) for at, name in enumerate(names))
         return None if made_up else names
+
+    def estimator_width(self, last: Any) -> int | None:
+        return int(_booster(last).num_feature())
 
     def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         if spec.missing is not None:
@@ -39,7 +44,11 @@ class LightGBMFormat(TabularFormat):
             return {"task": "classification", "classes": [*map(class_name, last.classes_)]}
         return {"task": None if last is booster else "regression", "classes": None}
 
-    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
+    def own_scores(
+        self, last: Any, inputs: Any, spec: Spec, offsets: Floats | None = None
+    ) -> tuple[Any, bool] | None:
+        if offsets is not None:  # LightGBM leaves it to its caller to add an init_score
+            return last.predict(inputs, raw_score=True) + offsets, True
         is_classifier = is_stock(last, "lightgbm", "LGBMClassifier")
         scores = last.predict_proba(inputs) if is_classifier else last.predict(inputs)
         binary = is_classifier and scores.ndim == 2 and last.n_classes_ == 2

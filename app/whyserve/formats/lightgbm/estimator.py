@@ -33,7 +33,7 @@ class LightGBMEstimator(FinalEstimator):
         objective = self._document.objective
         self.width = self._booster.num_feature()
         self.task = task or ("classification" if objective in _CLASSIFYING else None)
-        self.classes = classes
+        self.classes, self.has_offset = classes, self._document.has_init_score
         self.gives_probabilities = objective in (*_CLASSIFYING, "cross_entropy")
 
     def fit_to(self, inputs: Any) -> None:

@@ -12,6 +12,8 @@ Block = dict[str, str]
 
 # Early releases, and some other writers, leave out the first of these.
 _AFTER_TREES = r"\n(end of trees|feature[ _]importances:|parameters:|pandas_categorical:)"
+_PLAIN = {"bagging_freq": "0", "data_sample_strategy": "bagging", "scale_pos_weight": "1"}
+_PLAIN |= {"is_unbalance": "0", "use_quantized_grad": "0"}
 
 
 def numbers(blocks: list[Block], key: str) -> Floats:
@@ -29,6 +31,7 @@ def _is_whole(header: Block, trees: list[Block]) -> bool:
 class Document:
     header: Block
     trees: list[Block]
+    parameters: Block
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -39,11 +42,31 @@ class Document:
         )
         if not body.startswith("tree\n") or not (rest or _is_whole(header, trees)):
             raise ValueError("it is not a whole LightGBM text model, as save_model writes it")
-        return cls(header, trees)
+        return cls(header, trees, dict(re.findall(r"^\[(\w+): (.*)\]$", "".join(rest), re.M)))
 
     @property
     def objective(self) -> str:
         return self.header.get("objective", "custom").partition(" ")[0]
+
+    @property
+    def has_init_score(self) -> bool:
+        """Whether it was trained from an init_score. False where the file can't prove that.
+
+        Otherwise LightGBM starts from the labels' average, adds that to the first tree, and sets
+        that tree's shrinkage to 1. It skips this for an average of zero on the margin's scale, but
+        then the first root is zero too, unless rows are sampled or the classes weighted.
+        """
+        settings = self.parameters
+        if not self.trees or settings.get("boost_from_average") != "1":
+            return False
+        is_plain = all(settings.get(name, usual) == usual for name, usual in _PLAIN.items())
+        has_log_link = self.objective in ("poisson", "gamma", "tweedie")  # few average exactly 1
+        return (
+            settings.get("boosting") == "gbdt"
+            and (has_log_link or (is_plain and self.objective in ("regression", "binary")))
+            and self.trees[0].get("shrinkage", "1") != "1"
+            and abs(numbers(self.trees[:1], "internal_value")[:1].sum()) > 1e-6
+        )
 
     @property
     def score_count(self) -> int:

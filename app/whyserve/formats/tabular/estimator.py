@@ -35,6 +35,7 @@ class FinalEstimator(ABC):
     has_response = True
     gives_probabilities = False  # also true of multi-label models, which have no `classes`
     output_names: list[str] | None = None
+    has_offset = False  # whether it shows that it was fitted with one
 
     def __init__(self) -> None:
         self.labels: Labels = {}  # by input column, the categories that it codes itself
@@ -84,6 +85,14 @@ class FinalEstimator(ABC):
 
     def weights(self) -> Linear | None:
         """Its weights, if it is linear, on the scale of `forest`."""
+        return None
+
+    def replaced_margin(self) -> float:
+        """The start of its raw scores, where its library puts an offset in place of that."""
+        return 0.0
+
+    def inverse_link(self) -> Link | None:
+        """The function from its raw scores to its responses, where its library gives that."""
         return None
 
     def perceptron(self) -> Any:

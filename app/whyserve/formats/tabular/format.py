@@ -33,6 +33,14 @@ from whyserve.model.spec import Spec
 EXAMPLE_ROWS = 256
 _COPY_TOLERANCE = 1e-5
 _STEPS, _EXAMPLE = "steps.pkl", "example.npy"
+_NEEDS_OFFSET = (
+    "the model was fitted with an offset or an exposure, and predicts wrongly without it. Put that "
+    'column in the data, and give its name here, or {"column": NAME, "log": true} for an exposure'
+)
+_LACKS_OFFSET = (
+    "The model was fitted with an offset or an exposure, which these predictions leave out. "
+    "Register it again with `offset`."
+)
 
 
 class TabularFormat(Format):
@@ -41,6 +49,8 @@ class TabularFormat(Format):
     estimator_codes_labels = (
         True  # whether a final estimator with no column names still reads category types
     )
+
+    takes_offset = False
 
     @abstractmethod
     def claims_estimator(self, last: Any) -> bool: ...
@@ -54,9 +64,18 @@ class TabularFormat(Format):
     @abstractmethod
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator: ...
 
-    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
+    def own_scores(
+        self, last: Any, inputs: Any, spec: Spec, offsets: Floats | None = None
+    ) -> tuple[Any, bool] | None:
         """The live object's scores and whether they are raw. None if that very object is served."""
         return None
+
+    def estimator_width(self, last: Any) -> int | None:
+        """How many columns it takes. Only a format that takes an offset need say."""
+        return None
+
+    def check_offset(self, last: Any, terms: Floats, values: Floats) -> None:
+        """Refuse a column whose `values`, as the `terms` of a margin, aren't what was fitted."""
 
     def claims(self, model: Any) -> bool:
         return any(map(self.claims_estimator, unwrap(model)[-1:]))
@@ -113,6 +132,8 @@ class TabularFormat(Format):
         for form in forms:
             try:
                 steps, final = opened[form]
+                if final.has_offset and spec.offset is None:
+                    raise InvalidInput.at(["offset"], _NEEDS_OFFSET)
                 with warnings.catch_warnings(action="ignore"), under(steps.settings):
                     inputs = steps.run(sample)
                     scales = infer_scales(final, inputs, spec)
@@ -134,7 +155,10 @@ class TabularFormat(Format):
         steps, final, example = self._open(folder, schema, settings)
         kind = ConfiguredPredictor if steps.settings else TabularPredictor
         scales = EstimatorOutputs.from_json(settings["scales"])
-        return kind(steps, final, scales, example, spec.derived)
+        predictor = kind(steps, final, scales, example, spec.derived)
+        if final.has_offset and spec.offset is None:  # release 0.1 registered such models
+            predictor.notices = (_LACKS_OFFSET,)
+        return predictor
 
     def _open(
         self, folder: Path, schema: Schema, settings: FormatState

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.base import FormatState
 from whyserve.formats.tabular.estimator import FinalEstimator
@@ -21,6 +22,7 @@ _FILE = "model.ubj"
 
 class XGBoostFormat(TabularFormat):
     name = "xgboost"
+    takes_offset = True
 
     def claims_estimator(self, last: Any) -> bool:
         return is_stock(last, "xgboost", "Booster", "XGBModel")
@@ -29,6 +31,9 @@ class XGBoostFormat(TabularFormat):
         names = _booster(last).feature_names
         # A frame made from an array has its positions as names.
         return list(names) if names and names != [str(at) for at in range(len(names))] else None
+
+    def estimator_width(self, last: Any) -> int | None:
+        return int(_booster(last).num_features())
 
     def save_estimator(self, last: Any, folder: Path, spec: Spec) -> FormatState:
         booster = _booster(last)
@@ -55,13 +60,16 @@ class XGBoostFormat(TabularFormat):
             }
         return settings | {"task": "regression"}
 
-    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool] | None:
+    def own_scores(
+        self, last: Any, inputs: Any, spec: Spec, offsets: Floats | None = None
+    ) -> tuple[Any, bool] | None:
         if hasattr(last, "get_booster"):
-            told_apart = spec.missing not in (None, last.missing)
-            return None if told_apart else (last.predict(inputs, output_margin=True), True)
+            if spec.missing not in (None, last.missing):
+                return None
+            return last.predict(inputs, output_margin=True, base_margin=offsets), True
         from xgboost import DMatrix
 
-        matrix = DMatrix(inputs, missing=spec.missing, enable_categorical=True)
+        matrix = DMatrix(inputs, missing=spec.missing, enable_categorical=True, base_margin=offsets)
         return last.predict(matrix, output_margin=True), True
 
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:

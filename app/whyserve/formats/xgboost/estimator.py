@@ -101,6 +101,9 @@ class XGBoostEstimator(FinalEstimator):
         )
         return to_floats(scores)
 
+    def replaced_margin(self) -> float:
+        return float(base_margin(document_of(self._booster))[0])
+
     def forest(self) -> NodeArrays | None:
         if self._is_linear:
             return None
