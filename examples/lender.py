@@ -22,22 +22,40 @@ from sklearn.preprocessing import OneHotEncoder
 
 from whyserve import Client, Registry
 
-DECISION = {"output": "bad", "threshold": 0.5, "above": "decline", "below": "approve"}
+DECISION = {
+    "output": "bad",
+    "threshold": 0.5,
+    "above": "decline",
+    "below": "approve",
+    "adverse": "above",  # the outcome that the texts below are worded for
+}
 
 GROUPS = {"Loan": ["Amount", "Price", "Time"], "Wealth": ["Assets", "Debt"]}
 REASONS = {
     "Income": {
         "code": "01",
-        "text": "Income of {value:,.0f} is too low",
+        "low": "Income of {value:,.0f} is too low",
         "if_missing": "Income was not stated",
+        "neutral": "Income ({value:,.0f})",
     },
-    "Seniority": {"code": "02", "text": "Time in the present job ({value} years)"},
-    "Job": {"code": "03", "text": "Type of employment ({value})"},
-    "Records": {"code": "04", "text": "Past credit records"},
-    "Loan": {"code": "05", "text": "Size of the loan ({Amount:,.0f} on a price of {Price:,.0f})"},
-    "Wealth": {"code": "06", "text": "Assets ({Assets:,.0f}) beside debts ({Debt:,.0f})"},
-    "Home": {"code": "07", "text": "Housing ({value})"},
-    "Expenses": {"code": "08", "text": "Expenses of {value:,.0f} are too high"},
+    "Seniority": {
+        "code": "02",
+        "low": "Too short a time in the present job ({value} years)",
+        "neutral": "Time in the present job ({value} years)",
+    },
+    "Job": {"code": "03", "neutral": "Type of employment ({value})"},
+    "Records": {"code": "04", "text": "Past credit records", "neutral": "Credit history"},
+    "Loan": {
+        "code": "05",
+        "neutral": "Size of the loan ({Amount:,.0f} on a price of {Price:,.0f})",
+    },
+    "Wealth": {"code": "06", "neutral": "Assets ({Assets:,.0f}) beside debts ({Debt:,.0f})"},
+    "Home": {"code": "07", "neutral": "Housing ({value})"},
+    "Expenses": {
+        "code": "08",
+        "high": "Expenses of {value:,.0f} are too high",
+        "neutral": "Expenses ({value:,.0f})",
+    },
 }
 
 
@@ -97,6 +115,7 @@ def main(folder):
             print(f"Application {explanation['id']} is declined:")
             for reason in explanation["reasons"]:
                 print(f"  {reason['code']}  {reason['text']}")
+        (folder / "notice.html").write_text(client.notice(declined[0]["record_id"]), "utf-8")
 
         # Incomes fall. Has that moved the score?
         later = new[500:].assign(Income=new["Income"] * 0.7)
@@ -106,7 +125,8 @@ def main(folder):
 
         # The model is retrained, and an auditor asks about one applicant.
         retrained = train(applications, table["Status"])
-        Registry(folder / "models").register("credit", retrained, applications)
+        second = Registry(folder / "models").register("credit", retrained, applications)
+        print(f"Version {second.version} keeps its {', '.join(second.inherited)}.")
         (found,) = client.decisions(id=declined[0]["id"])
         record = client.decision(found["record_id"])
         record.save(folder / "decision.json")

@@ -57,7 +57,7 @@ def test_other_data_or_another_spec_is_a_change(lab, change):
     lab.registry.register("m", LINE, DATA)
     changed = {"data": DATA} | change
     assert lab.registry.register("m", LINE, **changed, if_changed=True).version == 2
-    assert lab.registry.register("m", LINE, DATA, if_changed=True).version == 3
+    assert lab.registry.register("m", LINE, DATA, if_changed=True, groups=None).version == 3
 
 
 def test_a_damaged_version_is_replaced(lab):

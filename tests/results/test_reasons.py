@@ -13,7 +13,7 @@ from whyserve.results.terms import ModelTerms
 
 def reasons_for(entry, asked, wording):
     terms = ModelTerms(Schema(()), "regression", ("bad",), None, wording)
-    return Reasoner(asked, terms).reasons(entry)[0]
+    return Reasoner(asked, terms).reasons(entry, {})[0]
 
 
 WEIGHTS = {"a": 1.0, "b": 2.0, "c": -3.0, "d": 0.5, "unused": 0.0}

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
 from whyserve.api.access import caller_of, require_admin
@@ -14,7 +15,7 @@ from whyserve.api.bodies import while_connected
 from whyserve.api.models import ModelId, Version
 from whyserve.api.openapi import RESULT_PARAMETERS, result_in_any_format
 from whyserve.api.paging import Before, Limit, NextPage, next_page
-from whyserve.api.replies import asked_format, json_response, result_response
+from whyserve.api.replies import FORMATS, asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.ids import checked_id
@@ -22,10 +23,14 @@ from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.monitoring.drift import drift_over_log
 from whyserve.results.schema import ExplainResult
+from whyserve.service.notices import notice_of, reasons_request
 from whyserve.service.verify import replay_request, verify
 from whyserve.storage import Storage
 
 router = APIRouter(tags=["decisions"])
+
+_NOTICE = "notice"
+_RECORD_FORMAT = {"enum": [*FORMATS, _NOTICE], "default": "json"}
 
 Subject = Annotated[str, Query(description="The row's id, as a request gave it.")]
 Since = Annotated[str | None, Query(description="An ISO 8601 date or time; UTC unless it says.")]
@@ -84,13 +89,23 @@ def list_decisions(
 @router.get(
     "/decisions/{record_id}",
     responses=result_in_any_format(ExplainResult),
-    openapi_extra={"parameters": RESULT_PARAMETERS},
+    openapi_extra={"parameters": [{"name": "format", "in": "query", "schema": _RECORD_FORMAT}]},
 )
 async def read_decision(request: Request, record_id: str) -> Response:
-    """A whole result for that one row. Post its `request` to replay it."""
-    runtime, format = runtime_of(request), asked_format(request)
+    """A whole result for that one row. Post its `request` to replay it.
+
+    `format=notice` is a page for the person concerned: the id, date, decision and reasons alone.
+    """
+    runtime, is_notice = runtime_of(request), request.query_params.get("format") == _NOTICE
+    format = _NOTICE if is_notice else asked_format(request)
     result = await asyncio.to_thread(runtime.log.result, record_id, caller_of(request).sees)
-    return await result_response(result, format, runtime.pool)
+    if not is_notice:
+        return await result_response(result, format, runtime.pool)
+    record, replayed = orjson.loads(result), None
+    if body := reasons_request(record):
+        explaining = runtime.service.explain(parse_body(ExplainRequest, body))
+        replayed = await while_connected(request, explaining)
+    return HTMLResponse(notice_of(record, replayed), headers={"Cache-Control": "no-store"})
 
 
 @router.get("/decisions/{record_id}/verify", responses={200: {"model": Verification}})

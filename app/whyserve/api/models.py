@@ -22,13 +22,16 @@ from whyserve.model.remote import check_allowed
 from whyserve.model.spec import Spec
 from whyserve.registry import catalog
 from whyserve.registry.data import SAMPLE_ROWS
+from whyserve.registry.inheriting import Policy
 from whyserve.registry.listings import check_model_id
 from whyserve.storage import Storage
 
 router = APIRouter(tags=["models"])
 
 ModelId = Annotated[str, Path(openapi_examples={"demo": {"value": "penguins"}})]
-Version = Annotated[str | None, Query(description="A number or an alias. Default: the newest.")]
+Version = Annotated[
+    str | None, Query(description="A number or an alias. Default: `default`, or else the newest.")
+]
 
 _UPLOAD = {
     "model": FILE | {"description": "The model file. Its name's ending says its format."},
@@ -97,6 +100,14 @@ async def read_sample(
     return await Storage.call(
         lambda: json_response(catalog.sample_of(registry.get(id, version), limit))
     )
+
+
+@router.get("/models/{id}/policy", responses={200: {"model": Policy}})
+async def read_policy(request: Request, id: ModelId) -> Response:
+    """Needs an admin key. The fields of the spec that the next version inherits unless given."""
+    require_admin(request)
+    registry = runtime_of(request).registry
+    return await Storage.call(lambda: json_response(registry.policy(id)))
 
 
 @router.post(

@@ -111,7 +111,7 @@ class Runtime:
         """For each model's newest and aliased versions, as many as a worker keeps loaded."""
         found = {}
         for model_id, listing in self.registry.listings().items():
-            for name in (None, *listing.aliases):
+            for name in (None, max(listing.versions), *listing.aliases):
                 with suppress(WhyserveError):
                     version = self.registry.get(model_id, name)
                     found[model_id, version.version] = version

@@ -66,6 +66,26 @@ def show(
 
 @app.command()
 @reporting_errors
+def notice(
+    context: typer.Context,
+    record_id: str,
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", help="Default: print it.", metavar="FILE")
+    ] = None,
+    registry: flags.RegistryFolder = None,
+    url: flags.Url = None,
+) -> None:
+    """One record as an HTML page for the person concerned: the decision and its reasons."""
+    page = _place(context, registry, url).notice(record_id).encode()
+    if out is None:
+        typer.echo(page)
+        return
+    out.write_bytes(page)
+    say(f"Wrote the notice to {out}")
+
+
+@app.command()
+@reporting_errors
 def verify(
     context: typer.Context,
     record_id: str,

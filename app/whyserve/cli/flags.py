@@ -31,7 +31,7 @@ Url = Annotated[
 ]
 Target = Annotated[str | None, typer.Option(help="The column that holds labels.", metavar="COL")]
 Version = Annotated[
-    str | None, typer.Option(help="A number or an alias. Default: the newest.", metavar="V")
+    str | None, typer.Option(help="A number or an alias. Default: the live one.", metavar="V")
 ]
 
 Separator = Annotated[str | None, _of_file("One character, tab or space.", "CHAR")]

@@ -19,6 +19,7 @@ from whyserve.registry import Registry
 from whyserve.service.compare.schema import CompareRequest
 from whyserve.service.compare.versions import settle
 from whyserve.service.local import Local
+from whyserve.service.notices import notice_of, reasons_request
 from whyserve.service.verify import Verdict, verify
 
 Json = dict[str, Any]
@@ -58,6 +59,10 @@ class LocalRegistry:
 
     def decision(self, record_id: str) -> Json:
         return dict(json.loads(self._local.service.log.result(record_id, None)))
+
+    def notice(self, record_id: str) -> str:
+        body = reasons_request(record := self.decision(record_id))
+        return notice_of(record, self._local.explain(body) if body else None)
 
     def erase(self, id: str) -> int:
         raise InvalidInput("Erase through a server, with --url, so that its jobs are erased too.")

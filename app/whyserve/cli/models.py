@@ -62,7 +62,7 @@ def register(
         fields["code"] = [*fields.get("code", ()), *code]
     place = flags.open_registry(registry, url)
     dialect = flags.dialect_flags(context)
-    newest = {m["id"]: m["version"] for m in place.models()} if if_changed else {}
+    newest = {m["id"]: max(m["versions"]) for m in place.models()} if if_changed else {}
     fields |= {"if_changed": True} if if_changed else {}
     version, warnings = place.register(model_id, file, data, fields, trust, dialect)
     for warning in warnings:
@@ -71,6 +71,10 @@ def register(
     done = "Unchanged:" if version == newest.get(model_id) else "Registered"
     say(f"{done} {model_id}, version {version}, in {place.name}")
     say(f"Fingerprint: {model['fingerprint']}")
+    if inherited := model.get("inherited"):
+        say(f"Inherited: {', '.join(inherited)}")
+    if (live := model["aliases"].get("default", version)) != version:
+        say(f"Version {live} stays live, until the alias `default` is moved.")
     say(f"Explained by default with {model['auto']}, in {model['units'][0]}.")
 
 
@@ -132,8 +136,9 @@ def read_spec(path: Path) -> dict[str, Any]:
         spec = Spec.model_validate(fields)
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error.errors(), "spec") from None
-    named = {name: located(given) for name, given in spec.backgrounds.items()}
+    if spec.backgrounds:
+        fields["backgrounds"] = {name: located(given) for name, given in spec.backgrounds.items()}
     if spec.code:  # a name that is no file there is a module's
         beside = {entry: path.parent / entry for entry in spec.code}
         fields["code"] = [str(at) if at.exists() else entry for entry, at in beside.items()]
-    return fields | {"background": located(spec.background), "backgrounds": named}
+    return fields | {"background": located(spec.background)}

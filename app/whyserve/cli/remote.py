@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.client import Client
-from whyserve.client.client import model_path
 from whyserve.client.jobs import Job
 from whyserve.client.publishing import publish
 from whyserve.core.image_files import image_paths
@@ -22,7 +21,7 @@ class RemoteRegistry:
         self.name = self._connection.url
         self.models, self.model, self.verify = client.models, client.model, client.verify
         self.decisions, self.decision = client.decisions, client.decision
-        self.erase, self.drift = client.erase, client.drift
+        self.erase, self.drift, self.notice = client.erase, client.drift, client.notice
 
     def settle(self, comparison: Json) -> Json:
         return dict(self._client.compare(**comparison)["request"])
@@ -39,10 +38,10 @@ class RemoteRegistry:
         """The version's number, and any warnings. A model file's trust is the server's to give."""
         from whyserve.core.errors import DataWarning
 
-        route, spec = f"{model_path(model_id)}/versions", dict(spec)
+        spec = dict(spec)
         options = {"trust": trust, "dialect": dialect, "if_changed": spec.pop("if_changed", False)}
         with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-            reply = publish(self._connection, route, model, data, spec, **options)
+            reply = publish(self._connection, model_id, model, data, spec, **options)
         guesses = [str(w.message) for w in caught if w.category is DataWarning]
         return reply["version"], [*guesses, *reply.get("warnings", ())]
 

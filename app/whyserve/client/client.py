@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from whyserve.client.connection import Connection
 from whyserve.client.jobs import Job, cache_headers
-from whyserve.client.publishing import publish
+from whyserve.client.publishing import model_path, publish
 from whyserve.core.errors import TimedOut, TooLarge
 from whyserve.core.python_values import as_instances, flat_rows, plain, request_fields
 from whyserve.presentation.progress import progress_bar
@@ -78,21 +78,41 @@ class Client:
         """Do on the server what `Registry.register` does in a folder. It needs an admin key."""
         from whyserve.core.errors import DataWarning
         from whyserve.registry.listings import check_model_id
-        from whyserve.registry.version import Manifest, ModelVersion
+        from whyserve.registry.version import Lineage, Manifest, ModelVersion
 
         check_model_id(model_id)
         if hasattr(dialect, "model_dump"):
             dialect = dialect.model_dump(exclude_unset=True)
         options = {"labels": labels, "trust": trust, "if_changed": if_changed}
-        route = f"{model_path(model_id)}/versions"
         reply = publish(
-            self._connection, route, model, data, spec, dialect=dialect or {}, **options
+            self._connection, model_id, model, data, spec, dialect=dialect or {}, **options
         )
         for warning in reply["warnings"]:
             warnings.warn(warning, DataWarning, stacklevel=2)
         # Its files stay on the server, so it has only a version's public members.
         public = {"fingerprint": reply["fingerprint"], "tags": reply.get("tags", {})}
+        public["lineage"] = Lineage(None, [], reply.get("inherited", []))
         return ModelVersion(model_id, reply["version"], Path(), Manifest.model_construct(**public))
+
+    def set_alias(self, model_id: str, alias: str, version: int) -> None:
+        """Point an alias to a version's number. It needs an admin key.
+
+        Requests that name no version get the alias "default", if there is one.
+
+        Example:
+            >>> client.set_alias("credit", "default", 3)
+        """
+        body = plain({"version": version})
+        self._connection.call("PUT", _alias_path(model_id, alias), body=body)
+
+    def delete_alias(self, model_id: str, alias: str) -> None:
+        """Delete an alias. Its version stays. It needs an admin key."""
+        self._connection.call("DELETE", _alias_path(model_id, alias), repeatable=False)
+
+    def retire(self, model_id: str, version: int) -> None:
+        """Delete a version that no alias, job or record needs. It needs an admin key."""
+        path = f"{model_path(model_id)}/versions/{quote(str(version), safe='')}"
+        self._connection.call("DELETE", path, repeatable=False)
 
     def explain(
         self,
@@ -178,6 +198,15 @@ class Client:
         """One record, as a result that `verify` accepts."""
         return Result(self._connection.call("GET", f"/decisions/{quote(record_id, safe='')}"))
 
+    def notice(self, record_id: str) -> str:
+        """A recorded decision as an HTML page for the person concerned, with its reasons.
+
+        Example:
+            >>> Path("notice.html").write_text(client.notice(record_id), encoding="utf-8")
+        """
+        path, query = f"/decisions/{quote(record_id, safe='')}", {"format": "notice"}
+        return str(self._connection.call("GET", path, params=query, seconds=_seconds({})))
+
     def erase(self, id: str | int) -> int:
         """Erase one subject's records, and return how many there were. It needs an admin key."""
         reply = self._connection.call(
@@ -226,8 +255,9 @@ def _query(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in plain(fields).items() if value is not None}
 
 
-def model_path(model_id: str) -> str:
-    return f"/models/{quote(model_id, safe='')}"
+def _alias_path(model_id: str, alias: str) -> str:
+    # A path with . or .. as a part would be shortened to another route's.
+    return f"{model_path(model_id)}/aliases/{quote(alias, safe='').replace('.', '%2E')}"
 
 
 def _seconds(body: Mapping[str, Any]) -> float:

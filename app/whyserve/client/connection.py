@@ -92,6 +92,8 @@ class Connection:
         return self._read(reply)
 
     def _read(self, reply: httpx.Response) -> Any:
+        if reply.is_success and reply.url.params.get("format") == "notice":
+            return reply.text
         try:
             document = orjson.loads(reply.content)
         except orjson.JSONDecodeError:

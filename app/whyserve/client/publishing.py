@@ -9,6 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import quote
 
 from whyserve.client.connection import Connection, dumps
 from whyserve.core.errors import InvalidInput, describe_exception
@@ -19,9 +20,13 @@ Json = dict[str, Any]
 _LABELS = "whyserve_label"
 
 
+def model_path(model_id: str) -> str:
+    return f"/models/{quote(model_id, safe='')}"
+
+
 def publish(
     connection: Connection,
-    route: str,
+    model_id: str,
     model: Any,
     data: Any,
     spec: Json,
@@ -33,23 +38,32 @@ def publish(
 ) -> Json:
     """The server's reply. Files go as they are; anything else is built and checked here first."""
     form: Json = {"if_changed": "true"} if if_changed else {}
+
+    def send(paths: dict[str, Path], **fields: Any) -> Json:
+        with ExitStack() as stack:
+            files = {key: (p.name, stack.enter_context(p.open("rb"))) for key, p in paths.items()}
+            options: Json = {"data": form | fields, "seconds": None, "repeatable": if_changed}
+            route = f"{model_path(model_id)}/versions"
+            return connection.call("POST", route, files=files, **options)
+
     are_files = _is_file(data) and labels is None and (model is None or _is_file(model))
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory()))
-        if are_files and not spec.get("code"):
-            paths = {"data": Path(data)} | ({} if model is None else {"model": Path(model)})
-            form |= dialect | {"spec": _as_text(spec, dialect)}
-        elif model is None and spec.get("remote"):  # only the server need reach it
-            path, target = _data_file(scratch, data, labels, spec, dialect)
-            paths = {"data": path}
-            form |= {"spec": _as_text(spec | {"target": target}, dialect)}
-        else:
-            options = {"labels": labels, "trust": trust, "dialect": _parsed(dialect), **spec}
-            paths = {"model": _bundle(scratch, model, data, options)}
-        files = {key: (p.name, stack.enter_context(p.open("rb"))) for key, p in paths.items()}
-        return connection.call(
-            "POST", route, files=files, data=form, seconds=None, repeatable=if_changed
-        )
+    if are_files and not spec.get("code"):
+        paths = {"data": Path(data)} | ({} if model is None else {"model": Path(model)})
+        return send(paths, **dialect, spec=_as_text(spec, dialect))
+    if model is None and spec.get("remote"):  # only the server need reach it
+        with TemporaryDirectory() as scratch:
+            path, target = _data_file(Path(scratch), data, labels, spec, dialect)
+            return send({"data": path}, spec=_as_text(spec | {"target": target}, dialect))
+    from whyserve.registry.inheriting import again_if_overtaken
+
+    @again_if_overtaken
+    def send_built() -> Json:
+        policy = connection.call("GET", f"{model_path(model_id)}/policy")
+        options = {"labels": labels, "trust": trust, "dialect": _parsed(dialect), **spec}
+        with TemporaryDirectory() as scratch:
+            return send({"model": _bundle(Path(scratch), policy, model, data, options)})
+
+    return send_built()
 
 
 def _is_file(given: Any) -> bool:
@@ -63,11 +77,13 @@ def _parsed(dialect: Json) -> Any:
     return parse_body(Dialect, dialect)
 
 
-def _bundle(scratch: Path, model: Any, data: Any, options: Json) -> Path:
+def _bundle(scratch: Path, policy: Json, model: Any, data: Any, options: Json) -> Path:
+    """A version that inherits the server's `policy`, as one file."""
     from whyserve.registry import Registry, bundle
+    from whyserve.registry.inheriting import Policy
 
-    version = Registry(scratch / "registry").register("model", model, data, **options)
-    bundle.pack(version, path := scratch / f"version{bundle.SUFFIX}")
+    with Registry(scratch / "registry").building(Policy(**policy), model, data, **options) as built:
+        bundle.pack(built, path := scratch / f"version{bundle.SUFFIX}")
     return path
 
 
@@ -112,6 +128,7 @@ def _as_text(spec: Json, dialect: Json) -> str:
         is_count = background is None or isinstance(background, Integral)
         return background if is_count else as_instances(background, "background")
 
-    named = {name: rows(given) for name, given in spec.get("backgrounds", {}).items()}
-    fields = spec | {"background": rows(spec.get("background")), "backgrounds": named}
+    fields = spec | {"background": rows(spec.get("background"))}
+    if named := spec.get("backgrounds"):
+        fields["backgrounds"] = {name: rows(given) for name, given in named.items()}
     return dumps(plain(fields, "spec")).decode()

@@ -12,6 +12,7 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.engine.plan import Plan
+from whyserve.engine.reasons import with_grounds
 from whyserve.methods.running import run_dataset, run_rows
 from whyserve.model.method import Context
 from whyserve.registry.loading import LoadedModel
@@ -60,7 +61,8 @@ def _answer_rows(
     try:
         outputs = outputs_of(context, plan, batch.values)
         found = run_rows(context, plan.method, plan.options, batch, outputs)
-        return plan.kind.answers(context, plan.method, batch, outputs, found)
+        answers = plan.kind.answers(context, plan.method, batch, outputs, found)
+        return with_grounds(context, plan, batch, answers) if plan.resolved.reasons else answers
     except InvalidInput as error:
         if error.code not in _FAULTS_OF_A_ROW:
             raise

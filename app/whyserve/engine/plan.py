@@ -21,6 +21,7 @@ from whyserve.methods.revisions import revisions_of
 from whyserve.modalities import modality_of
 from whyserve.modalities.faults import RowFaults
 from whyserve.modalities.vocabulary import OutOfVocabulary
+from whyserve.model.labels import output_position
 from whyserve.model.method import Method, Options, Scope
 from whyserve.model.profile import Profile
 from whyserve.registry.data import DEFAULT_BACKGROUND, check_background_size
@@ -28,6 +29,7 @@ from whyserve.registry.loading import scope_key
 from whyserve.registry.version import ModelVersion
 from whyserve.results import KINDS
 from whyserve.results.kind import DatasetKind, ResultKind
+from whyserve.results.reasons import Reasoner
 
 # Raise this when `Answers` change their form in the cache.
 _ANSWERS_REVISION = 3
@@ -47,6 +49,7 @@ class Resolved(NamedTuple):
     outputs: tuple[int, ...] | None  # None leaves the choice to each row, or to the method
     background: str | Batch  # a registered name, or the request's own rows
     seed: int
+    reasons: dict[str, Any] | None  # only where they need more of the model than attributions
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +95,7 @@ class Plan:
         """The plan's part of a cache key."""
         own = self.resolved
         parts = [_ANSWERS_REVISION, self.version.fingerprint, self.revisions]
-        parts += [own.options, own.groups, own.outputs, own.seed]
+        parts += [own.options, own.groups, own.outputs, own.seed, own.reasons]
         rows = own.background.digests if isinstance(own.background, Batch) else ()
         return digest(orjson.dumps(parts), self.scope_key, *rows)
 
@@ -125,6 +128,7 @@ class Plan:
         fields |= own._asdict() | {
             "outputs": own.outputs and [profile.outputs[at] for at in own.outputs]
         }
+        del fields["reasons"]  # a result echoes them in full
         if isinstance(own.background, Batch):
             fields["background"] = modality_of(profile.schema).show(own.background)
         return fields
@@ -142,7 +146,8 @@ class Planner:
             return make_plan(version, request)
         fields = (request.method, request.options, request.outputs, request.units, request.groups)
         given = (request.instances is None, request.labels is None)
-        key = (version, repr(fields), request.background, request.seed, given)
+        reasons = request.reasons and request.reasons.model_dump_json(exclude_unset=True)
+        key = (version, f"{fields!r}{reasons}", request.background, request.seed, given)
         with self._lock:
             plan = self._plans.get(key)
         if plan is None:
@@ -184,6 +189,7 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         _outputs(profile, method, [named] if named else request.outputs),
         background,
         request.seed,
+        request.reasons and Reasoner(request.reasons, version.terms).for_plan(),
     )
     return Plan(version, resolved, tuple(f"Background: {text}" for text in warnings))
 
@@ -235,12 +241,8 @@ def _outputs(
     profile: Profile, method: Method[Any], asked: list[str] | None
 ) -> tuple[int, ...] | None:
     if asked is not None:
-        position = {name: at for at, name in enumerate(profile.outputs)}
-        for at, name in enumerate(asked):
-            if name not in position:
-                known = ", ".join(profile.outputs[:50])
-                raise InvalidInput.at(["outputs", at], f"the model's outputs are {known}")
-        return tuple(dict.fromkeys(position[name] for name in asked))
+        found = (output_position(profile, name, ["outputs", at]) for at, name in enumerate(asked))
+        return tuple(dict.fromkeys(found))
     if isinstance(KINDS[method.result_kind], DatasetKind):
         return None
     if profile.task == "regression":

@@ -18,6 +18,7 @@ from whyserve.core.ids import checked_id
 from whyserve.core.units import Units
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
+from whyserve.model.spec import OutputName
 from whyserve.results.reasons import ReasonsRequest
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
@@ -37,7 +38,7 @@ class ExplainRequest(BaseModel):
 
     model_id: StrictStr
     model_version: StrictInt | StrictStr | None = Field(
-        None, description="A number or an alias. Default: the newest."
+        None, description="A number or an alias. Default: `default`, or else the newest."
     )
     instances: Instances | None = Field(
         None,
@@ -61,7 +62,7 @@ class ExplainRequest(BaseModel):
     )
     method: str = Field(AUTO, json_schema_extra={"enum": [AUTO, *METHODS]})
     options: dict[str, Any] = Field({}, description="The method's options; see GET /methods.")
-    outputs: list[str] | None = Field(
+    outputs: list[OutputName] | None = Field(
         None,
         min_length=1,
         fail_fast=True,

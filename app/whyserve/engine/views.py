@@ -7,9 +7,7 @@ from typing import Any
 
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
-from whyserve.registry.version import ModelVersion
 from whyserve.results.reasons import Reasoner
-from whyserve.results.terms import ModelTerms
 from whyserve.results.view import Json, Reply, View
 
 _KEPT_VIEWS = 16
@@ -34,7 +32,7 @@ def view_for(plan: Plan, request: ExplainRequest, *, has_ids: bool) -> View:
     reasons = request.reasons and request.reasons.model_dump_json(exclude_unset=True)
     key = (*asked, reasons, has_ids, request.instances is None)
     if (view := plan.views.get(key)) is None:
-        view = View(header_for(plan, request, has_ids=has_ids), terms_of(plan.version), plan.method)
+        view = View(header_for(plan, request, has_ids=has_ids), plan.version.terms, plan.method)
         if len(plan.views) < _KEPT_VIEWS:
             plan.views[key] = view
     return view
@@ -73,16 +71,11 @@ def header_for(plan: Plan, request: ExplainRequest, *, has_ids: bool = False) ->
     return header | {"details": {}, "warnings": list(plan.warnings), "request": replay}
 
 
-def terms_of(version: ModelVersion) -> ModelTerms:
-    profile, wording = version.profile, version.manifest.spec.reasons
-    return ModelTerms(profile.schema, profile.task, profile.outputs, profile.decision, wording)
-
-
 def _replay(plan: Plan, request: ExplainRequest, has_ids: bool) -> dict[str, Any]:
     replay: Json = plan.replay | {
         "top_k": request.top_k,
         "summarize": request.summarize,
-        "reasons": request.reasons and Reasoner(request.reasons, terms_of(plan.version)).resolved(),
+        "reasons": request.reasons and Reasoner(request.reasons, plan.version.terms).resolved(),
         "instances": None if request.instances is None else [],  # null means the stored sample
     }
     if request.group_by is not None:

@@ -16,7 +16,7 @@ from whyserve.engine.inputs import check_fields_suit_method, parse_inputs
 from whyserve.engine.plan import Plan
 from whyserve.engine.reading import InputReader
 from whyserve.engine.request import ExplainRequest
-from whyserve.engine.views import header_for, terms_of
+from whyserve.engine.views import header_for
 from whyserve.jobs.chunk_runner import most_dataset_rows
 from whyserve.jobs.folder import RECORD
 from whyserve.jobs.idempotency import stable_fields
@@ -79,7 +79,7 @@ async def write_job(
         digest=submission_digest,
         created_at=time.time(),
         header=header,
-        terms=terms_of(plan.version),
+        terms=plan.version.terms,
         background_ids=background_ids(plan, request),
         has_ids=stored.has_ids,
         has_labels=stored.has_labels,

@@ -14,7 +14,6 @@ import numpy as np
 
 from whyserve.core.batch import Batch
 from whyserve.core.inputs import Inputs
-from whyserve.engine.views import terms_of
 from whyserve.jobs.folder import ERASURES, INPUTS, RECORD, SUBJECTS, JobFolder
 from whyserve.jobs.inputs import store
 from whyserve.jobs.older_formats import OLDER_CHUNKS, read_record
@@ -40,7 +39,7 @@ def upgrade(folder: JobFolder, registry: Registry) -> None:
             storage.put_if_absent(folder.key(name), (built / name).read_bytes())
     changes = {
         "format_version": FORMAT_VERSION,
-        "terms": terms_of(version),
+        "terms": version.terms,
         "blocks": stored.blocks,
     }
     changes |= {"has_ids": stored.has_ids, "has_labels": stored.has_labels}

@@ -1,5 +1,7 @@
 """Apply a version's decision to rows."""
 
+from typing import Any, Literal
+
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
@@ -17,6 +19,32 @@ def decision_scores(context: Context, batch: Batch) -> Floats | float:
     assert decision.units is not None
     output = context.profile.outputs.index(str(decision.output))
     return context.model.score_rows(batch.values, decision.units)[:, [output]]
+
+
+def decided(context: Context, batch: Batch) -> list[dict[str, Any]]:
+    """Each row's `decision` and `decision_score`; nothing if the version has no decision."""
+    if (rule := context.profile.decision) is None:
+        return [{}] * len(batch)
+    return [
+        {"decision": rule.above if score >= rule.threshold else rule.below, "decision_score": score}
+        for score in np.ravel(decision_scores(context.with_texts(batch.texts), batch)).tolist()
+    ]
+
+
+def sample_scores(context: Context) -> Floats:
+    """What the decision is made on, for each row of the stored sample."""
+    return context.model.prepared(
+        "sample scores", lambda: np.ravel(decision_scores(context, Batch(context.sample)))
+    )
+
+
+def adverse_side(context: Context) -> Literal["above", "below"]:
+    """The decision's `adverse`. Where a version doesn't say, the rarer outcome in its sample."""
+    decision = context.profile.decision
+    assert decision
+    if decision.adverse:
+        return decision.adverse
+    return "above" if np.mean(sample_scores(context) >= decision.threshold) <= 0.5 else "below"
 
 
 def label_cutoffs(profile: Profile) -> tuple[Units, Floats]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
+from whyserve.model.predictor import Predictor
 from whyserve.model.profile import Profile
 from whyserve.model.spec import Task
 
@@ -117,27 +119,36 @@ def _finite(numbers: Floats, message: str) -> Floats:
     return numbers
 
 
+def output_position(model: Profile | Predictor, name: str, loc: Sequence[str | int]) -> int:
+    """The place of an output that is given by its name, or by the model's own label for it."""
+    if (found := position_among(name, model.outputs, model.classes)) is None:
+        raise InvalidInput.at(loc, f"the model's outputs are {', '.join(model.outputs[:50])}")
+    return found
+
+
+def position_among(name: str, *namings: Sequence[str]) -> int | None:
+    """Its place in the first of these lists that holds it, or one label of its meaning."""
+    for names in namings:
+        if name in names:
+            return names.index(name)
+        alike = [at for at, other in enumerate(names) if _meaning(other) == _meaning(name)]
+        if len(alike) == 1:
+            return alike[0]
+    return None
+
+
 def _class_positions(profile: Profile, labels: list[Any]) -> Floats:
     """A label is an output's name, or the model's own label for it. It is never a bare position."""
-    named = {name: at for at, name in enumerate(profile.outputs)}
-    own = {name: at for at, name in enumerate(profile.classes)}
     names = [class_name(label) for label in labels]
     position = {}
     for name in dict.fromkeys(names):
-        found = next((at for known in (named, own) if (at := _find(name, known)) is not None), None)
+        found = position_among(name, profile.outputs, profile.classes)
         if found is None:
             known = ", ".join(profile.outputs[:20])
             message = f"unknown class {name[:80]!r}; the model's classes are {known}"
             raise InvalidInput.at(["labels", names.index(name)], message)
         position[name] = found
     return np.array([position[name] for name in names], dtype=np.float64)
-
-
-def _find(name: str, known: dict[str, int]) -> int | None:
-    if name in known:
-        return known[name]
-    alike = [at for other, at in known.items() if _meaning(other) == _meaning(name)]
-    return alike[0] if len(alike) == 1 else None
 
 
 def _meaning(name: str) -> str | float:

@@ -12,6 +12,7 @@ import pandas as pd
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import by_pixel
 from whyserve.core.wording import Json, said
+from whyserve.model.labels import position_among
 from whyserve.results.media import seen_image
 
 
@@ -86,10 +87,12 @@ def _rows(result: Json, output: str | None) -> list[list[Json]]:
         len({frozenset(a["feature"] for a in e["attributions"]) for e in explanations}) > 1
     ):
         raise InvalidInput("shap's plots need every feature. Explain again without top_k.")
-    chosen = [e for e in explanations if output is None or e["output"] == str(output)]
-    if not chosen:
-        known = ", ".join(dict.fromkeys(e["output"] for e in explanations))
-        raise InvalidInput.at(["output"], f"this result explains {known}")
+    names = [*dict.fromkeys(e["output"] for e in explanations)]
+    if output is not None:
+        if (at := position_among(str(output), names)) is None:
+            raise InvalidInput.at(["output"], f"this result explains {', '.join(names)}")
+        names = [names[at]]
+    chosen = [e for e in explanations if e["output"] in names]
     return [list(row) for _, row in groupby(chosen, itemgetter("instance"))]
 
 

@@ -29,7 +29,7 @@ from whyserve.registry.actions import actions_for
 from whyserve.registry.data import (
     parse_backgrounds,
 )
-from whyserve.registry.deciding import decision_for
+from whyserve.registry.deciding import check_wording, decision_for
 from whyserve.registry.determinism import RESCORED_ROWS, check_filling, deterministic_predictions
 from whyserve.registry.intake import ParsedData, parse_data
 from whyserve.registry.loading import LoadedModel, default_context, export_portable
@@ -42,6 +42,7 @@ from whyserve.registry.version import (
     MODEL_FOLDER,
     ROWS,
     UNREGISTERED,
+    Lineage,
     Manifest,
     ModelVersion,
     StoredRows,
@@ -59,13 +60,19 @@ def parse_spec(fields: dict[str, Any]) -> Spec:
 
 
 def build_version(
-    folder: Path, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
+    folder: Path,
+    source: Source,
+    data: Any,
+    labels: Any,
+    spec: Spec,
+    dialect: Any,
+    lineage: Lineage | None = None,
 ) -> LoadedModel:
     """Write a version into `folder`, and return the stored model as it was loaded and checked."""
     try:
         format_, parsed = parse_data(source, data, labels, spec, dialect)
         with under({}):
-            return _build(folder, source, format_, parsed, dialect)
+            return _build(folder, source, format_, parsed, dialect, lineage)
     except (WhyserveError, OSError):
         raise
     except Exception as error:
@@ -76,8 +83,14 @@ def build_version(
 
 
 def _build(
-    folder: Path, source: Source, format_: Format, data: ParsedData, dialect: Any
+    folder: Path,
+    source: Source,
+    format_: Format,
+    data: ParsedData,
+    dialect: Any,
+    lineage: Lineage | None,
 ) -> LoadedModel:
+    check_wording(data.spec, data.schema)
     sample = data.rows.take(data.kept)
     backgrounds = parse_backgrounds(data.schema, data.rows, data.spec, dialect)
     texts = {k: v for part in (sample, *backgrounds.values()) for k, v in part.texts.items()}
@@ -109,9 +122,9 @@ def _build(
     for background in backgrounds.values():
         model.score_rows(background.values, predictor.units[0])
 
-    decision = decision_for(spec.decision, source.model, predictor)
+    decision = decision_for(spec, source.model, predictor, lineage.inherited if lineage else ())
     spec = spec.model_copy(update={"decision": decision})
-    profile = _profile(model, data, spec, sample.values)
+    profile = replace(_profile(model, data, spec, sample.values), decision=decision)
     labels = None if data.labels is None else parse_labels(profile, data.labels, len(data.rows))
     StoredRows(
         sample.values,
@@ -134,6 +147,7 @@ def _build(
         origin=source.origin,
         libraries=_library_versions(),
         tags=spec.tags,
+        lineage=lineage,
     ).write(folder)
     loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model)
     # This compiles any kernels onto the disk, where running workers find them.
@@ -158,7 +172,6 @@ def _profile(model: Model, data: ParsedData, spec: Spec, sample: Floats) -> Prof
         classes=predictor.classes,
         structure=describe_structure(model, sample),
         probed=bool(model.probes),
-        decision=spec.decision,
         media=media if modality_of(schema).masker.has_parts else None,
         seen=TrainingRanges.of(schema, data.rows.values, spec.actions),
         actions=spec.actions,

@@ -101,6 +101,7 @@ class ModelInfo(ModelSummary):
     reasons: dict[str, ReasonSpec]
     decision: DecisionSpec | None = None
     id_column: str | None = None
+    inherited: list[str] = Field([], description="The spec fields that its predecessor gave it.")
     methods: dict[str, Usability] = Field(description="With default options and units.")
     auto: str = Field(description="The method that `auto` picks by default.")
     advice: list[str] = Field([], description="What would make it quicker, or exact.")
@@ -174,6 +175,7 @@ def describe_model(
         "reasons": manifest.spec.reasons,
         "decision": profile.decision,
         "id_column": manifest.spec.id_column,
+        "inherited": found.inherited,
         "methods": {AUTO: Usability(usable=True, reason=None)} | methods,
         "auto": choose_method(scope).name,
         "advice": advice_for(scope),

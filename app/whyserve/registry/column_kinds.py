@@ -38,7 +38,6 @@ def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
             raise InvalidInput.at(["data"], f"a tensor must hold numbers, not {data.dtype}")
         return Schema((Column(TENSOR_NAME, "tensor", data.dtype.name, shape=data.shape[1:]),))
     _check_names("categorical", spec.categorical, list(data.columns))
-    _check_names("reasons", list(spec.reasons), [*data.columns, *spec.groups])
     _check_names("free_text", spec.free_text, list(data.columns))
     _check_names("keep_columns", spec.keep_columns, list(data.columns))
     if spec.image:

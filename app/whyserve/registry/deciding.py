@@ -1,31 +1,76 @@
-"""A version's decision: the one in its spec, or the one that the model itself carries."""
+"""A version's decision, from its spec or from the model itself, and the wording of its reasons."""
 
+from collections.abc import Collection
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
+from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.tabular.pipeline import is_stock, layers
+from whyserve.model.labels import output_position
 from whyserve.model.predictor import Predictor
-from whyserve.model.spec import DecisionSpec
+from whyserve.model.spec import DecisionSpec, GivenDecision, Spec
 
 
-def decision_for(given: DecisionSpec | None, live: Any, model: Predictor) -> DecisionSpec | None:
-    """The given decision, or else the `live` object's own threshold, with every field filled in."""
-    if (decision := given or _carried(live, model)) is None:
+def decision_for(
+    spec: Spec, live: Any, model: Predictor, inherited: Collection[str]
+) -> DecisionSpec | None:
+    """The spec's decision, or else the `live` object's own threshold, with its defaults filled in.
+
+    `inherited` names the fields of the spec that came from the version before.
+    """
+    decision = _chosen(spec.decision, _carried(live, model), "decision" in inherited)
+    if decision is None:
         return None
     output, units = decision.output, decision.units or _usual_units(model)
     is_binary = model.task == "classification" and len(model.outputs) == 2
     if output is None and (is_binary or len(model.outputs) == 1):
         output = model.outputs[-1]
-    if output not in model.outputs:
-        raise _wrong("output", f"name one of the model's outputs: {', '.join(model.outputs[:50])}")
+    output = model.outputs[output_position(model, output or "", ["spec", "decision", "output"])]
     if units not in model.units:
         raise _wrong("units", f"the model has {', '.join(model.units)}")
     if units == "probability" and not 0 <= decision.threshold <= 1:
         raise _wrong("threshold", "a probability lies from 0 to 1; for another scale, set units")
     if decision.above == decision.below:
         raise _wrong("below", "the two outcomes need different names")
+    has_texts = any(reason.has_adverse_text for reason in spec.reasons.values())
+    # A version from release 0.1 may hand down both, with its assumption about the outcomes.
+    if has_texts and decision.adverse is None and not {"decision", "reasons"} <= {*inherited}:
+        raise _wrong(
+            "adverse",
+            f"""say which outcome the reasons' texts are worded for: "above" for """
+            f"""{decision.above!r}, or "below" for {decision.below!r}""",
+        )
     return decision.model_copy(update={"output": output, "units": units})
+
+
+def check_wording(spec: Spec, schema: Schema) -> None:
+    """Refuse wording for a feature that the model lacks, or for sides that a feature hasn't."""
+    columns = {column.name: column for column in schema.columns}
+    for name, reason in spec.reasons.items():
+        column = columns.get(name)
+        if column is None and name not in spec.groups:
+            raise InvalidInput.at(["reasons", name], "the model has no feature of this name")
+        if (reason.high or reason.low) and (not column or column.discrete or column.shape):
+            message = "only a number or a date has a high and a low side; give `text`"
+            raise InvalidInput.at(["reasons", name], message)
+
+
+def _chosen(
+    given: GivenDecision | None, own: DecisionSpec | None, is_inherited: bool
+) -> DecisionSpec | None:
+    if given is None:
+        return own
+    if given.threshold is None:
+        if own is None:
+            raise _wrong("threshold", "give one, since the model has none of its own")
+        if scale := {"output", "units"} & given.model_fields_set:
+            raise _wrong(scale.pop(), "the model's own threshold settles this; give one of yours")
+        return own.model_copy(update=given.model_dump(exclude_unset=True, exclude_none=True))
+    # The predecessor's threshold was its model's own, so a retrained model brings its own too.
+    if own and is_inherited and (given.above, given.below) == (own.above, own.below):
+        return own.model_copy(update={"adverse": given.adverse})
+    return DecisionSpec(**given.model_dump())
 
 
 def _usual_units(model: Predictor) -> Units:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 MODEL_ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 NEWEST = "latest"
+DEFAULT_ALIAS = "default"
 
 _CHANGES = ".changed"  # a line for each recent change: a random token and the model's id
 _CHANGES_KEPT = 50
@@ -62,14 +63,19 @@ class Listing:
         return numbers_in(self._storage.list(key_of(self.model_id, "retired")))
 
     def number(self, version: int | str | None) -> int:
-        """The number that a number or an alias stands for. None is the newest version."""
+        """The number that a number or an alias stands for.
+
+        None is the alias `default` if there is one, and else the newest version.
+        """
         if not self.versions:
             raise NotFound(
                 f"There is no model {self.model_id!r}. "
                 "GET /models or `whyserve models` lists them.",
                 code="model_not_found",
             )
-        if version is None or version == NEWEST:
+        if version is None:
+            version = DEFAULT_ALIAS if DEFAULT_ALIAS in self.aliases else NEWEST
+        if version == NEWEST:
             return max(self.versions)
         known = {str(number): number for number in self.versions}
         if str(version) not in known:

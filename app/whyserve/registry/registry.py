@@ -3,6 +3,7 @@
 <model id>/versions/<number>/   manifest.json, rows.npz, model/
 <model id>/aliases/<alias>      a version number
 <model id>/retired/<number>     keeps a retired number from being used again
+<model id>/changing/<number>    in a bucket: it has a new policy, so later uploads wait for it
 <model id>/recorded/<number>    the decision log may hold records of this version
 .changed                        the latest changes, so that servers need watch only this
 """
@@ -26,9 +27,10 @@ from whyserve.formats.pickling import storing_code
 from whyserve.formats.sources import open_source
 from whyserve.registry.building import build_version, parse_spec
 from whyserve.registry.equality import are_same
+from whyserve.registry.inheriting import INHERITED, Policy, again_if_overtaken, naming_inherited
 from whyserve.registry.listings import NEWEST, Listing, Listings, check_model_id, key_of, numbers_in
 from whyserve.registry.trial import trial
-from whyserve.registry.version import MANIFEST, ModelVersion
+from whyserve.registry.version import MANIFEST, Lineage, ModelVersion
 from whyserve.storage import StoreDown, open_storage
 from whyserve.storage.files import flush_to_disk, storing
 from whyserve.storage.scratch import scratch_folder, sweep_scratch
@@ -37,6 +39,7 @@ ALIAS_PATTERN = r"[A-Za-z][A-Za-z0-9._-]{0,99}"
 
 _RESOLUTION_SECONDS = 0.25
 _ABANDONED_SECONDS = 86_400  # since a killed registration began to upload
+_UPLOADING_SECONDS = 150  # since an upload last renewed its claim, which it does every minute
 
 
 class Registry:
@@ -61,6 +64,7 @@ class Registry:
         self._refresh_lock = threading.Lock()
         self._caches_lock = threading.Lock()
 
+    @again_if_overtaken
     def register(
         self,
         model_id: str,
@@ -78,27 +82,55 @@ class Registry:
         `labels` are the true outcomes of `data`, for the methods that score a model. `trust` allows
         model files that run code when loaded. `dialect` says how to read an ambiguous data file.
         With `if_changed`, the newest version is returned if it holds the same model, data and
-        spec. The fields of `spec` are in docs/models.md.
+        spec. The fields of `spec` are in docs/models.md. Those of the policy, such as `decision`
+        and `reasons`, come from the newest version unless they are given. None drops one.
         """
         check_model_id(model_id)
-        parsed = parse_spec(spec)
+        options = {"labels": labels, "trust": trust, "dialect": dialect, **spec}
+        with self.building(self.policy(model_id), model, data, **options) as built:
+            return self.publish(model_id, built.folder, if_changed=if_changed)
+
+    @contextmanager
+    def building(
+        self,
+        policy: Policy,
+        model: Any,
+        data: Any,
+        /,
+        *,
+        labels: Any,
+        trust: bool,
+        dialect: Any,
+        **spec: Any,
+    ) -> Iterator[ModelVersion]:
+        """A version that inherits `policy`, built and checked in `staging`, with no number yet."""
+        fields, lineage = policy.passed_to(spec)
+        parsed = parse_spec(fields)
         with trial() as fresh_process, storing_code(parsed.code, fresh_process.start):
             source = open_source(model, parsed, trust=trust)
             with storing("The model"), self.staging() as staging:
-                built = staging / "version"
-                build_version(built, source, data, labels, parsed, dialect)
-                fresh_process.check(built)
-                return self.publish(model_id, built, if_changed=if_changed)
+                folder = staging / "version"
+                with naming_inherited(lineage, source.model, parsed.id_column):
+                    built = build_version(folder, source, data, labels, parsed, dialect, lineage)
+                fresh_process.check(folder)
+                yield built.version
+
+    def policy(self, model_id: str) -> Policy:
+        """What the next version of a model would inherit."""
+        listing = self._listing(model_id)
+        return self._policy(listing, list(listing.versions))
 
     def publish(self, model_id: str, built: Path, *, if_changed: bool) -> ModelVersion:
         """Give a folder that was built in `staging` the next number."""
         flush_to_disk(*built.rglob("*"), built)
+        version = ModelVersion.read(model_id, 0, built)
         with self.changing(model_id, is_upload=True):
             with suppress(WhyserveError):  # there is no version yet, or the newest is damaged
-                newest = self._open(self._listing(model_id), None) if if_changed else None
-                if newest and are_same(newest, ModelVersion.read(model_id, 0, built)):
+                newest = self._open(self._listing(model_id), NEWEST) if if_changed else None
+                if newest and are_same(newest, version):
                     return newest
-            number = self._store(model_id, built)
+            while not (number := self._store(version)):
+                time.sleep(_RESOLUTION_SECONDS)
         return self._open(self._listing(model_id), number)
 
     def model_ids(self) -> list[str]:
@@ -118,7 +150,7 @@ class Registry:
         return self._listings.current()
 
     def get(self, model_id: str, version: int | str | None = None) -> ModelVersion:
-        """A version by number or alias; by default the newest."""
+        """A version by number or alias; by default the alias "default", or else the newest."""
         return self.at_hand(model_id, version) or self._resolve(self._listing(model_id), version)
 
     def at_hand(self, model_id: str, version: int | str | None) -> ModelVersion | None:
@@ -133,7 +165,7 @@ class Registry:
             self._read = WeakValueDictionary()
 
     def set_alias(self, model_id: str, alias: str, version: int) -> None:
-        """Point an alias, such as "champion", to a version's number."""
+        """Point an alias to a version's number. Requests that name no version get "default"."""
         if not re.fullmatch(ALIAS_PATTERN, alias) or alias == NEWEST:
             raise InvalidInput.at(
                 ["alias"],
@@ -241,19 +273,37 @@ class Registry:
                 self._resolved[found.model_id, str(found.version)] = found
         return found
 
-    def _store(self, model_id: str, built: Path) -> int:
-        """Store a folder under a number past any that was ever claimed, and return the number."""
-        listing = self._listing(model_id)
-        claimed = numbers_in(self.storage.list(key_of(model_id, "versions")))
+    def _store(self, built: ModelVersion) -> int | None:
+        """Store a version under a number past any that was ever claimed, and return the number.
+
+        None means to try again: in a bucket, another upload has come first.
+        """
+        model_id, storage = built.model_id, self.storage
+        claimed = numbers_in(storage.list(key_of(model_id, "versions")))
+        listing = self._listing(model_id)  # read after the claims, so that no upload is missed
         retired = listing.retired()
         for number in claimed - retired - {*listing.versions}:
-            prefix = key_of(model_id, "versions", number)
-            if 0 < self.storage.claimed_at(prefix) < time.time() - _ABANDONED_SECONDS:
+            claimed_at = storage.claimed_at(key_of(model_id, "versions", number))
+            if 0 < claimed_at < time.time() - _ABANDONED_SECONDS:
                 self._remove(model_id, number)
+            elif claimed_at > time.time() - _UPLOADING_SECONDS and storage.modified(
+                key_of(model_id, "changing", number)
+            ):
+                return None
+        policy = self._policy(listing, list(listing.versions))
+        own = Policy.of_newest([0], lambda _: built)
+        lineage = built.manifest.lineage or Lineage(None, [*INHERITED.keys() - own.fields], [])
+        if lineage.predecessor != policy.version:
+            earlier = {lineage.predecessor}.intersection(listing.versions)
+            policy.check_same(self._policy(listing, [*earlier]), lineage.unset)
         number = max(claimed | retired, default=0) + 1
-        while not self.storage.put_folder(key_of(model_id, "versions", number), built, MANIFEST):
-            number += 1
-        return number
+        if storage.is_remote and own.fields != policy.fields:
+            storage.put(key_of(model_id, "changing", number), b"")
+        is_stored = storage.put_folder(key_of(model_id, "versions", number), built.folder, MANIFEST)
+        return number if is_stored else None
+
+    def _policy(self, listing: Listing, numbers: list[Any]) -> Policy:
+        return Policy.of_newest(numbers, lambda number: self._open(listing, number))
 
     def _remove(self, model_id: str, number: int) -> None:
         self.storage.put(key_of(model_id, "retired", number), b"")
@@ -272,5 +322,5 @@ class Registry:
             return self._read.setdefault(key, found)
 
 
-def _version_name(version: int | str | None) -> str:
-    return NEWEST if version is None else str(version)
+def _version_name(version: int | str | None) -> str | None:
+    return None if version is None else str(version)

@@ -21,12 +21,22 @@ from whyserve.core.errors import Conflict, Unavailable, describe_exception
 from whyserve.model.profile import Profile
 from whyserve.model.spec import Spec
 from whyserve.registry.migrations import FORMAT_VERSION, Fields, migrate
+from whyserve.results.terms import ModelTerms
 from whyserve.storage import open_storage
 
 MANIFEST = "manifest.json"
 ROWS = "rows.npz"
 MODEL_FOLDER = "model"
 UNREGISTERED = "model", 0  # the id and number of a version that no registry holds
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Where a version's policy came from."""
+
+    predecessor: int | None  # the newest version when it was built
+    unset: list[str]  # the fields that it could inherit, since its registration didn't give them
+    inherited: list[str]  # those of them that the predecessor had
 
 
 class Manifest(BaseModel):
@@ -48,6 +58,7 @@ class Manifest(BaseModel):
     libraries: dict[str, str]
     python: str = platform.python_version()
     tags: dict[str, str] = {}
+    lineage: Lineage | None = None  # formats 1 and 2 have none
 
     @classmethod
     def parse(cls, stored: bytes, subject: str, *, check: bool = True) -> Manifest:
@@ -118,7 +129,10 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ModelVersion:
-    """A registered version. `model_id`, `version`, `fingerprint` and `tags` are public."""
+    """A registered version.
+
+    `model_id`, `version`, `fingerprint`, `tags` and `inherited` are public.
+    """
 
     model_id: str
     version: int
@@ -151,8 +165,18 @@ class ModelVersion:
         return dict(self.manifest.tags)
 
     @property
+    def inherited(self) -> list[str]:
+        """The fields of its spec that it took from its predecessor."""
+        return list(self.manifest.lineage.inherited) if self.manifest.lineage else []
+
+    @property
     def profile(self) -> Profile:
         return self.manifest.profile
+
+    @cached_property
+    def terms(self) -> ModelTerms:
+        profile, wording = self.profile, self.manifest.spec.reasons
+        return ModelTerms(profile.schema, profile.task, profile.outputs, profile.decision, wording)
 
     @cached_property
     def rows(self) -> StoredRows:

@@ -36,6 +36,10 @@ class RowEntry(BaseModel):
     output: str
     cached: bool
     warnings: list[str] | None = Field(None, description="The row's own, if it has any.")
+    decision: str | None = Field(None, description="The row's, if the model has one.")
+    decision_score: float | None = Field(None, description="What was held against the threshold.")
+    record_id: str | None = Field(None, description="If it was recorded.")
+    created_at: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class ResultKind(ABC):
     entry: ClassVar[type[BaseModel]]
     in_every_result: ClassVar[bool] = False  # if only as an empty list
     shows_values: ClassVar[bool] = True  # whether an entry can hold some row's own values
-    decides: ClassVar[bool] = False  # whether its entries hold decisions, and can be recorded
+    decides: ClassVar[bool] = False  # whether its entries hold their rows' decisions
     ranks_features: ClassVar[bool] = False  # whether it has `reasons` and `summarize`
 
     def differences(self, saved: Sequence[Json], now: Sequence[Json]) -> Iterator[str]:
@@ -82,6 +86,8 @@ class ResultKind(ABC):
 
 class RowKind(ResultKind):
     """Entries that are each about one instance: cached, chunked and paged by row."""
+
+    decides = True
 
     @abstractmethod
     def answers(
@@ -108,10 +114,16 @@ class EntryKind(RowKind):
     def answers(
         self, context: Context, method: Any, batch: Batch, outputs: Ints, found: Any
     ) -> Answers:
+        from whyserve.model.deciding import decided
         from whyserve.results.answers import Answers
 
-        rows = zip(found.entries, found.warnings or [[]] * len(batch), strict=True)
-        notes = [{"entries": entries, "warnings": warnings} for entries, warnings in rows]
+        warned = found.warnings or [[]] * len(batch)
+        notes = [
+            {"entries": [entry | decision for entry in entries], "warnings": warnings}
+            for entries, warnings, decision in zip(
+                found.entries, warned, decided(context, batch), strict=True
+            )
+        ]
         shared = {"details": found.details, "warnings": context.model.predictor.notices}
         return Answers.of_notes(notes, shared)
 

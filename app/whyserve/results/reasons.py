@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 import re
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from whyserve.core.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from whyserve.core.arrays import Bools, Floats
     from whyserve.model.spec import ReasonSpec
     from whyserve.results.terms import ModelTerms
 
 Json = dict[str, Any]
 Direction = Literal["increase", "decrease"]
+TextName = Literal["text", "low", "high", "neutral"]  # a field of `ReasonSpec`
+
+GROUNDS = "grounds"  # their key in a row's note
+PLAIN_EFFECT = "counted towards this decision"
 
 _SIGNS = {"increase": 1, "decrease": -1}
 _CARRIED = ("value", "attribution", "stderr", "features")
@@ -38,6 +44,17 @@ class ReasonsRequest(BaseModel):
     one_per_code: bool = Field(True, description="Features that share a code give one reason.")
 
 
+class Grounds(TypedDict, total=False):
+    """What the engine found out for one row's reasons, besides its attributions."""
+
+    # Only for an adverse row: the text to use, for each column where that depends on the value.
+    texts: dict[str, TextName]
+    # Only for a row that nothing pushes towards its decision: its attributions against rows of the
+    # other outcome, shape (outputs, players).
+    values: list[list[float]]
+    stderr: list[list[float | None]]
+
+
 class Reasoner:
     """The reasons that one request asks of one version."""
 
@@ -53,43 +70,85 @@ class Reasoner:
         """As a result echoes it. It has no direction where that follows each row's decision."""
         return self._asked.model_dump(exclude={"direction"} if self._decision else None)
 
-    def reasons(self, explanation: Json) -> tuple[list[Json], list[str]]:
-        """The reasons, and the excluded features that would have been among them."""
+    def for_plan(self) -> Json | None:
+        """What of the request the engine's `Grounds` depend on. None if it needs none."""
+        if self._terms.decision or any(spec.has_sides for spec in self._wording.values()):
+            return self.resolved() | {"count": 1}
+        return None
+
+    def sign_towards_above(self, output: str) -> int:
+        """1 if a rise in this output leads to the upper outcome, -1 if a fall does, and else 0."""
+        decision, terms = self._terms.decision, self._terms
+        if decision and output == decision.output:
+            return 1
+        return -1 if decision and terms.task == "classification" and len(terms.outputs) == 2 else 0
+
+    def has_any(self, features: Sequence[str], pushes: Floats) -> Bools:
+        """Whether `reasons` finds one, for attributions along the last axis, positive if they push.
+
+        It is always true where the reasons don't follow the decision.
+        """
+        import numpy as np
+
+        merges = self._asked.one_per_code
+        codes = [_code(name, self._wording.get(name)) if merges else name for name in features]
+        totals = np.zeros_like(pushes)
+        kept = pushes * ~np.isin(features, self._asked.exclude)
+        np.add.at(totals.T, np.unique(codes, return_inverse=True)[1], kept.T)
+        has_any = totals.max(axis=-1) > _ROUNDING * np.abs(pushes).max(axis=-1)
+        return np.asarray(has_any | (self._decision is None))
+
+    def reasons(
+        self, explanation: Json, grounds: Grounds, from_others: list[Json] | None = None
+    ) -> tuple[list[Json], list[str]]:
+        """The reasons, and the excluded features that would have been among them.
+
+        `from_others` are the attributions in `grounds`, in the form of the explanation's own.
+        """
         if explanation["base_value"] is None:
             raise InvalidInput.at(
                 ["reasons"], "this method's values are not contributions, so they give no reasons"
             )
-        entries, excluded = explanation["attributions"], self._asked.exclude
-        direction = self._direction(explanation)
-        floor = _ROUNDING * max(abs(entry["attribution"]) for entry in entries)
+        decision, excluded = self._terms.decision, self._asked.exclude
+        towards = self.sign_towards_above(explanation["output"])
+        is_above = bool(decision and explanation["decision"] == decision.above)
+        towards *= 1 if is_above else -1
+        sign = towards if towards and self._decision else _SIGNS[self._asked.direction]
 
-        def strongest(some: list[Json]) -> tuple[list[Json], list[Json]]:
-            ranked = self._ranked(some, _SIGNS[direction])
-            pushing = [e for e in ranked if _SIGNS[direction] * e["attribution"] > floor]
-            return pushing[: self._asked.count], ranked
+        entries, fields = explanation["attributions"], {}
+        withheld = self._strongest(entries, sign)[0] if excluded else []
+        chosen, ranked = self._strongest(entries, sign, excluded)
+        if decision and from_others and not chosen and sign == towards:
+            chosen, ranked = self._strongest(from_others, sign, excluded)
+            fields = {"against": decision.below if is_above else decision.above}
 
-        chosen, ranked = strongest([e for e in entries if e["feature"] not in excluded])
-        withheld = [e["feature"] for e in strongest(entries)[0]] if excluded else []
+        # With no decision there is no other outcome, so the texts are for every reason.
+        texts = grounds.get("texts") if sign == towards else None
+        texts = texts if decision else grounds.get("texts", {})
+        if decision and decision.adverse and sign == towards:
+            effect = PLAIN_EFFECT
+        else:
+            effect = score_effect(sign, explanation["output"])
         reasons = [
             {
                 "feature": entry["feature"],
-                **_worded(
-                    entry, direction, explanation["output"], self._wording.get(entry["feature"])
-                ),
+                **_worded(entry, self._wording.get(entry["feature"]), texts, effect),
                 **{name: entry[name] for name in _CARRIED if name in entry},
                 "uncertain": _is_uncertain(entry, ranked),
+                **fields,
             }
             for entry in chosen
         ]
-        return reasons, [name for name in withheld if name in excluded]
+        return reasons, [each["feature"] for each in withheld if each["feature"] in excluded]
 
-    def _direction(self, explanation: Json) -> Direction:
-        decision, terms = self._decision, self._terms
-        is_binary = terms.task == "classification" and len(terms.outputs) == 2
-        if decision is None or not (is_binary or explanation["output"] == decision.output):
-            return self._asked.direction
-        is_above = explanation["decision"] == decision.above
-        return "increase" if is_above == (explanation["output"] == decision.output) else "decrease"
+    def _strongest(
+        self, entries: list[Json], sign: int, excluded: Sequence[str] = ()
+    ) -> tuple[list[Json], list[Json]]:
+        """Those that are reasons, and all the candidates in order."""
+        floor = _ROUNDING * max(abs(entry["attribution"]) for entry in entries)
+        ranked = self._ranked([e for e in entries if e["feature"] not in excluded], sign)
+        pushing = [entry for entry in ranked if sign * entry["attribution"] > floor]
+        return pushing[: self._asked.count], ranked
 
     def _ranked(self, entries: list[Json], sign: int) -> list[Json]:
         def order(entry: Json) -> float:
@@ -103,6 +162,33 @@ class Reasoner:
             spec = self._wording.get(entry["feature"])
             by_code.setdefault(_code(entry["feature"], spec), []).append(entry)
         return sorted(map(_joined, by_code.values()), key=order)
+
+
+def score_effect(sign: float, output: str) -> str:
+    """How a reason with no text of its own ends, unless with `PLAIN_EFFECT`."""
+    return f"{'raised' if sign > 0 else 'lowered'} the score for {output}"
+
+
+def with_present_wording(saved: Any, replayed: Any) -> list[Json]:
+    """The explanations of a result from release 0.1, with their reasons as they are now worded.
+
+    That release used one text for both outcomes, and left some decisions with no reason.
+    """
+    if len(saved) != len(replayed):
+        return list(saved)
+
+    def reworded(before: list[Json], now: list[Json]) -> list[Json]:
+        if not before and all("against" in reason for reason in now):
+            return now
+        texts = {reason["feature"]: {"text": reason["text"]} for reason in now}
+        return [reason | texts.get(reason["feature"], {}) for reason in before]
+
+    return [
+        entry | {"reasons": reworded(entry["reasons"], now.get("reasons", []))}
+        if entry.get("reasons") is not None
+        else entry
+        for entry, now in zip(saved, replayed, strict=True)
+    ]
 
 
 def migrated_request(request: Json) -> Json:
@@ -142,15 +228,18 @@ def _is_uncertain(entry: Json, ranked: list[Json]) -> bool:
 
 
 def _worded(
-    entry: Json, direction: Direction, output: str, spec: ReasonSpec | None
+    entry: Json, spec: ReasonSpec | None, texts: dict[str, TextName] | None, effect: str
 ) -> dict[str, str]:
+    """`texts` is as in `Grounds`, and None unless the reason is for the adverse outcome."""
     feature, value = entry["feature"], entry["value"]
-    code = _code(feature, spec)
-    # A text such as "Income is too low" would be untrue of a missing value.
-    template = None if spec is None else spec.if_missing if value is None else spec.text
+    code, template = _code(feature, spec), None
+    if spec and value is None:  # "Income is too low" would be untrue of a missing value
+        template = None if texts is None else spec.if_missing
+    elif spec:
+        name = "neutral" if texts is None else texts.get(feature, "text")
+        template = getattr(spec, name) or spec.neutral
     if template is None:
-        verb = "raised" if direction == "increase" else "lowered"
-        return {"code": code, "text": f"{feature} ({_said(value)}) {verb} the score for {output}"}
+        return {"code": code, "text": f"{feature} ({_said(value)}) {effect}"}
     fields = (value if isinstance(value, dict) else {}) | {"feature": feature, "value": value}
 
     def filled(blank: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ from whyserve.telemetry.metrics import labelled
 def count_part(plan: Plan, part: Part, distinct_rows: int, computed_rows: int) -> None:
     metrics.CACHE_MISSES.inc(computed_rows)
     metrics.CACHE_HITS.inc(distinct_rows - computed_rows)
-    if not plan.kind.decides:
+    if not plan.kind.ranks_features:
         return
     model_id, decision = plan.version.model_id, plan.version.profile.decision
     residuals, above = labelled(metrics.RESIDUALS, plan.resolved.method), 0

@@ -57,14 +57,12 @@ class RecordedBefore(Exception):
 
 
 def settle_record(plan: Plan, request: ExplainRequest, by_default: bool) -> None:
-    """Set `request.record`. The default covers only what can be recorded."""
-    can = plan.kind.decides and request.instances is not None and request.group_by is None
+    """Set `request.record`. The default covers explanations, and no question such as a plan."""
+    can = not plan.is_dataset and request.instances is not None and request.group_by is None
     if request.record and not can:
-        message = (
-            "only explanations of rows that you send and get back are decisions; leave this out"
-        )
+        message = "only an answer for each row that you send can be recorded; leave this out"
         raise InvalidInput.at(["record"], message)
-    if request.record is None and by_default and can:
+    if request.record is None and by_default and can and plan.kind.ranks_features:
         request.record = True
 
 
@@ -119,19 +117,19 @@ def _append_of(
     created_at, own_digest = now(), _request_digest(request, origin)
 
     def records() -> Iterator[Record]:  # in the log's thread, and perhaps more than once
-        moment = moment_of(created_at)
+        moment, section = moment_of(created_at), plan.kind.section
         for instance, subject, row in chain.from_iterable(map(view.single_rows, parts)):
             record_id = origin.record_id(instance)
             stamp = {"instance": 0, "record_id": record_id, "created_at": moment}
             ids = {} if subject is None else {"ids": [subject]}
             result = head | {
-                "explanations": [entry | stamp for entry in row["explanations"]],
+                section: [entry | stamp for entry in row[section]],
                 "details": row["details"],
                 "warnings": [*warnings, *row["warnings"]],
                 "request": head["request"] | {"instances": [row["instance"]]} | ids,
             }
             text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-            yield Record(record_id, instance, subject, row["explanations"][0].get("decision"), text)
+            yield Record(record_id, instance, subject, row[section][0].get("decision"), text)
 
     def check_retry(version: int, first_digest: str) -> None:
         body, _, asked = own_digest.partition("@")

@@ -22,6 +22,10 @@ _INCIDENTAL = (
     "revision",
 )
 _OF_WHOLE_JOB = ("importances", "details")
+_REWORDED = (
+    "Reasons were corrected after this was saved: a text could contradict the decision or the "
+    "value, and a decision could lack a reason. The saved wording differs, and wasn't compared."
+)
 
 
 @dataclass(frozen=True)
@@ -87,8 +91,13 @@ def _not_replayable(detail: str) -> InvalidInput:
 
 def _verdict(saved: Json, replayed: Json, skipped: tuple[str, ...], offset: int) -> Verdict:
     from whyserve.results import KINDS, revisions
+    from whyserve.results.reasons import with_present_wording
 
-    changed = revisions.changed_methods(saved, replayed)
+    changed, reworded = revisions.changed_methods(saved, replayed), []
+    if "revision" not in saved:
+        entries = with_present_wording(saved["explanations"], replayed["explanations"])
+        reworded = [_REWORDED] * (entries != saved["explanations"])
+        saved = {**saved, "explanations": entries}
     resampled = bool(changed) and any(revisions.is_sampled(saved.get(key)) for key in KINDS)
     found = list(
         _differences(saved, replayed, skipped + ("details",) * resampled, offset, resampled)
@@ -98,7 +107,8 @@ def _verdict(saved: Json, replayed: Json, skipped: tuple[str, ...], offset: int)
         + (", so sampled values were held to both error bars." if resampled else ".")
         for name, (before, now) in changed.items()
     ]
-    return Verdict(found, (notes if found or resampled else []) + revisions.corrections(changed))
+    notes = notes if found or resampled else []
+    return Verdict(found, notes + revisions.corrections(changed) + reworded)
 
 
 def _differences(

@@ -74,7 +74,7 @@ function showChoice(models, id, version) {
   const { versions = [], aliases = {} } = models.find((each) => each.id === id) ?? {};
   const label = (number) => [number, ...Object.keys(aliases).filter((alias) => aliases[alias] === number)].join(" · ");
   fill(byId("version"), options(versions.map((number) => [number, label(number)])));
-  byId("version").value = aliases[version] ?? version ?? versions.at(-1);
+  byId("version").value = aliases[version] ?? version ?? aliases.default ?? versions.at(-1);
 }
 
 function showView(wanted) {

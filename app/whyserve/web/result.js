@@ -78,15 +78,20 @@ export const valueOf = (entry) => (entry.elements ? "tensor" : said(entry.value)
 
 /** `fetchAs` takes a query such as `?format=csv`. A plain link could not carry the key. */
 export function downloads(result, fetchAs, formats = Object.keys(FORMATS)) {
+  const { id, version } = result.model;
+  const button = (format) => [FORMATS[format], `${id}-v${version}-${result.method}.${format}`, () => fetchAs(format === "json" ? "" : `?format=${format}`)];
   const problem = h("div");
-  async function save(format, button) {
+  return card(h("div", { class: "buttons" }, h("h2", {}, "Download"), formats.map((format) => saveButton(...button(format), problem))), problem);
+}
+
+/** Saves the response of `fetchFile` under `name`, or shows in `problem` why it can't. */
+export function saveButton(label, name, fetchFile, problem) {
+  async function save({ target: button }) {
     if (button.ariaDisabled) return;
     button.ariaDisabled = true;
     try {
-      const response = await fetchAs(format === "json" ? "" : `?format=${format}`);
-      const href = URL.createObjectURL(await response.blob());
-      const { id, version } = result.model;
-      h("a", { href, download: `${id}-v${version}-${result.method}.${format}` }).click();
+      const href = URL.createObjectURL(await (await fetchFile()).blob());
+      h("a", { href, download: name }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
       fill(problem);
     } catch (error) {
@@ -94,6 +99,5 @@ export function downloads(result, fetchAs, formats = Object.keys(FORMATS)) {
     }
     button.ariaDisabled = null;
   }
-  const button = (format) => h("button", { onclick: ({ target }) => save(format, target) }, FORMATS[format]);
-  return card(h("div", { class: "buttons" }, h("h2", {}, "Download"), formats.map(button)), problem);
+  return h("button", { onclick: save }, label);
 }

@@ -2,24 +2,26 @@
 
 from collections.abc import Mapping
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.methods.named import position_of
 from whyserve.model.actions import ActionsSpec, Constraint
+from whyserve.model.labels import output_position
 from whyserve.model.limits import Limits
 from whyserve.model.method import Options, Scope
 from whyserve.model.profile import Profile
+from whyserve.model.spec import OutputName
 
 
 class Target(Options):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    class_: str | None = Field(
+    class_: OutputName | None = Field(
         None, alias="class", description="The class or decision to get, in place of a range."
     )
-    output: str | None = Field(None, description="Default: the output that would be explained.")
+    output: OutputName | None = Field(
+        None, description="Default: the output that would be explained."
+    )
     min: float | None = Field(None, description="In the request's units.")
     max: float | None = None
 
@@ -71,9 +73,9 @@ def _named(profile: Profile, target: Target) -> Target:
 
 
 def _output(profile: Profile, name: str | None, field: str) -> str | None:
-    if name not in (None, *profile.outputs):
-        raise _wrong(f"the model's outputs are {', '.join(profile.outputs[:50])}", "target", field)
-    return name
+    if name is None:
+        return None
+    return profile.outputs[output_position(profile, name, ["options", "target", field])]
 
 
 def mutable_positions(scope: Scope, options: CounterfactualOptions) -> list[int]:

@@ -80,7 +80,9 @@ def _with_reasons_marked(explanation: Json) -> Json:
     for rank, reason in enumerate(explanation["reasons"], 1):
         if (name := reason["feature"]) not in entries:
             entries[name] = reason | reason.get("features", [{}])[0]
-            restored.append(entries[name]["attribution"])
+            if "against" in reason:  # it is no part of this explanation's sum
+                entries[name] |= {"attribution": None, "stderr": None}
+            restored.append(entries[name]["attribution"] or 0.0)
         marks = {f"reason_{key}": reason[key] for key in ("code", "text", "uncertain")}
         entries[name] = {**entries[name], **marks, "reason": rank}
     rest = explanation["rest"] - math.fsum(restored)

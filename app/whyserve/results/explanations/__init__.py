@@ -25,7 +25,6 @@ class Explanations(RowKind):
     section = "explanations"
     entry = Explanation
     in_every_result = True
-    decides = True
     ranks_features = True
 
     def answers(

@@ -12,8 +12,9 @@ import numpy as np
 from whyserve.core.batch import Batch
 from whyserve.core.wording import quoted
 from whyserve.model.method import Attribution
-from whyserve.results.answers import EXACT, FIELDS, PREDICTION, Answers, read_note
+from whyserve.results.answers import EXACT, FIELDS, PREDICTION, Answers, as_json, read_note
 from whyserve.results.kind import Presentation
+from whyserve.results.reasons import GROUNDS, Grounds
 
 Json = dict[str, Any]
 
@@ -22,6 +23,7 @@ _UNCERTAIN_REASONS = (
     "Lower the tolerance, or use an exact method."
 )
 _WITHHELD = "{} would have been a reason, and is excluded. The model still used it."
+_NO_REASON = "No feature that may be a reason counts towards this decision, so it has none."
 
 
 def explanations(
@@ -51,7 +53,11 @@ def explanations(
             diagnostics["outside"] = note.get("outside", [])
             entries.append(entry := _explanation(numbers, attributions, diagnostics, asked))
             if asked.reasoner:
-                entry["reasons"], withheld = asked.reasoner.reasons(entry)
+                grounds = note.get(GROUNDS, {})
+                others = _from_others(grounds, found, shown[at], k, asked)
+                entry["reasons"], withheld = asked.reasoner.reasons(entry, grounds, others)
+                if others and not entry["reasons"]:
+                    warnings[_NO_REASON] = None
                 warnings |= {_WITHHELD.format(quoted(name)): None for name in withheld}
                 if any(reason["uncertain"] for reason in entry["reasons"]):
                     warnings[_UNCERTAIN_REASONS] = None
@@ -60,13 +66,26 @@ def explanations(
         yield entries, list(warnings)
 
 
+def _from_others(
+    grounds: Grounds, own: Attribution, instance: Json, k: int, asked: Presentation
+) -> list[Json] | None:
+    """The attributions in a row's grounds, for its `k`th output, in the form of its `own`."""
+    if "values" not in grounds:
+        return None
+    stderr = np.array([grounds["stderr"]], dtype=float) if "stderr" in grounds else None
+    found = replace(own, values=np.array([grounds["values"]]), stderr=stderr, annotations=[])
+    entries = asked.modality.attributions(asked.players, instance, found, 0, k)
+    return [each | {"stderr": each["stderr"] and _or_null(each["stderr"])} for each in entries]
+
+
 def reason_warnings(answers: Answers, batch: Batch, asked: Presentation) -> Iterator[list[str]]:
     """Each row's warnings about its reasons; only the first row's, where none can have any."""
     assert asked.reasoner
+    grounds = [b'"values":[[' in note and read_note(note).get(GROUNDS) for note in answers.notes]
+    answers = replace(answers, notes=[as_json({GROUNDS: own}) if own else b"" for own in grounds])
     # One row is enough to find out that the method gives no reasons at all.
-    if answers.stderr is None and not asked.reasoner.excludes:
+    if answers.stderr is None and not asked.reasoner.excludes and not any(grounds):
         answers, batch = answers.take(np.arange(1)), batch.take(slice(1))
-    answers = replace(answers, notes=[b""] * len(answers))
     for _, warnings in explanations(answers, asked.modality.show(batch), asked):
         yield warnings
 

@@ -55,6 +55,9 @@ class Reason(BaseModel):
     features: list[SharedReason] | None = Field(
         None, description="Where several share the code. `attribution` is then their sum."
     )
+    against: str | None = Field(
+        None, description="Measured from stored rows of this outcome, and not the background."
+    )
 
 
 class Explanation(RowEntry):
@@ -66,7 +69,3 @@ class Explanation(RowEntry):
     exact: bool
     diagnostics: dict[str, Any]
     reasons: list[Reason] | None = None
-    decision: str | None = Field(None, description="If the model has one.")
-    decision_score: float | None = Field(None, description="What was held against the threshold.")
-    record_id: str | None = Field(None, description="If it was recorded.")
-    created_at: str | None = None

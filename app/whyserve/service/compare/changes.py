@@ -5,7 +5,7 @@ The client and the command line use this too, so it works on JSON results, a pag
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
@@ -42,10 +42,9 @@ def change_pages(
     summary = _Summary()
     for first in before:
         entries, start = [], summary.rows
-        decide = "decision" in first and "decision" in second
-        has_answers = decide or request["classes"]
+        rules = [first.get("decision"), second.get("decision")]
         for pair in zip(_by_row(first), new_rows, strict=False):
-            answers = [_answer(row, decide) for row in pair] if has_answers else None
+            answers = _answers(pair, rules, request["classes"])
             outputs = request["outputs"] or [_likeliest(pair[0])]
             summary.add(own := [_change(pair[0][name], pair[1][name], answers) for name in outputs])
             entries += [_keeping_top(entry, request["top_k"]) for entry in own]
@@ -107,11 +106,31 @@ def _likeliest(row: dict[str, Json]) -> str:
     return max(row, key=lambda output: row[output]["prediction"])
 
 
-def _answer(row: dict[str, Json], decide: bool) -> str:
-    return str(next(iter(row.values()))["decision"]) if decide else _likeliest(row)
+def _answers(pair: Sequence[dict[str, Json]], rules: list[Any], has_classes: bool) -> Json:
+    """A row's `decisions`, each by its version's own rule, and whether they differ in substance.
+
+    A classifier with no rule answers with its likeliest class.
+    """
+    if not (has_classes or all(rules)):
+        return {"decisions": None, "changed": False}
+    names = [
+        next(iter(row.values()))["decision"] if rule else _likeliest(row)
+        for row, rule in zip(pair, rules, strict=True)
+    ]
+    outcomes = [{rule["above"], rule["below"]} if rule else {*pair[0]} for rule in rules]
+    scored = {rule["output"] for rule in rules if rule}
+    is_comparable = len(scored) == 1 or (has_classes and len(pair[0]) == 2)
+    if not scored or not is_comparable or outcomes[0] == outcomes[1] != {"above", "below"}:
+        return {"decisions": names, "changed": names[0] != names[1]}
+    output = min(scored)  # the outcomes have other names, so compare which way they go for this
+    is_up = [
+        (name == rule["above"]) == (rule["output"] == output) if rule else name == output
+        for name, rule in zip(names, rules, strict=True)
+    ]
+    return {"decisions": names, "changed": is_up[0] != is_up[1]}
 
 
-def _change(old: Json, new: Json, answers: list[str] | None) -> dict[str, Any]:
+def _change(old: Json, new: Json, answers: Json) -> dict[str, Any]:
     """The change from one explanation to another. A feature that one lacks counts as 0 there."""
     before, after = ({each["feature"]: each for each in e["attributions"]} for e in (old, new))
     absent = {"attribution": 0.0, "stderr": None}
@@ -134,8 +153,7 @@ def _change(old: Json, new: Json, answers: list[str] | None) -> dict[str, Any]:
         **{name: old[name] for name in ("instance", "id", "output") if name in old},
         **({"warnings": warnings} if warnings else {}),
         "predictions": [old["prediction"], new["prediction"]],
-        "decisions": answers,
-        "changed": answers is not None and answers[0] != answers[1],
+        **answers,
         "base_shift": new["base_value"] - old["base_value"],
         "shifts": sorted(shifts, key=lambda each: -abs(each["shift"])),
     }

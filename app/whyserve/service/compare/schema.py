@@ -9,6 +9,7 @@ from whyserve.engine.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instanc
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
 from whyserve.model.method import RowMethod
+from whyserve.model.spec import OutputName
 from whyserve.results.explanations.schema import Explanation
 from whyserve.results.schema import BackgroundReference, ModelReference
 
@@ -49,7 +50,7 @@ class CompareRequest(BaseModel):
     )
     ids: list[RowId] | None = _AS_IN_EXPLAIN["ids"]
     id_column: str | None = _AS_IN_EXPLAIN["id_column"]
-    outputs: list[str] | None = _AS_IN_EXPLAIN["outputs"]
+    outputs: list[OutputName] | None = _AS_IN_EXPLAIN["outputs"]
     units: Units | None = _AS_IN_EXPLAIN["units"]
     background: StrictStr | Instances | None = _AS_IN_EXPLAIN["background"]
     groups: dict[str, list[str]] | None = _AS_IN_EXPLAIN["groups"]

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.engine.request import ExplainRequest, parse_body
-from whyserve.modalities import modality_of
 from whyserve.model.profile import Profile
 from whyserve.registry.data import DEFAULT_BACKGROUND
+from whyserve.registry.inheriting import background_instances
 from whyserve.registry.version import ModelVersion
 from whyserve.service.compare.changes import change_pages, requests_of
 from whyserve.service.compare.methods import MAX_ROWS
@@ -20,6 +19,7 @@ _OWN_BACKGROUNDS = (
     "The second version can't take the first one's background, so each has its own, and a shift "
     "may come from that and not from the model."
 )
+_ONE_DECISION = "Only one of the versions has a decision, so no row counts as changed."
 
 
 async def compare_versions(service: Service, request: CompareRequest) -> Iterator[dict[str, Any]]:
@@ -66,6 +66,8 @@ def settle(service: Service, request: CompareRequest) -> dict[str, Any]:
         second = plan(new, outputs=outputs, background=_rows_of(old, request.background))
     except InvalidInput:
         second, notes = plan(new, outputs=outputs), [_OWN_BACKGROUNDS]
+    if not classes and bool(old.profile.decision) != bool(new.profile.decision):
+        notes.append(_ONE_DECISION)
     return {
         "model_id": request.model_id,
         "requests": [plan(old, outputs=outputs).replay, second.replay],
@@ -85,7 +87,4 @@ def _rows_of(version: ModelVersion, background: Any) -> Any:
     """A version's background as instances, so that the other version can use it too."""
     if isinstance(background, list):
         return background
-    rows = Batch(
-        version.rows.backgrounds[background or DEFAULT_BACKGROUND], version.manifest.unseen
-    )
-    return modality_of(version.profile.schema).show(rows)
+    return background_instances(version, background or DEFAULT_BACKGROUND)

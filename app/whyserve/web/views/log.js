@@ -1,4 +1,4 @@
-// Over time: the recorded decisions, each as a notice that can be verified, and their drift.
+// Over time: the recorded decisions, each of which can be verified or saved as a notice, and their drift.
 
 import { json, send } from "../api.js";
 import { choiceControl } from "../controls/settings.js";
@@ -6,11 +6,12 @@ import { card, controlCard, facts, field, fill, h, note, table } from "../dom.js
 import { headline, highlights, method, reasons, values } from "../explanation.js";
 import { Panel, emptyView, problemView } from "../panel.js";
 import { go, link } from "../place.js";
-import { downloads, figures, warnings } from "../result.js";
+import { downloads, figures, listings, saveButton, warnings } from "../result.js";
 import { moment } from "../wording.js";
 import { PERIODS, driftOverTime } from "./drift.js";
 
 const LISTED = 8;
+const ROW_SECTIONS = ["explanations", "counterfactuals", "rules", "interactions"];
 
 export function logView({ model }) {
   const subject = h("input", { type: "search", autocomplete: "off", oninput: (event) => event.stopPropagation() });
@@ -54,15 +55,15 @@ export function logView({ model }) {
     enter(wanted) {
       record = wanted.record;
       drift.element.hidden = Boolean(record);
-      records.show(record ? (signal) => notice(record, signal) : list());
+      records.show(record ? (signal) => recorded(record, signal) : list());
     },
   };
 }
 
-async function notice(recordId, signal) {
+async function recorded(recordId, signal) {
   const path = `decisions/${encodeURIComponent(recordId)}`;
   const result = await json(`${path}?format=charts`, { signal });
-  const [{ id, created_at: at }] = result.explanations;
+  const [{ id, decision, created_at: at }] = ROW_SECTIONS.flatMap((section) => result[section] ?? []);
   const verdict = h("div", { role: "status" });
   async function verify() {
     fill(verdict, note("Computing it again…"));
@@ -73,15 +74,17 @@ async function notice(recordId, signal) {
       fill(verdict, problemView(error));
     }
   }
-  const buttons = [h("button", { onclick: verify }, "Verify"), h("button", { onclick: () => print() }, "Print"), h("a", { href: link({ record: null }) }, "All decisions")];
+  const notice = decision && saveButton("Save the notice", `notice-${id ?? recordId}.html`, () => send(`${path}?format=notice`), verdict);
+  const buttons = [notice, h("button", { onclick: verify }, "Verify"), h("button", { onclick: () => print() }, "Print"), h("a", { href: link({ record: null }) }, "All decisions")];
   const charts = await figures(result.charts);
   return [
     card(
-      h("div", { class: "spread" }, h("h2", {}, "Notice of decision"), h("div", { class: "buttons" }, buttons)),
-      facts([["Id", id], ["Recorded", moment(at)], ["Model", `${result.model.id}, version ${result.model.version}`], ["Record", recordId]]),
+      h("div", { class: "spread" }, h("h2", {}, "Recorded decision"), h("div", { class: "buttons" }, buttons)),
+      facts([["Id", id], ["Decision", result.explanations.length ? null : decision], ["Recorded", moment(at)], ["Model", `${result.model.id}, version ${result.model.version}`], ["Record", recordId]]),
       verdict,
     ),
     warnings(result.warnings),
+    !result.explanations.length && [listings(result), charts],
     result.explanations.map((each, at) => [headline(result, each), reasons(result, each), highlights(each), charts[at], method(result, each), values(each)]),
     downloads(result, (query) => send(path + query)),
   ];
