@@ -37,6 +37,7 @@ TEXTS = {
     "decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
     "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
     "thousands": CSV.replace("1234.5", '"1,234.5"').replace("-98000.25", '"-98,000.25"'),
+    "full-width digits": CSV.replace("-98000.25", "－９８０００．２５"),
     "byte-order mark": "\ufeff" + CSV,
     "CRLF": CSV.replace("\n", "\r\n"),
     "blank lines": "\n" + CSV.replace("\n", "\n\n"),

@@ -36,6 +36,7 @@ class Inputs:
     labels: Floats | None = None
     skipped: Sequence[Skipped] = ()
     kept: Kept | None = None
+    sum_rows: Sequence[int] = ()  # the places of a file's rows that seem to sum up others
 
     def __len__(self) -> int:
         return len(self.instances)
@@ -64,6 +65,7 @@ class Inputs:
             None if self.labels is None else self.labels[positions],
             self.skipped,
             self.kept,
+            self.sum_rows and np.intersect1d(self.sum_rows, self.instances[positions]).tolist(),
         )
 
     def positions(self, start: int, stop: int) -> Ints:
@@ -126,6 +128,7 @@ class Inputs:
             None if first.labels is None else np.concatenate([piece.labels for piece in pieces]),
             [entry for piece in pieces for entry in piece.skipped],
             first.kept and Kept.concat([piece.kept for piece in pieces if piece.kept]),
+            [place for piece in pieces for place in piece.sum_rows],
         )
 
 

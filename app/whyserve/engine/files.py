@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.inputs import Inputs
@@ -52,6 +54,10 @@ def read_inputs(
         labels = table.pop(target) if target else None
         if labels is not None:
             reader.labels += labels.astype(object).where(labels.notna(), None).tolist()
-        yield (piece := reader.read(table, labels, start))
+        piece = reader.read(table, labels, start)
+        if sums := notes.get("sums"):
+            places = np.intersect1d(piece.instances, np.add(start, sums))
+            piece = replace(piece, sum_rows=places.tolist())
+        yield piece
         start += piece.count
     reader.check_id_count(start)

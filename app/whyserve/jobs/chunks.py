@@ -106,7 +106,7 @@ def _members(inputs: Inputs) -> tuple[dict[str, Any], dict[str, Any]]:
     rest = {"texts": list(inputs.batch.texts.items()), "skipped": inputs.skipped}
     return (
         arrays | ({} if inputs.labels is None else {"labels": inputs.labels}),
-        rest | {"ids": inputs.ids, "cohorts": inputs.cohorts},
+        rest | {"ids": inputs.ids, "cohorts": inputs.cohorts, "sum_rows": inputs.sum_rows},
     )
 
 
@@ -118,6 +118,7 @@ def _inputs(arrays: Any, rest: dict[str, Any]) -> Inputs:
         rest["cohorts"],
         arrays.get("labels"),
         rest["skipped"],
+        sum_rows=rest.get("sum_rows", ()),
     )
 
 

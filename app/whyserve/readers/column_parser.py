@@ -6,10 +6,12 @@ read it, so the outcome doesn't depend on how the file is cut into chunks.
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,9 @@ from whyserve.core.columns import Column
 from whyserve.core.heavy import pd
 from whyserve.readers import spellings
 from whyserve.readers.dialect import Dialect
-from whyserve.readers.request import unreadable
+from whyserve.readers.request import fold, unreadable
 from whyserve.readers.spellings import Parser
+from whyserve.readers.total_rows import LABEL
 
 DECIMALS = (".", ",")
 DATE_ORDERS = ("dmy", "mdy")
@@ -27,6 +30,7 @@ MARKERS = frozenset(
     ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"]
 )
 MAX_KNOWN_TEXTS = 10_000
+_SPACES = re.compile(r"[\s\u200b\ufeff]+")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class ColumnParser:
     def __init__(self, name: Any, column: Column | None, dialect: Dialect, typed: bool) -> None:
         self.name, self.column, self.typed = name, column, typed
         self.missing = {"", *dialect.na}
+        self.is_verbatim = typed or fold(name) in map(fold, dialect.text)
         self.spellings = _candidates(column, dialect, typed)
         self.chosen: str | None = None
         self.has_values = False
@@ -78,12 +83,16 @@ class ColumnParser:
             if self.column:
                 line, text = self.misfit[1].line, self.misfit[1].text
                 message = f"{text!r} is not {_EXPECTED[self.column.kind]}"
+                if re.fullmatch(LABEL, text):
+                    message = f"{text!r} looks like the label of a row of totals; delete that row"
                 raise unreadable(message, line, self.name)
         elif self.ambiguous is None and (differs := fitting[0] != fitting[-1]).any():
             self.ambiguous = Cell.first(texts[differs])
 
     def convert(self, cells: pd.Series[Any], markers: set[str]) -> pd.Series[Any]:
         """The cells' values. `markers` are the words that this file uses for a missing value."""
+        if self.column and self.column.kind == "text" and cells.dtype == object:
+            cells = pd.Series(map(_written, cells.tolist()), cells.index, object)
         texts = _texts(cells)
         if self.chosen is None:
             values = self._as_text(texts, markers)
@@ -93,35 +102,42 @@ class ColumnParser:
         if cells.dtype != object or len(texts) == cells.count():
             return values.reindex(cells.index)
         merged = cells.where(cells.notna(), np.nan)
-        if self.column and self.column.kind == "text":
-            merged = merged.map(_written, na_action="ignore").astype(object)
         merged[texts.index] = values.astype(object).reindex(texts.index)
         return merged.infer_objects()
 
     def _as_text(self, texts: pd.Series[str], markers: set[str]) -> pd.Series[Any]:
-        """Texts, each as the known one from which it differs only in spaces or accent coding."""
-        if self.column:
-            known = set(self.column.categories or ())
-            missing = self.missing if self.typed else self.missing | MARKERS
-            lookalikes = {_tidy(text): text for text in self.column.categories or ()}
-            lookalikes |= {text: text for text in known}
-        else:
-            known, missing = set(), self.missing | markers
-            lookalikes = {text: text for text in self.known}
-        if not self.typed:
-            known.discard("")
+        """Texts, each as the one known text that it stands for, if there is one."""
+        known, tidied, folded = self._vocabulary
+        missing = self.missing if self.column and self.typed else self.missing | markers
 
         def meaning(text: str) -> str | float:
             if text in known:
                 return text
-            tidy = _tidy(text)
-            if tidy in missing and lookalikes.get(tidy) not in known:
+            meant = tidied.get(tidy := _tidy(text))
+            if meant in known and (tidy or self.typed):
+                return str(meant)
+            if tidy in missing:
                 return text if self.typed and not tidy else np.nan
-            return lookalikes.get(tidy, text)
+            meant = meant or folded.get(_folded(text))
+            is_marker = self.column and not self.typed and tidy in MARKERS
+            return meant or (np.nan if is_marker else text)
 
         positions, distinct = texts.factorize()
         meanings = np.array([meaning(str(text)) for text in distinct.tolist()], dtype=np.object_)
         return pd.Series(meanings[positions], index=texts.index)
+
+    @cached_property
+    def _vocabulary(self) -> tuple[set[str], dict[str, str], dict[str, str]]:
+        """The model's categories; known texts by their tidy form; and by their folded one.
+
+        People type `dream` for `Dream`. A program's `dream` is what the model would have got,
+        and in a column of ids or free text it may well be another value.
+        """
+        if self.column is None:
+            return set(), {text: text for text in self.known}, {}
+        known = set(self.column.categories or ()) - (set() if self.typed else {""})
+        is_closed = not (self.is_verbatim or self.column.open_ended or self.column.free_text)
+        return known, _by_form(known, _tidy), _by_form(known, _folded) if is_closed else {}
 
 
 class LenientColumnParser(ColumnParser):
@@ -200,8 +216,19 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def _folded(text: str) -> str:
+    """A text without its case, its spaces, and the width and coding of its letters."""
+    return _SPACES.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def _by_form(texts: set[str], form: Callable[[str], str]) -> dict[str, str]:
+    """The texts that are alone in having their form."""
+    counts = Counter(map(form, texts))
+    return {form(text): text for text in texts if counts[form(text)] == 1}
+
+
 def _written(cell: Any) -> Any:
     """A number as the text that was typed: spreadsheets store a code such as 60601 as one."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    return str(cell) if isinstance(cell, int | float) else cell
+    return str(cell) if isinstance(cell, int | float) and cell == cell else cell

@@ -8,6 +8,7 @@ from typing import Any
 from whyserve.core.heavy import pd
 from whyserve.readers.column_parser import DATE_ORDERS, DECIMALS, ColumnParser, LenientColumnParser
 from whyserve.readers.request import ReadRequest, fold, unreadable
+from whyserve.readers.total_rows import TotalRows
 
 _DATES = (*DATE_ORDERS, "ymd", "zoned")
 _QUESTIONS = {
@@ -17,7 +18,7 @@ _QUESTIONS = {
 
 
 class Converter:
-    """Observes every chunk of a file to infer its spellings, and then converts any chunk.
+    """Observes every chunk of a file to infer its spellings, and then converts each in turn.
 
     `typed` says that the format has numbers and missing values of its own: its texts are texts.
     """
@@ -45,8 +46,10 @@ class Converter:
         parsed = [parser for parser in self.parsers.values() if parser.chosen and parser.has_values]
         self.markers = set().union(*(parser.markers for parser in parsed))
         self._warn_of_guesses()
+        self._total_rows = TotalRows(request, self.row_count)
 
     def convert(self, chunk: pd.DataFrame) -> pd.DataFrame:
+        """The next chunk's values. `attrs["sums"]` has the positions of its rows of totals."""
         columns = {}
         for name, cells in chunk.reindex(columns=list(self.names)).items():
             if name in self.parsers and _may_hold_text(cells):
@@ -56,7 +59,8 @@ class Converter:
             else:
                 columns[name] = pd.Series(cells.astype(object).mask(cells == ""))
         frame = pd.DataFrame(columns, copy=False).infer_objects()
-        frame.attrs = {"warnings": list(self.request.warnings), "total_rows": self.row_count}
+        frame.attrs = {"sums": self._total_rows.find(frame), "total_rows": self.row_count}
+        frame.attrs["warnings"] = list(self.request.warnings)
         return frame
 
     def _observe(self, chunk: pd.DataFrame) -> None:

@@ -16,7 +16,6 @@ Line = tuple[int, list[Any]]  # a row's number in the file, and its cells
 
 HEAD_ROWS = 50
 _NUMBER = re.compile(r"\s*([-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|nan|NaN|NA)\s*")
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?")
 
 
@@ -67,7 +66,7 @@ def read_grid(grid: Grid[Row], request: ReadRequest) -> Iterator[pd.DataFrame]:
 
 
 def _data_rows(grid: Grid[Row], start: int, request: ReadRequest) -> Iterator[tuple[int, Row]]:
-    """The rows that have a value, from line `start` on. Gaps and a last row of totals warn."""
+    """The rows that have a value, from line `start` on. Gaps among them are warned of."""
     gap = None
     for number, row in dropwhile(lambda line: line[0] < start, grid.rows()):
         if row is None:
@@ -75,11 +74,7 @@ def _data_rows(grid: Grid[Row], start: int, request: ReadRequest) -> Iterator[tu
             continue
         if gap:
             request.warn(f"rows with no values are left out, such as line {gap}.")
-        yield (last := (number, row))
-    if _TOTAL.fullmatch(str(next(cell for cell in grid.cells(last[1]) if not is_blank(cell)))):
-        request.warn(
-            f"line {last[0]} looks like a total, but is read as data. If it is, delete it."
-        )
+        yield number, row
 
 
 def _split_header(grid: Grid[Row], request: ReadRequest) -> tuple[list[Any] | None, list[Line]]:

@@ -1,5 +1,6 @@
 """What every reader is asked for, and the errors that they share."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +13,13 @@ from whyserve.readers.dialect import Dialect
 
 CHUNK_CELLS = 500_000
 MAX_UNWANTED_COLUMNS = 100
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W_])_(?=[^\W_])")
 
 
 def fold(name: object) -> str:
     """A column name without the differences that people don't see or don't mean."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).casefold().strip("\ufeff").split())
+    plain = unicodedata.normalize("NFC", str(name)).casefold().strip("\ufeff")
+    return " ".join(_BETWEEN_WORDS.sub(" ", plain).split())
 
 
 def unreadable(message: str, line: int | None = None, column: object = None) -> InvalidInput:

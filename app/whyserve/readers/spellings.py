@@ -11,6 +11,7 @@ from whyserve.core.heavy import pa, pc, pd
 Parser = Callable[["pd.Series[str]"], "pd.Series[Any]"]
 
 _SPACES = " \u00a0\u202f'’"  # between thousands
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 _BOOLEANS = {"true": True, "false": False}
 _FLAGS = {"1": True, "0": False, "1.0": True, "0.0": False, "1,0": True, "0,0": False}
 _FLAGS |= {"yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
@@ -41,6 +42,8 @@ def numbers(texts: pd.Series[str], *, decimal: str) -> pd.Series:
     digits = rf"(?:\d+|[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+)(?:{mark}\d*)?|{mark}\d+"
     pattern = rf"^[-+−]?(?:(?:{digits})(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
     cells = pa.array(texts)
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pa.array(texts.str.translate(_FULL_WIDTH))
     cells = pc.if_else(pc.match_substring_regex(cells, pattern), cells, None)
     if pc.any(pc.match_substring_regex(cells, f"{thousands}|[,+−]")).as_py():
         cells = pc.replace_substring_regex(cells, rf"{thousands}|\+", "")

@@ -22,6 +22,8 @@ from whyserve.results.totals import Totals
 
 Json = dict[str, Any]  # a result, or its header: a result with no rows in it yet
 
+_LOOKS_LIKE_A_TOTAL = "This row looks like a total of other rows. If it is, delete it."
+
 
 @dataclass
 class Listed:
@@ -121,6 +123,8 @@ class View:
         """The warnings of each row that has any, by position, but for those about its reasons."""
         answers = part.answers
         warned = warnings_by_row(self.presentation.terms.schema, part.inputs.batch)
+        for at in part.inputs.instances.searchsorted(part.inputs.sum_rows).tolist():
+            warned[at] = [_LOOKS_LIKE_A_TOTAL, *warned.get(at, ())]
         of_all = read_note(answers.shared).get("warnings")
         for at, note in enumerate(answers.notes):
             own = read_note(note)["warnings"] if b'"warnings":["' in note else ()
