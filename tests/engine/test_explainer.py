@@ -1,10 +1,12 @@
 """The Explainer, against the model as its owner calls it, brute force and a server."""
 
 import asyncio
+import gc
 import io
 import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,6 +22,8 @@ from tests.support.lab import attributions
 from tests.support.servers import Server
 from tests.support.truth import brute_force_shapley
 from whyserve import Client, Explainer, InvalidInput, Registry, Result, TimedOut
+from whyserve.registry import snapshot
+from whyserve.registry.loading import load
 from whyserve.results.differences import differences
 
 NUMBERS = np.random.default_rng(0).normal(size=(60, 4))
@@ -155,3 +159,19 @@ def test_a_wrong_field_is_named(explainer, rows, fields, loc):
     with pytest.raises(InvalidInput) as caught:
         explainer.explain(rows, **fields)
     assert caught.value.errors[0]["loc"] == loc
+
+
+def test_a_process_loads_a_model_once_and_keeps_only_the_latest(monkeypatch):
+    sent = pickle.dumps(Explainer(LinearRegression().fit(NUMBERS, NUMBERS[:, 0]), NUMBERS))
+    loads = []
+    monkeypatch.setattr(snapshot, "load", lambda *given: loads.append(1) or load(*given))
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: pickle.loads(sent).transform(NUMBERS), range(8)))
+    assert len(loads) == 1
+    first = weakref.ref(pickle.loads(sent)._snapshot.loaded)
+    for shift in range(7):
+        other = Explainer(LinearRegression().fit(NUMBERS, NUMBERS[:, 1] + shift), NUMBERS)
+        table = pickle.loads(pickle.dumps(other)).transform(NUMBERS[:1])
+        assert table["prediction"][0].as_py() == pytest.approx(NUMBERS[0, 1] + shift)
+    gc.collect()
+    assert first() is None

@@ -143,3 +143,14 @@ def test_each_row_has_its_own_warnings_and_a_skipped_row_stays(explainer, rows):
 def test_what_has_no_wide_table_is_refused(explainer, rows, fields, message):
     with pytest.raises(InvalidInput, match=message):
         explainer.transform(rows.assign(prediction=0), **fields)
+
+
+@pytest.mark.parametrize("fields", [{}, {"reasons": {"count": 2}}, {"method": "kernel_shap"}])
+def test_the_output_schema_is_that_of_any_batch(explainer, rows, fields):
+    given = pa.table(KEPT | dict(zip(rows, pa.table(rows).columns, strict=False)))
+    bad = given.set_column(given.column_names.index("Age"), "Age", pa.array([np.inf] * 4))
+    fields = fields | {"keep": list(KEPT), "on_error": "skip"}
+    schema = explainer.output_schema(given.schema, **fields)
+    blank = given.drop_columns("Job").append_column("Job", pa.nulls(4))
+    for batch in (given, given[:1], bad, blank):
+        assert explainer.transform(batch, **fields).schema == schema

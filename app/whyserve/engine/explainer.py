@@ -11,7 +11,7 @@ import orjson
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import DataWarning, InvalidInput
-from whyserve.core.heavy import is_frame
+from whyserve.core.heavy import is_frame, pa
 from whyserve.core.inputs import Inputs
 from whyserve.core.python_values import as_instances, flat_rows, request_fields
 from whyserve.engine.inputs import parse_inputs
@@ -133,6 +133,18 @@ class Explainer:
         view = view_for(plan, request, has_ids=False)
         table, places = wide_table(view, parts, example, plan.method.is_sampled)
         return source.joined(table, places, request.ids)
+
+    def output_schema(self, schema: pa.Schema, **arguments: Any) -> pa.Schema:
+        """The columns and types that `transform` gives for Arrow rows, which Spark asks for.
+
+        Args:
+            schema: That of the rows.
+            **arguments: Those that `transform` will get, such as `keep` and `reasons`.
+
+        Example:
+            >>> explainer.output_schema(pq.read_schema("accounts.parquet"), keep=["account"])
+        """
+        return self.transform(schema.empty_table(), **arguments).schema
 
     def _plan(self, fields: dict[str, Any], *, has_rows: bool) -> tuple[Plan, ExplainRequest]:
         for name in _OF_THE_SERVER:

@@ -22,7 +22,7 @@ from whyserve.registry.version import MANIFEST, UNREGISTERED, ModelVersion
 
 Files = dict[str, bytes]  # by path within a version's folder
 
-_KEPT_UNPICKLED = 8
+_KEPT_BYTES = 2 * 2**30  # of unpickled models, in one process
 
 
 class Snapshot:
@@ -78,6 +78,11 @@ class Snapshot:
                 self._loaded = self._loaded or _in_scratch(self._load_in)
         return self._loaded
 
+    @property
+    def most_bytes(self) -> int:
+        """About the most that it takes: its files, the model from them, and what is prepared."""
+        return 2 * sum(map(len, self._files.values())) + DEFAULT_PREPARED_BYTES
+
     def _load_in(self, folder: Path) -> LoadedModel:
         for name, content in self._files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +94,7 @@ class Snapshot:
 
 
 @cached(
-    LRUCache(_KEPT_UNPICKLED),
+    LRUCache(_KEPT_BYTES, lambda snapshot: min(snapshot.most_bytes, _KEPT_BYTES)),
     # The manifest holds the hash of every other file.
     key=lambda model_id, number, files: (model_id, number, files[MANIFEST]),
     lock=threading.Lock(),
