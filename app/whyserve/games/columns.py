@@ -8,14 +8,10 @@ from whyserve.model.background import background_predictions, encoded_background
 from whyserve.model.method import Context
 
 
-def differing(context: Context, row: Floats) -> Bools:
-    """Whether the row differs from each background row in each player, once both are encoded. Shape
-    (background rows, players).
+def differing(context: Context, encoded: Floats) -> Bools:
+    """Whether an encoded row differs from each background row in each player. Shape (background
+    rows, players).
     """
-    return _differing(context, context.model.encode(row[None])[0])
-
-
-def _differing(context: Context, encoded: Floats) -> Bools:
     changed = unequal(encoded_background(context), encoded)
     return context.players.total(changed.astype(float), context.model.encoding.source) > 0
 
@@ -36,7 +32,7 @@ class ColumnGame(Game):
         self._row = np.array(model.encode(row[None])[0], dtype=np.float64)
         background = encoded_background(context)
         self._differing_bits = background.view(np.uint64) ^ self._row.view(np.uint64)
-        differs = _differing(context, self._row)
+        differs = differing(context, self._row)
         super().__init__(differs, len(outputs), max(len(self._row), len(model.outputs)))
         self.prediction = model.score(self._row[None], context.units)[0, outputs]
         self.reference_predictions = background_predictions(context)[:, outputs]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
+from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from whyserve import trees as kernels
-from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.arrays import Bools, Floats, Ints, chunks
 from whyserve.core.pacing import checkpoint
 from whyserve.games.columns import differing
 from whyserve.games.game import Game
@@ -19,133 +18,157 @@ from whyserve.model.background import background_predictions, encoded_background
 from whyserve.model.method import Context
 from whyserve.model.verified import require_finite
 from whyserve.structure.additive import Structure
+from whyserve.structure.encoding import REFERENCES_PER_TABLE
 
 _MOST_PLAYERS = 63  # in one game, as the bits of a word
 _LARGEST_TABLE = 2**22  # numbers; a larger game is played coalition by coalition
-_TABLES_AT_ONCE = 2**15  # numbers, which then stay in the second-level cache
+_TABLES_AT_ONCE = 2**16  # numbers, which then stay in the second-level cache
+_NODES_AT_ONCE = 2**21  # that one walk visits, which bounds its time and its memory
 _KEPT_TERMS = 2**20  # for the next round of sampling
 # Relative to the predictions. Less is float32 rounding, which a steep calibration magnifies.
 _DISAGREEMENT = 1e-3
 _ROUNDING = 1e-5  # more than this is left to show in the residual
 
 
+class LinkedRows:
+    """What the games of some rows share. The rows are encoded and predicted in one call."""
+
+    def __init__(self, context: Context, structure: Structure, rows: Floats) -> None:
+        model, encoding, units = context.model, structure.encoding, context.units
+        self.context, self.structure, self.rows = context, structure, rows
+        self.sums = model.prepared("sums", lambda: kernels.margin_sums(structure))
+        self.finder = self.sums.finder()
+        self.encoded = np.array(encoding.encode(rows, context.texts), np.float64, order="C")
+        self.predictions = model.score_by_library(rows, self.encoded, units, encoding)
+        self.masked = self.encoded if encoding is model.encoding else model.encode(rows)
+        self.background = np.asarray(encoded_background(context, encoding), np.float64)
+        walk = context.profile.structure.traversal
+        nodes = (walk.nodes if walk else 0) + self.sums.weights.size
+        self.lanes = max(1, int(_NODES_AT_ONCE / (nodes + 1)))  # references in one walk
+
+    def link(self, outputs: Ints) -> kernels.FusedLink:
+        link, margins = self.structure.links[self.context.units], len(self.sums.base)
+        key = "link", self.context.units, outputs.tobytes()
+        return self.context.model.prepared(key, lambda: kernels.FusedLink(link, margins, outputs))
+
+
 class LinkedGame(Game):
     """The link is applied to each reference's margins, before any mean.
 
     The library's own predictions are those of the empty and the full coalition, so the values add
-    up to what it says.
+    up to what it says. Against one reference, a coalition is a word with a bit for each player
+    that is `active` there.
     """
 
-    def __init__(self, context: Context, structure: Structure, row: Floats, outputs: Ints) -> None:
-        model, encoding, differs = context.model, structure.encoding, differing(context, row)
-        self._sums = model.prepared("sums", lambda: kernels.margin_sums(structure))
-        self._link = structure.links[context.units]
-        self._outputs, self._margins = outputs, len(self._sums.base)
-        self._widest = max(self._margins, len(model.outputs))
-        super().__init__(differs, len(outputs), self._widest)
-        encoded = np.array(encoding.encode(row[None], context.texts), dtype=np.float64)
-        predictions = model.score_by_library(row[None], encoded, context.units, encoding)
-        self.prediction = predictions[0, outputs]
+    def __init__(self, shared: LinkedRows, at: int, outputs: Ints) -> None:
+        context, encoding, is_read = shared.context, shared.structure.encoding, shared.sums.is_read
+        differs = differing(context, shared.masked[at])
+        self._shared, self._row, self._link = shared, shared.encoded[at], shared.link(outputs)
+        self._margins = len(shared.sums.base)
+        self.widest = max(self._margins, len(context.model.outputs))
+        super().__init__(differs, len(outputs), self.widest)
+        self.prediction = shared.predictions[at, outputs]
         self.reference_predictions = background_predictions(context)[:, outputs]
         self._scale = np.abs(self.prediction) + np.abs(self.reference_predictions).max(axis=0)
-        background, is_read = encoded_background(context, encoding), self._sums.is_read
-        self._background = np.ascontiguousarray(background, dtype=np.float64)
         self._columns = (
-            MixedColumns(context, encoding, is_read, row, differs)
+            MixedColumns(context, encoding, is_read, shared.rows[at], differs)
             if encoding.mixing
-            else PlainColumns(context, encoding, is_read, encoded[0])
+            else PlainColumns(context, encoding, is_read, self._row)
         )
-        self._active = self._columns.active
-        # (references, players): each active player's bit in that reference's game
-        self._bits = self._active << (self._active.cumsum(axis=1) - 1).clip(0, _MOST_PLAYERS - 1)
-        self._finder = self._sums.finder(encoded[0])
-        self._count = model.count
-        self._kept: dict[int, kernels.Terms] = {}
+        self.active: Bools = self._columns.active  # (references, players)
+        self.active_counts: Ints = self.active.sum(axis=1)
+        places = (self.active.cumsum(axis=1) - 1).clip(0, _MOST_PLAYERS - 1)
+        self.bits = np.hstack([self.active << places, np.zeros((len(places), 1), np.intp)])
+        # Each reference's place in `_kept`, or -1, and its lane there
+        self._walk_of, self._lane_of = np.full((2, len(places)), -1)
+        self._kept: list[kernels.Terms] = []
         self._room = _KEPT_TERMS
 
     @property
     def is_sound(self) -> bool:
         """Whether every game fits one word of bits, and the structure predicts this row rightly."""
-        if self._active.sum(axis=1).max() > _MOST_PLAYERS:
+        if self.active_counts.max() > _MOST_PLAYERS:
             return False
-        whole = self.score(np.ones((1, self.shape[0]), np.bool_), np.zeros(1, np.intp))[0]
-        return bool((np.abs(whole - self.prediction) <= _DISAGREEMENT * self._scale).all())
+        terms, _, lanes = next(self._terms(np.arange(len(self.active))))
+        margins, everyone = np.empty((self._margins, 1)), np.array([-1])
+        terms.score(lanes[:1], np.array([0]), np.array([1]), everyone, margins)
+        miss = np.abs(self._linked(margins)[:, 0] - self.prediction)
+        return bool((miss <= _DISAGREEMENT * self._scale).all())
 
     def score(self, masks: Bools, references: Ints) -> Floats:
         order = references.argsort(kind="stable")
-        references, masks = references[order], masks[order]
-        ends = [0, *(np.flatnonzero(np.diff(references)) + 1).tolist(), len(order)]
-        coalitions, margins = np.empty_like(order), np.empty((self._margins, len(order)))
-        for first, stop in pairwise(ends):
-            reference = int(references[first])
-            coalitions[first:stop] = masks[first:stop] @ self._bits[reference]
-            self._terms(reference, keep=True).score(coalitions, margins, first, stop)
+        coalitions = np.einsum("ij,ij->i", masks, self.bits[references, :-1])
         values = np.empty((len(order), self.shape[1]))
-        values[order] = self._linked(margins).T
-        self._count(len(masks))
+        values[order] = self.score_words(coalitions[order], *np.unique_counts(references)).T
         return values
 
-    def enumerate(self, references: Ints) -> tuple[Floats, Ints]:
-        counts = self._active[references].sum(axis=1)
-        fits = 2.0**counts * self._widest <= _LARGEST_TABLE
-        totals = np.zeros(self.shape[::-1])
-        for games, size in self._portions(references[fits], counts[fits]):
-            margins = np.zeros((self._margins, size))
-            for reference, first, count in games:
-                self._terms(reference, keep=False).tabulate(margins, first, count)
-            tables = self._linked(margins)
-            for reference, first, count in games:
-                players = self._active[reference].nonzero()[0]
-                for table, total in zip(tables, totals, strict=True):
-                    own = table[first : first + 2**count]
-                    kernels.add_shapley(own, _joining(count), players, total)
-        sizes = self.sizes[references[fits]].tolist()
-        self.evaluations += (coalitions := sum(max(2**size - 2, 0) for size in sizes))
-        self._count(coalitions)
-        gains, rounding = self.gains[references[fits]], _ROUNDING * self._scale * fits.sum()
-        return _adding_up(totals.T, gains.sum(axis=0), rounding), references[~fits]
-
-    def _portions(
-        self, references: Ints, counts: Ints
-    ) -> Iterator[tuple[list[tuple[int, int, int]], int]]:
-        """Batches of games whose tables fit the cache together, each batch with its tables' size. A
-        game is its reference, its table's start and its count of players.
+    def score_words(self, coalitions: Ints, references: Ints, counts: Ints) -> Floats:
+        """The first `counts[0]` coalitions against the first of these distinct references, and so
+        on. Shape (outputs, coalitions).
         """
-        games, size = [], 0
-        for reference, count in zip(references.tolist(), counts.tolist(), strict=True):
-            games.append((reference, size, count))
-            size += 2**count
-            if size * self._widest >= _TABLES_AT_ONCE:
-                yield games, size
-                games, size = [], 0
-        if games:
-            yield games, size
+        margins, firsts = np.empty((self._margins, len(coalitions))), counts.cumsum() - counts
+        for terms, games, lanes in self._terms(references):
+            terms.score(lanes, firsts[games], counts[games], coalitions, margins)
+        self._shared.context.model.count(len(coalitions))
+        return self._linked(margins)
 
-    def _terms(self, reference: int, *, keep: bool) -> kernels.Terms:
-        checkpoint()
-        if (terms := self._kept.get(reference)) is not None:
-            return terms
-        columns = self._columns.column_bits(reference, self._bits[reference])
-        terms = self._finder.find(self._background[reference], *columns)
-        if keep and (count := terms.starts[-1]) <= self._room:
-            self._room -= count
-            self._kept[reference] = terms.copy()
-        return terms
+    def enumerate(self, references: Ints) -> tuple[Floats, Ints]:
+        fits = self.can_tabulate[references]
+        sizes = Counter(self.sizes[references[fits]].tolist()).items()
+        self.evaluations += (coalitions := sum(max(2**n - 2, 0) * games for n, games in sizes))
+        self._shared.context.model.count(coalitions)
+        return self.tabulated(references[fits]), references[~fits]
+
+    @property
+    def can_tabulate(self) -> Bools:
+        """For each reference, whether a table of all its coalitions is small enough."""
+        return 2.0**self.active_counts * self.widest <= _LARGEST_TABLE
+
+    def tabulated(self, references: Ints) -> Floats:
+        """The summed Shapley values of these references' games, shape (players, outputs)."""
+        totals = np.zeros(self.shape)
+        for terms, games, lanes in self._terms(references):
+            counts, shares = self.active_counts[references[games]], []
+            sizes = kernels.table_sizes(counts) * self.widest
+            for some in runs_of((sizes.cumsum() - sizes) // _TABLES_AT_ONCE):
+                tables = self._linked(terms.tabulate(lanes[some], counts[some], self._margins))
+                shares.append(kernels.shapley_values(tables, counts[some]))
+            np.add.at(totals, self.active[references[games]].nonzero()[1], np.hstack(shares).T)
+        rounding = _ROUNDING * self._scale * len(references)
+        return _adding_up(totals, self.gains[references].sum(axis=0), rounding)
+
+    def _terms(self, references: Ints) -> Iterator[tuple[kernels.Terms, Ints, Ints]]:
+        """Terms, the positions among these distinct references that they serve, and their lanes."""
+        shared, walks = self._shared, self._walk_of[references]
+        for walk in sorted({*walks.tolist()} - {-1}):
+            games = np.flatnonzero(walks == walk)
+            yield self._kept[walk], games, self._lane_of[references[games]]
+        if not len(new := np.flatnonzero(walks < 0)):
+            return
+        new = new[references[new].argsort()]
+        for table in runs_of(references[new] // REFERENCES_PER_TABLE):
+            for some in chunks(table.stop - table.start, shared.lanes):
+                own = references[games := new[table][some]]
+                lanes = np.arange(len(own))
+                against = shared.background[own], self.bits[own], self._columns.against(own)
+                terms = shared.finder.find(self._row, *against)
+                if terms.starts[-1] <= self._room:
+                    self._room -= terms.starts[-1]
+                    self._walk_of[own], self._lane_of[own] = len(self._kept), lanes
+                    self._kept.append(terms)
+                yield terms, games, lanes
 
     def _linked(self, margins: Floats) -> Floats:
         """Apply the link: from margins (margins, count) to the game's outputs (outputs, count)."""
-        values = np.empty((self.shape[1], margins.shape[1]))
-        for batch in batches(margins.shape[1], self._widest):
-            values[:, batch] = self._link(margins[:, batch].T).T[self._outputs]
-        require_finite(values)
+        checkpoint()
+        require_finite(values := self._link(margins))
         return values
 
 
-@cache
-def _joining(players: int) -> Floats:
-    return np.array(
-        [*(1 / (players * math.comb(players - 1, size)) for size in range(players)), 0.0]
-    )
+def runs_of(keys: Ints) -> list[slice]:
+    """The stretches of equal keys."""
+    ends = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist(), len(keys)]
+    return [slice(*pair) for pair in pairwise(ends)] if len(keys) else []
 
 
 def _adding_up(values: Floats, gains: Floats, rounding: Floats) -> Floats:

@@ -49,7 +49,7 @@ class MaskingMethod(RowMethod[Any]):
     ) -> Attribution:
         context, rows = context.unpack(instances)
         masker, found = self.masker(context, options), list[Attribution]()
-        for space, group in groupby((masker.mask(context, row) for row in rows), lambda m: m.space):
+        for space, group in groupby(masker.mask_all(context, rows), lambda m: m.space):
             masked = list(group)
             part = slice(len(found), len(found) + len(masked))
             if len(space.players):

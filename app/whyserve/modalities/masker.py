@@ -1,6 +1,7 @@
 """How a modality turns one instance into a game, for the methods that need only predictions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -49,6 +50,9 @@ class Masker(ABC):
     @abstractmethod
     def mask(self, context: Context, row: Floats) -> Masked:
         """`row` is one row of a batch that `context` has unpacked."""
+
+    def mask_all(self, context: Context, rows: Floats) -> Iterator[Masked]:
+        return (self.mask(context, row) for row in rows)
 
     def most_players(self) -> int:
         """About how many players an instance may have."""

@@ -11,12 +11,12 @@ from whyserve.trees.costs import mixed_predictions_per_row, predictions_per_row
 
 if TYPE_CHECKING:
     from whyserve.trees.curves import CurveWalker
+    from whyserve.trees.fused_link import FusedLink
     from whyserve.trees.grids import GridWalker
     from whyserve.trees.mixed import MixedShapley
     from whyserve.trees.pairs import add_pairs
     from whyserve.trees.shapley import TreeShapley
-    from whyserve.trees.term_sums import add_shapley
-    from whyserve.trees.terms import Terms, margin_sums
+    from whyserve.trees.terms import Columns, Terms, margin_sums, shapley_values, table_sizes
 
 _MODULES = {
     "TreeShapley": "shapley",  # Shapley values under an affine link
@@ -26,19 +26,25 @@ _MODULES = {
     "GridWalker": "grids",  # margins over a grid of several columns
     "margin_sums": "terms",  # margins of coalitions, for any link
     "Terms": "terms",
-    "add_shapley": "term_sums",
+    "Columns": "terms",
+    "table_sizes": "terms",
+    "shapley_values": "terms",
+    "FusedLink": "fused_link",  # a link of those margins, in one pass
 }
 __all__ = [
+    "Columns",
     "CurveWalker",
+    "FusedLink",
     "GridWalker",
     "MixedShapley",
     "Terms",
     "TreeShapley",
     "add_pairs",
-    "add_shapley",
     "margin_sums",
     "mixed_predictions_per_row",
     "predictions_per_row",
+    "shapley_values",
+    "table_sizes",
 ]
 
 

@@ -1,4 +1,4 @@
-"""A margin, for the mixes of a row and one reference, as a sum of terms.
+"""A margin, for the mixes of a row and a reference, as a sum of terms.
 
 A mix reaches a leaf exactly when it holds the players that only the row passes on the way, and
 none that only the reference passes (Lundberg et al., 2020, "From local explanations to global
@@ -8,7 +8,9 @@ must be `inside` the coalition, and those that must be `outside`. Each player is
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,32 +18,72 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.structure.additive import Structure
 from whyserve.structure.trees import LEAF, Trees
-from whyserve.trees.term_sums import score_coalitions, tabulate
-from whyserve.trees.term_walk import QUEUE_IS_FULL, SLOTS, find_terms
+from whyserve.trees.term_sums import AT_ONCE, ROW_PLAYERS, score_coalitions, solve_tables, tabulate
+from whyserve.trees.term_walk import LEAVES_ARE_FULL, SLOTS, STACK_IS_FULL, find_terms
+from whyserve.trees.vectors import WIDTH, vectors
 
-_FIRST_ROOM = 2**14
+_PLACES = np.arange(WIDTH)
+_INSIDE, _OUTSIDE = np.divmod(np.arange(WIDTH**2)[:, None], WIDTH)
+_PATTERNS = (_PLACES & (_INSIDE | _OUTSIDE) == _INSIDE).astype(np.float64)
+
+
+class Columns(NamedTuple):
+    """Which players each encoded column reads, and the values of those that read several."""
+
+    players: Ints  # (columns, most players), padded with one past the last player
+    starts: Ints  # (columns + 1,): a column with more than two rows of `values` is mixed
+    values: Floats  # (subsets of each column's players, references)
 
 
 class Terms(NamedTuple):
-    """The terms of every margin, one margin after another."""
+    """The terms of every margin against some references, each of which has a lane."""
 
-    starts: Ints  # (margins + 1,)
+    starts: Ints  # (margins × lanes + 1,)
     inside: Ints
     outside: Ints
     value: Floats
 
-    def copy(self) -> Terms:
-        count = self.starts[-1]
-        parts: Any = (part[:count].copy() for part in self[1:])
-        return Terms(self.starts.copy(), *parts)
+    def score(
+        self, lanes: Ints, firsts: Ints, counts: Ints, coalitions: Ints, margins: Floats
+    ) -> None:
+        """For each lane, fill `count` columns of `margins` from `first` on, for the coalitions
+        in the same places.
+        """
+        padded = np.concatenate([coalitions, np.zeros(AT_ONCE, np.intp)])
+        score_coalitions(*self, lanes, firsts, counts, padded, np.empty(AT_ONCE), margins)
 
-    def score(self, coalitions: Ints, margins: Floats, first: int, stop: int) -> None:
-        """Fill `margins[:, first:stop]` with the margins of `coalitions[first:stop]`."""
-        score_coalitions(*self, coalitions, margins, first, stop)
+    def tabulate(self, lanes: Ints, players: Ints, margins: int) -> Floats:
+        """The margins of every coalition, as a table for each lane, one after another. `players`
+        is how many each lane has. Shape (margins, sum of the `table_sizes`).
+        """
+        tables = vectors(margins * table_sizes(players).sum() // WIDTH).reshape(margins, -1)
+        tabulate(*self, lanes, players, _PATTERNS, tables)
+        return tables
 
-    def tabulate(self, margins: Floats, first: int, players: int) -> None:
-        """Fill 2^players columns of `margins`, which are zeros, with those of every coalition."""
-        tabulate(*self, margins, first, players)
+
+def table_sizes(players: Ints) -> Ints:
+    return 1 << np.maximum(players, ROW_PLAYERS)
+
+
+def shapley_values(tables: Floats, players: Ints) -> Floats:
+    """Of tables that lie as `tabulate` leaves them, which are spoilt. Shape (outputs, players of
+    one game after another).
+    """
+    shares = np.empty((len(tables), players.sum()))
+    for table, own in zip(tables, shares, strict=True):
+        solve_tables(table, players, _coalition_weights(), own)
+    return shares
+
+
+@cache
+def _coalition_weights() -> Floats:
+    """What a coalition weighs as a player joins it, and as one leaves it, for `solve_tables`."""
+    weights = np.zeros((32, 32 + ROW_PLAYERS))
+    for players in range(1, 32):
+        joining = [1 / (players * math.comb(players - 1, size)) for size in range(players)]
+        weights[players, : players + 1] = np.add([*joining, 0], [0, *joining])
+    sizes = np.arange(32)[:, None] + np.bitwise_count(_PLACES)
+    return np.ascontiguousarray(weights[:, sizes].reshape(-1, WIDTH))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +106,8 @@ class MarginSums:
         """The size of the arrays that were made for it. The others are the model's own."""
         return self.nodes.nbytes + self.roots.nbytes + self.weights.nbytes
 
-    def finder(self, row: Floats) -> TermFinder:
-        return TermFinder(self, row)
+    def finder(self) -> TermFinder:
+        return TermFinder(self)
 
 
 def margin_sums(structure: Structure) -> MarginSums:
@@ -115,35 +157,44 @@ def _roots_by_margin(trees: Trees) -> list[Ints]:
 
 
 class TermFinder:
-    """The terms of one row's games. It owns its scratch space, which grows as needed."""
+    """Finds terms, for one caller at a time. It owns its scratch space, which grows as needed."""
 
-    def __init__(self, sums: MarginSums, row: Floats) -> None:
-        self._sums, self._row = sums, row
+    def __init__(self, sums: MarginSums) -> None:
         self._model = [value for value in vars(sums).values() if value is not sums.is_read]
-        self._cells = np.empty((2 * len(row), 2))
-        self._slots = np.empty(SLOTS, np.uint32)
-        self._queue = np.empty((_FIRST_ROOM, 3), np.intp)
-        self._terms = self._room_for(_FIRST_ROOM)
+        self._margins, self._slots = len(sums.base), np.empty(SLOTS, np.uint32)
+        self._depth = 64
+        # For each lane. No power of two, or the lanes' leaves would share their cache lines.
+        self._leaves, self._terms = 2**11 + 9, 2**10 * self._margins
+        self._kept: dict[tuple[int, int, int], tuple[np.ndarray, ...]] = {}
 
-    def find(self, reference: Floats, bits: Ints, mixed: tuple[Ints, Ints, Floats]) -> Terms:
-        """The terms against one encoded reference. They hold until the next call.
+    def find(self, row: Floats, references: Floats, bits: Ints, columns: Columns) -> Terms:
+        """The terms of an encoded row against at most 128 encoded references.
 
-        `bits` has, for each column, the bits of the players that it reads. `mixed` describes the
-        columns that read several: where each one's values start (columns + 1,), its players' bits
-        (columns, most players), and its value under each subset of those.
+        `bits` is (references, players + 1): each player's bit in each game, and then a zero.
         """
+        lanes = len(references)
         while True:
-            terms, scratch = self._terms, (self._cells, self._slots, self._queue)
-            arguments: Any = (*self._model, self._row, reference, bits, *mixed, *scratch, *terms)
+            starts, room = np.empty(self._margins * lanes + 1, np.intp), lanes * self._terms
+            terms = Terms(starts, np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room))
+            inputs = *self._model, row, references, bits, *columns
+            arguments: Any = (*inputs, *self._scratch(len(row), lanes), *terms)
             find_terms(*arguments)
-            count = terms.starts[-1]
-            if count >= 0:
+            if starts[-1] >= 0:
                 return terms
-            if count == QUEUE_IS_FULL:
-                self._queue = np.empty((4 * len(self._queue), 3), np.intp)
+            if starts[-1] == STACK_IS_FULL:
+                self._depth *= 4
+            elif starts[-1] == LEAVES_ARE_FULL:
+                self._leaves *= 3
             else:
-                self._terms = self._room_for(4 * len(terms.value))
+                self._terms *= 2
 
-    def _room_for(self, count: int) -> Terms:
-        starts = np.empty(len(self._sums.base) + 1, np.intp)
-        return Terms(starts, np.empty(count, np.intp), np.empty(count, np.intp), np.empty(count))
+    def _scratch(self, columns: int, lanes: int) -> tuple[np.ndarray, ...]:
+        def by_lane(count: int) -> Floats:
+            return vectors(count * -(-lanes // WIDTH)).reshape(count, -1)
+
+        if (key := (lanes, self._depth, self._leaves)) not in self._kept:
+            bits, *sets = (by_lane(count).view(np.intp) for count in (columns, *[self._depth] * 2))
+            ends, frames = np.empty(lanes, np.intp), np.empty((self._depth, 3), np.intp)
+            cells, leaves = by_lane(2 * columns + 1), np.empty((lanes * self._leaves, 3), np.intp)
+            self._kept = {key: (cells, bits, ends, self._slots, frames, *sets, leaves)}
+        return self._kept[key]

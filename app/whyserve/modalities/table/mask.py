@@ -1,21 +1,27 @@
 """An absent column, or an absent element of a tensor, takes a background row's value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from whyserve.core.arrays import Floats, Ints
-from whyserve.games import game_of
+from whyserve.games import Games
 from whyserve.games.game import Game
 from whyserve.games.space import FeatureSpace
 from whyserve.modalities.masker import Masked, Masker
 from whyserve.model.method import Context
 
+_ROWS_AT_ONCE = 64
+
 
 class ColumnMasker(Masker):
-    _space: FeatureSpace | None = None  # one for all the rows, so that LIME can share its sample
-
     def mask(self, context: Context, row: Floats) -> Masked:
-        self._space = self._space or column_space(context)
-        return _MaskedColumns(context, self._space, row)
+        return next(self.mask_all(context, row[None]))
+
+    def mask_all(self, context: Context, rows: Floats) -> Iterator[Masked]:
+        space = column_space(context)  # one for all the rows, so that LIME can share its sample
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            games = Games(context, some := rows[start : start + _ROWS_AT_ONCE])
+            yield from (_MaskedColumns(games, at, space, row) for at, row in enumerate(some))
 
 
 def column_space(context: Context) -> FeatureSpace:
@@ -33,7 +39,8 @@ def column_space(context: Context) -> FeatureSpace:
 
 @dataclass(eq=False)
 class _MaskedColumns(Masked):
-    context: Context
+    games: Games
+    at: int
     columns: FeatureSpace
     row: Floats
 
@@ -42,4 +49,4 @@ class _MaskedColumns(Masked):
         return self.columns
 
     def game(self, outputs: Ints, evaluations: float | None = None) -> Game:
-        return game_of(self.context, self.row, outputs, evaluations)
+        return self.games.of(self.at, outputs, evaluations)
