@@ -87,6 +87,20 @@ def photos():
     return [Image.fromarray(each[at:400:8, at::12]) for at in (0, 60, 120) for each in whole]
 
 
+def ink(colour="black", ground="white"):
+    """A stroke that is all in the transparency, and what a viewer shows of it."""
+    alpha = np.zeros((30, 40), np.uint8)
+    alpha[10:14, 5:23] = 255
+    (image := Image.new("RGB", (40, 30), colour)).putalpha(Image.fromarray(alpha))
+    return image, Image.alpha_composite(Image.new("RGBA", (40, 30), ground), image).convert("RGB")
+
+
+def deep():
+    """A grey photograph of 16 bits, and the same of 8."""
+    grey = photos()[0].convert("L")
+    return Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), grey
+
+
 def as_tensor(image):
     pixels = np.asarray(image.convert("RGB").resize((24, 24), Image.Resampling.BILINEAR)) / 255
     return torch.tensor((pixels - IMAGE["mean"]) / IMAGE["std"]).permute(2, 0, 1).float()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.image_files import as_b64, image_paths, is_image
+from whyserve.core.image_files import as_b64, image_paths, images_among, is_image
 
 _TENSOR_NAME = "input"
 _MISSING_TYPES = ("NAType", "NaTType")
@@ -41,6 +41,9 @@ def flat_rows(data: Any, columns: Callable[[], list[dict[str, Any]]]) -> Any:
 
     `columns` gives those of the model's schema, and is called only if it must decide.
     """
+    images = [data] if is_image(data) else images_among(data)
+    if images and columns()[0]["kind"] == "image":
+        return [{"b64": as_b64(image)} for image in images]
     data = [data] if isinstance(data, str) else data
     is_flat = isinstance(data, list) or getattr(data, "ndim", 0) == 1
     texts = flat_strings(data)

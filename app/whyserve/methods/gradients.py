@@ -161,6 +161,7 @@ class IntegratedGradients(GradientMethod):
 class GradCam(GradientMethod):
     name = "grad_cam"
     summary = "A coarse map of where an image network's last features speak for an output."
+    revision = 2
 
     def __init__(self, view: type[GradientView] = ColumnView) -> None:
         super().__init__(view)

@@ -25,6 +25,7 @@ class RegistrationData(NamedTuple):
     schema: Schema
     rows: Batch
     labels: Any  # as they were given, for these rows; or None
+    given: Sequence[Any] = ()  # the rows as they were handed over, for the caller's own object
 
 
 class Modality(ABC):

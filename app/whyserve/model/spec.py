@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from types import ModuleType
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +17,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from whyserve.core.units import Units
 from whyserve.model.actions import ActionsSpec
@@ -134,18 +136,26 @@ class ImageSpec(BaseModel):
     size: tuple[_Side, _Side] = Field(description="Height and width.")
     mean: list[float] = Field([0.0] * 3, description="Of values from 0 to 1. One number for grey.")
     std: list[Annotated[float, Field(gt=0)]] = [1.0] * 3
-    resize: _Side | None = Field(
+    resize: _Side | tuple[_Side, _Side] | None = Field(
         None,
-        description="Scale the shorter side to this, and cut out the middle. Default: stretch.",
+        description="Scale the shorter side to this, or the image to cover this height and width, "
+        "and cut out the middle. Default: stretch.",
+    )
+    crop_mode: Literal["center", "squash", "border"] = Field(
+        "center",
+        description="`squash` stretches the image to `resize`. `border` fits all of it inside, "
+        "with the mean colour around it.",
     )
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
     channels_last: bool = False
+    ground: Literal["white", "black"] = Field("white", description="Under a transparent image.")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean):
             raise ValueError("mean and std each hold three numbers, or one for a grey image")
-        if self.resize and self.resize < max(self.size):
+        box = (self.resize,) * 2 if isinstance(self.resize, int) else self.resize or self.size
+        if box[0] < self.size[0] or box[1] < self.size[1]:
             raise ValueError("resize must be at least as large as size")
         return self
 
@@ -187,12 +197,14 @@ class Spec(BaseModel):
     free_text: list[str] = Field([], description="Columns that are explained word by word.")
     image: ImageSpec | None = Field(None, description="Where the model doesn't carry this itself.")
     actions: ActionsSpec | None = Field(None, description="What a counterfactual may change.")
-    # These two are no part of the stored spec, and so of the fingerprint.
+    # These are no part of the stored spec, and so of the fingerprint.
     tags: Tags = Field({}, max_length=100, exclude=True, description="Shown with the version.")
     code: Annotated[list[str], BeforeValidator(_code_entries)] = Field(
         [], exclude=True, description="Modules, files or folders to store with the model."
     )
+    transform: SkipJsonSchema[Callable[[Any], Any] | None] = Field(None, exclude=True)
     _labels: Any = PrivateAttr(None)
+    _data: Any = PrivateAttr(None)
 
     @field_validator("backgrounds", "groups", "reasons", mode="before")
     @classmethod
@@ -204,6 +216,16 @@ class Spec(BaseModel):
     def given_labels(self) -> Any:
         """While a model is being stored: its labels, which may show what its outputs mean."""
         return self._labels
+
+    @property
+    def given_data(self) -> Any:
+        """While a model is being stored: data that is no table, as it was handed over."""
+        return self._data
+
+    def with_data(self, data: Any) -> Self:
+        copy = self.model_copy()
+        copy._data = data
+        return copy
 
     def with_labels(self, labels: Any) -> Self:
         copy = self.model_copy()

@@ -40,8 +40,9 @@ def infer_schema(data: pd.DataFrame | np.ndarray, spec: Spec) -> Schema:
     _check_names("categorical", spec.categorical, list(data.columns))
     _check_names("free_text", spec.free_text, list(data.columns))
     _check_names("keep_columns", spec.keep_columns, list(data.columns))
-    if spec.image:
-        raise InvalidInput.at(["image"], "give a list or a folder of images as the data")
+    if spec.image or spec.transform:
+        field = "image" if spec.image else "transform"
+        raise InvalidInput.at([field], "give a list or a folder of images as the data")
     sampled = shuffled(len(data))[:SAMPLE_ROWS]
     columns = (
         _free_text(name, data[name])

@@ -53,7 +53,8 @@ def parse_data(
     format_ = format_of(source.model, own.schema if own else None)
     if not own:
         return _parse_table(format_, source, data, labels, spec, dialect)
-    schema, rows, labels = own
+    schema, rows, labels, given = own
+    spec = spec.with_data(given)
     kept = sample_order(schema, len(rows))
     return with_offset(format_, spec, schema), ParsedData(spec, schema, rows, labels, kept, kept)
 

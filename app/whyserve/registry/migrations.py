@@ -6,6 +6,7 @@ A stored file is never rewritten, and its fingerprint stays. Only the current fo
 from dataclasses import asdict
 from typing import Any
 
+from whyserve.modalities.image.conversion import Conversion
 from whyserve.model.verify import additive_capabilities
 
 FORMAT_VERSION = 3
@@ -29,6 +30,17 @@ def _to_format_3(fields: Fields) -> None:
     if fields["format"] == "remote":
         settings["dialect"].setdefault("feeds", None)
         settings["dialect"]["strict"] = settings.pop("strict", False)
+    if (column := fields["profile"]["schema"]["columns"][0])["kind"] == "image":
+        _to_conversions(settings, column["dtype"])
+
+
+def _to_conversions(settings: Fields, form: str) -> None:
+    """Every image was converted to RGB as Pillow does it, and the stored predictions hold that."""
+    settings["conversion"] = asdict(Conversion(ground=None, rescues=False))
+    settings |= {"form": form, "backend": None}
+    if image := settings.get("image"):
+        size, channels = image["size"], len(image["mean"])
+        settings["shape"] = [*size, channels] if image["channels_last"] else [channels, *size]
 
 
 def _to_one_structure(profile: Fields) -> None:

@@ -15,6 +15,8 @@ from whyserve.results.differences import differences, rounding_of
 CORRECTIONS: dict[tuple[str, int], str] = {
     ("counterfactual", 2): "a plan could be a row that can't exist: off its columns' resolution or "
     "levels, or with one-hot or computed columns that disagree.",
+    ("grad_cam", 2): "it took an early layer where the features' proportions differed from the "
+    "image's, where a network averages its patches, and where convolutions follow attention.",
     ("text", 2): "URLs, emoticons and special tokens were cut to pieces, text with no spaces was "
     "not cut into words, and a vectorizer's own code could be passed over.",
 }

@@ -13,10 +13,11 @@ from whyserve.modalities.image import parse
 PEAK = """
 import sys, psutil, webp, PIL.ImageOps
 from pathlib import Path
-from whyserve.modalities.image.parse import checked, decoded
+from whyserve.modalities.image.conversion import Conversion
+from whyserve.modalities.image.parse import checked
 text = Path(sys.argv[1]).read_text()
 before = psutil.Process().memory_info().rss
-assert checked({"b64": text}) is text and decoded(text).size == (5000, 5000)
+assert checked({"b64": text}) is text and Conversion().open(text)[0].size == (5000, 5000)
 print(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 - before)
 """
 
@@ -38,7 +39,7 @@ def test_a_large_webp_has_the_pixels_that_pillow_gives(monkeypatch, lossless, ch
     monkeypatch.setattr(parse, "MAX_ANIMATED_WEBP_PIXELS", 100)
     pixels = np.random.default_rng(0).integers(256, size=(33, 50, channels), dtype=np.uint8)
     text = b64(Image.fromarray(pixels), "WEBP", lossless=lossless, exif=turned())
-    own = ImageOps.exif_transpose(Image.open(io.BytesIO(base64.b64decode(text)))).convert("RGB")
+    own = ImageOps.exif_transpose(Image.open(io.BytesIO(base64.b64decode(text))))
     assert own.size == (33, 50)
     np.testing.assert_array_equal(parse.decoded(text), own)
     with pytest.raises(InvalidInput, match="can't be decoded"):

@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import torch
 from captum.attr import DeepLift, IntegratedGradients, LayerGradCam
@@ -12,16 +13,20 @@ from tests.modalities.models import (
     IMAGE,
     as_tensor,
     convolutions,
+    deep,
     file_of,
+    ink,
     instance,
     only,
     photos,
     values_of,
 )
 from tests.support.truth import shapley_values
-from whyserve import InvalidInput, WhyserveError
+from whyserve import Explainer, InvalidInput, WhyserveError
 from whyserve.core.arrays import unpacked
-from whyserve.core.image_files import by_pixel
+from whyserve.core.errors import DataWarning
+from whyserve.core.image_files import as_b64, by_pixel, image_paths
+from whyserve.core.python_values import plain
 from whyserve.formats.torch import device
 from whyserve.formats.torch import model as torch_model
 from whyserve.registry.loading import open_model
@@ -97,12 +102,114 @@ def test_pixels_add_up_through_max_pooling(lab, method):
 
 @pytest.mark.parametrize(
     ("mode", "format"),
-    [("L", "PNG"), ("P", "PNG"), ("RGBA", "PNG"), ("CMYK", "JPEG"), ("RGB", "WEBP")],
+    [
+        *[(mode, "PNG") for mode in ("1", "L", "LA", "P", "RGBA")],
+        *[("CMYK", "JPEG"), ("CMYK", "TIFF"), ("YCbCr", "TIFF"), ("P", "GIF"), ("P", "BMP")],
+        *[("RGB", "WEBP"), ("RGB", "AVIF"), ("RGB", "PPM"), ("L", "PPM")],
+    ],
 )
 def test_any_mode_gives_the_models_own_tensor(lab, cnn, mode, format):
     file = file_of(photos()[0].convert(mode), format)
     explanation, _ = explained(lab, cnn, file, method="deeplift")
     assert explanation["prediction"] == pytest.approx(logits(Image.open(io.BytesIO(file)))[1], 1e-5)
+
+
+def with_a_clear_colour():
+    image, viewed = ink()
+    indexed = Image.fromarray(np.asarray(image)[..., 3] // 255).convert("P")
+    indexed.putpalette([0, 0, 0] * 2)
+    indexed.info["transparency"] = 0
+    return indexed, viewed
+
+
+def of_floats():
+    return Image.fromarray(np.asarray(deep()[1], np.float32) / 255), deep()[1]
+
+
+def of_signed_numbers():
+    grey = np.array(deep()[1])
+    grey[0, :2] = 0, 255
+    return Image.fromarray(grey.astype(np.int32) * 8 - 1000), Image.fromarray(grey)
+
+
+@pytest.mark.parametrize(
+    ("make", "format", "warning"),
+    [
+        (deep, "PNG", "from 0 to 65535, were scaled"),
+        (deep, "TIFF", "from 0 to 65535, were scaled"),
+        (deep, "PPM", "from 0 to 65535, were scaled"),
+        (of_floats, "TIFF", "from 0 to 1, were scaled"),
+        (of_signed_numbers, "TIFF", "from -1000 to 1040, were scaled"),
+        (ink, "PNG", "laid on white"),
+        (lambda: (ink()[0].convert("LA"), ink()[1]), "PNG", "laid on white"),
+        (lambda: ink("white", "black"), "TIFF", "laid on black"),
+        (with_a_clear_colour, "PNG", "laid on white"),
+        (with_a_clear_colour, "GIF", "laid on white"),
+    ],
+)
+def test_a_network_sees_what_a_viewer_shows(lab, cnn, make, format, warning):
+    image, viewed = make()
+    for row, method in ((instance(file_of(image, format)), "deeplift"), (plain(image), "lime")):
+        options = {"segments": 2, "samples": 32} if method == "lime" else {}
+        result = lab.explain(cnn, [row], method=method, options=options, outputs=["1"])
+        assert only(result)[0]["prediction"] == pytest.approx(logits(viewed)[1], 1e-5)
+        assert warning in str(result["warnings"])
+
+
+def test_the_spec_names_another_ground():
+    explainer = Explainer(NETWORK, photos()[:2], image=IMAGE | {"ground": "black"})
+    image, viewed = ink("red", "black")
+    explanation, _ = only(explainer.explain(image, outputs=["1"]))
+    assert explanation["prediction"] == pytest.approx(logits(viewed)[1], 1e-5)
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF", "MPO"])
+def test_an_animation_gives_its_first_frame_and_a_warning(lab, cnn, format):
+    file = file_of(photos()[0].copy(), format, save_all=True, append_images=[photos()[1].copy()])
+    for row in (instance(file), plain(Image.open(io.BytesIO(file)))):
+        result = lab.explain(cnn, [row], method="deeplift", outputs=["1"])
+        first = logits(Image.open(io.BytesIO(file)))[1]
+        assert only(result)[0]["prediction"] == pytest.approx(first, 1e-5)
+        assert ("only the first" in str(result["warnings"])) == (format != "MPO")
+
+
+def test_a_folder_gives_all_of_its_images(tmp_path):
+    names = ["a.png", "b.BMP", "c.tiff", "d.gif", "e.jfif", "more/download", "more/f.jpg_large"]
+    (tmp_path / "more").mkdir()
+    for name in names:
+        kind = None if "/" not in name else "JPEG"
+        photos()[len(name) % 6].save(tmp_path / name, kind)
+    (tmp_path / "labels.csv").write_text("file,label")
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    photos()[0].save(tmp_path / ".ipynb_checkpoints/a-checkpoint.png")
+    explainer = Explainer(NETWORK, tmp_path, image=IMAGE)
+    result = explainer.explain(tmp_path, method="deeplift", outputs=["1"])
+    expected = [logits(Image.open(tmp_path / name))[1] for name in names]
+    assert [e["prediction"] for e in result["explanations"]] == pytest.approx(expected, 1e-5)
+
+    (tmp_path / "phone.HEIC").write_bytes(b"")
+    with pytest.warns(DataWarning, match=r"Left out 1 of the images, such as phone\.HEIC"):
+        assert len(image_paths(tmp_path)) == len(names)
+    (tmp_path / "broken.png").write_text("<html>")
+    with pytest.raises(InvalidInput, match=r"broken\.png"), pytest.warns(DataWarning):
+        Explainer(NETWORK, tmp_path, image=IMAGE)
+
+
+def test_images_come_in_any_container():
+    images = [photo.resize((30, 20)) for photo in photos()[:2]]
+    arrays, own = [*map(np.asarray, images)], [logits(image)[1] for image in images]
+    explainer = Explainer(NETWORK, np.stack(arrays), image=IMAGE)
+    grey, column = images[0].convert("L"), pd.Series(images, dtype=object)
+    for given, expected in [
+        (arrays[0], own[:1]),
+        (np.asarray(grey), [logits(grey)[1]]),
+        *((each, own) for each in (arrays, np.stack(arrays), tuple(images), column)),
+        (pd.DataFrame({"image": column}), own),
+    ]:
+        result = explainer.explain(given, method="deeplift", outputs=["1"])
+        assert [e["prediction"] for e in result["explanations"]] == pytest.approx(expected, 1e-5)
+    with pytest.raises(InvalidInput, match="uint8"):
+        explainer.explain(arrays[0] / 255)
 
 
 def test_a_photograph_is_turned_upright(lab, cnn):
@@ -120,12 +227,12 @@ def test_a_photograph_is_turned_upright(lab, cnn):
         (lambda: instance(Image.new("1", (6_000, 6_000))), "pixels"),
         (lambda: instance(Image.new("1", (20_000, 20_000))), "pixels"),
         (lambda: instance(Image.new("L", (3_000, 2))), "one side"),
-        (lambda: instance(b"%PDF-1.7"), "PNG, JPEG or WebP"),
-        (lambda: instance(file_of(photos()[0], "GIF")), "PNG, JPEG or WebP"),
+        (lambda: instance(b"%PDF-1.7"), "PNG, JPEG, WebP"),
+        (lambda: instance(file_of(photos()[0], "EPS")), "PNG, JPEG, WebP"),
         (lambda: instance(file_of(photos()[0])[:-400]), "can't be decoded"),
         (lambda: {"image": "photo.jpg"}, "never a URL or a path"),
-        (lambda: {"image": {"b64": "*"}}, "PNG, JPEG or WebP"),
-        (lambda: {"image": None}, "PNG, JPEG or WebP"),
+        (lambda: {"image": {"b64": "*"}}, "PNG, JPEG, WebP"),
+        (lambda: {"image": None}, "PNG, JPEG, WebP"),
     ],
 )
 def test_what_is_no_usable_image_is_refused(lab, cnn, given, cause):
@@ -169,7 +276,7 @@ def test_a_network_and_its_inputs_are_placed_on_the_device(lab, network, monkeyp
     version = lab.registry.get(lab.register(network, photos(), image=IMAGE))
     monkeypatch.setattr(torch_model, "device", lambda: torch.device("meta"))
     images = open_model(version).images
-    tensor = images.as_tensor(images.seen(photos()[0]))
+    tensor = images.as_tensor(images.seen(as_b64(photos()[0])).pixels)
     scores = images.forward(tensor[None], "log_odds")
     assert (tensor.device.type, scores.device.type, scores.shape) == ("meta", "meta", (1, 3))
 

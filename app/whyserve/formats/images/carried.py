@@ -1,59 +1,96 @@
 """What a timm or torchvision network says of its own images and classes."""
 
+import math
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
-from whyserve.core.errors import DataWarning, InvalidInput
+from whyserve.core.errors import DataWarning
+from whyserve.core.image_files import as_b64
 from whyserve.formats.base import comes_from
-from whyserve.formats.images.preprocessing import Preprocessing
+from whyserve.formats.images.preprocessing import Described
+from whyserve.formats.images.probes import probes
+from whyserve.modalities.image.conversion import as_viewed
+from whyserve.modalities.image.parse import decoded
 from whyserve.model.spec import ImageSpec
+
+Transform = Callable[[Any], Any]  # from a Pillow image to a tensor
 
 _IMAGENET = ImageSpec(
     size=(224, 224), resize=256, mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225]
 )
 
 
-def carried_preprocessing(model: Any) -> ImageSpec | None:
+def carried_preprocessing(model: Any, given: Sequence[Any]) -> ImageSpec | Transform | None:
+    """`given` is the data. A spec comes before a transform, which needs its library."""
     if comes_from(model, "timm"):
-        from timm.data import resolve_model_data_config
-
-        own = resolve_model_data_config(model)
-        size = own["input_size"][1:]
-        return ImageSpec(
-            size=size,
-            mean=own["mean"],
-            std=own["std"],
-            interpolation=own["interpolation"],
-            resize=max(int(size[0] / own["crop_pct"]), *size),
-        )
+        return _of_timm(model, given)
     if not comes_from(model, "torchvision"):
         return None
+    if weights := _published_weights(model):
+        own = weights.transforms()
+        fields = {"size": own.crop_size * 2, "resize": own.resize_size[0]}
+        fields |= {"mean": own.mean, "std": own.std, "interpolation": own.interpolation.value}
+        return _plainest(fields, own, given)
     warnings.warn(
         "A torchvision network doesn't carry its preprocessing, so ImageNet's usual one is used: "
-        "the shorter side to 256, and the middle 224. Give `image` if its weights had another.",
+        "the shorter side to 256, and the middle 224. Give `transform` if yours is another.",
         DataWarning,
         stacklevel=2,
     )
     return _IMAGENET
 
 
-def check_against_timm(model: Any, steps: Preprocessing, images: Sequence[Any]) -> None:
-    if not comes_from(model, "timm"):
-        return
+def _of_timm(model: Any, given: Sequence[Any]) -> ImageSpec | Transform:
     from timm.data import create_transform, resolve_model_data_config
 
-    own = create_transform(**resolve_model_data_config(model))
-    for image in images:
-        if not np.allclose(own(image).numpy(), steps.normalized(steps.seen(image)), atol=1e-5):
-            raise InvalidInput(
-                "This network's own preprocessing is not a resize and a cut from the middle. "
-                "Register a function from images to scores.",
-                code="unfaithful_model",
-            )
+    own = resolve_model_data_config(model)
+    size = own["input_size"][1:]
+    height, width = (math.floor(side / own["crop_pct"]) for side in size)
+    fields = {name: own[name] for name in ("mean", "std", "interpolation", "crop_mode")}
+    fields |= {"size": size, "resize": height if height == width else (height, width)}
+    return _plainest(fields, create_transform(**own), given)
+
+
+def _plainest(
+    fields: dict[str, Any], own: Transform, given: Sequence[Any]
+) -> ImageSpec | Transform:
+    """The spec with these fields, if it gives the tensors of the model's own transform."""
+    try:
+        steps = Described(spec := ImageSpec(**fields))
+    except ValidationError:
+        return own
+    files = [*map(as_b64, given)]
+    made = probes(decoded(files[0]))
+    for image in chain(map(decoded, files), [made["wide"], made["tall"]]):
+        image = as_viewed(image).convert("L" if len(spec.mean) == 1 else "RGB")
+        theirs, ours = own(image).numpy(), steps.tensor(steps.seen(image))
+        if theirs.shape != ours.shape or not np.allclose(theirs, ours, atol=1e-5):
+            return own
+    return spec
+
+
+def _published_weights(model: Any) -> Any:
+    """torchvision's own weights that a classifier holds, found among those that it downloaded."""
+    import torch
+    from torchvision import models
+
+    count, held = sum(each.numel() for each in model.parameters()), model.state_dict()
+    for name in models.list_models(models):
+        for weights in models.get_model_weights(name):
+            file = Path(torch.hub.get_dir(), "checkpoints", weights.url.rpartition("/")[2])
+            if weights.meta["num_params"] == count and file.is_file():
+                saved = torch.load(file, map_location="cpu", weights_only=True)
+                shared = saved.keys() & held.keys()
+                if shared and all(saved[key].equal(held[key].cpu()) for key in shared):
+                    return weights
+    return None
 
 
 def class_names(model: Any) -> list[str] | None:
@@ -61,6 +98,9 @@ def class_names(model: Any) -> list[str] | None:
         return None
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
+    own = getattr(model, "pretrained_cfg", {}).get("label_names")
+    if isinstance(own, list | tuple) and len(own) == model.num_classes:
+        return told_apart([*map(str, own)])
     if not (subset := infer_imagenet_subset(model)):
         return None
     info = ImageNetInfo(subset)

@@ -1,7 +1,9 @@
 """Models whose one column is an image."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,35 +13,52 @@ from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
-from whyserve.formats.function import scores_in
+from whyserve.formats.base import FormatState
 from whyserve.formats.images.preprocessing import Preprocessing
 from whyserve.formats.scores import ScoreMeaning
-from whyserve.modalities.image.parse import image_of
-from whyserve.model.media import MediaProfile, Pixels
+from whyserve.modalities.image.conversion import Conversion
+from whyserve.modalities.image.parse import file_at
+from whyserve.model.images import ModelImage, Pixels
+from whyserve.model.media import MediaProfile
 from whyserve.model.predictor import Predictor
+from whyserve.structure.encoding import blaming_input
 
-MAX_UNSCALED_PIXELS = 2**21
 _AT_ONCE = 8
 
 
 class ImagePredictor(Predictor):
     """A predictor of image files, which is also the `ImageModel` that scores masked pixels."""
 
-    def __init__(self, schema: Schema, like: Predictor | ScoreMeaning, media: MediaProfile) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        like: Predictor | ScoreMeaning,
+        media: MediaProfile,
+        settings: FormatState,
+    ) -> None:
         super().__init__(schema, like.task, like.outputs, like.units, like.classes)
         self.media, self.images = media, self
+        self._conversion = Conversion.from_json(settings["conversion"])
 
     def predict(self, batch: Batch, units: Units) -> Floats:
         texts = self.schema.with_texts(batch.texts).texts
-        parts = (batch.values[part, 0] for part in chunks(len(batch), _AT_ONCE))
-        seen = ([self.seen(image_of(code, texts)) for code in codes] for codes in parts)
-        return np.concatenate([self.score_pixels(pixels, units) for pixels in seen])
+        scores = []
+        for part in chunks(len(batch), _AT_ONCE):
+            seen = (self.seen(file_at(code, texts)) for code in batch.values[part, 0])
+            for _, alike in groupby(seen, lambda image: (image.mode, image.pixels.shape)):
+                scores.append(self.score_images(list(alike), units))
+        return np.concatenate(scores)
+
+    def seen(self, file: str) -> ModelImage:
+        image, warnings = self._conversion.open(file)
+        return replace(blaming_input(self.preprocess, image), warnings=warnings)
 
     @abstractmethod
-    def seen(self, image: Any) -> Pixels: ...
+    def preprocess(self, image: Any) -> ModelImage:
+        """A Pillow image in one of the model's modes, scaled and cut."""
 
     @abstractmethod
-    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats: ...
+    def score_images(self, images: Sequence[ModelImage], units: Units) -> Floats: ...
 
     def as_tensor(self, pixels: Pixels) -> Any:
         raise NotImplementedError(self.media.no_gradients)
@@ -51,16 +70,25 @@ class ImagePredictor(Predictor):
 class PreprocessedModel(ImagePredictor):
     """A model of one tensor, behind the steps that make the tensor from an image."""
 
-    def __init__(self, schema: Schema, steps: Preprocessing, inner: Any) -> None:
+    def __init__(
+        self, schema: Schema, steps: Preprocessing, inner: Any, settings: FormatState
+    ) -> None:
         media = MediaProfile(True, None) if hasattr(inner, "forward") else MediaProfile(True)
-        super().__init__(schema, inner, media)
+        super().__init__(schema, inner, media, settings)
         self._steps, self._inner = steps, inner
 
-    def seen(self, image: Any) -> Pixels:
-        return self._steps.seen(image)
+    def preprocess(self, image: Any) -> ModelImage:
+        seen, (column,) = self._steps.seen(image), self._inner.schema.columns
+        if (shape := self._steps.tensor(seen).shape) != column.shape:
+            raise InvalidInput(
+                f"The model's transform gives this image the shape {list(shape)}, and the model "
+                f"takes {list(column.shape)}.",
+                code="model_refused_input",
+            )
+        return seen
 
-    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
-        return np.asarray(self._inner.predict(Batch(self._steps.rows(pixels)), units))
+    def score_images(self, images: Sequence[ModelImage], units: Units) -> Floats:
+        return np.asarray(self._inner.predict(Batch(self._steps.rows(images)), units))
 
     def as_tensor(self, pixels: Pixels) -> Any:
         import torch
@@ -72,34 +100,5 @@ class PreprocessedModel(ImagePredictor):
 
     def forward(self, batch: Any, units: Units) -> Any:
         return self._inner.forward(
-            batch.permute(0, 2, 3, 1) if self._steps.spec.channels_last else batch, units
+            batch.permute(0, 2, 3, 1) if self._steps.channels_last else batch, units
         )
-
-
-class ImageFunction(ImagePredictor):
-    """A function that does its own preprocessing, so it is explained in the image's pixels."""
-
-    def __init__(self, schema: Schema, function: Callable[[Any], Any], scale: ScoreMeaning) -> None:
-        super().__init__(schema, scale, MediaProfile(slow=True))
-        self._function, self._scale = function, scale
-
-    def seen(self, image: Any) -> Pixels:
-        if image.width * image.height > MAX_UNSCALED_PIXELS:
-            raise InvalidInput(
-                f"A function of whole images takes up to {MAX_UNSCALED_PIXELS:,} pixels. "
-                "Send a smaller one.",
-                code="model_refused_input",
-            )
-        return np.asarray(image, dtype=np.float32)
-
-    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
-        from PIL import Image
-
-        images = [Image.fromarray(each.round().astype(np.uint8)) for each in pixels]
-        answer = self._function(in_form(images, self.schema.columns[0].dtype))
-        return self._scale.convert(scores_in(answer, len(pixels)), units)
-
-
-def in_form(images: list[Any], form: str) -> list[Any]:
-    """Pillow images as the function takes them: as arrays, if the registration's were."""
-    return [np.array(image) for image in images] if form == "array" else images

@@ -25,7 +25,9 @@ class TransformersFormat(Format):
     ) -> FormatState:
         from whyserve.formats.transformers import images, saving
 
-        return (images if schema.is_image else saving).save(model, folder, schema, sample, spec)
+        if schema.is_image:
+            return images.save(model, folder, schema, spec)
+        return saving.save(model, folder, schema, sample, spec)
 
     def load(self, folder: Path, schema: Schema, spec: Spec, settings: FormatState) -> Predictor:
         require("transformers", "text")

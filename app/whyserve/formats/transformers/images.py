@@ -1,102 +1,148 @@
-"""A stored transformer of images."""
+"""Store a pipeline of images, hold what was stored to its own answers, and serve it."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from PIL import Image
 
 from whyserve.core.arrays import Floats, chunks
 from whyserve.core.errors import InvalidInput
+from whyserve.core.image_files import as_b64
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.formats.base import FormatState
 from whyserve.formats.images.models import ImagePredictor
+from whyserve.formats.images.preprocessing import Measured
+from whyserve.formats.images.probes import probes
 from whyserve.formats.scores import ScoreMeaning
 from whyserve.formats.torch.device import device, rows_at_once
 from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import converted
-from whyserve.formats.transformers.meaning import meaning_of
-from whyserve.formats.transformers.opening import SAFELY, open_network, quietly
-from whyserve.modalities.image.parse import image_of
-from whyserve.model.media import MediaProfile, Pixels
+from whyserve.formats.transformers.meaning import gives_answer, meaning_of
+from whyserve.formats.transformers.opening import open_network, quietly
+from whyserve.formats.transformers.processors import BACKENDS, Backend, open_processor, pixel_values
+from whyserve.modalities.image.conversion import Conversion, is_lost_in_rgb
+from whyserve.modalities.image.parse import decoded
+from whyserve.model.images import ModelImage, Pixels
+from whyserve.model.media import MediaProfile
 from whyserve.model.spec import Spec
 
 _IMAGES_AT_ONCE = 4
 _BYTES_PER_IMAGE = 2**23  # of the largest tensor, for a GPU
-_TOLERANCE = {2: 5e-2, 4: 1e-4, 8: 1e-4}  # by the bytes of a weight; ours are float32
+_COMPARED_IMAGES = 8
+_WAY_OUT = "Register a function that calls it."
 
 
 class ImageTransformer(ImagePredictor):
     def __init__(self, folder: Path, schema: Schema, settings: FormatState) -> None:
         self._scale = ScoreMeaning.from_json(settings["scale"])
-        super().__init__(schema, self._scale, MediaProfile(True, None))
+        super().__init__(schema, self._scale, MediaProfile(True, None), settings)
         with quietly():
             self._network = open_network(folder, is_image=True).to(device())
-            reader: Any = transformers.AutoImageProcessor
-            self._processor = own = reader.from_pretrained(folder, **SAFELY)
-        self._factor = own.rescale_factor if own.do_rescale else 1.0
-        levels = (
-            (own.image_mean, own.image_std) if getattr(own, "do_normalize", False) else (0.0, 1.0)
-        )
-        self._mean, self._std = (np.array(each, dtype=np.float32) for each in levels)
+            processor = open_processor(folder, settings["backend"])
+            self._steps = Measured(partial(pixel_values, processor))
 
-    def seen(self, image: Any) -> Pixels:
-        found = self._processor(image, do_rescale=False, do_normalize=False, return_tensors="pt")
-        return np.ascontiguousarray(
-            found["pixel_values"][0].numpy().transpose(1, 2, 0), dtype=np.float32
-        )
+    def preprocess(self, image: Any) -> ModelImage:
+        return self._steps.seen(image)
 
     def as_tensor(self, pixels: Pixels) -> torch.Tensor:
-        normalized = (pixels * np.float32(self._factor) - self._mean) / self._std
-        return torch.from_numpy(np.ascontiguousarray(normalized.transpose(2, 0, 1))).to(device())
+        return torch.from_numpy(self._steps.normalized(pixels)).to(device())
 
     def forward(self, batch: torch.Tensor, units: Units) -> torch.Tensor:
         return converted(self._scale, self._network(pixel_values=batch).logits, units)
 
-    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats:
-        return self._scale.convert(self.logits_of(pixels), units)
+    def score_images(self, images: Sequence[ModelImage], units: Units) -> Floats:
+        return self._scale.convert(self.logits_of(images), units)
 
-    def logits_of(self, pixels: Sequence[Pixels]) -> Floats:
+    def logits_of(self, images: Sequence[ModelImage]) -> Floats:
         logits = []
-        for part in chunks(len(pixels), rows_at_once(_IMAGES_AT_ONCE, _BYTES_PER_IMAGE)):
+        for part in chunks(len(images), rows_at_once(_IMAGES_AT_ONCE, _BYTES_PER_IMAGE)):
             with torch.inference_mode():
-                batch = torch.stack([self.as_tensor(each) for each in pixels[part]])
-                logits.append(
-                    call_checked(device(), self._network, pixel_values=batch).logits.cpu().numpy()
-                )
+                batch = torch.stack([self.as_tensor(each.pixels) for each in images[part]])
+                found = call_checked(device(), self._network, pixel_values=batch)
+                logits.append(found.logits.cpu().numpy())
         return np.concatenate(logits, dtype=float)
 
 
-def check_reproduces(pipeline: Any, stored: Any, sample: Floats) -> None:
-    for at, (code,) in enumerate(sample[:8]):
-        image, count = image_of(code, stored.schema.texts), pipeline.model.config.num_labels
-        own = np.array([e["score"] for e in pipeline(image, top_k=count, function_to_apply="none")])
-        ours = stored.logits_of([stored.seen(image)])[0]
-        allowed = _TOLERANCE[pipeline.model.dtype.itemsize] * max(np.abs(own).max(), 1)
-        if not np.allclose(np.sort(ours), np.sort(own), rtol=0, atol=allowed):
-            message = "once stored, the model answers otherwise than the pipeline"
-            raise InvalidInput.at(["data", at], message, code="unfaithful_model")
-
-
-def save(pipeline: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec) -> FormatState:
-    if not isinstance(pipeline, transformers.ImageClassificationPipeline):
-        raise InvalidInput(
-            "With images, register an image-classification pipeline, or the folder that one saved.",
-            code="unsupported_model",
-        )
-    parts = pipeline.model, pipeline.image_processor
-    if any(type(part).__module__.partition(".")[0] != "transformers" for part in parts):
-        raise InvalidInput(
-            "This pipeline needs code of its own. Register a function that calls it.",
-            code="unsupported_model",
-        )
+def save(pipeline: Any, folder: Path, schema: Schema, spec: Spec) -> FormatState:
+    given = spec.given_data[:_COMPARED_IMAGES]
+    made = probes(decoded(as_b64(given[0])))
     with quietly():
-        for part in parts:
-            part.save_pretrained(folder)
-    settings = {"scale": asdict(meaning_of(pipeline, spec))}
-    check_reproduces(pipeline, ImageTransformer(folder, schema, settings), sample)
+        _check_supported(pipeline, spec, made["turned"])
+        pipeline.model.save_pretrained(folder)
+        pipeline.image_processor.save_pretrained(folder)
+        settings = {
+            "scale": asdict(meaning_of(pipeline, spec)),
+            "conversion": asdict(Conversion(ground=None)),  # as a pipeline opens an image
+            "backend": _backend_of(pipeline.image_processor, folder, [made["wide"], made["tall"]]),
+        }
+        stored = ImageTransformer(folder, schema, settings)
+        for name, file, answer in _own_answers(pipeline, given, made):
+            if not gives_answer(pipeline, answer, stored.logits_of([stored.seen(file)])[0]):
+                raise InvalidInput(
+                    f"Once stored, the model answers otherwise than the pipeline on {name}. It has "
+                    f"a step or a change that save_pretrained leaves out. {_WAY_OUT}",
+                    code="unfaithful_model",
+                )
     return settings
+
+
+def _check_supported(pipeline: Any, spec: Spec, image: Any) -> None:
+    if not isinstance(pipeline, transformers.ImageClassificationPipeline):
+        raise _unsupported(
+            "With images, register an image-classification pipeline, or the folder that one saved. "
+            "For any other model, register a function that calls it."
+        )
+    if spec.image or spec.transform:
+        field = "image" if spec.image else "transform"
+        raise InvalidInput.at(["spec", field], "a pipeline has its own processor; leave this out")
+    for part in (pipeline.model, pipeline.image_processor):
+        if type(part).__module__.partition(".")[0] != "transformers":
+            raise _unsupported(f"This {type(part).__name__} needs code of its own. {_WAY_OUT}")
+    if pipeline.model.training:
+        raise _unsupported("The network is in training mode. Put it in eval mode.")
+    if (inputs := list(pipeline.image_processor(images=image))) != ["pixel_values"]:
+        name = type(pipeline.image_processor).__name__
+        raise _unsupported(f"{name} gives {', '.join(inputs)}, and not just pixels. {_WAY_OUT}")
+
+
+def _backend_of(own: Any, folder: Path, images: list[Any]) -> Backend:
+    """The first backend whose tensors are those of the pipeline's own processor."""
+    expected = [pixel_values(own, image) for image in images]
+    for backend in BACKENDS:
+        with suppress(Exception):  # it may not be installed, or lack this kind of scaling
+            processor = open_processor(folder, backend)
+            for image, tensor in zip(images, expected, strict=True):
+                torch.testing.assert_close(pixel_values(processor, image), tensor)
+            return backend
+    name = type(own).__name__
+    raise _unsupported(f"This {name} has a setting that save_pretrained leaves out. {_WAY_OUT}")
+
+
+def _own_answers(
+    pipeline: Any, given: Sequence[Any], made: dict[str, Any]
+) -> Iterator[tuple[str, str, Any]]:
+    """A name for each image that the pipeline takes, its file, and the pipeline's answer."""
+    named = [("an image of the data", image) for image in given]
+    for name, image in [*named, *((f"a {kind} image", image) for kind, image in made.items())]:
+        if is_lost_in_rgb(decoded(file := as_b64(image))):
+            continue  # we serve what a viewer shows instead, with a warning
+        if isinstance(image, bytes | Path):
+            image = str(image) if isinstance(image, Path) else Image.open(io.BytesIO(image))
+        try:
+            answer = pipeline(image)
+        except Exception:  # its owner gets no answer for this one, so there is none to hold
+            continue
+        yield name, file, answer
+
+
+def _unsupported(detail: str) -> InvalidInput:
+    return InvalidInput(detail, code="unsupported_model")

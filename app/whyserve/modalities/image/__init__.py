@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,18 +35,16 @@ class Image(Modality):
 
     @classmethod
     def read_data(cls, data: Any, labels: Any, spec: Spec) -> RegistrationData | None:
-        if not (images := images_in(data)):
+        if not (images := images_in(data, stacked=bool(spec.image or spec.transform))):
             return None
         kept = kept_images(len(images), labels, spec)
-        form = "array" if isinstance(images[0], np.ndarray) else "picture"  # stored names
-        schema = Schema((Column(IMAGE_NAME, "image", form, open_ended=True),))
-        rows = cls(schema)._stored([images[at] for at in kept], ["data"])
-        return RegistrationData(
-            schema, rows, None if labels is None else np.asarray(labels, object)[kept]
-        )
+        schema = Schema((Column(IMAGE_NAME, "image", "picture", open_ended=True),))
+        chosen = [images[at] for at in kept]
+        labels = None if labels is None else np.asarray(labels, object)[kept]
+        return RegistrationData(schema, cls(schema)._stored(chosen, ["data"]), labels, chosen)
 
     def read_background(self, given: Any, loc: Loc) -> Batch | None:
-        if not (images := images_in(given)):
+        if not (images := images_in(given, stacked=True)):
             return None
         if len(images) > self.most_stored_rows:
             raise TooLarge(
@@ -54,9 +53,14 @@ class Image(Modality):
         return self._stored(images, loc)
 
     def _stored(self, images: list[Any], loc: Loc) -> Batch:
-        given = self.parse([{"b64": as_b64(image)} for image in images], RowFaults(loc))
-        files = (given.texts[code] for code in given.values[:, 0].tolist())
-        return self.parse([{"b64": scaled_down(file)} for file in files], RowFaults(loc))
+        files = []
+        for image in images:
+            try:
+                files.append(scaled_down(checked({"b64": as_b64(image)})))
+            except (ValueError, InvalidInput) as error:
+                name = [Path(image).name] if isinstance(image, str | Path) else []
+                raise InvalidInput.at([*loc, *name], str(error)) from error
+        return self.parse([{"b64": file} for file in files], RowFaults(loc))
 
     def read(self, data: Any, faults: RowFaults) -> Batch:
         if hasattr(data, "to_pandas"):

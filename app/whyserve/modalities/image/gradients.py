@@ -11,8 +11,15 @@ from pydantic import Field
 from whyserve.core.arrays import Floats, packed
 from whyserve.core.batch import Batch
 from whyserve.modalities.differentiable import Differentiable, GradientView
-from whyserve.modalities.image.mask import PIXEL_VALUES, as_jpeg, blurred, image_model_of, pixels_of
-from whyserve.model.media import Pixels
+from whyserve.modalities.image.mask import (
+    PIXEL_VALUES,
+    as_jpeg,
+    blurred,
+    image_model_of,
+    image_of,
+    scaled_like,
+)
+from whyserve.model.images import ModelImage, Pixels
 from whyserve.model.method import Attribution, Context, Options
 
 # Saved results hold these words, and a replay compares them.
@@ -47,30 +54,31 @@ class PixelView(GradientView):
         model, network = context.model, image_model_of(context)
         forward = partial(network.forward, units=context.units)
         for row in rows:
-            predictions, pixels = (
-                model.score_rows(row[None], context.units),
-                pixels_of(context, row),
+            predictions, image = model.score_rows(row[None], context.units), image_of(context, row)
+            baselines = self._baselines(context, image.pixels)
+            backend = AutogradBackend(
+                forward, network.as_tensor(image.pixels), baselines, model.count
             )
-            baselines = self._baselines(context, pixels)
-            backend = AutogradBackend(forward, network.as_tensor(pixels), baselines, model.count)
-            yield Differentiable(backend, predictions, partial(_as_maps, pixels))
+            yield Differentiable(backend, predictions, partial(_as_maps, image))
 
     def _baselines(self, context: Context, pixels: Pixels) -> Iterator[Any]:
         as_tensor = image_model_of(context).as_tensor
         if self.baseline is None:
-            yield from (as_tensor(pixels_of(context, row)) for row in context.background)
+            for row in context.background:  # some preprocessing keeps each image's proportions
+                yield as_tensor(scaled_like(pixels, image_of(context, row).pixels))
         elif self.baseline == "blur":
             yield as_tensor(blurred(pixels))
         else:
             yield as_tensor(0 * pixels) * (self.baseline == "black")
 
 
-def _as_maps(pixels: Pixels, found: Attribution) -> Attribution:
+def _as_maps(image: ModelImage, found: Attribution) -> Attribution:
     """From values of shape (1, k, channels, height, width) to the image's total, with its map."""
-    maps, shown = found.values.sum(axis=2).astype(np.float32), as_jpeg(pixels)
+    maps, shown = found.values.sum(axis=2).astype(np.float32), as_jpeg(image)
     return replace(
         found,
         values=maps.sum(axis=(2, 3), dtype=float)[..., None],
         sizes=np.abs(maps).sum(axis=(2, 3), dtype=float),
+        warnings=[[*image.warnings, *found.warnings[0]]],
         annotations=[[{"map": [packed(each)], "picture": [shown]} for each in maps[0]]],
     )

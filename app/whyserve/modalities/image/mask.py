@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,10 +11,11 @@ from pydantic import Field
 from whyserve.core.arrays import Bools, Floats, batches, packed
 from whyserve.core.errors import require
 from whyserve.core.image_files import by_pixel
-from whyserve.modalities.image.parse import image_of
+from whyserve.modalities.image.conversion import as_viewed, in_mode
+from whyserve.modalities.image.parse import file_at
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
-from whyserve.model.media import ImageModel, Pixels
+from whyserve.model.images import ImageModel, ModelImage, Pixels
 from whyserve.model.method import Context, Options
 
 PIXEL_VALUES = 10_000  # what an image's arrays count for, against the limit of a reply
@@ -37,30 +39,44 @@ def image_model_of(context: Context) -> ImageModel:
     return context.model.predictor.images
 
 
-def pixels_of(context: Context, row: Floats) -> Pixels:
-    """A row's image as the model's preprocessing scales and crops it."""
-    return image_model_of(context).seen(image_of(row[0], context.texts))
+def image_of(context: Context, row: Floats) -> ModelImage:
+    return image_model_of(context).seen(file_at(row[0], context.texts))
 
 
 def blurred(pixels: Pixels) -> Pixels:
     """A wide Gaussian blur, of the same shape. It is made on a small copy, which is as good."""
-    from scipy.ndimage import gaussian_filter, zoom
+    from scipy.ndimage import gaussian_filter
 
     step = max(1, min(pixels.shape[:2]) // _BLUR_SIDE)
     small = pixels[step // 2 :: step, step // 2 :: step]
     small = gaussian_filter(small, [side * _BLUR_SHARE for side in small.shape[:2]], axes=(0, 1))
-    larger = zoom(
-        small, np.divide(pixels.shape, small.shape), order=1, mode="nearest", grid_mode=True
-    )
-    return np.asarray(larger, np.float32)
+    return scaled_like(pixels, small)
 
 
-def as_jpeg(pixels: Pixels) -> dict[str, str]:
+def scaled_like(pixels: Pixels, other: Pixels) -> Pixels:
+    """The second image, stretched to the shape of the first."""
+    from scipy.ndimage import zoom
+
+    if other.shape == pixels.shape:
+        return other
+    factors = np.divide(pixels.shape, other.shape)
+    return np.asarray(zoom(other, factors, order=1, mode="nearest", grid_mode=True), np.float32)
+
+
+def as_jpeg(image: ModelImage) -> dict[str, str]:
+    as_viewed(image.as_pillow()).save(file := io.BytesIO(), "JPEG", quality=90)
+    return {"b64": base64.b64encode(file.getvalue()).decode()}
+
+
+def _absent(image: ModelImage, absent: str) -> Pixels:
     from PIL import Image
 
-    shown = np.broadcast_to(pixels.round().clip(0, 255).astype(np.uint8), (*pixels.shape[:2], 3))
-    Image.fromarray(np.ascontiguousarray(shown)).save(file := io.BytesIO(), "JPEG", quality=90)
-    return {"b64": base64.b64encode(file.getvalue()).decode()}
+    if absent == "blur":
+        return blurred(image.pixels)
+    if absent == "mean":
+        return np.broadcast_to(image.pixels.mean(axis=(0, 1)), image.pixels.shape)
+    black = ModelImage.of(in_mode(Image.new("RGB", (1, 1)), image.mode))  # opaque, or full of ink
+    return np.broadcast_to(black.pixels, image.pixels.shape)
 
 
 class SuperpixelMasker(Masker):
@@ -82,27 +98,25 @@ class SuperpixelMasker(Masker):
 
 class Superpixels(Parts):
     def __init__(self, context: Context, row: Floats, options: SuperpixelOptions) -> None:
-        self._pixels = pixels = pixels_of(context, row)
+        self._image = image = image_of(context, row)
         slic = require("skimage.segmentation", "pictures").slic
-        colours = np.broadcast_to(pixels / 255, (*pixels.shape[:2], 3)).astype(float)
+        colours = (ModelImage.of(as_viewed(image.as_pillow())).pixels / 255).astype(float)
         labels = slic(colours, options.segments, _COMPACTNESS, sigma=1, start_label=0)
         self._labels = (
             np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype(np.uint16)
         )
         super().__init__(context, row, np.zeros(int(self._labels.max()) + 1, dtype=np.intp))
-        level = pixels.mean(axis=(0, 1)) * (options.absent == "mean")
-        self._absent = (
-            blurred(pixels) if options.absent == "blur" else np.broadcast_to(level, pixels.shape)
-        )
+        self._absent = _absent(image, options.absent)
+        self.warnings += image.warnings
 
     def predict(self, present: Bools, whole: Floats) -> Floats:
-        scores = []
-        for batch in batches(len(present), self._pixels.size // 4):
-            shown = [
-                np.where(own[self._labels, None], self._pixels, self._absent)
+        scores, pixels = [], self._image.pixels
+        for batch in batches(len(present), pixels.size // 4):
+            masked = [
+                replace(self._image, pixels=np.where(own[self._labels, None], pixels, self._absent))
                 for own in present[batch]
             ]
-            scores.append(image_model_of(self.context).score_pixels(shown, self.context.units))
+            scores.append(image_model_of(self.context).score_images(masked, self.context.units))
         self.context.model.count(len(present))
         return np.concatenate(scores)
 
@@ -114,7 +128,7 @@ class Superpixels(Parts):
         return {
             "parts": [parts],
             "segments": [packed(self._labels)],
-            "picture": [as_jpeg(self._pixels)],
+            "picture": [as_jpeg(self._image)],
         }
 
     def values_in(self, attributions: list[dict[str, Any]]) -> Floats:

@@ -9,7 +9,8 @@ import numpy as np
 
 from whyserve.core.arrays import Ints
 from whyserve.core.errors import InvalidInput
-from whyserve.core.image_files import image_paths, is_image
+from whyserve.core.image_files import as_b64, image_paths, images_among
+from whyserve.modalities.image.conversion import is_deep, is_transparent
 from whyserve.modalities.image.parse import decoded
 from whyserve.model.spec import Spec
 
@@ -18,11 +19,14 @@ STORED_IMAGES = 16
 _STORED_SIDE, _STORED_CHARACTERS = 448, 100_000
 
 
-def images_in(data: Any) -> list[Any] | None:
-    """The images of a folder or a list; None if the data is something else."""
+def images_in(data: Any, *, stacked: bool = False) -> list[Any] | None:
+    """The images of a folder or a sequence; None if the data is something else.
+
+    One array of four axes is a tensor, unless `stacked` says that it holds images.
+    """
     if isinstance(data, str | Path):
         return image_paths(Path(data)) or None
-    return data if isinstance(data, list) and data and all(map(is_image, data)) else None
+    return images_among(data) if stacked or getattr(data, "ndim", 0) != 4 else None
 
 
 def kept_images(count: int, labels: Any, spec: Spec) -> Ints:
@@ -38,6 +42,12 @@ def scaled_down(file: str) -> str:
     """A file in base64: itself if it is small, and otherwise a thumbnail of it."""
     if len(file) <= _STORED_CHARACTERS:
         return file
-    (image := decoded(file)).thumbnail((_STORED_SIDE, _STORED_SIDE))
+    image = decoded(file)
+    if is_deep(image) or is_transparent(image):  # no JPEG holds these, so they get less room
+        wide = image.convert("F" if is_deep(image) else "RGBA")
+        wide.thumbnail((_STORED_SIDE // 2, _STORED_SIDE // 2))
+        return as_b64(wide.convert("I").convert(image.mode) if image.mode[0] == "I" else wide)
+    image = image if image.mode in ("L", "RGB") else image.convert("RGB")
+    image.thumbnail((_STORED_SIDE, _STORED_SIDE))
     image.save(thumbnail := io.BytesIO(), "JPEG", quality=90)
     return base64.b64encode(thumbnail.getvalue()).decode()
