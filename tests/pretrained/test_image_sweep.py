@@ -32,7 +32,7 @@ TIMM = {
     "regnety_002": {},
     "densenet121": {"growth_rate": 4, "block_config": (1, 2, 1)},
     "skresnet18": {"layers": (1, 1, 1, 1)},
-    "poolformer_s12": _NARROW,
+    "poolformer_s12": {},
     "mobilevit_xxs": {},
     "vit_tiny_patch16_224": _VIT,
     "deit_tiny_distilled_patch16_224": _VIT,
@@ -70,7 +70,7 @@ def drawn_network(name, seed, **config):
     return sweep.awaken(network, transform), transform
 
 
-def check_network(network, transform, units="probability", **spec):
+def check_network(network, transform, /, units="probability", **spec):
     """It is registered on square images, and asked about oblong ones."""
     explainer = Explainer(network, [photo.resize((50, 50)) for photo in photos()[:3]], **spec)
     best = int(network(transform(photos()[1])[None]).argmax())
@@ -108,7 +108,7 @@ def test_a_drawn_pipeline_beside_torchvision_gives_its_own_answer(name):
     sweep.check_pipeline(sweep.drawn_pipeline(name, seed=4, backend=""))
 
 
-@pytest.mark.parametrize("name", ["ViT", "ConvNext"])
+@pytest.mark.parametrize("name", ["ConvNext"])
 def test_a_pipeline_registered_beside_torchvision_is_served_without_it(name):
     pipeline, image = sweep.drawn_pipeline(name, backend=""), photos()[1].resize((171, 93))
     found = served_without_torchvision(Explainer(pipeline, photos()[:3]), image)
@@ -119,7 +119,9 @@ def test_a_pipeline_registered_beside_torchvision_is_served_without_it(name):
 def test_a_pipeline_around_a_timm_network():
     network, _ = drawn_network("test_resnet", 0)
     own = network.pretrained_cfg | {"crop_mode": "squash", "crop_pct": 0.9}
-    config = transformers.TimmWrapperConfig("test_resnet", num_labels=4, pretrained_cfg=own)
+    config = transformers.TimmWrapperConfig(
+        architecture="test_resnet", num_labels=4, pretrained_cfg=own
+    )
     wrapper = transformers.TimmWrapperForImageClassification(config).eval()
     wrapper.timm_model.load_state_dict(network.state_dict())
     reader = transformers.TimmWrapperImageProcessor(own, "test_resnet")

@@ -42,15 +42,12 @@ def flat_rows(data: Any, columns: Callable[[], list[dict[str, Any]]]) -> Any:
     `columns` gives those of the model's schema, and is called only if it must decide.
     """
     images = [data] if is_image(data) else images_among(data)
-    if images and columns()[0]["kind"] == "image":
-        return [{"b64": as_b64(image)} for image in images]
     data = [data] if isinstance(data, str) else data
-    is_flat = isinstance(data, list) or getattr(data, "ndim", 0) == 1
     texts = flat_strings(data)
-    if texts or (is_flat and len(data) and all(isinstance(x, str) or is_image(x) for x in data)):
+    if images or texts:
         first, *others = columns()
         if first["kind"] == "image":
-            return [{"b64": as_b64(image)} for image in data]
+            return [{"b64": as_b64(image)} for image in images or data]
         if texts and not others:
             return [{first["name"]: text} for text in texts]
     return data

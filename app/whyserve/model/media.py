@@ -1,16 +1,12 @@
-"""What a model of words or images offers beyond its predictions."""
+"""What a model of words offers beyond its predictions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from whyserve.core.arrays import Bools, Floats
 from whyserve.core.units import Units
 
-Pixels = NDArray[np.float32]  # (height, width, channels), from 0 to 255
 Span = tuple[int, int]  # in code points
 Forward = Callable[..., Any]  # from a batch of torch tensors, and `units`, to their outputs
 
@@ -50,15 +46,3 @@ class Counted:
 
     are_read: Bools  # (parts,): those that hold a word of the vocabulary
     score: Callable[[Bools, Units], Floats]  # from masks of those parts to predictions
-
-
-class ImageModel(Protocol):
-    def seen(self, image: Any) -> Pixels:
-        """A decoded image, scaled and cut as the model's own preprocessing does."""
-
-    def score_pixels(self, pixels: Sequence[Pixels], units: Units) -> Floats: ...
-
-    def as_tensor(self, pixels: Pixels) -> Any:
-        """The network's input, with channels first, as `forward` takes a batch of them."""
-
-    def forward(self, batch: Any, units: Units) -> Any: ...

@@ -13,7 +13,8 @@ from whyserve.core.errors import Unsupported
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
 from whyserve.gradients.graph.network import Network
-from whyserve.model.media import Counted, ImageModel, MediaProfile, Words
+from whyserve.model.images import ImageModel
+from whyserve.model.media import Counted, MediaProfile, Words
 from whyserve.model.spec import Task
 from whyserve.structure.additive import Structure
 from whyserve.structure.encoding import Encoding

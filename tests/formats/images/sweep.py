@@ -81,6 +81,7 @@ def awaken(network, transform=as_tensor):
         norms = [each for each in network.eval().modules() if hasattr(each, "running_mean")]
         for norm in norms:
             norm.train().momentum = 1.0
+            norm.bias.fill_(1)  # with half of its units off, a deep one would magnify rounding
         if norms:
             network(torch.stack([transform(photo) for photo in photos()]))
     return network.eval()
@@ -92,7 +93,9 @@ def drawn_pipeline(name, seed=0, *, backend="Pil", settings=None, **processing):
     torch.manual_seed(seed)
     labels = {at: f"label {at}" for at in range(rng.choice([1, 2, 3, 7]) if seed else 3)}
     kind = rng.choice([None, "multi_label_classification", "regression"]) if seed else None
-    config = getattr(transformers, f"{name}Config")(**fields, id2label=labels, problem_type=kind)
+    config = getattr(transformers, f"{name}Config")(
+        **fields, id2label=labels, num_labels=len(labels), problem_type=kind
+    )
     ending = "Learned" * (name == "Perceiver")
     network = getattr(transformers, f"{name}ForImageClassification{ending}")(config)
 
@@ -140,15 +143,12 @@ def check_against_brute_force(explainer, image, transform, score, output, units)
 
 
 def check_gradient_methods(explainer, image, output):
-    """Both run, and DeepLIFT adds up unless its result says otherwise."""
+    """Both run, and DeepLIFT adds up."""
     _, entry = only(explainer.explain(image, method="grad_cam", outputs=[output]))
     assert unpacked(entry["map"]).min() >= 0
-    explanation, entry = only(
-        result := explainer.explain(image, method="deeplift", outputs=[output])
-    )
-    if abs(explanation["residual"]) > 2e-3 * np.abs(unpacked(entry["map"])).sum() + 1e-5:
-        assert "don't add up" in str(result["warnings"])
-        print("RESIDUAL", explanation["residual"])
+    explanation, entry = only(explainer.explain(image, method="deeplift", outputs=[output]))
+    size = np.abs(unpacked(entry["map"])).sum()
+    assert abs(explanation["residual"]) < 2e-3 * size + 1e-5
 
 
 def check_pipeline(pipeline):

@@ -28,7 +28,12 @@ from whyserve.formats.torch.ids import call_checked
 from whyserve.formats.torch.modules import converted
 from whyserve.formats.transformers.meaning import gives_answer, meaning_of
 from whyserve.formats.transformers.opening import open_network, quietly
-from whyserve.formats.transformers.processors import BACKENDS, Backend, open_processor, pixel_values
+from whyserve.formats.transformers.processors import (
+    STAND_INS,
+    Backend,
+    open_processor,
+    pixel_values,
+)
 from whyserve.modalities.image.conversion import Conversion, is_lost_in_rgb
 from whyserve.modalities.image.parse import decoded
 from whyserve.model.images import ModelImage, Pixels
@@ -117,7 +122,7 @@ def _check_supported(pipeline: Any, spec: Spec, image: Any) -> None:
 def _backend_of(own: Any, folder: Path, images: list[Any]) -> Backend:
     """The first backend whose tensors are those of the pipeline's own processor."""
     expected = [pixel_values(own, image) for image in images]
-    for backend in BACKENDS:
+    for backend in STAND_INS.get(getattr(own, "backend", ""), [None]):
         with suppress(Exception):  # it may not be installed, or lack this kind of scaling
             processor = open_processor(folder, backend)
             for image, tensor in zip(images, expected, strict=True):

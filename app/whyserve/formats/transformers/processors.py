@@ -18,7 +18,11 @@ from whyserve.formats.transformers.opening import SAFELY
 # Stored names. `torch` is Pillow's processor with torch's scaling, which is what torchvision
 # calls. None leaves the choice to transformers.
 Backend = Literal["pil", "torch", "torchvision"] | None
-BACKENDS: tuple[Backend, ...] = ("pil", "torch", "torchvision", None)  # by what they need
+# For the owner's backend, those that may give its tensors. The first needs the least.
+STAND_INS: dict[str, tuple[Backend, ...]] = {
+    "pil": ("pil",),
+    "torchvision": ("torch", "torchvision"),
+}
 
 _MODES = {Resampling.NEAREST: "nearest-exact"}  # torch's names, where they aren't Pillow's
 

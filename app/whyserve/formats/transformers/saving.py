@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 import transformers
-from scipy.special import expit, softmax
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, describe_exception
 from whyserve.core.schema import Schema
 from whyserve.formats.base import FormatState
-from whyserve.formats.transformers.meaning import function_of, meaning_of
+from whyserve.formats.transformers.meaning import gives_answer, meaning_of
 from whyserve.formats.transformers.opening import quietly
 from whyserve.formats.transformers.texts import TextTransformer
 from whyserve.formats.transformers.tokens import ATTRIBUTES, PAIR
@@ -25,7 +24,6 @@ from whyserve.model.spec import Spec
 
 _COMPARED_ROWS = 8
 _LONGEST_PROBE = 1_024  # tokens
-_TOLERANCE = {2: 5e-2, 4: 1e-4, 8: 1e-4}  # by the bytes of a weight; ours are float32
 _STEPS = ("__call__", "run_single", "preprocess", "forward", "_forward", "postprocess")
 # The tokenizer's arguments that can be carried over.
 _CARRIED = {"truncation", "max_length", "stride", "padding", "padding_side", "pad_to_multiple_of"}
@@ -154,24 +152,9 @@ class _Reference:
         """The name of the first row on which the stored model differs."""
         logits = self._stored.logits_of([texts for _, texts, _ in self._answers])
         for (name, _, answer), own in zip(self._answers, logits, strict=True):
-            if not self._agrees(answer, own):
+            if not gives_answer(self._pipeline, answer, own):
                 return name
         return None
-
-    def _agrees(self, answer: list[dict[str, Any]], logits: Floats) -> bool:
-        """The answer holds only its `top_k` labels, which must be our best ones too."""
-        network, function = self._pipeline.model, function_of(self._pipeline)
-        scores = {"softmax": softmax, "sigmoid": expit, "none": np.asarray}[function](logits)
-        allowed = _TOLERANCE[network.dtype.itemsize] * max(np.abs(logits).max(), 1)
-        # The tolerance is one of logits, since probabilities near 1 are all alike.
-        slopes = np.ones_like(scores) if function == "none" else 2 * scores * (1 - scores)
-        labels = np.array([network.config.id2label[at] for at in range(len(scores))], object)
-        ranked = sorted(answer, key=lambda entry: -entry["score"])
-        for entry, at in zip(ranked, np.argsort(-scores), strict=False):
-            close = np.abs(scores - entry["score"]) <= allowed * slopes + 1e-6
-            if not (close[at] and close[labels == entry["label"]].any()):
-                return False
-        return True
 
 
 def _unsupported(detail: str) -> InvalidInput:

@@ -23,6 +23,7 @@ _PRODUCTS: dict[str, Any] = dict.fromkeys(["mul", "rmul", "imul"], torch.mul)
 _PRODUCTS |= dict.fromkeys(["matmul", "bmm"], torch.matmul)
 _QUOTIENTS = rules.names("div truediv")
 _JOINT = rules.names("softmax log_softmax max_pool2d")  # each has a method of its name
+_TINY = 1e-20  # under a root, whose slope at 0 is infinite
 _FLAT = 1e-6  # a relative change below this is too small to divide by
 
 
@@ -170,6 +171,19 @@ def _group_norm(
     return rules.group_norm(input, num_groups, weight, bias, eps or 1e-7)
 
 
+def _vector_norm(
+    input: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, **named: Any
+) -> Tensor:
+    power = 2 if (power := named.get("p", ord)) in ("fro", None) else power
+    if math.isinf(power):
+        return input.abs().amax(dim or (), keepdim)
+    return (input.abs().pow(power).sum(dim, keepdim) + _TINY).pow(1 / power)
+
+
+def _normalize(input: Tensor, p: float = 2, dim: Any = 1, eps: float = 1e-12, **_: Any) -> Tensor:
+    return input / _vector_norm(input, p, dim, keepdim=True).clamp_min(eps)
+
+
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -194,6 +208,8 @@ def _attention(
 
 # Operations written in others that have a rule. The arguments are named as torch names them.
 _COMPOSED: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["norm", "linalg_vector_norm"], _vector_norm),
+    "normalize": _normalize,
     "rms_norm": _rms_norm,
     "layer_norm": _layer_norm,
     "group_norm": _group_norm,
