@@ -22,7 +22,7 @@ from whyserve.service.recording import Origin
 router = APIRouter(tags=["explain"])
 
 _IMAGE_FORM = {
-    "image": FILE | {"description": "A PNG, JPEG or WebP file. Repeat it for more instances."},
+    "image": FILE | {"description": "An image file. Repeat it for more instances."},
     "request": {
         "type": "string",
         "description": "The other fields, as JSON.",

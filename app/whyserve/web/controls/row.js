@@ -39,7 +39,7 @@ export class RowForm {
     this.element = controlCard(
       "Row",
       field("Start from", this.#picker, this.#remark),
-      this.#isImage && field("Your image", h("input", { type: "file", accept: "image/png, image/jpeg, image/webp", oninput: (event) => event.stopPropagation(), onchange: ({ target }) => this.takeImage(target.files[0]) })),
+      this.#isImage && field("Your image", h("input", { type: "file", accept: "image/*", oninput: (event) => event.stopPropagation(), onchange: ({ target }) => this.takeImage(target.files[0]) })),
       model.schema.columns.length >= FILTER_FROM && this.#filter,
       this.#cells,
       !this.#isImage && folding("As JSON", { kind: "inset" }, this.#text),
