@@ -81,6 +81,7 @@ def awaken(network, transform=as_tensor):
         norms = [each for each in network.eval().modules() if hasattr(each, "running_mean")]
         for norm in norms:
             norm.train().momentum = 1.0
+            norm.weight.fill_(1)
             norm.bias.fill_(1)  # with half of its units off, a deep one would magnify rounding
         if norms:
             network(torch.stack([transform(photo) for photo in photos()]))

@@ -47,6 +47,7 @@ class ImageFormat(Format):
             message = 'say how an image becomes the tensor, such as {"size": [224, 224]}'
             raise InvalidInput.at(["spec", "image"], f"{message}; or give your own `transform`")
 
+        settings: FormatState
         if isinstance(own, ImageSpec):
             conversion, settings = Conversion(ground=own.ground), {"image": own.model_dump()}
         else:

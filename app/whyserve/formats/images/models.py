@@ -51,7 +51,9 @@ class ImagePredictor(Predictor):
 
     def seen(self, file: str) -> ModelImage:
         image, warnings = self._conversion.open(file)
-        return replace(blaming_input(self.preprocess, image), warnings=warnings)
+        preprocess: Any = self.preprocess
+        seen: Any = blaming_input(preprocess, image)  # it may be the owner's code
+        return replace(seen, warnings=warnings)
 
     @abstractmethod
     def preprocess(self, image: Any) -> ModelImage:

@@ -101,7 +101,8 @@ def save(pipeline: Any, folder: Path, schema: Schema, spec: Spec) -> FormatState
 
 
 def _check_supported(pipeline: Any, spec: Spec, image: Any) -> None:
-    if not isinstance(pipeline, transformers.ImageClassificationPipeline):
+    stock: Any = transformers.ImageClassificationPipeline
+    if not isinstance(pipeline, stock):
         raise _unsupported(
             "With images, register an image-classification pipeline, or the folder that one saved. "
             "For any other model, register a function that calls it."
