@@ -15,7 +15,7 @@ from torchvision.transforms import v2
 
 from tests.formats.images import sweep
 from tests.modalities.models import convolutions, only, photos
-from whyserve import Explainer
+from whyserve import Explainer, InvalidInput
 
 _VIT = {"img_size": 64, "embed_dim": 24, "depth": 2, "num_heads": 2}
 _NARROW = {"dims": (8, 16, 24, 32), "depths": (1, 1, 1, 1)}
@@ -101,6 +101,11 @@ def test_each_crop_mode_is_described_without_timm(crop_mode, width):
     config = {"crop_mode": crop_mode, "crop_pct": 0.9, "interpolation": "bicubic"}
     explainer = check_network(*drawn_network("test_resnet", 0, input_size=(3, 64, width), **config))
     assert explainer._snapshot.loaded.version.manifest.settings["image"]["crop_mode"] == crop_mode
+
+
+def test_a_grey_network_with_a_data_config_for_colour_is_refused_by_name():
+    with pytest.raises(InvalidInput, match="in_chans=1"):
+        Explainer(timm.create_model("test_resnet", in_chans=1), photos()[:2])
 
 
 @pytest.mark.parametrize("name", sweep.ARCHITECTURES)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from whyserve.core.errors import DataWarning
+from whyserve.core.errors import DataWarning, InvalidInput
 from whyserve.core.image_files import as_b64
 from whyserve.formats.base import comes_from
 from whyserve.formats.images.preprocessing import Described
@@ -51,7 +51,10 @@ def _of_timm(model: Any, given: Sequence[Any]) -> ImageSpec | Transform:
     from timm.data import create_transform, resolve_model_data_config
 
     own = resolve_model_data_config(model)
-    size = own["input_size"][1:]
+    channels, *size = own["input_size"]
+    if getattr(model, "in_chans", channels) != channels:
+        message = f"the network was made with in_chans={model.in_chans}, and its data config is for"
+        raise InvalidInput.at(["spec", "image"], f"{message} {channels}; give this or `transform`")
     height, width = (math.floor(side / own["crop_pct"]) for side in size)
     fields = {name: own[name] for name in ("mean", "std", "interpolation", "crop_mode")}
     fields |= {"size": size, "resize": height if height == width else (height, width)}

@@ -97,7 +97,7 @@ def opened(text: str) -> Any:
     except image.DecompressionBombError:
         raise ValueError(f"an image is limited to {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, RuntimeError):
-        raise ValueError(_EXPECTED) from None
+        raise ValueError(f"{_EXPECTED}. These bytes are none that Pillow can read") from None
 
 
 def _file(text: str) -> bytes:
