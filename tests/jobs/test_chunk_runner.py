@@ -6,9 +6,9 @@ from tests.support.data import credit, credit_pipeline
 from tests.support.lab import as_json
 from whyserve.cache.memory import MemoryCache
 from whyserve.config.settings import Settings
-from whyserve.engine.request import ExplainRequest
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.intake import JobSubmission
+from whyserve.jobs.request import JobRequest
 from whyserve.jobs.service import JobService
 from whyserve.methods import METHODS
 
@@ -20,7 +20,7 @@ async def accepted(lab):
     """A job's folder, and a call that runs its chunk until the job ends and gives its error."""
     table, cache = credit()[0], MemoryCache(1 * 2**20, 60)
     rows = as_json(table[:1].assign(Home="houseboat"))
-    request = ExplainRequest(model_id=lab.register(credit_pipeline(), table[:300]), instances=rows)
+    request = JobRequest(model_id=lab.register(credit_pipeline(), table[:300]), instances=rows)
     jobs = JobService(Settings(registry=lab.registry.path), lab.service, cache)
     folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
     runner = ChunkRunner(jobs._scheduler, lab.registry, cache, lab.service.log)

@@ -12,10 +12,10 @@ from tests.support.lab import Lab, as_json
 from whyserve import InvalidInput, NotFound
 from whyserve.cache.memory import MemoryCache
 from whyserve.config.settings import Settings
-from whyserve.engine.request import ExplainRequest
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.intake import JobSubmission
+from whyserve.jobs.request import JobRequest
 from whyserve.jobs.results import Results
 from whyserve.jobs.service import JobService
 from whyserve.results.differences import differences
@@ -47,7 +47,7 @@ class Site:
         self.runner._service = lab.service  # which computes in this process
 
     async def post(self, **fields):
-        request = ExplainRequest(**{"model_id": "m", "instances": ROWS, "ids": IDS} | fields)
+        request = JobRequest(**{"model_id": "m", "instances": ROWS, "ids": IDS} | fields)
         return await self.jobs.accept(JobSubmission(request, None, "", None, fresh=False))
 
     async def finish(self, folder):
@@ -208,7 +208,7 @@ async def test_expiry_goes_by_each_chunks_own_time_and_spares_jobs_with_no_subje
 
 
 async def test_deleting_a_finished_job_removes_its_result_and_a_retry_brings_nothing_back(site):
-    request = ExplainRequest(model_id="m", instances=ROWS, background=ROWS[3:5])
+    request = JobRequest(model_id="m", instances=ROWS, background=ROWS[3:5])
     submission = JobSubmission(request, None, "", "once", fresh=False)
     folder = await site.finish(await site.jobs.accept(submission))
     site.jobs.cancel(folder)

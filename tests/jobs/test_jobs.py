@@ -116,7 +116,7 @@ def test_bad_input_is_refused_and_no_job_is_made(site):
     assert fault["loc"] == ["instances", 2, "b"]
     problem(site.post(actor_rows(1), "absent"), 404)
     problem(site.http.post("/jobs", files={"model_id": (None, "actor")}), 422)
-    problem(upload(site, "rows.csv", "a,b,c,cue\n", model_id="actor"), 422)
+    problem(upload(site, "rows.csv", "a,b,c\n", model_id="actor"), 422)
     long = pd.DataFrame(np.zeros((1_000_001, 4)), columns=COLUMNS).to_parquet()
     assert "1,000,000" in problem(upload(site, "r.parquet", long, model_id="actor"), 413)["detail"]
     assert set(site.registry.path.glob(".jobs/*/job.json")) == before

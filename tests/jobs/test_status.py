@@ -8,10 +8,10 @@ from tests.support.models import Stage, actor_rows
 from whyserve.cache.memory import MemoryCache
 from whyserve.config.settings import Settings
 from whyserve.core.errors import TimedOut
-from whyserve.engine.request import ExplainRequest
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.local import LocalEngine
+from whyserve.jobs.request import JobRequest
 from whyserve.jobs.scheduler import Scheduler
 from whyserve.jobs.service import JobService
 from whyserve.jobs.stores import SqliteStore
@@ -25,7 +25,7 @@ async def just_failed(lab, tmp_path):
     Stage(lab.registry, tmp_path)
     settings = Settings(registry=lab.registry.path)
     jobs = JobService(settings, lab.service, MemoryCache(1 * 2**20, 60))
-    request = ExplainRequest(model_id="actor", instances=actor_rows(1))
+    request = JobRequest(model_id="actor", instances=actor_rows(1))
     folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
     worker = Scheduler(settings, SqliteStore(Path(settings.registry, ".jobs")), LocalEngine(1))
     worker.store.update(folder.id, lambda schedule, _: schedule.abort(TimedOut("Too slow.")))

@@ -15,7 +15,9 @@ class Site:
         (folder / "stage").mkdir()
         self.stage = Stage(self.registry, folder / "stage")
         self.stack, self.env, self.flags = stack, QUICK_LEASES | env, []
-        self.redis = None
+        (lake := folder / "lake").mkdir()
+        self.lake, self.redis = lake, None
+        self.env = {"WHYSERVE_DATA_ROOTS": str(lake)} | self.env
         if engine == "celery":
             self.redis = stack.enter_context(Redis(folder, "--appendonly", "yes"))
             self.flags = ["--redis-url", self.redis.url]

@@ -7,12 +7,20 @@ from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.forms import MULTIPART, is_form, read_form
 from whyserve.api.openapi import FILE, RESULT_PARAMETERS, json_body, result_in_any_format
-from whyserve.api.replies import JSON, asked_format, pages_response, reply_response
+from whyserve.api.replies import (
+    JSON,
+    asked_format,
+    asked_layout,
+    pages_response,
+    reply_response,
+    table_response,
+)
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import as_b64
 from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
 from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.presentation.reports import STREAMED_FORMATS
 from whyserve.results.schema import ExplainResult
 from whyserve.service.compare.methods import compare
 from whyserve.service.compare.schema import CompareRequest, Comparison
@@ -49,11 +57,14 @@ _KEY = {
 )
 async def explain(request: Request) -> Response:
     """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
-    format = asked_format(request)
+    layout = asked_layout(request, format := asked_format(request))
     body = await (_image_form(request) if is_form(request) else read_body(request, ExplainRequest))
     service = runtime_of(request).service
     answering = service.answer(body, fresh=wants_fresh(request), origin=origin_of(request))
-    return await reply_response(await while_connected(request, answering), format, service.workers)
+    reply = await while_connected(request, answering)
+    if layout == "wide" or (format in STREAMED_FORMATS and not reply.view.is_summary):
+        return await table_response(reply, layout, format)
+    return await reply_response(reply, format, service.workers)
 
 
 @router.post(

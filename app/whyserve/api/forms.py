@@ -24,6 +24,7 @@ from whyserve.storage.files import storing
 
 MULTIPART = "multipart/form-data"
 
+_OF_ONE_COLUMN = ("id_column", "group_by", "target")
 _JSON_FIELDS = ("options", "groups", "reasons")
 
 
@@ -67,6 +68,13 @@ class Form:
         fields |= {name: given for name in _JSON_FIELDS if (given := await self.json(name))}
         return fields | self.texts(*ExplainRequest.model_fields)
 
+    def names(self, field: str) -> list[str]:
+        """From a field that is repeated, or has commas or a JSON array."""
+        texts = self._all_texts(field) if field in self._parts else []
+        if len(texts) == 1 and texts[0].startswith("["):
+            return list(parse_json(b'{"":%b}' % texts[0].encode(errors="replace"), field)[""])
+        return [name.strip() for text in texts for name in text.split(",")]
+
     async def json(self, name: str) -> dict[str, Any]:
         part = self._parts.pop(name, ["{}"])[-1]
         if not isinstance(part, UploadFile):
@@ -76,7 +84,11 @@ class Form:
         return parse_json(await part.read(), name)
 
     def texts(self, *names: str) -> dict[str, str]:
-        return {name: self._all_texts(name)[-1] for name in names if name in self._parts}
+        given = {name: self._all_texts(name) for name in names if name in self._parts}
+        for name in _OF_ONE_COLUMN:
+            if len(set(given.get(name, ()))) > 1:
+                raise InvalidInput.at([name], "this names one column, so give it once")
+        return {name: texts[-1] for name, texts in given.items()}
 
     def dialect(self) -> Dialect:
         """Takes every field that is left."""

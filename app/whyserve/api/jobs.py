@@ -21,17 +21,19 @@ from whyserve.api.openapi import (
     result_in_any_format,
 )
 from whyserve.api.paging import Before, Limit, NextPage, next_page
-from whyserve.api.replies import Problem, asked_format, json_response, result_response
+from whyserve.api.replies import Problem, asked_format, asked_layout, json_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.demo.requests import JOB_EXAMPLES
 from whyserve.engine.files import DataFile
-from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.engine.request import parse_body
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.intake import JobSubmission
+from whyserve.jobs.request import JobRequest
 from whyserve.jobs.results import MAX_PAGE_ROWS, JobResult, Results
 from whyserve.jobs.service import place
 from whyserve.presentation import reports
+from whyserve.readers import Dialect
 from whyserve.results.schema import ModelReference
 from whyserve.storage import Storage
 
@@ -44,9 +46,10 @@ _UPLOAD = {
         "description": "An /explain body without instances, as JSON.",
         "example": '{"model_id": "penguins"}',
     },
+    "keep": {"type": "string", "description": "Columns for the wide table: a,b", "example": ""},
     "target": {"type": "string", "description": "The column of labels.", "example": ""},
 }
-_BODY = json_body(ExplainRequest, JOB_EXAMPLES)
+_BODY = json_body(JobRequest, JOB_EXAMPLES)
 _BODY["requestBody"]["content"] |= form_content(_UPLOAD, ["file"])
 
 
@@ -66,6 +69,8 @@ class JobStatus(BaseModel):
     expires_at: str | None
     error: Problem | None
     result_deleted: bool = False
+    source: str | None = None
+    destination: str | None = None
 
 
 class JobList(BaseModel):
@@ -90,12 +95,17 @@ async def list_jobs(request: Request, limit: Limit = 50, before: Before = None) 
 async def start_job(
     request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
 ) -> Response:
-    """Any /explain body, or a file. A repeat with the same `Idempotency-Key` gives the same job."""
+    """Any /explain body, a file, or a `source` and a `destination`.
+
+    A repeat with the same `Idempotency-Key` gives the same job.
+    """
     jobs, caller, fresh = runtime_of(request).jobs, caller_of(request), wants_fresh(request)
 
-    async def accept(body: ExplainRequest, table: DataFile | None) -> JobFolder:
+    async def accept(
+        body: JobRequest, table: DataFile | None = None, dialect: Dialect | None = None
+    ) -> JobFolder:
         submission = JobSubmission(
-            body, table, caller.owner, idempotency_key, fresh, caller.former_owners
+            body, table, caller.owner, idempotency_key, fresh, caller.former_owners, dialect
         )
         return await while_connected(request, jobs.accept(submission))
 
@@ -103,7 +113,7 @@ async def start_job(
         async with read_form(request) as form:
             folder = await accept(*await _upload(form))
     else:
-        folder = await accept(await read_body(request, ExplainRequest), None)
+        folder = await accept(await read_body(request, JobRequest))
     status = await Storage.call(jobs.status, folder)
     return json_response(status, 202, Location=f"/jobs/{folder.id}")
 
@@ -133,15 +143,14 @@ async def read_result(
     ] = None,
 ) -> Response:
     """CSV and Parquet hold every row. The other formats hold one page: follow `page.next`."""
-    format = asked_format(request)
+    layout = asked_layout(request, format := asked_format(request))
     folder = await _own_job(request, id)
     results = await Storage.call(Results, folder)
     if format not in reports.STREAMED_FORMATS:
         page = await Storage.call(results.page, offset, limit)
         return await result_response(page, format, runtime_of(request).pool)
-    await Storage.call(results.check)
     return StreamingResponse(
-        reports.stream(results.pages(), format),
+        await Storage.call(results.file, format, layout),
         headers={"Content-Disposition": f'attachment; filename="{id}.{format}"'},
         media_type=reports.MEDIA_TYPES[format],
     )
@@ -159,10 +168,16 @@ async def _own_job(request: Request, job_id: str) -> JobFolder:
     return await Storage.call(runtime_of(request).jobs.find, job_id, caller_of(request).sees)
 
 
-async def _upload(form: Form) -> tuple[ExplainRequest, DataFile]:
-    if (path := await form.file("file")) is None:
+async def _upload(form: Form) -> tuple[JobRequest, DataFile | None, Dialect | None]:
+    path = await form.file("file")
+    fields = await form.request_fields() | form.texts("source", "destination")
+    if keep := form.names("keep"):
+        fields["keep"] = keep
+    if path is None and "source" not in fields:
         raise InvalidInput.at(["file"], "send the rows as a file; in curl, -F file=@rows.csv")
-    body = parse_body(ExplainRequest, await form.request_fields())
+    body = parse_body(JobRequest, fields)
+    if path is None:
+        return body, None, form.dialect()
     target = form.texts("target").get("target")
     table = DataFile(path, form.dialect(), target)
-    return table.request(body), table
+    return table.request(body), table, None

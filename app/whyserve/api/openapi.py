@@ -14,13 +14,20 @@ from whyserve.api.replies import FORMATS, JSON, PROBLEM, Problem
 from whyserve.engine.request import ExplainRequest
 from whyserve.methods import METHODS
 from whyserve.presentation import reports
+from whyserve.presentation.reports.tables import LAYOUTS
 from whyserve.readers import Dialect
 
 Json = dict[str, Any]
 
 FILE = {"type": "string", "format": "binary"}
 RESULT_PARAMETERS = [
-    {"name": "format", "in": "query", "schema": {"enum": list(FORMATS), "default": "json"}}
+    {"name": "format", "in": "query", "schema": {"enum": list(FORMATS), "default": "json"}},
+    {
+        "name": "layout",
+        "in": "query",
+        "description": "For CSV and Parquet: a line for each attribution, or for each row.",
+        "schema": {"enum": list(LAYOUTS), "default": "long"},
+    },
 ]
 
 _SCHEMAS = "#/components/schemas/"
@@ -80,8 +87,9 @@ def _body_schemas() -> Json:
         [(kind, "validation") for kind in (*_bodies, *options)], ref_template=_SCHEMAS + "{model}"
     )
     schemas = generated["$defs"]
-    described = schemas[ExplainRequest.__name__]["properties"]["options"]
-    described["anyOf"] = [{"$ref": _SCHEMAS + kind.__name__} for kind in options]
+    for body in (kind for kind in _bodies if issubclass(kind, ExplainRequest)):
+        described = schemas[body.__name__]["properties"]["options"]
+        described["anyOf"] = [{"$ref": _SCHEMAS + kind.__name__} for kind in options]
     return schemas
 
 

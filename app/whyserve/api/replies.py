@@ -14,8 +14,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from whyserve.core.errors import InvalidInput, WhyserveError
+from whyserve.core.kept import Carried
 from whyserve.core.problems import problem_of
 from whyserve.presentation import reports
+from whyserve.presentation.reports.tables import LAYOUTS, Tables, check_wide, first_explained
 from whyserve.results.pages import drawable, json_pieces
 from whyserve.results.view import Reply
 from whyserve.service.loop import off_loop, time_limit
@@ -64,6 +66,30 @@ def asked_format(request: Request) -> str:
     if asked not in FORMATS:
         raise InvalidInput.at(["format"], f"expected one of {', '.join(FORMATS)}")
     return asked
+
+
+def asked_layout(request: Request, format: str) -> str:
+    asked = request.query_params.get("layout", "long") if request.scope["query_string"] else "long"
+    if asked not in LAYOUTS:
+        raise InvalidInput.at(["layout"], f"expected one of {', '.join(LAYOUTS)}")
+    if asked == "wide" and format not in reports.STREAMED_FORMATS:
+        raise InvalidInput.at(["layout"], "the wide table is a file; add format=csv or parquet")
+    return asked
+
+
+async def table_response(reply: Reply, layout: str, format: str) -> Response:
+    """CSV or Parquet, straight from the arrays."""
+    carried = Carried(reply.id_column if "ids" in reply.header["request"] else None)
+    for part in reply.parts:
+        carried.add_ids(list(part.inputs.ids_by_place().values()))
+    if layout == "wide":
+        await asyncio.to_thread(check_wide, reply.view, carried)
+    tables = Tables(reply.view, carried, lambda: first_explained(reply.parts))
+
+    def file() -> Iterator[bytes]:  # Arrow is imported off the event loop
+        yield from tables.stream(reply.parts, layout, format, reply.summary)
+
+    return StreamingResponse(file(), media_type=reports.MEDIA_TYPES[format])
 
 
 async def reply_response(reply: Reply, format: str, workers: Workers) -> Response:

@@ -8,6 +8,7 @@ import typer
 from whyserve.cli import decisions, kserve
 from whyserve.cli.compare import compare
 from whyserve.cli.explain import explain, verify
+from whyserve.cli.flags import OneColumnEach
 from whyserve.cli.messages import reporting_errors
 from whyserve.cli.models import copy, models, register
 from whyserve.cli.serving import serve, worker
@@ -20,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (serve, worker, register, models, copy, explain, compare, verify):
-    app.command()(reporting_errors(command))
+    app.command(cls=OneColumnEach)(reporting_errors(command))
 app.add_typer(decisions.app, name="decisions")
 app.command("kserve", context_settings=kserve.PASS_ON)(reporting_errors(kserve.explainer))
 

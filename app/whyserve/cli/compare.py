@@ -35,6 +35,7 @@ def compare(
     text: flags.Text = None,
 ) -> None:
     """Whose answer a new version changes, and which features moved the score."""
+    from whyserve.cli.rows import Rows
     from whyserve.presentation.progress import progress_bar
     from whyserve.results.pages import joined
     from whyserve.service.compare.changes import changes_between, requests_of
@@ -48,7 +49,7 @@ def compare(
     settled |= {"instances": None, "id_column": id_column}
     with progress_bar(shown=not as_json) as on_progress:
         before, after = (
-            joined(place.explain(fields, rows_file, None, dialect, on_progress))
+            joined(place.explain(fields, Rows(str(rows_file), None, dialect, []), on_progress))
             for fields in requests_of(settled)
         )
     pairs = zip(*(result["request"]["instances"] for result in (before, after)), strict=True)

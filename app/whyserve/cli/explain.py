@@ -26,12 +26,27 @@ def explain(
     context: typer.Context,
     model_id: str,
     rows_file: Annotated[
-        Path | None,
-        typer.Argument(help="A data file. Default: the stored sample, to rank the features."),
+        str | None,
+        typer.Argument(
+            help="A data file, or a folder of Parquet files, local or in a bucket. "
+            "Default: the stored sample, to rank the features."
+        ),
     ] = None,
     out: Annotated[
-        Path | None,
-        _flag("Write .json, .csv, .parquet, .html, .svg or .png.", "FILE", "-o", "--out"),
+        str | None,
+        _flag(
+            "Write .json, .csv, .parquet, .html, .svg or .png; or a FOLDER/ of Parquet parts.",
+            "FILE",
+            "-o",
+            "--out",
+        ),
+    ] = None,
+    layout: Annotated[
+        str | None, _flag("Of .csv or .parquet: long, or wide for one line a row.", "NAME")
+    ] = None,
+    keep: Annotated[list[str] | None, _flag("Columns to carry to the wide table.", "A,B")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="For a FOLDER/. Default: all cores.", metavar="N")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     method: Annotated[str, _flag("`whyserve models MODEL_ID` lists them.", "M")] = "auto",
@@ -70,12 +85,18 @@ def explain(
     text: flags.Text = None,
 ) -> None:
     """Explain the rows of a file."""
+    from whyserve.cli.rows import Rows
     from whyserve.cli.views import Preview
     from whyserve.presentation import saving
     from whyserve.presentation.progress import progress_bar
     from whyserve.results.pages import json_pieces
 
-    _check_files(rows_file, out, as_json, target)
+    kept = [name.strip() for names in keep or () for name in names.split(",") if name.strip()]
+    output = _output(rows_file, out, as_json, layout, bool(kept))
+    if target and not rows_file:
+        raise InvalidInput("--target names a column of ROWS_FILE, so give that too.")
+    if workers and output != "folder":
+        raise InvalidInput("--workers is for -o FOLDER/.")
     asked = {"count": reasons, "direction": direction, "exclude": exclude or None}
     fields = {
         "model_id": model_id,
@@ -95,19 +116,25 @@ def explain(
         "record": record,
     }
     place, preview = flags.open_registry(registry, url), Preview()
+    rows = Rows(rows_file, target, flags.dialect_flags(context), kept) if rows_file else None
     with progress_bar(shown=not as_json or not sys.stdout.isatty()) as on_progress:
-        found = place.explain(fields, rows_file, target, flags.dialect_flags(context), on_progress)
-        pages: Iterator[Any] = map(preview.add, found)
-        if out:
-            saving.save(pages, out)
-        elif as_json:
-            sys.stdout.buffer.writelines(json_pieces(pages))
-        _exhaust(pages)
+        if rows and out and output == "folder":
+            result = place.write_folder(fields, rows, out, workers, on_progress)
+        elif rows and out and output:
+            result = place.write_file(fields, rows, Path(out), output, on_progress)
+        else:
+            pages: Iterator[Any] = map(preview.add, place.explain(fields, rows, on_progress))
+            if out:
+                saving.save(pages, out)
+            elif as_json:
+                sys.stdout.buffer.writelines(json_pieces(pages))
+            _exhaust(pages)
+            result = preview.last
     if out:
-        say(f"Wrote {preview.contents()} to {out}")
+        say(f"Wrote {_contents(result) if output else preview.contents()} to {out}")
     elif not as_json:
         preview.show(rows=rows_file is not None)
-    for warning in preview.last["warnings"]:
+    for warning in result["warnings"]:
         warn(warning)
 
 
@@ -138,17 +165,48 @@ def report_verdict(saved: dict[str, Any], verdict: "Verdict") -> None:
     raise typer.Exit(1)
 
 
-def _check_files(rows: Path | None, out: Path | None, as_json: bool, target: str | None) -> None:
+def _output(
+    rows: str | None, out: str | None, as_json: bool, layout: str | None, keeps: bool
+) -> str | None:
+    """`folder`, or the layout of a file with the rows' table. None for any other output."""
+    from whyserve.presentation.reports import STREAMED_FORMATS
     from whyserve.presentation.saving import format_of
 
-    if target and not rows:
-        raise InvalidInput("--target names a column of ROWS_FILE, so give that too.")
-    if out:
-        format_of(out)
-        if as_json:
-            raise InvalidInput("Give -o or --json, not both.")
-        if rows and out.exists() and out.samefile(rows):
-            raise InvalidInput("-o names the file of rows, and would overwrite it.")
+    if out and as_json:
+        raise InvalidInput("Give -o or --json, not both.")
+    if layout not in (None, "long", "wide"):
+        raise InvalidInput("--layout is long or wide.")
+    is_folder = bool(out and (out.endswith("/") or "://" in out or Path(out).is_dir()))
+    is_table = is_folder or bool(out and format_of(out) in STREAMED_FORMATS)
+    is_wide = is_folder or keeps or layout == "wide"
+    if is_wide and layout == "long":
+        raise InvalidInput("--keep and -o FOLDER/ are for the wide table, so drop --layout long.")
+    if is_wide and not (rows and is_table):
+        raise InvalidInput("The wide table needs ROWS_FILE, and -o with .parquet, .csv or FOLDER/.")
+    if rows and out and not is_folder and Path(out).resolve() == Path(rows).resolve():
+        raise InvalidInput("-o names the file of rows, and would overwrite it.")
+    if not (rows and is_table):
+        return None
+    return "folder" if is_folder else "wide" if is_wide else "long"
+
+
+def _contents(result: dict[str, Any]) -> str:
+    """What a table holds, by a result that lists few of its rows or none."""
+    from whyserve.core.wording import counted
+    from whyserve.methods import METHODS
+    from whyserve.presentation.kinds import PRESENTERS
+    from whyserve.results import KINDS
+    from whyserve.results.kind import RowKind
+
+    request = result["request"]
+    section = "cohorts" if "group_by" in request else METHODS[result["method"]].result_kind
+    count, outputs = len(result[section]), len(request["outputs"] or [None])
+    if counts := result.get("counts"):
+        explanations = counted(counts["explained"] * outputs, "explanation")
+        return f"{explanations} in {counted(counts['parts'], 'part')}"
+    if isinstance(KINDS[section], RowKind):
+        count = (result["page"]["total"] - result["page"]["skipped"]) * outputs
+    return counted(count, PRESENTERS[section].noun)
 
 
 def _parse_option(text: str) -> tuple[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from whyserve.core.errors import InvalidInput
 
@@ -44,6 +45,17 @@ Na = Annotated[list[str] | None, _of_file("A text that means a missing value. Re
 Text = Annotated[list[str] | None, _of_file("A column to keep as written. Repeatable.", "COL")]
 
 _DIALECT = ("separator", "decimal", "encoding", "date_order", "sheet", "header_row", "na", "text")
+
+
+class OneColumnEach(TyperCommand):
+    """Where a flag that names a column comes twice, the last would win with no word said."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag in given:
+            if flag.metavar == "COL" and not flag.multiple and given.count(flag) > 1:
+                ctx.fail(f"{flag.opts[0]} names one column, so give it once.")
+        return super().parse_args(ctx, args)
 
 
 def dialect_flags(context: typer.Context) -> dict[str, Any]:

@@ -8,12 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from whyserve.cli.rows import Rows
+from whyserve.cli.tables import Batch
 from whyserve.core.errors import DataWarning, InvalidInput
+from whyserve.core.heavy import joblib
 from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.engine.files import DataFile
 from whyserve.engine.request import parse_body
 from whyserve.monitoring.drift import drift_over_log
 from whyserve.presentation.progress import OnProgress
+from whyserve.presentation.saving import save
 from whyserve.readers import Dialect
 from whyserve.registry import Registry
 from whyserve.service.compare.schema import CompareRequest
@@ -91,17 +95,27 @@ class LocalRegistry:
             )
         return version.version, [str(w.message) for w in caught if w.category is DataWarning]
 
-    def explain(
-        self,
-        fields: Json,
-        rows: Path | None,
-        target: str | None,
-        dialect: Json,
-        on_progress: OnProgress,
-    ) -> Iterator[Json]:
+    def explain(self, fields: Json, rows: Rows | None, on_progress: OnProgress) -> Iterator[Json]:
         """The result in pages, of which the last has the importances and all the warnings."""
         if rows is None:
             yield self._local.explain(fields, on_progress=on_progress)
             return
-        file = DataFile(rows, parse_body(Dialect, dialect), target)
+        file = DataFile(rows.path, parse_body(Dialect, rows.dialect), rows.target)
         yield from self._local.pages(fields, file, on_progress)
+
+    def write_file(
+        self, fields: Json, rows: Rows, out: Path, layout: str, on_progress: OnProgress
+    ) -> Json:
+        """Write a CSV or Parquet file. Gives a page of the result, with all the warnings."""
+        batch = Batch(self._local, fields, rows)
+        if layout == "wide" or not (batch.plan.is_dataset or fields["group_by"]):
+            return batch.write_file(out, layout, on_progress)
+        (summary,) = self.explain(fields, rows, on_progress)
+        save([summary], out)
+        return summary
+
+    def write_folder(
+        self, fields: Json, rows: Rows, out: str, workers: int | None, on_progress: OnProgress
+    ) -> Json:
+        batch = Batch(self._local, fields, rows)
+        return batch.write_folder(out, workers or joblib.cpu_count(), on_progress)

@@ -50,6 +50,9 @@ Device = Annotated[str | None, _flag("device", "Where networks run: cpu, cuda or
 SharedCache = Annotated[
     bool, _access("shared_cache", "Let all keys use one cache.", opposite="--private-cache")
 ]
+DataRoots = Annotated[
+    str | None, _access("data_roots", "Folders or buckets that jobs may read and write.")
+]
 MaxModels = Annotated[int | None, _limit("max_models", "Models that a process keeps loaded.", 8)]
 TableMb = Annotated[int | None, _limit("table_mb", "Prepared tables for each model.", 256)]
 
@@ -75,6 +78,7 @@ def serve(
     remote_hosts: Annotated[
         str | None, _access("remote_hosts", "Hosts that uploaded remote specs may name.")
     ] = None,
+    data_roots: DataRoots = None,
     rate_limit: Annotated[
         str | None, _limit("rate_limit", "Requests for each key, such as 100/second.")
     ] = None,
@@ -114,6 +118,7 @@ def worker(
     redis_url: RedisUrl = None,
     database_url: DatabaseUrl = None,
     shared_cache: SharedCache = False,
+    data_roots: DataRoots = None,
     workers: Workers = None,
     max_models: MaxModels = None,
     table_mb: TableMb = None,
@@ -139,12 +144,14 @@ def _settings(context: typer.Context) -> "Settings":
 
     from whyserve.config.settings import Settings, WorkerSettings
     from whyserve.core.errors import InvalidInput, require
+    from whyserve.storage.data import real_location
     from whyserve.telemetry import tracing
 
     try:
         settings = Settings(**{k: v for k, v in context.params.items() if v is not None})
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error.errors(include_input=False)) from None
+    settings.data_roots = list(map(real_location, settings.data_roots))  # for other machines
     if settings.device != "cpu":
         require("torch", "torch")
         from whyserve.formats.torch.device import check_device

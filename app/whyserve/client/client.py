@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import uuid
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -130,7 +130,8 @@ class Client:
         slow work runs as a job, unless `job` says otherwise. `fresh` bypasses the cache.
         """
         body = self._body(model_id, instances, fields)
-        if job is False or (job is None and len(body["instances"] or ()) <= _MOST_ROWS_IN_ONE_CALL):
+        count = 1 if instances is None else len(body["instances"])  # /explain takes no empty list
+        if job is False or (job is None and 0 < count <= _MOST_ROWS_IN_ONE_CALL):
             seconds = _seconds(body)
             try:
                 # With the key, a recorded request whose answer was lost is recorded once.
@@ -152,6 +153,62 @@ class Client:
         ):  # a dataset job doesn't send them back
             result["request"] |= {"instances": body["instances"], "labels": body.get("labels")}
         return result
+
+    def transform(
+        self,
+        model_id: str,
+        rows: Any,
+        *,
+        keep: Sequence[str] = (),
+        fresh: bool = False,
+        progress: bool = True,
+        **fields: Any,
+    ) -> Any:
+        """The wide table that `Explainer.transform` gives, computed by a job.
+
+        Args:
+            rows: As for `explain`. The table is of the same kind: pandas, polars or Arrow.
+            keep: Columns of `rows` to carry over unchanged. The server doesn't get them.
+            **fields: Those of POST /explain, with a method that gives attributions.
+
+        Example:
+            >>> client.transform("credit", accounts, keep=["account"], reasons={"count": 4})
+        """
+        from whyserve.client.tables import transform
+
+        model, fields = self.model(model_id, fields.get("model_version")), request_fields(fields)
+        with progress_bar(progress) as on_progress:
+            return transform(self._connection, model, rows, keep, fields, fresh, on_progress)
+
+    def transform_folder(
+        self,
+        model_id: str,
+        source: str | os.PathLike[str],
+        destination: str | os.PathLike[str],
+        *,
+        keep: Sequence[str] = (),
+        progress: bool = True,
+        **fields: Any,
+    ) -> dict[str, Any]:
+        """Have the server write the wide table of a Parquet folder as Parquet parts.
+
+        Args:
+            source: A Parquet file or folder under the server's `--data-roots`.
+            destination: A new folder there, or that of this same run if it was stopped.
+            keep: Columns of the source to carry over unchanged.
+            **fields: As for `transform`.
+
+        Returns:
+            The result's header, with `counts` and `warnings`.
+
+        Example:
+            >>> client.transform_folder("credit", "s3://lake/accounts", "s3://lake/why/0301")
+        """
+        places = {"source": os.fspath(source), "destination": os.fspath(destination)}
+        body = request_fields({"model_id": model_id, **places, **fields})
+        body["keep"] = [keep] if isinstance(keep, str) else list(keep)
+        with progress_bar(progress) as on_progress:
+            return Job(self._connection, body=body).summary(on_progress)
 
     def compare(self, model_id: str, instances: Any, **fields: Any) -> dict[str, Any]:
         """The same rows by several methods or two `versions`, with the fields of POST /compare."""

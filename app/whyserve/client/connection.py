@@ -1,7 +1,7 @@
 """HTTP calls that retry passing failures and raise typed errors."""
 
 from http import HTTPStatus
-from typing import Any
+from typing import IO, Any
 
 import httpx
 import orjson
@@ -53,7 +53,10 @@ class Connection:
         repeatable: bool = True,
         **request: Any,
     ) -> Any:
-        """`repeatable` says that sending the request twice does no more than sending it once."""
+        """`repeatable` says that sending the request twice does no more than sending it once.
+
+        With `into`, a file, the answer is written there.
+        """
         headers = dict(headers or {})
         if body is not None:
             request["content"] = dumps(body)
@@ -75,9 +78,14 @@ class Connection:
         timeout = httpx.Timeout(seconds, connect=_CONNECT_SECONDS)
         return retrying(self._once, verb, path, headers=headers, timeout=timeout, **request)
 
-    def _once(self, verb: str, path: str, **request: Any) -> Any:
+    def _once(self, verb: str, path: str, into: IO[bytes] | None = None, **request: Any) -> Any:
         try:
-            reply = self._http.request(verb, path, **request)
+            with self._http.stream(verb, path, **request) as reply:
+                if into and reply.is_success:
+                    into.seek(0)
+                    into.truncate()
+                    return into.writelines(reply.iter_bytes())
+                reply.read()
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unavailable(
                 f"Can't reach {self.url} ({describe_exception(error)}). "

@@ -39,12 +39,26 @@ class Job:
         cls,
         connection: Connection,
         fields: Mapping[str, Any],
-        file: tuple[str, IO[bytes] | bytes],
+        file: tuple[str, IO[bytes] | bytes] | None,
         form: Mapping[str, Any],
         fresh: bool = False,
     ) -> "Job":
-        form = {**form, "request": dumps(fields).decode()}
-        return cls(connection, fresh, files={"file": file}, data=form)
+        """`form` says how to read the file, or else the `source` among the fields."""
+        parts = {"request": (None, dumps(fields))} | ({"file": file} if file else {})
+        return cls(connection, fresh, files=parts, data=form)
+
+    def summary(self, on_progress: OnProgress) -> dict[str, Any]:
+        """The result's first row. Its warnings and importances cover all of them."""
+        self._wait(on_progress)
+        return dict(self._connection.call("GET", f"{self._path}/result", params={"limit": 1}))
+
+    def download(
+        self, file: IO[bytes], format: str, layout: str, on_progress: OnProgress
+    ) -> dict[str, Any]:
+        """Write the result as a table, and give its `summary`."""
+        summary, query = self.summary(on_progress), {"format": format, "layout": layout}
+        self._connection.call("GET", f"{self._path}/result", params=query, into=file)
+        return summary
 
     def pages(self, on_progress: OnProgress) -> Iterator[dict[str, Any]]:
         self._wait(on_progress)

@@ -82,6 +82,7 @@ class Settings(WorkerSettings):
     shared_cache: bool = False
     trust_uploads: bool = False
     remote_hosts: CommaSeparated = []
+    data_roots: CommaSeparated = []
 
     rate_limit: str | None = Field(None, pattern=r"^[1-9]\d*/(second|minute|hour|day)$")
     max_queue: int = Field(256, ge=0)

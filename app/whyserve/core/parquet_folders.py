@@ -25,7 +25,11 @@ def is_hidden(name: str) -> bool:
     return name[:1] == "." or (name[:1] == "_" and "=" not in name) or name.endswith("_$folder$")
 
 
-def walk(folder: Path, resolve: Callable[[Path], Path] = Path.resolve) -> Iterator[str]:
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` has its own error for a loop of links
+
+
+def walk(folder: Path, resolve: Callable[[Path], Path] = real_path) -> Iterator[str]:
     """The files below a folder that aren't hidden. Each link is followed, by `resolve`."""
     seen, waiting = {resolve(folder): "."}, [folder]
     while waiting:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import orjson
 
-from whyserve.core.batch import Batch
 from whyserve.core.errors import DataWarning, InvalidInput
 from whyserve.core.heavy import is_frame, pa
 from whyserve.core.inputs import Inputs
@@ -17,7 +16,7 @@ from whyserve.core.python_values import as_instances, flat_rows, request_fields
 from whyserve.engine.inputs import parse_inputs
 from whyserve.engine.plan import Plan, Planner
 from whyserve.engine.request import ExplainRequest, parse_body
-from whyserve.engine.run import run
+from whyserve.engine.run import example_part, run
 from whyserve.engine.views import reply_for, view_for
 from whyserve.presentation.progress import tracked
 from whyserve.presentation.result import Result
@@ -125,13 +124,12 @@ class Explainer:
             warnings.warn(text, DataWarning, stacklevel=2)
 
         def example() -> Part:
-            """A stored row, which shows the columns where no row is explained."""
-            batch = Batch(plan.version.rows.sample[:1], plan.version.manifest.unseen)
-            return next(self._parts(plan, request, Inputs(batch, np.arange(1)), progress=False))
+            with self._snapshot.lock:
+                return example_part(self._snapshot.loaded, plan, request)
 
         parts = () if inputs is None else self._parts(plan, request, inputs, progress)
         view = view_for(plan, request, has_ids=False)
-        table, places = wide_table(view, parts, example, plan.method.is_sampled)
+        table, places = wide_table(view, parts, example)
         return source.joined(table, places, request.ids)
 
     def output_schema(self, schema: pa.Schema, **arguments: Any) -> pa.Schema:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from whyserve.core.inputs import Inputs
 from whyserve.engine.reading import InputReader
 from whyserve.engine.request import ExplainRequest
 from whyserve.readers import Dialect, read_chunks
+
+Request = TypeVar("Request", bound=ExplainRequest)
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class DataFile:
     dialect: Dialect
     target: str | None  # the column that holds labels
 
-    def request(self, request: ExplainRequest) -> ExplainRequest:
+    def request(self, request: Request) -> Request:
         """The request as planning must see it: with rows, and with labels if the file has them."""
         for field in ("instances", "labels"):
             if getattr(request, field):

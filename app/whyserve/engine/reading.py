@@ -10,7 +10,7 @@ import numpy as np
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.heavy import is_frame, pd
+from whyserve.core.heavy import is_frame, pa, pd
 from whyserve.core.ids import MAX_ID_LENGTH, checked_id
 from whyserve.core.inputs import Inputs
 from whyserve.core.kept import Carried, Kept
@@ -55,6 +55,18 @@ class InputReader:
         ids = [self.id_column] if self.id_column and not self.ids else []
         return [] if self.keep is None else list(dict.fromkeys([*self.keep, *ids]))
 
+    def expect(self, schema: pa.Schema) -> None:
+        """Learn what the rows will carry from the types of a source's `carried_names`."""
+        for name in self.keep or ():
+            if name not in schema.names:
+                raise _not_kept(name)
+        if self.id_column in schema.names:
+            self.carried.id_column = self.id_column
+            self.carried.numeric_ids = pa.types.is_integer(schema.field(self.id_column).type)
+        else:
+            self._ids_in(None, RowFaults())
+        self.carried.add_schema(schema)
+
     def warn(self, texts: Iterable[str]) -> None:
         if len(self.warnings) < _MAX_WARNINGS:
             self.warnings |= dict.fromkeys(texts)
@@ -85,7 +97,7 @@ class InputReader:
         kept = Kept.of_cells(first, columns) if columns else kept
         for name in keep:
             if not (kept and name in kept.table.column_names):
-                raise InvalidInput.at(["keep"], f"the rows have no column {name[:100]!r}")
+                raise _not_kept(name)
         return data, kept if kept and kept.table.num_columns else None
 
     def _no_rows(self, data: Any) -> Inputs:
@@ -139,6 +151,10 @@ class InputReader:
             except ValueError as error:
                 faults.add(at, str(error), self.id_column)
         return ids
+
+
+def _not_kept(name: str) -> InvalidInput:
+    return InvalidInput.at(["keep"], f"the rows have no column {name[:100]!r}")
 
 
 def with_cohorts(inputs: Inputs, schema: Schema, group_by: str | None) -> Inputs:

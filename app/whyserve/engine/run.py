@@ -7,6 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
+
+from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TimedOut
 from whyserve.core.inputs import Inputs
 from whyserve.engine.execute import execute
@@ -29,17 +32,29 @@ def run(
     lock: AbstractContextManager[object] | None = None,
 ) -> Iterator[Part]:
     """The result's parts in order. `lock` is held while each is computed."""
-    deadline, skip = time.monotonic() + (request.timeout_s or math.inf), request.on_error == "skip"
+    deadline = time.monotonic() + (request.timeout_s or math.inf)
     size = plan.rows_within(_STEP_SECONDS, _STEP_VALUES)
     for piece in [checked_dataset(inputs)] if plan.is_dataset else inputs.split(size):
         if time.monotonic() > deadline:
             raise TimedOut(f"The work took more than its timeout_s of {request.timeout_s:g} s.")
-        answers = NO_ANSWERS
-        if len(piece):
-            with lock or nullcontext():
-                answers, refused, _ = execute(loaded, plan, piece.batch, piece.labels, skip)
-            piece = without_refused(piece, refused, skip)
-        yield Part(piece, answers, [False] * len(answers))
+        with lock or nullcontext():
+            part = answered(loaded, plan, request, piece)
+        yield part
+
+
+def answered(loaded: LoadedModel, plan: Plan, request: ExplainRequest, inputs: Inputs) -> Part:
+    """The rows with their answers, computed in one step."""
+    answers, skip = NO_ANSWERS, request.on_error == "skip"
+    if len(inputs):
+        answers, refused, _ = execute(loaded, plan, inputs.batch, inputs.labels, skip)
+        inputs = without_refused(inputs, refused, skip)
+    return Part(inputs, answers, [False] * len(answers))
+
+
+def example_part(loaded: LoadedModel, plan: Plan, request: ExplainRequest) -> Part:
+    """A stored row, explained. It shows a table's columns where no other row is."""
+    batch = Batch(plan.version.rows.sample[:1], plan.version.manifest.unseen)
+    return answered(loaded, plan, request, Inputs(batch, np.arange(1)))
 
 
 def without_refused(inputs: Inputs, refused: dict[int, InvalidInput], skip: bool) -> Inputs:

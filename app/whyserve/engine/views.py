@@ -23,7 +23,8 @@ def reply_for(
     )
     if plan.is_dataset and request.instances is not None:
         header = header | {"request": header["request"] | {"labels": request.labels}}
-    return Reply(view, header)
+    column = None if request.ids else request.id_column or plan.version.manifest.spec.id_column
+    return Reply(view, header, column or "id")
 
 
 def view_for(plan: Plan, request: ExplainRequest, *, has_ids: bool) -> View:

@@ -14,25 +14,38 @@ from typing import TypeVar
 import numpy as np
 
 from whyserve.cache.memory import Cache
-from whyserve.core.errors import InvalidInput, TimedOut, Unavailable, WhyserveError
+from whyserve.core.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    TimedOut,
+    Unavailable,
+    WhyserveError,
+)
 from whyserve.core.inputs import Inputs
 from whyserve.decisions.log import LOG_DOWN, DecisionLog
 from whyserve.decisions.records import background_erased
 from whyserve.engine.execute import prepare
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
-from whyserve.engine.run import checked_dataset
-from whyserve.jobs.chunks import ArrayChunk
+from whyserve.engine.run import answered, checked_dataset
+from whyserve.jobs.bulk.parts import finish, write_part
+from whyserve.jobs.bulk.run import Run
+from whyserve.jobs.chunks import ArrayChunk, Chunk, WrittenChunk
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.record import JobRecord
 from whyserve.jobs.schedule import Lease, Schedule
 from whyserve.jobs.scheduler import Scheduler
+from whyserve.jobs.uncached import computed_chunk
 from whyserve.modalities.vocabulary import warnings_by_row
 from whyserve.registry import Registry
 from whyserve.results.reasons import migrated_request
+from whyserve.results.totals import Totals
+from whyserve.service.counting import Counts
 from whyserve.service.recording import Origin
 from whyserve.service.service import Service
 from whyserve.storage import STORE_DOWN, Storage
+from whyserve.storage.data import open_data
 from whyserve.storage.files import storing
 from whyserve.telemetry import metrics, tracing
 from whyserve.workers.pool import ProcessPool
@@ -98,7 +111,7 @@ class ChunkRunner:
             await update(lambda schedule, _: schedule.complete(chunk))
         elif error.code in (LOG_DOWN, STORE_DOWN):  # no fault of the chunk, so it waits
             await update(lambda schedule, now: schedule.give_back(chunk, holder, now + 1))
-        elif isinstance(error, InvalidInput):
+        elif isinstance(error, InvalidInput | Conflict | Forbidden):
             await update(lambda schedule, _: schedule.abort(error))
         else:
             log.warning("Chunk %d of job %s failed: %s", chunk, folder.id, error.code)
@@ -128,7 +141,8 @@ class ChunkRunner:
         async with _within(base + _LOADING_SECONDS, "load"):
             await self._load(plan)
         seconds = (base + _SLOWER_THAN_ESTIMATED * job.chunk_seconds) * 2**failures
-        async with _within(seconds, f"answer for rows {span[0]:,} to {span[-1]:,}"):
+        task = f"answer for rows {span[0]:,} to {span[-1]:,}" if span else "finish"
+        async with _within(seconds, task):
             loaded, self._loaded = self._loaded, None  # stopped work takes its process along
             with tracing.span("chunk", job.trace, {"job": folder.id, "chunk": chunk}):
                 computed = await self._compute(folder, chunk, plan, request)
@@ -157,11 +171,21 @@ class ChunkRunner:
 
     async def _compute(
         self, folder: JobFolder, chunk: int, plan: Plan, request: ExplainRequest
-    ) -> ArrayChunk:
+    ) -> Chunk:
         job, service = folder.job, self._service
         issue_ticket(job.owner, private_cache=not self._scheduler.settings.shared_cache)
+        if job.bulk:
+            return await self._write_part(folder, job.bulk, chunk, plan, request)
         inputs = await Storage.call(_inputs, folder, chunk, plan)
-        part = await service.find(plan, request, inputs, job.fresh, admitted=True)
+        if job.uses_cache:
+            part = await service.find(plan, request, inputs, job.fresh, admitted=True)
+        elif request.record:
+            part = await service.finder.compute(plan, answered, request, inputs)
+            Counts.of(plan, part).publish(plan)
+        else:
+            content, counts = await service.finder.compute(plan, computed_chunk, request, inputs)
+            counts.publish(plan)
+            return ArrayChunk(content, job.view)
         computed_at = time.time()  # no later than its records, so that it never outlives them
         if job.is_dataset:  # of its rows, only those that a warning is about are kept
             warned = np.array(sorted(warnings_by_row(plan.scope.profile.schema, inputs.batch)), int)
@@ -170,6 +194,22 @@ class ChunkRunner:
             origin = Origin(job.owner, None, folder.id, job.digest, job.background_ids)
             (part,) = await service.record(plan, request, job.view, [part], origin)
         return await asyncio.to_thread(ArrayChunk.of, part, computed_at, job.view)
+
+    async def _write_part(
+        self, folder: JobFolder, bulk: Run, chunk: int, plan: Plan, request: ExplainRequest
+    ) -> WrittenChunk:
+        """The rows go from the source to the destination in the child, and never come here."""
+        if roots := self._scheduler.settings.data_roots:  # a worker's own, if it has any
+            open_data(bulk.source, roots), open_data(bulk.destination, roots)
+        if chunk == bulk.parts:
+            await self.pool.run(finish, bulk, folder.job.header)
+            return WrittenChunk.of(Totals())
+        rows = await Storage.call(folder.source, bulk.span(chunk))
+        compute = self._service.finder.compute
+        totals, counts = await compute(plan, write_part, request, bulk, chunk, rows)
+        for own in counts:
+            own.publish(plan)
+        return WrittenChunk.of(totals)
 
     async def _check_log(self, job: JobRecord) -> None:
         if job.log_id and job.log_id != await Storage.call(self._service.log.identity):

@@ -7,16 +7,19 @@ as JSON, and a chunk's totals are in a member of their own, so that they can be 
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
+from zipfile import BadZipFile
 
 import numpy as np
 import orjson
 
 from whyserve.core.batch import Batch
 from whyserve.core.inputs import Inputs
+from whyserve.core.kept import Kept
 from whyserve.results.answers import Answers, as_json
 from whyserve.results.kind import DatasetKind
 from whyserve.results.part import Part
@@ -34,6 +37,9 @@ class Chunk(Protocol):
     def computed_at(self) -> float: ...
 
     def totals(self) -> Totals: ...
+
+    def check(self) -> None:
+        """Raises if any of it is damaged."""
 
     def listed(self, start: int, stop: int) -> Listed:
         """The rows whose places are from `start` up to `stop`. A summary lists all that it has."""
@@ -65,6 +71,10 @@ class ArrayChunk:
     def totals(self) -> Totals:
         return Totals(**orjson.loads(self._arrays["totals"].data))
 
+    def check(self) -> None:
+        if self._arrays.zip.testzip():
+            raise BadZipFile("a checksum is wrong")
+
     def part(self) -> Part:
         rest = orjson.loads(self._arrays["rest"].data)
         shared, *notes = self._arrays["notes"].tobytes().split(b"\n")
@@ -92,6 +102,30 @@ class ArrayChunk:
         return np.load(io.BytesIO(self.content))
 
 
+@dataclass(frozen=True)
+class WrittenChunk:
+    """Stands for a part in a job's destination. It holds counts, and nothing of any row."""
+
+    content: bytes
+    computed_at: float = math.inf  # so it never expires
+
+    @classmethod
+    def of(cls, totals: Totals) -> WrittenChunk:
+        return cls(as_json(vars(replace(totals, sums={}, out_of_vocabulary=[]))))
+
+    def totals(self) -> Totals:
+        return Totals(**orjson.loads(self.content))
+
+    def check(self) -> None:
+        self.totals()
+
+    def listed(self, start: int, stop: int) -> Listed:
+        return Listed()
+
+    def erasing(self, places: Set[int]) -> WrittenChunk:
+        return self
+
+
 def packed_block(inputs: Inputs) -> bytes:
     return _packed(*_members(inputs))
 
@@ -104,6 +138,8 @@ def read_block(content: bytes) -> Inputs:
 def _members(inputs: Inputs) -> tuple[dict[str, Any], dict[str, Any]]:
     arrays = {"values": inputs.batch.values, "instances": inputs.instances}
     rest = {"texts": list(inputs.batch.texts.items()), "skipped": inputs.skipped}
+    if kept := inputs.kept:
+        arrays["kept"], rest["first"] = _as_array(kept.packed()), kept.first
     return (
         arrays | ({} if inputs.labels is None else {"labels": inputs.labels}),
         rest | {"ids": inputs.ids, "cohorts": inputs.cohorts, "sum_rows": inputs.sum_rows},
@@ -119,6 +155,7 @@ def _inputs(arrays: Any, rest: dict[str, Any]) -> Inputs:
         arrays.get("labels"),
         rest["skipped"],
         sum_rows=rest.get("sum_rows", ()),
+        kept=Kept.unpacked(rest["first"], arrays["kept"]) if "kept" in arrays else None,
     )
 
 

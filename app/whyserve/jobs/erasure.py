@@ -111,8 +111,13 @@ def erase_background(folder: JobFolder, subject: str, digests: Set[bytes]) -> bo
 
 
 def drop_unattributed_quotes(folder: JobFolder) -> None:
-    """Formats 1 and 2 kept no ids for a summary or a failure, whose warnings may quote anyone."""
+    """Formats 1 and 2 kept no ids for a summary or a failure, whose warnings may quote anyone.
+
+    Nor does a job with a source, whose error may.
+    """
     job = folder.job
+    if job.bulk:
+        folder.withhold_error()
     if job.is_current or without_quoted_values(job.header["warnings"]) == job.header["warnings"]:
         return
     if job.is_dataset:
@@ -125,9 +130,9 @@ def drop_unattributed_quotes(folder: JobFolder) -> None:
 
 
 def expire(folder: JobFolder, before: float) -> None:
-    """Erase the rows that were explained before a time, if they have ids or were recorded."""
+    """Erase the rows that were explained before a time, if they could name a person."""
     job = folder.job
-    if job.created_at >= before or not (job.has_ids or job.log_id):
+    if job.created_at >= before or not job.expires:
         return
     ending = folder.ending()  # not the file's time, which an erasure may have changed
     is_over = ending is not None and ending.at < before

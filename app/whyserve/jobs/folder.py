@@ -2,6 +2,7 @@
 
 job.json        what was accepted
 inputs/<row>    its rows from that one on, until it ends
+inputs/source   or else the files that its rows are in
 chunks/<n>      the result for each finished chunk of rows
 subjects        a hash of each row's id, by which an erasure finds the row
 erasures.json   what has been erased
@@ -22,16 +23,17 @@ from zipfile import BadZipFile
 
 import orjson
 
-from whyserve.core.errors import Unavailable, describe_exception
+from whyserve.core.errors import Unavailable, WhyserveError, describe_exception
 from whyserve.core.inputs import Inputs
-from whyserve.jobs.chunks import ArrayChunk, Chunk, read_block
+from whyserve.jobs.bulk.source import Source
+from whyserve.jobs.chunks import ArrayChunk, Chunk, WrittenChunk, read_block
 from whyserve.jobs.older_formats import OLDER_CHUNKS, LineChunk, read_record
 from whyserve.jobs.record import Ending, Erasures, JobRecord
 from whyserve.results.answers import as_json
 from whyserve.results.totals import Totals
 from whyserve.storage import Storage, StoreDown
 
-RECORD, INPUTS, CHUNKS = "job.json", "inputs", "chunks"
+RECORD, INPUTS, SOURCE, CHUNKS = "job.json", "inputs", "source", "chunks"
 SUBJECTS, ERASURES, ENDING = "subjects", "erasures.json", "ending.json"
 
 DAMAGE = (BadZipFile, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, TypeError)
@@ -73,6 +75,11 @@ class JobFolder:
                 block = read_block(self.storage.get(self.key(INPUTS, start)))
             yield block.between(span.start, span.stop).erasing(erased)
 
+    def source(self, span: range) -> Source:
+        with self.reading():
+            content = self.storage.get(self.key(INPUTS, SOURCE))
+            return Source.model_validate_json(content).within(span)
+
     def ending(self) -> Ending | None:
         if self.ended_at() is None:
             return None
@@ -85,6 +92,9 @@ class JobFolder:
     def end(self, ending: Ending) -> None:
         if self.storage.put_if_absent(self.key(ENDING), as_json(ending.model_dump())):
             self.discard(results=ending.status != "succeeded")
+            with suppress(WhyserveError):  # the claim then says whose the folder was
+                if self.job.bulk and ending.status != "succeeded":
+                    self.job.bulk.folder().release()
         if ending.error and self.erasures().rows:
             self.withhold_error()
 
@@ -200,6 +210,8 @@ class JobFolder:
         return CHUNKS
 
     def _opened(self, number: int, content: bytes) -> Chunk:
+        if self.job.bulk:
+            return WrittenChunk(content)
         if self.job.is_current:
             return ArrayChunk(content, self.job.view)
         return LineChunk(content, self.job, number)

@@ -12,6 +12,7 @@ import numpy as np
 from whyserve.core.errors import TooLarge
 from whyserve.core.ids import SUBJECT_BYTES, RowId, subject_hash
 from whyserve.core.inputs import Inputs
+from whyserve.core.kept import Carried
 from whyserve.engine.files import DataFile, read_inputs
 from whyserve.engine.reading import InputReader
 from whyserve.jobs.chunks import packed_block
@@ -32,12 +33,18 @@ class Stored:
     bytes_per_row: float = 1  # on average, in the block whose rows are largest
     has_ids: bool = False
     has_labels: bool = False
+    carried: Carried = field(default_factory=Carried)
     warnings: list[str] = field(default_factory=list)
 
 
 def store_file(folder: Path, reader: InputReader, file: DataFile) -> Stored:
-    stored = store(folder, read_inputs(reader, file, MAX_JOB_ROWS))
-    stored.warnings = list(reader.warnings)
+    return store_read(folder, reader, read_inputs(reader, file, MAX_JOB_ROWS))
+
+
+def store_read(folder: Path, reader: InputReader, pieces: Iterable[Inputs]) -> Stored:
+    stored = store(folder, pieces)
+    stored.carried, stored.warnings = reader.carried, list(reader.warnings)
+    stored.has_ids |= reader.carried.id_column is not None  # even with no rows
     return stored
 
 
@@ -46,7 +53,7 @@ def store(folder: Path, pieces: Iterable[Inputs]) -> Stored:
     stored, cohorts, subjects = Stored(), set[Any](), bytearray()
     with storing("The job"):
         make_folder(folder / INPUTS)
-        for block in (block for piece in pieces for block in _blocks(piece)):
+        for block in (block for piece in pieces if piece.count for block in _blocks(piece)):
             if (rows := stored.rows + block.count) > MAX_JOB_ROWS:
                 raise TooLarge(f"A job is limited to {MAX_JOB_ROWS:,} rows. Split the file.")
             check_cohort_count(cohorts := cohorts | set(block.cohorts or ()))
@@ -54,7 +61,7 @@ def store(folder: Path, pieces: Iterable[Inputs]) -> Stored:
             stored.blocks.append(stored.rows)
             if block.ids is not None:
                 subjects += subject_hashes(block.ids_by_place(), range(stored.rows, rows))
-            stored.bytes_per_row = max(stored.bytes_per_row, block.batch.nbytes / block.count)
+            stored.bytes_per_row = max(stored.bytes_per_row, _size(block) / block.count)
             stored.rows, stored.has_ids = rows, block.ids is not None
             stored.has_labels = block.labels is not None
         write_whole(folder / SUBJECTS, bytes(subjects))
@@ -68,9 +75,13 @@ def subject_hashes(ids: dict[int, RowId], places: range) -> bytes:
     return b"".join(subject_hash(ids[at]) if at in ids else bytes(SUBJECT_BYTES) for at in places)
 
 
+def _size(inputs: Inputs) -> int:
+    return inputs.batch.nbytes + (inputs.kept.table.nbytes if inputs.kept else 0)
+
+
 def _blocks(piece: Inputs) -> Iterator[Inputs]:
-    count = np.ceil(piece.batch.nbytes / _BLOCK_BYTES) or 1
+    count = np.ceil(_size(piece) / _BLOCK_BYTES) or 1
     for block in piece.split(min(_BLOCK_ROWS, int(np.ceil(piece.count / count)))):
         # Texts differ in length, so one block may have got all the long ones.
-        is_large = block.count > 1 and block.batch.nbytes > 4 * _BLOCK_BYTES
+        is_large = block.count > 1 and _size(block) > 4 * _BLOCK_BYTES
         yield from _blocks(block) if is_large else [block]

@@ -57,6 +57,9 @@ class LineChunk:
         totals.add_dataset(without_quoted_values(own), first["cached"])
         return totals
 
+    def check(self) -> None:
+        self.listed(0, 0)
+
     def listed(self, start: int, stop: int) -> Listed:
         if self.job.is_dataset:
             result = orjson.loads(self._lines[0])

@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.kept import Carried
+from whyserve.jobs.bulk.run import Run
+from whyserve.jobs.schedule import Schedule
 from whyserve.methods import METHODS
 from whyserve.results.terms import ModelTerms
 from whyserve.results.view import View
@@ -25,8 +28,11 @@ class JobRecord(BaseModel):
     background_ids: list[str | None] = []  # of the request's own background rows
     has_ids: bool
     has_labels: bool = False
+    carried: Carried = Field(default_factory=Carried)
+    bulk: Run | None = None  # of a job with a source. Its chunks hold no rows
     is_dataset: bool  # then there is one chunk, which holds the whole result
     fresh: bool
+    uses_cache: bool = True
     timeout_s: float | None
     rows: int
     values_per_row: int
@@ -38,7 +44,13 @@ class JobRecord(BaseModel):
 
     @property
     def chunks(self) -> int:
-        return -(-self.rows // self.chunk_rows)
+        """A job with a source has one for each part, and a last one that writes `_SUCCESS`."""
+        return self.bulk.parts + 1 if self.bulk else -(-self.rows // self.chunk_rows)
+
+    @property
+    def expires(self) -> bool:
+        """Whether its files can hold what names a person, and so must not outlast the records."""
+        return bool(self.has_ids or self.log_id or self.carried.kept or self.bulk)
 
     @property
     def is_current(self) -> bool:
@@ -58,6 +70,9 @@ class JobRecord(BaseModel):
     def view(self) -> View:
         assert self.terms
         return View(self.header, self.terms, METHODS[self.header["method"]])
+
+    def schedule(self) -> Schedule:
+        return Schedule(chunks=self.chunks, last_waits=self.bulk is not None)
 
     def span(self, chunk: int) -> range:
         return range(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.rows))

@@ -22,6 +22,7 @@ class Lease(BaseModel):
 
 class Schedule(BaseModel):
     chunks: int
+    last_waits: bool = False  # until all the others are done
     next_chunk: int = 0  # those before it are done, or have a lease
     leases: dict[int, Lease] = {}
     error: dict[str, Any] | None = None
@@ -36,6 +37,8 @@ class Schedule(BaseModel):
         for chunk in due:
             self._take_back(self.leases[chunk])
         while len(self.leases) < window and self.next_chunk < self.chunks:
+            if self.last_waits and self.leases and self.next_chunk == self.chunks - 1:
+                break
             self.leases[self.next_chunk] = Lease(until=now)
             due.append(self.next_chunk)
             self.next_chunk += 1

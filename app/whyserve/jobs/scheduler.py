@@ -113,7 +113,7 @@ class Scheduler:
                         folder.delete()
             elif folder.id not in scheduled:
                 with suppress(WhyserveError):  # a damaged job says so when it is asked for
-                    self.store.add(folder.id, Schedule(chunks=folder.job.chunks))
+                    self.store.add(folder.id, folder.job.schedule())
 
     def present(self) -> list[str]:
         return [name for name in self._storage.list() if JOB_ID.fullmatch(name)]

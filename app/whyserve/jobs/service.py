@@ -22,8 +22,7 @@ from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.folder import DAMAGE, JobFolder
 from whyserve.jobs.intake import JobSubmission, write_job
 from whyserve.jobs.local import LocalEngine
-from whyserve.jobs.record import Ending
-from whyserve.jobs.schedule import Schedule
+from whyserve.jobs.record import Ending, JobRecord
 from whyserve.jobs.scheduler import JOB_ID, Scheduler, jobs_location
 from whyserve.jobs.stores import SqliteStore
 from whyserve.jobs.upgrading import upgrade
@@ -70,15 +69,18 @@ class JobService:
         folder = await Storage.call(self._folder_for, submission)
         submission_digest = await asyncio.to_thread(submission.digest) if key else ""
         if not await Storage.call(folder.exists):
+            submission.check(self._settings)
             await self._service.fetch(request := submission.request)
             plan = self._service.plan(request)
-            settle_record(plan, request, self._settings.record)
+            settle_record(plan, request, self._settings.record and not request.source)
             log_id = await asyncio.to_thread(self._service.log.identity) if request.record else None
             await Storage.call(self._check_room)
             async with self._intakes:
                 with storing("The job"), self._service.registry.staging() as staging:
-                    await write_job(staging / "job", plan, submission, submission_digest, log_id)
-                    await Storage.call(self._record, staging / "job", folder)
+                    job = await write_job(
+                        staging / "job", plan, submission, submission_digest, log_id, self._settings
+                    )
+                    await Storage.call(self._record, staging / "job", job, folder)
         if await Storage.call(lambda: folder.job.digest) != submission_digest:
             raise Conflict(
                 "This Idempotency-Key was used for a different job. Send a new key.",
@@ -158,7 +160,7 @@ class JobService:
             "expires_at": ending and _moment(ending.at + self._settings.job_retention_s),
             "error": ending and ending.error,
             "result_deleted": folder.erasures().deleted,
-        }
+        } | (job.bulk.model_dump(include={"source", "destination"}) if job.bulk else {})
 
     def cancel(self, folder: JobFolder) -> None:
         """Stop a job, or delete the result of one that has ended.
@@ -234,15 +236,25 @@ class JobService:
                 retry_after=5,
             )
 
-    def _record(self, built: Path, folder: JobFolder) -> None:
+    def _record(self, built: Path, job: JobRecord, folder: JobFolder) -> None:
         self._check_room()
+        if job.bulk:
+            job.bulk.folder().claim()
+        try:
+            self._store(built, folder)
+        except (Unavailable, OSError):
+            if job.bulk:
+                job.bulk.folder().release()
+            raise
+
+    def _store(self, built: Path, folder: JobFolder) -> None:
         if not folder.create(built):  # a repeat with the same key got there first
             if not folder.exists():
                 detail = "A job with this Idempotency-Key is being stored. Try again shortly."
                 raise Unavailable(detail, code="jobs_unavailable", retry_after=1)
             return
         try:
-            self._scheduler.store.add(folder.id, Schedule(chunks=folder.job.chunks))
+            self._scheduler.store.add(folder.id, folder.job.schedule())
         except (Unavailable, OSError):
             folder.delete()
             raise

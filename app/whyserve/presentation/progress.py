@@ -8,6 +8,8 @@ T = TypeVar("T")
 
 OnProgress = Callable[[int, int | None], None]  # rows done, and rows in all if that is known
 
+_SPEED_SECONDS = 600  # long enough to hold several parts of a slow method
+
 
 @contextmanager
 def progress_bar(shown: bool = True) -> Iterator[OnProgress]:
@@ -18,15 +20,26 @@ def progress_bar(shown: bool = True) -> Iterator[OnProgress]:
     with progress.Progress(
         "Explaining",
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
+        "{task.fields[rows]}",
         progress.TimeRemainingColumn(),
+        "left",
+        speed_estimate_period=_SPEED_SECONDS,
         console=console,
         transient=True,
         redirect_stdout=False,
         disable=not (shown and (console.is_terminal or console.is_jupyter)),
     ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total or None)
+        task, is_first = bar.add_task("", total=None, rows=""), True
+
+        def show(done: int, total: int | None) -> None:
+            nonlocal is_first
+            rows = f"{done:,} of {total:,} rows" if total else f"{done:,} rows"
+            # The rows that an earlier run did say nothing of this one's speed.
+            update = bar.reset if is_first else bar.update
+            update(task, completed=done, total=total or None, rows=rows)
+            is_first = False
+
+        yield show
 
 
 def tracked(steps: Iterable[T], total: int, rows_in: Callable[[T], int]) -> Iterator[T]:

@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from whyserve.core.errors import InvalidInput
 from whyserve.presentation import reports
@@ -24,17 +25,22 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 
 def save(pages: Iterable[Page], path: str | os.PathLike[str]) -> None:
-    """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
     from whyserve.results.pages import drawable, json_pieces
 
     format = format_of(path)
+    with replacing(path) as file:
+        if format == "json":
+            file.writelines(json_pieces(pages))
+        elif format in reports.STREAMED_FORMATS:
+            file.writelines(reports.stream(pages, format))
+        else:
+            file.write(reports.render(drawable(pages), format))
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
     with tempfile.TemporaryDirectory(prefix=".whyserve-", dir=Path(path).parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
-            if format == "json":
-                file.writelines(json_pieces(pages))
-            elif format in reports.STREAMED_FORMATS:
-                file.writelines(reports.stream(pages, format))
-            else:
-                file.write(reports.render(drawable(pages), format))
+        with (draft := Path(folder, "draft")).open("wb") as file:
+            yield file
         draft.replace(path)

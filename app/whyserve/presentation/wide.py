@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +13,11 @@ from whyserve.results.answers import (
     BASE_VALUE,
     DECISION_SCORE,
     EXACT,
+    FIELDS,
     OUTPUT,
     PREDICTION,
     RESIDUAL,
+    Answers,
     read_note,
 )
 from whyserve.results.part import Part
@@ -31,7 +32,7 @@ _OF_A_REASON = {
 
 
 def wide_table(
-    view: View, parts: Iterable[Part], example: Callable[[], Part], is_sampled: bool
+    view: View, parts: Iterable[Part], example: Callable[[], Part]
 ) -> tuple[pa.Table, Ints]:
     """The table, and for each of its rows the place of the row that it explains.
 
@@ -42,10 +43,10 @@ def wide_table(
     for part in parts:
         skipped += part.inputs.skipped
         if len(part.inputs):
-            tables.append(_table(view, part, is_sampled))
+            tables.append(_table(view, part))
             places.append(part.inputs.instances.repeat(part.answers.table.shape[1]))
     if not tables:
-        tables, places = [_table(view, example(), is_sampled).slice(0, 0)], [np.arange(0)]
+        tables, places = [_table(view, example()).slice(0, 0)], [np.arange(0)]
     if not skipped:
         return pa.concat_tables(tables), np.concatenate(places)
     tables.append(pa.table({"warnings": [row["message"] for row in skipped]}))
@@ -54,10 +55,9 @@ def wide_table(
     return pa.concat_tables(tables, promote_options="default").take(order), every_place[order]
 
 
-def _table(view: View, part: Part, is_sampled: bool) -> pa.Table:
-    answers, terms = part.answers, view.presentation.terms
-    # Column by column in memory, so that Arrow takes each without another copy.
-    numbers = np.ascontiguousarray(answers.table.reshape(-1, answers.table.shape[2]).T)
+def row_columns(view: View, answers: Answers) -> dict[str, pa.Array]:
+    """What is said of each row and output, apart from its features."""
+    terms, numbers = view.presentation.terms, answers.table[..., :FIELDS].reshape(-1, FIELDS).T
     columns = {
         "output": pa.array(terms.outputs, pa.string()).take(numbers[OUTPUT].astype(np.intp)),
         "prediction": pa.array(numbers[PREDICTION]),
@@ -68,35 +68,49 @@ def _table(view: View, part: Part, is_sampled: bool) -> pa.Table:
     if decision := terms.decision:
         is_above = numbers[DECISION_SCORE] >= decision.threshold
         columns["decision"] = pa.array([decision.below, decision.above]).take(is_above.view("i1"))
-    shared = read_note(answers.shared)
+    return columns
+
+
+def _table(view: View, part: Part) -> pa.Table:
+    answers, columns = part.answers, row_columns(view, part.answers)
     if view.presentation.reasoner:
-        rows = [row for _, _, row in view.single_rows(part)]
-        columns |= _reasons(rows, view.header["request"]["reasons"]["count"])
-        warned = {at: row["explanations"][0].get("warnings") for at, row in enumerate(rows)}
-        warned = {at: own for at, own in warned.items() if own}
+        reasons, warned = _reasons(view, part)
+        columns |= reasons
     else:
-        names = shared["features"] or view.presentation.players.names
-        values = numbers[DECISION_SCORE + 1 :]
-        columns |= {f"attribution_{name}": pa.array(values[at]) for at, name in enumerate(names)}
-        errors = values[len(names) :] if len(values) > len(names) else np.full_like(values, np.nan)
-        for at, name in enumerate(names if is_sampled else ()):
-            columns[f"stderr_{name}"] = _nullable(errors[at])
+        columns |= _attributions(view, answers)
         warned = view.row_warnings(part)
-    return pa.table(columns | {"warnings": _warnings(warned, *answers.table.shape[:2])})
+    return pa.table(columns | {"warnings": warnings_column(warned, *answers.table.shape[:2])})
 
 
-def _reasons(rows: list[dict[str, Any]], count: int) -> dict[str, pa.Array]:
-    listed = [entry["reasons"] for row in rows for entry in row["explanations"]]
-    return {
-        f"reason_{rank + 1}_{name}": pa.array(
-            [reasons[rank][name] if rank < len(reasons) else None for reasons in listed], kind
-        )
-        for rank in range(count)
-        for name, kind in _OF_A_REASON.items()
-    }
+def _attributions(view: View, answers: Answers) -> dict[str, pa.Array]:
+    names = read_note(answers.shared).get("features") or view.presentation.players.names
+    table = answers.table[..., FIELDS:] if len(answers) else np.empty((0, len(names)))
+    # Column by column in memory, so that Arrow takes each without another copy.
+    values = np.ascontiguousarray(table.reshape(-1, table.shape[-1]).T)
+    columns = {f"attribution_{name}": pa.array(values[at]) for at, name in enumerate(names)}
+    if view.is_sampled:
+        errors = values[len(names) :] if len(values) > len(names) else np.full_like(values, np.nan)
+        columns |= {f"stderr_{name}": _nullable(errors[at]) for at, name in enumerate(names)}
+    return columns
 
 
-def _warnings(by_row: dict[int, list[str]], rows: int, outputs: int) -> pa.Array:
+def _reasons(view: View, part: Part) -> tuple[dict[str, pa.Array], dict[int, list[str]]]:
+    """The reasons' columns, and the warnings of each row that has any."""
+    listed, warned = [], {}
+    for at, (_, _, row) in enumerate(view.single_rows(part) if len(part.inputs) else ()):
+        listed += [entry["reasons"] for entry in row["explanations"]]
+        if own := row["explanations"][0].get("warnings"):
+            warned[at] = own
+    columns = {}
+    for rank in range(view.header["request"]["reasons"]["count"]):
+        own = [reasons[rank] if rank < len(reasons) else None for reasons in listed]
+        arrays = pa.array(own, pa.struct(_OF_A_REASON)).flatten()
+        names = (f"reason_{rank + 1}_{name}" for name in _OF_A_REASON)
+        columns |= dict(zip(names, arrays, strict=True))
+    return columns, warned
+
+
+def warnings_column(by_row: dict[int, list[str]], rows: int, outputs: int) -> pa.Array:
     texts = pa.array([None, *map(" ".join, by_row.values())], pa.string())
     which = np.zeros(rows, dtype=np.intp)
     which[list(by_row)] = np.arange(1, len(texts))

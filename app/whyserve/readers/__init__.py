@@ -27,7 +27,7 @@ from whyserve.readers.records import read_json, read_json_lines
 from whyserve.readers.request import ReadRequest, unreadable
 from whyserve.readers.workbook import read_workbook
 
-__all__ = ["Dialect", "read_chunks", "read_table"]
+__all__ = ["Dialect", "is_parquet", "read_chunks", "read_table"]
 
 Reader = Callable[[ReadRequest], Iterator["pd.DataFrame"]]
 
@@ -131,9 +131,16 @@ def _kept_cells(raw: pd.DataFrame, parsed: pd.DataFrame, request: ReadRequest, f
     return Kept.of_cells(first, columns)
 
 
+def is_parquet(path: Path, schema: Schema | None) -> bool:
+    """A folder holds Parquet files, unless it is for a model of images."""
+    if path.is_dir():
+        return not (schema and schema.is_image)
+    return READERS.get(path.suffix.lower()) is read_parquet
+
+
 def _reader(request: ReadRequest) -> Reader:
     if (path := request.path).is_dir():
-        return read_images if request.schema and request.schema.is_image else read_parquet
+        return read_parquet if is_parquet(path, request.schema) else read_images
     if path.suffix.lower() not in READERS:
         known = ", ".join([*filter(None, READERS), ARRAY_SUFFIX])
         raise unreadable(f"a data file's name ends in one of: {known}")

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from whyserve.core.errors import describe_exception
 from whyserve.core.heavy import pa, pc, pd, pq
-from whyserve.core.kept import Kept
+from whyserve.core.kept import Kept, common_schema, conformed
 from whyserve.core.parquet_folders import Partition, partitions, walk
 from whyserve.readers.limits import MIB, Allowance
 from whyserve.readers.request import ReadRequest, fold, unreadable
@@ -36,18 +37,41 @@ def read_parquet(request: ReadRequest) -> Iterator[pd.DataFrame]:
                 rows += len(batch)
 
 
+def join_files(folder: Path, joined: BinaryIO) -> None:
+    """Write a folder's rows as one file, with its partitions as columns."""
+    if not (files := partitions(walk(folder))):
+        raise unreadable("the folder has no files")
+
+    def tables(name: str, partition: Partition) -> Iterator[pa.Table]:
+        with _opened(folder / name, name) as file:
+            for batch in chain([file.schema_arrow.empty_table()], file.iter_batches()):
+                table = pa.table(batch)
+                for key in partition.keys() - set(table.column_names):
+                    table = table.append_column(key, pa.repeat(partition[key], len(table)))
+                yield table
+
+    schema = common_schema([next(tables(*each)).schema for each in files.items()])
+    with pq.ParquetWriter(joined, schema) as writer:
+        for table in filter(len, chain.from_iterable(map(tables, files, files.values()))):
+            writer.write_table(conformed(table, schema))
+
+
+def _opened(file: Path | BinaryIO, name: str) -> pq.ParquetFile:
+    try:
+        return pq.ParquetFile(file)
+    except pa.ArrowInvalid as error:
+        message = f"{name or 'it'} can't be read as Parquet. {describe_exception(error)}"
+        raise unreadable(message) from error
+
+
 class ParquetReader:
     """One file. `name` is its path within a folder, if it is in one."""
 
     def __init__(
         self, request: ReadRequest, file: Path | BinaryIO, partition: Partition, name: str = ""
     ) -> None:
-        try:
-            with pq.ParquetFile(file) as opened:
-                self.metadata, schema = opened.metadata, opened.schema_arrow
-        except pa.ArrowInvalid as error:
-            message = f"{name or 'it'} can't be read as Parquet. {describe_exception(error)}"
-            raise unreadable(message) from error
+        with _opened(file, name) as opened:
+            self.metadata, schema = opened.metadata, opened.schema_arrow
         columns = request.schema.columns if request.schema else ()
         texts = [fold(column.name) for column in columns if column.kind == "text"]
         self._partition = {
@@ -61,11 +85,14 @@ class ParquetReader:
         fields = _data_fields(schema, request)
         named = list(zip(_column_names([f.name for f in fields], request), fields, strict=True))
         named = [named[at] for at in request.worth_reading([name for name, _ in named])]
+
+        def skips_others(field: pa.Field) -> bool:
+            return request.skips_unwanted or bool(columns and field.name in self._partition)
+
         self._fields = {
             name: field
             for name, field in named
-            if name not in request.only_kept
-            and (name in request.wanted or not request.skips_unwanted)
+            if name not in request.only_kept and (name in request.wanted or not skips_others(field))
         }
         stored = dict(zip(request.names(schema.names), schema, strict=True)) if request.kept else {}
         self._kept = {name: stored[name] for name in request.kept if name in stored}

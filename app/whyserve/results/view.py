@@ -45,6 +45,7 @@ class View:
     def __init__(self, header: Json, terms: ModelTerms, method: Method[Any]) -> None:
         request, modality = header["request"], modality_of(terms.schema)
         self.header, self.kind = header, KINDS[method.result_kind]
+        self.is_sampled = method.is_sampled
         # A summary is about all its rows together, with no entry for each.
         self.is_summary = isinstance(self.kind, DatasetKind) or "group_by" in request
         reasons = request["reasons"] and Reasoner(ReasonsRequest(**request["reasons"]), terms)
@@ -152,9 +153,9 @@ class View:
 class Reply:
     """A whole result, held as arrays until its JSON is asked for."""
 
-    def __init__(self, view: View, header: Json) -> None:
+    def __init__(self, view: View, header: Json, id_column: str) -> None:
         """`header` is the view's, with what belongs to this request alone."""
-        self.view, self.header = view, header
+        self.view, self.header, self.id_column = view, header, id_column
         self.parts: list[Part] = []
         self.totals = Totals()
 
@@ -175,6 +176,10 @@ class Reply:
         for more in following:
             listed.extend(more)
         return self._listing(listed)
+
+    def summary(self) -> Json:
+        """The result without its rows."""
+        return self._listing(Listed())
 
     def pages(self) -> Iterator[Json]:
         """The result for each part in turn, each with the warnings and summary of all."""

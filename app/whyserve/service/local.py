@@ -55,7 +55,7 @@ class Local:
         request = parse_body(
             ExplainRequest, fields if table is None else {**fields, "instances": []}
         )
-        plan = self._plan(request)
+        plan = self.plan(request)
         inputs, warnings = parse_inputs(
             plan, request, request.instances if table is None else table
         )
@@ -65,15 +65,24 @@ class Local:
         self, fields: Mapping[str, Any], file: DataFile, on_progress: OnProgress
     ) -> Iterator[Json]:
         """A file's result in pages, of which the last has the summary and all the warnings."""
-        plan = self._plan(request := file.request(parse_body(ExplainRequest, fields)))
-        check_fields_suit_method(plan, request)
-        reader, totals = InputReader(plan, request), Totals()
-        pieces: Iterable[Inputs] = read_inputs(reader, file)
+        plan = self.plan(request := file.request(parse_body(ExplainRequest, fields)))
+        pieces: Iterable[Inputs] = read_inputs(reader := InputReader(plan, request), file)
         if plan.is_dataset or request.group_by:
             pieces = [Inputs.concat(list(pieces))]
             request.labels = reader.labels or None
-        else:
-            size = max(1, _PAGE_VALUES // plan.values_per_row)
+        return map(Reply.result, self.replies(plan, request, reader, pieces, on_progress))
+
+    def replies(
+        self,
+        plan: Plan,
+        request: ExplainRequest,
+        reader: InputReader,
+        pieces: Iterable[Inputs],
+        on_progress: OnProgress,
+    ) -> Iterator[Reply]:
+        """For a few rows at a time. Each has the totals of all the rows so far."""
+        totals, size = Totals(), max(1, _PAGE_VALUES // plan.values_per_row)
+        if not (plan.is_dataset or request.group_by):
             pieces = (page for piece in pieces for page in piece.split(size))
         for piece in pieces:
 
@@ -83,10 +92,11 @@ class Local:
             reply = self._reply(plan, request, piece, list(reader.warnings), advance)
             totals.merge(reply.totals)
             reply.totals = totals
-            yield reply.result()
+            yield reply
 
-    def _plan(self, request: ExplainRequest) -> Plan:
+    def plan(self, request: ExplainRequest) -> Plan:
         settle_record(plan := self.service.plan(request), request, by_default=False)
+        check_fields_suit_method(plan, request)
         return plan
 
     def _reply(

@@ -10,17 +10,17 @@ from whyserve.storage.folder import FolderStorage
 
 __all__ = ["STORE_DOWN", "Storage", "StoreDown", "open_storage"]
 
-_URL = r"[A-Za-z][A-Za-z0-9+.-]+:/"  # a Path keeps only one of the two slashes
-_BUCKET = r"(?i:(s3|gs|az))://?([A-Za-z0-9][\w.-]*)((?:/[^/?#]+)*)/?"
+URL = r"[A-Za-z][A-Za-z0-9+.-]+:/"  # a Path keeps only one of the two slashes
+BUCKET_URL = r"(?i:(s3|gs|az))://?([A-Za-z0-9][\w.-]*)((?:/[^/?#]+)*)/?"
 
 
 def open_storage(location: str | os.PathLike[str]) -> Storage:
-    if bucket := re.fullmatch(_BUCKET, os.fspath(location)):
+    if bucket := re.fullmatch(BUCKET_URL, os.fspath(location)):
         require("obstore", "cloud")
         from whyserve.storage.bucket import BucketStorage
 
         return BucketStorage(f"{bucket[1].lower()}://{bucket[2]}", bucket[3].strip("/"))
-    if scheme := re.match(_URL, os.fspath(location)):
+    if scheme := re.match(URL, os.fspath(location)):
         raise InvalidInput.at(
             ["registry"],
             f"a registry is a folder, or s3://BUCKET/PREFIX, gs://… or az://…, and not this URL "

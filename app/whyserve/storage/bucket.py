@@ -92,6 +92,20 @@ class BucketStorage(ObjectStorage):
             return float(store.head(self._path(key))["last_modified"].timestamp())
         return None
 
+    def head(self, key: str) -> tuple[int, str]:
+        """An object's size, and a tag that changes with its content."""
+        with self._client() as store:
+            found = store.head(self._path(key))
+        return found["size"], f"{found['e_tag'] or found['last_modified']}"
+
+    def get_range(self, key: str, start: int, stop: int) -> bytes:
+        with self._client() as store:
+            return bytes(store.get_range(self._path(key), start=start, end=stop))
+
+    def sizes(self) -> Mapping[str, int]:
+        """Of every object, by key."""
+        return {key: entry["size"] for key, entry in self._below("").items()}
+
     def whole_folders(self, prefix: str, last: str) -> Mapping[str, float | None]:
         return {
             name.partition("/")[0]: entry["last_modified"].timestamp()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -53,11 +53,24 @@ def render_json(result: bytes, format: str) -> bytes:
 
 
 def stream(pages: Iterable[Json], format: str) -> Iterator[bytes]:
-    """The pages of one result as one file, holding a page at a time."""
+    """The pages of one result as one file, holding a page at a time.
+
+    Ids stay whole numbers only if the pages are a list, which shows that they all are.
+    """
     _require_one_of(STREAMED_FORMATS, format)
     from whyserve.presentation.reports import files
+    from whyserve.presentation.reports.tidy import arrow_table, has_numeric_ids
 
-    return files.as_csv(pages) if format == "csv" else files.as_parquet(pages)
+    numeric_ids, last = isinstance(pages, list) and has_numeric_ids(pages), dict[str, Any]()
+
+    def tables() -> Iterator[Any]:
+        for page in pages:
+            last.update(page)
+            yield arrow_table(page, numeric_values=format != "csv", numeric_ids=numeric_ids)
+
+    if format == "csv":
+        return files.as_csv(tables())
+    return files.as_parquet(tables(), lambda: files.metadata_of(last), typed=False)
 
 
 def _require_one_of(formats: Iterable[str], format: str) -> None:

@@ -25,14 +25,23 @@ def data_frame(result: Json) -> pd.DataFrame:
     return frame
 
 
-def arrow_table(result: Json, *, numeric_values: bool = False) -> pa.Table:
+def arrow_table(result: Json, *, numeric_values: bool, numeric_ids: bool) -> pa.Table:
     """A result in Arrow. `value` mixes kinds, so it is text; `numeric_value` has its numbers."""
-    table, mixed = _tidy(result, _as_texts)
-    mixed.pop("id", None)
+    table, mixed = _tidy(result, as_texts)
+    if (ids := mixed.pop("id", None)) is not None and numeric_ids:
+        table = table.set_column(table.column_names.index("id"), "id", pa.array(ids, pa.int64()))
     for name, values in mixed.items() if numeric_values else ():
-        numbers = [float(v) if type(v) in (int, float) else None for v in values]
-        table = table.append_column(f"numeric_{name}", pa.array(numbers, pa.float64()))
+        table = table.append_column(f"numeric_{name}", as_numbers(values))
     return table
+
+
+def has_numeric_ids(pages: list[Json]) -> bool:
+    rows = (
+        row
+        for page in pages
+        for row in (*page[presenter_of(page).section], *page.get("skipped", ()))
+    )
+    return {type(row.get("id")) for row in rows} - {type(None)} == {int}
 
 
 def _tidy(
@@ -85,6 +94,10 @@ def _warnings(result: Json, columns: Columns, count: int) -> pa.Array:
     return pa.array(texts.values(), pa.string()).take(which)
 
 
-def _as_texts(values: list[Any]) -> pa.Array:
+def as_numbers(values: list[Any]) -> pa.Array:
+    return pa.array([float(v) if type(v) in (int, float) else None for v in values], pa.float64())
+
+
+def as_texts(values: list[Any]) -> pa.Array:
     texts = [v if v is None or type(v) is str else orjson.dumps(v).decode() for v in values]
     return pa.array(texts, pa.string())
