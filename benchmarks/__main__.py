@@ -24,6 +24,7 @@ ALL = (
     "networks",
     "gates",
     "jobs",
+    "batches",
     "memory",
     "soak",
 )

@@ -78,7 +78,7 @@ class Subject:
         return {"who": self.id, "debt": self.debt, "age": age, "job": self.text("job")}
 
     def markers(self):
-        texts = [*map(self.text, ("id", "job", "bad", "team")), str(self.debt)]
+        texts = [*map(self.text, ("id", "job", "bad", "team", "note")), str(self.debt)]
         return [*(text.encode() for text in texts), struct.pack("d", self.debt)]
 
 
@@ -149,6 +149,10 @@ class Story:
         elif METHODS[method].result_kind == "explanations":
             body |= {"record": always_recorded or draw.random() < 0.8, "reasons": {}}
             body["summarize"] = draw.random() < 0.5
+            if route == "/jobs":
+                body["keep"] = ["note", "debt"]
+                for row, each in zip(rows, chosen, strict=True):
+                    row["note"] = each.text("note")
             if draw.random() < 0.3:
                 body["background"] = [each.row() for each in draw.sample(subjects, 3)]
         if draw.random() < 0.3:
@@ -239,6 +243,7 @@ class Story:
         paths += [f"/decisions/{record['record_id']}" for record in records]
         for job in self.jobs():
             paths += [f"/jobs/{job}", f"/jobs/{job}/result", f"/jobs/{job}/result?format=csv"]
+            paths.append(f"/jobs/{job}/result?format=csv&layout=wide")
         return {path: self.request("GET", path, at % 2).content for at, path in enumerate(paths)}
 
 
@@ -286,3 +291,4 @@ def tell(location, files, seed, redis=None, database_url=None, env=None):
     for part in ("/chunks/", "log"):
         found = {marker for place, marker, _ in places_of(live, stored) if part in place}
         assert {marker[:3] for marker in found} >= {b"id-", b"job"}, part
+    assert any(marker.startswith(b"note") for _, marker in places_of(live, replies))

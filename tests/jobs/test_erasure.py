@@ -222,3 +222,22 @@ async def test_deleting_a_finished_job_removes_its_result_and_a_retry_brings_not
     with pytest.raises(NotFound):
         site.result(folder)
     assert site.markers_in(folder) == []
+
+
+@pytest.mark.parametrize(
+    "cause", ["erased while queued", "erased", "expired", "expired with no ids"]
+)
+async def test_kept_columns_go_with_their_rows(site, cause):
+    rows = [row | {"note": f"note {at}"} for at, row in enumerate(as_json(credit()[0].head(6)))]
+    rows[3]["note"] = HOME
+    ids = None if "no ids" in cause else IDS
+    folder = await site.post(instances=rows, ids=ids, keep=["note"])
+    if "queued" not in cause:
+        await site.finish(folder)
+    assert HOME.encode() in site.markers_in(folder)
+    site.erase() if "erased" in cause else site.jobs.expire(time.time())
+    assert site.markers_in(folder) == []
+    file = b"".join(Results(await site.finish(folder)).file("csv", "wide"))
+    notes = [line.split(b",")[0] for line in file.splitlines()[1:]]
+    left = [b'"note %d"' % at if at != 3 and "erased" in cause else b"" for at in range(6)]
+    assert notes == left

@@ -144,14 +144,16 @@ def _settings(context: typer.Context) -> "Settings":
 
     from whyserve.config.settings import Settings, WorkerSettings
     from whyserve.core.errors import InvalidInput, require
-    from whyserve.storage.data import real_location
     from whyserve.telemetry import tracing
 
     try:
         settings = Settings(**{k: v for k, v in context.params.items() if v is not None})
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error.errors(include_input=False)) from None
-    settings.data_roots = list(map(real_location, settings.data_roots))  # for other machines
+    if settings.data_roots:  # a job takes them to workers, which start in other folders
+        from whyserve.storage.data import real_location
+
+        settings.data_roots = list(map(real_location, settings.data_roots))
     if settings.device != "cpu":
         require("torch", "torch")
         from whyserve.formats.torch.device import check_device

@@ -92,5 +92,10 @@ COMPARE_EXAMPLES = {
     "versions": _example("Two versions", _PENGUINS, versions=[1, "latest"]),
 }
 JOB_EXAMPLES = {
-    "summary": _example("The whole stored sample", {"model_id": "cancer"}, summarize=True, top_k=5)
+    "summary": _example("The whole stored sample", {"model_id": "cancer"}, summarize=True, top_k=5),
+    "keep": _example(
+        "Keep a column, for the result's layout=wide",
+        _PENGUINS | {"instances": [row | {"tag": "N1A1"} for row in _PENGUINS["instances"]]},
+        keep=["tag"],
+    ),
 }

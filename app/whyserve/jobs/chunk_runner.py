@@ -110,6 +110,7 @@ class ChunkRunner:
         if error is None:
             await update(lambda schedule, _: schedule.complete(chunk))
         elif error.code in (LOG_DOWN, STORE_DOWN):  # no fault of the chunk, so it waits
+            log.warning("Chunk %d of job %s waits: %s", chunk, folder.id, error.code)
             await update(lambda schedule, now: schedule.give_back(chunk, holder, now + 1))
         elif isinstance(error, InvalidInput | Conflict | Forbidden):
             await update(lambda schedule, _: schedule.abort(error))

@@ -56,7 +56,7 @@ function python(path, { model_id, instances, ...fields }) {
 export function snippets(path, request, upload) {
   const code = h("pre", { tabindex: 0, "aria-label": "The request" });
   const status = h("span", { class: "note", role: "status" });
-  const writers = Object.entries(upload ? { curl } : { curl, Python: python });
+  const writers = Object.entries(path === "jobs" ? { curl } : { curl, Python: python });
   function written(write) {
     try {
       return write(path, request(), upload);

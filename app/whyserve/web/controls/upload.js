@@ -38,6 +38,7 @@ export function uploadControl(submit) {
       picker.value = ""; // so that the same file can be chosen again once it is mended
     },
   });
+  const onError = () => (skip.checked ? { on_error: "skip" } : {});
   let file;
   function take(given) {
     if (!given) return;
@@ -45,7 +46,7 @@ export function uploadControl(submit) {
     fill(name, file.name);
     again.hidden = false;
     const fields = Object.entries(dialect).map(([key, { value }]) => [key, value.trim()]);
-    submit(file, fields.filter(([, value]) => value), skip.checked && { on_error: "skip" });
+    submit(file, fields.filter(([, value]) => value), onError());
   }
   function drag(event) {
     element.classList.toggle("over", event.type === "dragover"); // the page itself takes the file
@@ -65,6 +66,7 @@ export function uploadControl(submit) {
     element,
     options,
     take,
+    onError,
     labels: LABELS,
     choose: () => picker.click(),
     point(name) {

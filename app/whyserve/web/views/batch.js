@@ -1,6 +1,7 @@
-// A file of rows, explained as a job. The address holds the job, and a list holds the others.
+// A file or a folder of rows, explained as a job. The address holds the job, and a list holds the others.
 
 import { Problem, json, sleep } from "../api.js";
+import { foldersControl, keepControl } from "../controls/batch.js";
 import { explanationSettings, trialOf } from "../controls/settings.js";
 import { uploadControl } from "../controls/upload.js";
 import { controlCard, h, note, replace } from "../dom.js";
@@ -17,27 +18,37 @@ const POLL_SECONDS = 0.4;
 export function batchView(context) {
   const { model } = context;
   const settings = explanationSettings(context);
-  const upload = uploadControl(submit);
+  const [upload, keep, folders] = [uploadControl(submitFile), keepControl(), foldersControl(submitFolders)];
   const [status, panel, jobs] = [h("div"), new Panel(), jobList(model)];
   let turn = 0;
   let watched = null;
 
-  function submit(file, fields, more) {
+  const requestWith = (more) => ({ ...trialOf(model, ...settings, keep), summarize: true, ...more });
+
+  function submitFile(file, fields, more) {
+    start(async (signal) => {
+      const [request, body] = [requestWith(more), new FormData()];
+      for (const part of [["request", JSON.stringify(request)], ...fields, ["file", file]]) body.append(...part);
+      return [await json("jobs", { body, signal }), snippets("jobs", () => request, { name: file.name, fields })];
+    }, (error) => (error.status === 422 ? fileProblem(error, upload) : Promise.reject(error)));
+  }
+
+  function submitFolders(places) {
+    start(async (signal) => {
+      const request = requestWith({ ...places, ...upload.onError() });
+      return [await json("jobs", { body: request, signal }), snippets("jobs", () => request)];
+    });
+  }
+
+  /** `post` gives the job and its request's snippets. `refused` may give a view of an error. */
+  function start(post, refused) {
     const mine = ++turn;
     replace(status);
-    panel.show(async (signal) => {
-      const request = { ...trialOf(model, ...settings), summarize: true, ...more };
-      const body = new FormData();
-      for (const part of [["request", JSON.stringify(request)], ...fields, ["file", file]]) body.append(...part);
-      try {
-        const { id } = await json("jobs", { body, signal });
-        if (mine === turn) watch(id, snippets("jobs", () => request, { name: file.name, fields }));
-        return [];
-      } catch (error) {
-        if (error.status !== 422) throw error;
-        return fileProblem(error, upload);
-      }
-    });
+    const follow = ([{ id }, request]) => {
+      if (mine === turn) watch(id, request);
+      return [];
+    };
+    panel.show((signal) => post(signal).then(follow, refused));
   }
 
   async function watch(id, request) {
@@ -76,7 +87,7 @@ export function batchView(context) {
 
   return {
     settings,
-    controls: [upload.options, controlCard("Settings", settings.map(({ element }) => element)), jobs.element],
+    controls: [upload.options, folders, controlCard("Settings", [...settings, keep].map(({ element }) => element)), jobs.element],
     output: h("div", { class: "stack" }, upload.element, status, panel.element),
     drop: upload.take,
     enter({ job = watched }) {

@@ -13,16 +13,30 @@ const FEATURES_LISTED = 3;
 
 export async function jobResult(job) {
   const path = `jobs/${job.id}/result`;
+  if (job.destination) return folderResult(await json(path));
   const result = await json(`${path}?format=charts&limit=${ROWS_CHARTED}`);
   const { limit, total, next } = result.page;
+  const wide = result.explanations.length > 0 ? ["wide.csv", "wide.parquet"] : [];
   const part = `The importances cover all ${number(total)} rows. Charts of single rows, the report and the images hold only the first ${number(limit)}.`;
   return [
     warnings(result.warnings),
     card(provenance(result), next && note(part)),
-    downloads(result, (query) => send(path + query + (query ? `&limit=${limit}` : "")), ["csv", "parquet", "html", "png", "svg"]),
+    downloads(result, (query) => send(path + query + (query ? `&limit=${limit}` : "")), ["csv", "parquet", ...wide, "html", "png", "svg"]),
     await figures(result.charts),
     result.explanations.length + (result.skipped?.length ?? 0) > 0 && rowsCard(path, total),
     importanceTable(result),
+  ];
+}
+
+function folderResult(result) {
+  const { explained, skipped, warned, parts } = result.counts;
+  const counts = [["Explained", explained], ["Skipped", skipped], ["With warnings", warned], ["Parts", parts]];
+  return [
+    warnings(result.warnings),
+    card(
+      provenance(result, ...counts.map(([name, count]) => [name, number(count)])),
+      h("p", {}, "The rows of ", h("code", {}, result.source), " are explained in ", h("code", {}, result.destination), "."),
+    ),
   ];
 }
 
