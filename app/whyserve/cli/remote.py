@@ -88,7 +88,7 @@ class RemoteRegistry:
             top, paths = rows.path, image_paths(rows.path)
             named = [{"image": path, "file": path.relative_to(top).as_posix()} for path in paths]
             return Job.of_body(self._connection, fields | {"instances": plain(named)}, fresh=False)
-        from whyserve.readers.parquet import join_files
+        from whyserve.readers.joining import join_files
 
         with tempfile.TemporaryFile() as file:
             join_files(rows.path, file)

@@ -47,6 +47,8 @@ def walk(folder: Path, resolve: Callable[[Path], Path] = real_path) -> Iterator[
 def partitions(names: Iterable[str]) -> Mapping[str, Partition]:
     """The files in order, each with the values of its folders, such as `year=2026`."""
     found = {name: _pairs(name) for name in sorted(names, key=_counting)}
+    if not found:
+        raise InvalidInput("the folder has no files", code="unreadable_data")
     pairs = [pair for own in found.values() for pair in own.items()]
     absent = dict.fromkeys(dict(pairs))
     texts = {key for key, text in pairs if text is not None and not _WHOLE.fullmatch(text)}

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from whyserve.core.errors import describe_exception
 from whyserve.core.heavy import pa, pc, pd, pq
-from whyserve.core.kept import Kept, common_schema, conformed
+from whyserve.core.kept import Kept
 from whyserve.core.parquet_folders import Partition, partitions, walk
 from whyserve.readers.limits import MIB, Allowance
 from whyserve.readers.request import ReadRequest, fold, unreadable
@@ -22,8 +21,6 @@ _BATCH_BYTES = 32 * MIB
 def read_parquet(request: ReadRequest) -> Iterator[pd.DataFrame]:
     top, rows = request.path, 0
     files = partitions(walk(top)) if top.is_dir() else {"": {}}
-    if not files:
-        raise unreadable("the folder has no files")
     for name, partition in files.items():
         with closing(ParquetReader(request, top / name, partition, name)) as file:
             request.check_rows(rows + file.metadata.num_rows)
@@ -37,26 +34,7 @@ def read_parquet(request: ReadRequest) -> Iterator[pd.DataFrame]:
                 rows += len(batch)
 
 
-def join_files(folder: Path, joined: BinaryIO) -> None:
-    """Write a folder's rows as one file, with its partitions as columns."""
-    if not (files := partitions(walk(folder))):
-        raise unreadable("the folder has no files")
-
-    def tables(name: str, partition: Partition) -> Iterator[pa.Table]:
-        with _opened(folder / name, name) as file:
-            for batch in chain([file.schema_arrow.empty_table()], file.iter_batches()):
-                table = pa.table(batch)
-                for key in partition.keys() - set(table.column_names):
-                    table = table.append_column(key, pa.repeat(partition[key], len(table)))
-                yield table
-
-    schema = common_schema([next(tables(*each)).schema for each in files.items()])
-    with pq.ParquetWriter(joined, schema) as writer:
-        for table in filter(len, chain.from_iterable(map(tables, files, files.values()))):
-            writer.write_table(conformed(table, schema))
-
-
-def _opened(file: Path | BinaryIO, name: str) -> pq.ParquetFile:
+def open_parquet(file: Path | BinaryIO, name: str) -> pq.ParquetFile:
     try:
         return pq.ParquetFile(file)
     except pa.ArrowInvalid as error:
@@ -65,12 +43,22 @@ def _opened(file: Path | BinaryIO, name: str) -> pq.ParquetFile:
 
 
 class ParquetReader:
-    """One file. `name` is its path within a folder, if it is in one."""
+    """One file. `name` is its path within a folder, if it is in one.
+
+    `coded` reads texts as dictionaries, so that they can be measured before their repeats are
+    written out. Such a dictionary grows with its row group.
+    """
 
     def __init__(
-        self, request: ReadRequest, file: Path | BinaryIO, partition: Partition, name: str = ""
+        self,
+        request: ReadRequest,
+        file: Path | BinaryIO,
+        partition: Partition,
+        name: str = "",
+        *,
+        coded: bool = True,
     ) -> None:
-        with _opened(file, name) as opened:
+        with open_parquet(file, name) as opened:
             self.metadata, schema = opened.metadata, opened.schema_arrow
         columns = request.schema.columns if request.schema else ()
         texts = [fold(column.name) for column in columns if column.kind == "text"]
@@ -82,6 +70,9 @@ class ParquetReader:
         request.commas_separate |= bool(partition)  # a program wrote its numbers
         for key, cell in self._partition.items():
             schema = schema.append(pa.field(key, pa.scalar(cell).type))
+        self._ranges = _saved_ranges(schema, self.metadata.num_rows, request)
+        for key in self._ranges:
+            schema = schema.append(pa.field(key, pa.int64()))
         fields = _data_fields(schema, request)
         named = list(zip(_column_names([f.name for f in fields], request), fields, strict=True))
         named = [named[at] for at in request.worth_reading([name for name, _ in named])]
@@ -101,9 +92,9 @@ class ParquetReader:
             for absent in sorted(request.schema.read_names - self._fields.keys()):
                 raise unreadable(f"{name} doesn't have it", column=absent)
         read = {field.name: field for field in (*self._fields.values(), *self._kept.values())}
-        self._read = pa.schema(field for key, field in read.items() if key not in self._partition)
-        # Read as dictionaries, texts can be measured before their repeats are written out.
-        texts = [field.name for field in self._read if _is_text(field.type)]
+        added = self._partition | self._ranges
+        self._read = pa.schema(field for key, field in read.items() if key not in added)
+        texts = [field.name for field in self._read if coded and _is_text(field.type)]
         self._file = pq.ParquetFile(
             file, metadata=self.metadata, read_dictionary=texts, buffer_size=MIB, pre_buffer=False
         )
@@ -122,6 +113,13 @@ class ParquetReader:
 
     def batches(self, start: int = 0) -> Iterator[pa.RecordBatch]:
         """The rows from `start` on, or one empty batch. A row group is never held whole."""
+        for batch in self._stored_batches(start):
+            for name, keys in self._ranges.items():
+                batch = batch.append_column(name, pa.array(keys[start:][: len(batch)], pa.int64()))
+            yield batch
+            start += len(batch)
+
+    def _stored_batches(self, start: int) -> Iterator[pa.RecordBatch]:
         metadata, count = self.metadata, self.metadata.num_rows
         if start >= count:
             yield pa.RecordBatch.from_pylist([], self._read)
@@ -165,6 +163,17 @@ def _data_fields(schema: pa.Schema, request: ReadRequest) -> list[pa.Field]:
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
     index = [name for name in saved if fold(name) not in request.wanted.values()]
     return [field for field in schema if field.name not in index and _is_usable(field.type)]
+
+
+def _saved_ranges(schema: pa.Schema, rows: int, request: ReadRequest) -> dict[str, range]:
+    """pandas saves an index of evenly spaced keys as a note, and not as a column."""
+    notes = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        note["name"]: range(note["start"], note["stop"], note["step"])
+        for note in notes
+        if isinstance(note, dict) and note["name"] in request.wanted.keys() - schema.names
+    }
+    return {name: keys for name, keys in ranges.items() if len(keys) == rows}
 
 
 def _is_usable(kind: pa.DataType) -> bool:

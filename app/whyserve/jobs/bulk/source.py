@@ -64,8 +64,7 @@ class Source(BaseModel):
             return SourceFile(name=name, stamp=stamp, partition=partition, **facts), kept
 
         with _reading(source.location):
-            if not (found := partitions(files.walk())):
-                raise unreadable("the folder has no files")
+            found = partitions(files.walk())
         with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as threads:
             own, schemas = zip(*threads.map(footer, found, found.values()), strict=True)
         *starts, reader.total_rows = accumulate((file.rows for file in own), initial=0)
@@ -145,7 +144,7 @@ class Source(BaseModel):
         self, files: DataFiles, name: str, partition: Partition, reader: InputReader
     ) -> ParquetReader:
         shown = name or Path(self.location).name
-        return ParquetReader(self._request(reader), files.open(name), partition, shown)
+        return ParquetReader(self._request(reader), files.open(name), partition, shown, coded=False)
 
     def _request(self, reader: InputReader) -> ReadRequest:
         schema = reader.profile.schema
