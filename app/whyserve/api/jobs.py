@@ -26,7 +26,7 @@ from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput, WhyserveError
 from whyserve.demo.requests import JOB_EXAMPLES
 from whyserve.engine.files import DataFile
-from whyserve.engine.request import parse_body
+from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.jobs.folder import JobFolder
 from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.request import JobRequest
@@ -49,7 +49,7 @@ _UPLOAD = {
     "keep": {"type": "string", "description": "Columns for the wide table: a,b", "example": ""},
     "target": {"type": "string", "description": "The column of labels.", "example": ""},
 }
-_BODY = json_body(JobRequest, JOB_EXAMPLES)
+_BODY = json_body(JobRequest, JOB_EXAMPLES, ExplainRequest)
 _BODY["requestBody"]["content"] |= form_content(_UPLOAD, ["file"])
 
 
@@ -150,7 +150,7 @@ async def read_result(
         page = await Storage.call(results.page, offset, limit)
         return await result_response(page, format, runtime_of(request).pool)
     return StreamingResponse(
-        await Storage.call(results.file, format, layout),
+        await runtime_of(request).jobs.downloads.file(folder, results, format, layout),
         headers={"Content-Disposition": f'attachment; filename="{id}.{format}"'},
         media_type=reports.MEDIA_TYPES[format],
     )

@@ -35,11 +35,12 @@ _bodies: dict[type[BaseModel], None] = dict.fromkeys([Problem, ExplainRequest])
 _examples: dict[str, Json] = {}
 
 
-def json_body(kind: type[BaseModel], examples: Json) -> Json:
+def json_body(kind: type[BaseModel], examples: Json, *others: type[BaseModel]) -> Json:
     _bodies[kind] = None
     # FastAPI drops every null from the document, so examples are put in after it.
     _examples[mark := str(len(_examples))] = examples
-    content = {"schema": {"$ref": _SCHEMAS + kind.__name__}, "x-examples": mark}
+    kinds = [{"$ref": _SCHEMAS + each.__name__} for each in (kind, *others)]
+    content = {"schema": {"anyOf": kinds} if others else kinds[0], "x-examples": mark}
     return {"requestBody": {"required": True, "content": {JSON: content}}}
 
 

@@ -74,8 +74,8 @@ class Results:
         )
         return orjson.dumps(self._result(listed) | {"page": vars(page)})
 
-    def file(self, format: str, layout: str) -> Iterator[bytes]:
-        """All of the result as CSV or Parquet. What can go wrong does so before the first byte."""
+    def check(self, layout: str) -> None:
+        """Whether `file` can be made, and no chunk is damaged."""
         job = self._job
         if job.bulk:
             message = f"this job's rows are in its destination, {job.bulk.destination}"
@@ -87,6 +87,10 @@ class Results:
         for number in range(job.chunks):
             with self._folder.reading():
                 self._folder.chunk(number, self._erasures).check()
+
+    def file(self, format: str, layout: str) -> Iterator[bytes]:
+        """All of the result, as CSV or Parquet."""
+        job = self._job
         if job.is_summary or not job.is_current:
             return reports.stream(self._pages(), format)
         tables = Tables(job.view, job.carried, lambda: first_explained(self._parts()))

@@ -19,6 +19,7 @@ from whyserve.core.errors import Conflict, NotFound, Unavailable, WhyserveError
 from whyserve.core.problems import problem_of
 from whyserve.jobs import erasure
 from whyserve.jobs.chunk_runner import ChunkRunner
+from whyserve.jobs.downloads import Downloads
 from whyserve.jobs.folder import DAMAGE, JobFolder
 from whyserve.jobs.intake import JobSubmission, write_job
 from whyserve.jobs.local import LocalEngine
@@ -47,6 +48,7 @@ class JobService:
         self._cache = cache
         self._scheduler = _scheduler_for(settings)
         self._owners: dict[str, tuple[str, str]] = {}  # by job: its place, and its owner
+        self.downloads = Downloads(settings.workers)
         self._intakes = asyncio.Semaphore(_INTAKES_AT_ONCE)
 
     @asynccontextmanager

@@ -234,7 +234,7 @@ def _to_frame(
     for name, array in arrays.items():
         if pa.types.is_nested(array.type):
             frame[name] = array.to_pylist()
-        elif name in request.as_written and name not in features and _is_whole(array.type):
+        elif name in request.as_written and name not in features and _becomes_floats(array):
             frame[name] = pd.arrays.ArrowExtensionArray(_with_every_digit(array))
     return frame
 
@@ -255,12 +255,14 @@ def _as_floats(array: pa.Array) -> pa.Array:
     return array.cast(pa.string()).cast(pa.float64()) if is_decimal else array
 
 
-def _is_whole(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0))
+def _becomes_floats(keys: pa.Array) -> bool:
+    """Whether these are whole numbers that pandas would hold as floats, in which long keys merge."""
+    if pa.types.is_decimal(keys.type):
+        return bool(keys.type.scale == 0)
+    return bool(pa.types.is_integer(keys.type) and keys.null_count)
 
 
 def _with_every_digit(keys: pa.Array) -> pa.Array:
-    """As floats, which is what pandas makes of decimals or beside a null, long keys would merge."""
     with suppress(pa.ArrowInvalid):
         return keys.cast(pa.int64())
     return keys.cast(pa.string())
