@@ -107,7 +107,8 @@ def test_a_saved_index_and_a_nullable_type_come_back(explain):
     rows = credit()[0][:2].assign(key=[1, 2], other=pd.array([2**62 + 1, None], "Int64"))
     rows.set_index("key").to_parquet("in/a.parquet")
     explain("--keep", "other")
-    pd.testing.assert_frame_equal(pd.read_parquet("out")[["other", "key"]], rows[["other", "key"]])
+    for name in ("other", "key"):
+        pd.testing.assert_series_equal(pd.read_parquet("out")[name], rows[name])
 
 
 def test_a_text_file_goes_to_parts_too(explain):

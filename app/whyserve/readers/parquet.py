@@ -256,7 +256,7 @@ def _as_floats(array: pa.Array) -> pa.Array:
 
 
 def _becomes_floats(keys: pa.Array) -> bool:
-    """Whether these are whole numbers that pandas would hold as floats, in which long keys merge."""
+    """Whether pandas would hold these whole numbers as floats, in which long keys merge."""
     if pa.types.is_decimal(keys.type):
         return bool(keys.type.scale == 0)
     return bool(pa.types.is_integer(keys.type) and keys.null_count)
