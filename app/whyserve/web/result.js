@@ -7,6 +7,7 @@ import { counted, number, said, unitsName, withError } from "./wording.js";
 
 const ROWS_LISTED = 500;
 const FORMATS = { html: "HTML report", png: "PNG", svg: "SVG", csv: "CSV", parquet: "Parquet", json: "JSON" };
+const WIDE_FORMATS = { "wide.csv": "Wide CSV", "wide.parquet": "Wide Parquet" };
 
 export function warnings(texts) {
   return texts.map((text) => h("p", { class: "warning" }, h("b", {}, "Warning. "), worded(text)));
@@ -79,7 +80,8 @@ export const valueOf = (entry) => (entry.elements ? "tensor" : said(entry.value)
 /** `fetchAs` takes a query such as `?format=csv`. A plain link could not carry the key. */
 export function downloads(result, fetchAs, formats = Object.keys(FORMATS)) {
   const { id, version } = result.model;
-  const button = (format) => [FORMATS[format], `${id}-v${version}-${result.method}.${format}`, () => fetchAs(format === "json" ? "" : `?format=${format}`)];
+  const query = (format) => (format === "json" ? "" : `?format=${format.replace("wide.", "")}${format in WIDE_FORMATS ? "&layout=wide" : ""}`);
+  const button = (format) => [FORMATS[format] ?? WIDE_FORMATS[format], `${id}-v${version}-${result.method}.${format}`, () => fetchAs(query(format))];
   const problem = h("div");
   return card(h("div", { class: "buttons" }, h("h2", {}, "Download"), formats.map((format) => saveButton(...button(format), problem))), problem);
 }
