@@ -6,13 +6,13 @@ import hashlib
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, digest
+from whyserve.core.cached import cached_property
 
 Texts = Mapping[int, str]  # by `text_code`
 NO_TEXTS: Texts = MappingProxyType({})

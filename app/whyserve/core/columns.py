@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ import orjson
 from whyserve.core import cells
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import NO_TEXTS, Texts, text_code
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -13,6 +12,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.batch import Texts, joined
+from whyserve.core.cached import cached_property
 from whyserve.core.columns import Column
 from whyserve.core.heavy import pd
 

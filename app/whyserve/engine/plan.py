@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import orjson
@@ -12,6 +11,7 @@ from cachetools import LRUCache
 
 from whyserve.core.arrays import digest
 from whyserve.core.batch import Batch
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import InvalidInput
 from whyserve.core.units import Units
 from whyserve.engine.request import ExplainRequest, parse_body

@@ -5,12 +5,12 @@ from __future__ import annotations
 import base64
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.cached import cached_property
 from whyserve.core.heavy import pa, pd
 from whyserve.core.schema import Schema
 

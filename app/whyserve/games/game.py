@@ -1,11 +1,11 @@
 """The cooperative game of one row: what the model predicts when only some players take part."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 
 from whyserve.core.arrays import BATCH_ROWS, Bools, Floats, Ints, batches
+from whyserve.core.cached import cached_property
 
 
 class Game(ABC):

@@ -10,7 +10,6 @@ import io
 import math
 from collections.abc import Set
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Protocol
 from zipfile import BadZipFile
 
@@ -18,6 +17,7 @@ import numpy as np
 import orjson
 
 from whyserve.core.batch import Batch
+from whyserve.core.cached import cached_property
 from whyserve.core.inputs import Inputs
 from whyserve.core.kept import Kept
 from whyserve.results.answers import Answers, as_json

@@ -17,12 +17,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
 
 import orjson
 
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Unavailable, WhyserveError, describe_exception
 from whyserve.core.inputs import Inputs
 from whyserve.jobs.bulk.source import Source

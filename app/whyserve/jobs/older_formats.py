@@ -10,11 +10,11 @@ from __future__ import annotations
 import gzip
 from collections.abc import Set
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import orjson
 
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Conflict
 from whyserve.core.ids import RowId
 from whyserve.core.inputs import erased

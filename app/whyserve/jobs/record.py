@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from whyserve.core.cached import cached_property
 from whyserve.core.kept import Carried
 from whyserve.jobs.bulk.run import Run
 from whyserve.jobs.schedule import Schedule
@@ -18,7 +18,7 @@ from whyserve.results.view import View
 FORMAT_VERSION = 3
 
 
-class JobRecord(BaseModel):
+class JobRecord(BaseModel, ignored_types=(cached_property,)):
     format_version: int = FORMAT_VERSION
     owner: str
     digest: str  # of what was posted, to tell a repeat from another use of its idempotency key

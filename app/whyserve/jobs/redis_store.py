@@ -5,13 +5,13 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Unavailable
 from whyserve.jobs.schedule import Schedule
 from whyserve.jobs.stores import Change, T

@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Unavailable
 from whyserve.jobs.schedule import Schedule
 from whyserve.storage.files import FILE_MODE, make_folder

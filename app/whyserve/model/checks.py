@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.batch import Batch, text_code
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Unsupported, WhyserveError
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units

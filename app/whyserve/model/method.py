@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from whyserve.core.arrays import Bools, Floats, Ints, row_rng
 from whyserve.core.batch import Batch, Texts, joined
+from whyserve.core.cached import cached_property
 from whyserve.core.schema import Players
 from whyserve.core.units import Units
 from whyserve.model.profile import Capability, CapabilityName, Profile

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Unsupported
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units

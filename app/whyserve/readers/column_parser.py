@@ -11,11 +11,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from whyserve.core.cached import cached_property
 from whyserve.core.columns import Column
 from whyserve.core.heavy import pd
 from whyserve.readers import spellings

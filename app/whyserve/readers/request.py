@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Fault, InvalidInput, TooLarge
 from whyserve.core.schema import Schema
 from whyserve.readers.dialect import Dialect

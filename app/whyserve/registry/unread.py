@@ -11,12 +11,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.cached import cached_property
 from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
 from whyserve.formats.base import Format

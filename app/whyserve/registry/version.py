@@ -8,7 +8,6 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ import orjson
 from pydantic import BaseModel
 
 from whyserve.core.arrays import Floats
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
 from whyserve.model.profile import Profile
 from whyserve.model.spec import Spec

@@ -6,11 +6,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.cached import cached_property
 from whyserve.core.units import Units
 from whyserve.structure.encoding import Encoding
 from whyserve.structure.linear import Linear

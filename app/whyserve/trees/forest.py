@@ -1,11 +1,12 @@
 """The trees that add up to one score: the unit that every kernel works on."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.cached import cached_property
 from whyserve.structure.trees import Trees
 from whyserve.trees.paths import Paths
 

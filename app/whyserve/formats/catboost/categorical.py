@@ -1,11 +1,11 @@
 """A CatBoost model with categorical features as a final estimator."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.cached import cached_property
 from whyserve.formats.catboost.categories import CategoryColumns
 from whyserve.formats.catboost.estimator import CatBoostEstimator, numbers_of, texts_of
 from whyserve.formats.catboost.hashing import TextHashes

@@ -1,12 +1,13 @@
 """How each of scikit-learn's wrappers makes its outputs from those of its members."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import Unsupported
 from whyserve.core.units import Units
 from whyserve.formats.sklearn.estimator import SklearnEstimator

@@ -1,12 +1,12 @@
 """A row's texts as the tokens that its pipeline would give the network."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import transformers
 
+from whyserve.core.cached import cached_property
 from whyserve.core.errors import InvalidInput
 from whyserve.formats.base import FormatState
 from whyserve.formats.transformers.opening import SAFELY

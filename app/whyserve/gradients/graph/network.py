@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, chunks
+from whyserve.core.cached import cached_property
 from whyserve.core.units import Units
 from whyserve.gradients.graph.step import Array, LinearStep, Step, StepValues
 

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats
+from whyserve.core.cached import cached_property
 from whyserve.games.columns import unequal
 from whyserve.methods.counterfactual.grid import Grid, Levels
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whyserve.core.arrays import Bools, Floats, Ints, batches
+from whyserve.core.cached import cached_property
 from whyserve.games.game import Game
 from whyserve.games.space import FeatureSpace, PairGame
 from whyserve.methods.intervals import widened_stderr

@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import compress, pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from whyserve.core.arrays import Bools
+from whyserve.core.cached import cached_property
 from whyserve.modalities.text.segments import sentences_of, special_tokens_in, words_in
 from whyserve.model.media import Span, Words
 

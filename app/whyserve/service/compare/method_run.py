@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Batch
+from whyserve.core.cached import cached_property
 from whyserve.core.inputs import Inputs
 from whyserve.engine.execute import Computed, computing, execute
 from whyserve.engine.plan import Plan
