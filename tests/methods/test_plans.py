@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from tests.methods.plans import ask, best, typed
+from tests.methods.plans import ask, best, typed, typed_in
 from whyserve import Explainer, InvalidInput
 from whyserve.core.batch import Batch
 from whyserve.core.errors import DataWarning
@@ -267,6 +267,44 @@ def test_a_value_has_its_columns_resolution(route, values, least, text):
     explainer = explainer_of(route, table, values.astype(float))
     (entry,) = ask(explainer, [{"x": float(values.min())}], target={"min": least})
     assert typed(entry["plans"][0]) == {"x": text}
+
+
+def test_a_plan_holds_in_any_batch_of_a_model_that_rounds_by_its_batch():
+    table = pd.DataFrame(RNG.normal(size=(300, 40)).astype(np.float32)).add_prefix("x")
+    first, second = (RNG.normal(size=shape).astype(np.float32) for shape in ((40, 32), 32))
+
+    def predict(rows):
+        return np.tanh(np.asarray(rows, np.float32) @ first / 6) @ second
+
+    rows = table[predict(table) < 0][:25]
+    entries = ask(Explainer(predict, table), rows, target={"min": 0.5}, mutable=list(table)[:6])
+    after = [typed_in(rows.iloc[[at]], e["plans"][0]) for at, e in enumerate(entries) if e["plans"]]
+    assert len(after) >= 15
+    assert min(predict(pd.concat(after)).min(), *(predict(row)[0] for row in after)) >= 0.5
+
+
+def test_a_computed_column_that_is_mutable_alone_is_warned_of():
+    table = LOANS.assign(dti=LOANS["debt"] / LOANS["income"])
+    options = {"target": {"max": 0}, "mutable": ["dti"]}
+    explainer = explainer_of("weights", table, table["dti"])
+    result = explainer.explain(table[:1], method="counterfactual", options=options)
+    assert "dti is computed as debt / income" in result["warnings"][0]
+
+
+def test_files_hold_every_digit_that_was_scored(tmp_path):
+    table = pd.DataFrame(
+        {"debt": RNG.uniform(0, 9e4, 300).round(2), "income": LOANS["income"][:300]}
+    )
+    table["dti"] = table["debt"] / table["income"]
+    explainer = explainer_of("weights", table, table["debt"])
+    options = {"target": {"max": 12_345.678}, "mutable": ["debt"]}
+    row = [{"debt": 80_000, "income": 700, "dti": 800 / 7}]
+    result = explainer.explain(row, method="counterfactual", options=options)
+    assert result.to_frame()["to"].tolist() == [12_345.67, 12_345.67 / 700]
+    for name in ("plan.json", "plan.csv", "plan.html"):
+        result.save(tmp_path / name)
+        for number in (12_345.67, 12_345.67 / 700):
+            assert repr(number) in (tmp_path / name).read_text()
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])

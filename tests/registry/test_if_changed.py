@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBRegressor
 
 from whyserve import InvalidInput, Registry
+from whyserve.registry.data import shuffled
 
 DATA = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
 LABELS = DATA["a"] * DATA["b"]
@@ -58,6 +59,15 @@ def test_other_data_or_another_spec_is_a_change(lab, change):
     changed = {"data": DATA} | change
     assert lab.registry.register("m", LINE, **changed, if_changed=True).version == 2
     assert lab.registry.register("m", LINE, DATA, if_changed=True, groups=None).version == 3
+
+
+def test_a_wider_range_outside_the_stored_sample_is_a_change(lab):
+    data = pd.concat([DATA] * 100, ignore_index=True)
+    first = lab.registry.register("line", LINE, data)
+    data.loc[shuffled(len(data))[-1], "a"] = 99.0
+    second = lab.registry.register("line", LINE, data, if_changed=True)
+    assert np.array_equal(first.rows.sample, second.rows.sample)
+    assert (second.version, second.fingerprint != first.fingerprint) == (2, True)
 
 
 def test_a_damaged_version_is_replaced(lab):

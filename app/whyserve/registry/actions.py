@@ -28,9 +28,10 @@ def actions_for(spec: Spec, schema: Schema, rows: Floats) -> ActionsSpec | None:
     if not modality_of(schema).has_scalar_features:
         raise _wrong("plans need a table of numbers and categories")
     columns = dict(zip(schema.names, schema.columns, strict=True))
+    never_changed = [*actions.fixed]  # requests and plans know of no other list than this
     fixed = [
         column
-        for name in actions.fixed
+        for name in never_changed
         for column in ([name] if name in columns else schema.groups.get(name, [name]))
     ]
     for name in (*fixed, *actions.constraints, *actions.linked_columns):

@@ -19,6 +19,7 @@ from whyserve.methods import METHODS, methods_for
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.modalities import modality_of
+from whyserve.model.actions import ActionsSpec
 from whyserve.model.method import Method, Scope
 from whyserve.model.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.registry import Registry
@@ -102,6 +103,7 @@ class ModelInfo(ModelSummary):
     decision: DecisionSpec | None = None
     id_column: str | None = None
     inherited: list[str] = Field([], description="The spec fields that its predecessor gave it.")
+    actions: ActionsSpec | None = None
     methods: dict[str, Usability] = Field(description="With default options and units.")
     auto: str = Field(description="The method that `auto` picks by default.")
     advice: list[str] = Field([], description="What would make it quicker, or exact.")
@@ -176,6 +178,7 @@ def describe_model(
         "decision": profile.decision,
         "id_column": manifest.spec.id_column,
         "inherited": found.inherited,
+        "actions": profile.actions,
         "methods": {AUTO: Usability(usable=True, reason=None)} | methods,
         "auto": choose_method(scope).name,
         "advice": advice_for(scope),

@@ -19,6 +19,9 @@ def are_same(first: ModelVersion, second: ModelVersion) -> bool:
     ours, theirs = (_defining_files(version) for version in (first, second))
     if ours.keys() != theirs.keys() or _identity(first) != _identity(second):
         return False
+    ranges = [version.profile.seen for version in (first, second)]
+    if all(each and each.values for each in ranges) and ranges[0] != ranges[1]:
+        return False
     first.check_files(*first.manifest.files)
     return all(_hold_the_same(first, second, name) for name in ours if ours[name] != theirs[name])
 

@@ -89,7 +89,10 @@ def identity_of(fields: Fields) -> list[Any]:
 
 def _fingerprint(fields: Fields) -> str:
     """It is taken over the stored JSON, before any migration, so that no release changes it."""
-    return f"sha256:{hashlib.sha256(orjson.dumps(identity_of(fields))).hexdigest()}"
+    identity = identity_of(fields)
+    if "values" in (ranges := fields["profile"].get("seen") or {}):
+        identity.append(ranges)  # plans depend on them, and so on rows that aren't stored
+    return f"sha256:{hashlib.sha256(orjson.dumps(identity)).hexdigest()}"
 
 
 def hash_file(path: Path) -> str:

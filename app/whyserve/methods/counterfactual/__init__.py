@@ -10,9 +10,13 @@ from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.games.columns import unequal
 from whyserve.methods.counterfactual.features import Features, Limit, scales_of
-from whyserve.methods.counterfactual.goal import goal_for
+from whyserve.methods.counterfactual.goal import goal_for, with_margin
 from whyserve.methods.counterfactual.obstacles import find_obstacle
-from whyserve.methods.counterfactual.options import CounterfactualOptions, checked
+from whyserve.methods.counterfactual.options import (
+    CounterfactualOptions,
+    checked,
+    mutable_positions,
+)
 from whyserve.methods.counterfactual.search import SEARCH_EVALUATIONS, search, tighten
 from whyserve.methods.counterfactual.task import Task
 from whyserve.methods.counterfactual.trees import prove_by_trees
@@ -63,7 +67,7 @@ class Counterfactual(EntryMethod[CounterfactualOptions]):
             "actions": context.profile.actions,
         }
         limits = [limit for limit, given in in_force.items() if given]
-        entries, warnings = [], []
+        entries, warnings, idle = [], [], _named_in_vain(context, options)
         for row, own in zip(rows, outputs.tolist(), strict=True):
             goals = (goal_for(context, options, row, output) for output in own)
             tasks = (
@@ -72,8 +76,20 @@ class Counterfactual(EntryMethod[CounterfactualOptions]):
             )
             found = [_answer(task, limits, features) for task in tasks]
             entries.append([entry for entry, _ in found])
-            warnings.append([_UNPROVED] * any(gave_up for _, gave_up in found))
+            warnings.append(idle + [_UNPROVED] * any(gave_up for _, gave_up in found))
         return Findings(entries, warnings, _details(context))
+
+
+def _named_in_vain(context: Context, options: CounterfactualOptions) -> list[str]:
+    """A warning for each computed column that is mutable, though its parts are not."""
+    schema, named = context.profile.schema, {*mutable_positions(context, options)}
+    computed = {formula.position for formula in context.ranges.computed}
+    return [
+        f"{schema.names[formula.position]} is computed as {' '.join(formula.said(schema))}, so it "
+        "changes only with those. Name one of them in mutable."
+        for formula in context.ranges.computed
+        if formula.position in named and not {formula.left, formula.right} & (named | computed)
+    ]
 
 
 def _answer(
@@ -82,6 +98,7 @@ def _answer(
     """The entry, and whether a proof was given up for its size."""
     if task.goal.is_met(task.scores(task.row[None]))[0]:
         return _entry(task, "already"), False
+    task.goal = with_margin(task.context, task.goal)
     if not (proved := _prove(task)):
         search(task)
     if not task.plans:

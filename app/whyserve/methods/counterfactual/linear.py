@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import diags, eye, hstack
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Floats, Ints, batches
 from whyserve.core.pacing import checkpoint
-from whyserve.methods.counterfactual.constraints import FeatureConstraint
+from whyserve.methods.counterfactual.constraints import Cells, FeatureConstraint
 from whyserve.methods.counterfactual.cuts import AFFINE, has_marker, plain_operations
 from whyserve.methods.counterfactual.goal import Goal
 from whyserve.methods.counterfactual.grid import Steps
@@ -57,19 +57,25 @@ def prove_by_weights(task: Task, structure: Structure) -> bool | None:
     moves = [move for at, free in enumerate(task.mutable) for move in _moves(at, free)]
     if len(moves) > _MOST_MOVES:
         return False
-    ends = np.tile(task.own, (2, len(moves), 1))
-    for at, move in enumerate(moves):
-        ends[:, at, move.feature] = move.start, move.end
-    rows = np.array([task.rows(points)[0] for points in ends])
-    own, *moved = (
-        structure.margins(structure.encoding.encode(each, task.context.texts))
-        for each in (task.row[None], *rows)
-    )
-    gains = np.array(moved) - own
+    own = structure.margins(structure.encoding.encode(task.row[None], task.context.texts))
+    ruled = {formula.position for formula, _ in task.rules.computed}
+    ruled.update(at for order in task.rules.orders for at in (order.lower, order.upper))
+    # What each move adds at its start and at its end: to the cost, the margins and those columns.
+    costs, gains = np.empty((2, len(moves))), np.empty((2, len(moves), own.shape[1]))
+    shifts = {at: np.empty((2, len(moves))) for at in ruled}
+    for side, part in product((0, 1), batches(len(moves), len(task.row))):
+        points = np.tile(task.own, (len(moves[part]), 1))
+        for point, move in zip(points, moves[part], strict=True):
+            point[move.feature] = move.end if side else move.start
+        rows, costs[side, part] = task.rows(points)[0], task.costs(points)
+        encoded = structure.encoding.encode(rows, task.context.texts)
+        gains[side, part] = structure.margins(encoded) - own
+        for at, shift in shifts.items():
+            shift[side, part] = rows[:, at] - task.row[at]
     reach = np.sort(np.abs(gains).max(axis=(0, 2)))[-task.max_changes :].sum() + 1e-9
     if (bands := _bands(task.goal, structure.links[task.goal.units], own[0], reach)) is None:
         return None
-    program = _Program(task, moves, np.array([*map(task.costs, ends)]), rows)
+    program = _Program(task, moves, costs, shifts)
     solved = [program.solve(gains @ band.weights, band, own[0] @ band.weights) for band in bands]
     return None if None in solved else all(solved)
 
@@ -128,8 +134,8 @@ def _bands(goal: Goal, link: Link, own: Floats, reach: float) -> list[_Band] | N
         leads = np.delete(matrix[:, [goal.first]] - matrix, goal.first, axis=1)
         ties = np.delete(offset - offset[goal.first], goal.first)
         if not goal.leaves:
-            return [_Band(leads, ties, math.inf)]
-        return [_Band(leads[:, [at]], -math.inf, tie) for at, tie in enumerate(ties)]
+            return [_Band(leads, ties + goal.margin, math.inf)]
+        return [_Band(leads[:, [at]], -math.inf, tie - goal.margin) for at, tie in enumerate(ties)]
     if len(own) > 1 or goal.first is not None:
         return None
     # A link of one margin only moves the goal's ends, if it never turns back.
@@ -152,8 +158,8 @@ def _bands(goal: Goal, link: Link, own: Floats, reach: float) -> list[_Band] | N
 class _Program:
     """The variables are whether each move is made, and then how many steps it goes on."""
 
-    def __init__(self, task: Task, moves: list[_Move], costs: Floats, rows: Floats) -> None:
-        """`costs` and `rows` are at the start and at the end of each move."""
+    def __init__(self, task: Task, moves: list[_Move], costs: Floats, shifts: Cells) -> None:
+        """`costs`, and the `shifts` of the columns that rules read, are at each move's two ends."""
         self._task, self._moves = task, moves
         self._lengths = np.array([move.length for move in moves], dtype=float)
         self._features = np.array([move.feature for move in moves])
@@ -164,13 +170,12 @@ class _Program:
             self._at_most(np.ones(len(moves)), task.max_changes),
         ]
         # A rule that the row breaks applies only to some plans. It is left to `try_points`.
-        row, shifts = task.row, rows - task.row
         for formula, allowed in task.rules.computed:
             room = np.subtract(allowed.range, allowed.own)
-            self._bound(shifts[..., formula.position], min(room[0], 0), max(room[1], 0))
+            self._bound(shifts[formula.position], min(room[0], 0), max(room[1], 0))
         for lower, upper, is_strict in task.rules.orders:
-            if (gap := row[upper] - row[lower]) >= 0:
-                closing = shifts[..., lower] - shifts[..., upper]
+            if (gap := task.row[upper] - task.row[lower]) >= 0:
+                closing = shifts[lower] - shifts[upper]
                 self._bound(closing, -np.inf, gap * (1 - _STRICT * is_strict))
 
     def _linear(self, ends: Floats) -> Floats:

@@ -11,6 +11,7 @@ from whyserve.methods.counterfactual.search import Changes, borrow, mended, tria
 from whyserve.methods.counterfactual.task import Candidate, Task
 
 _ROUNDS = 5
+_MOST_FEATURES = 128  # that go on after the first round, and from which changes are dropped
 _MOST_DROPS = 32
 
 
@@ -47,7 +48,7 @@ def _any_plan(task: Task) -> Candidate | None:
         plan = min(task.plans.values(), key=lambda plan: (len(plan.changed), plan.cost))
         if plan is fewest:
             break
-        fewest, changed = plan, sorted(plan.changed)
+        fewest, changed = plan, sorted(plan.changed)[:_MOST_FEATURES]
         points = np.tile(plan.point, (len(changed), 1))
         points[np.arange(len(changed)), changed] = task.own[changed]
         task.try_points(points)
@@ -61,7 +62,8 @@ def _descend(task: Task, rng: np.random.Generator) -> None:
     for _ in range(_ROUNDS):
         changes = Changes.of(task, point[None], values, again=True)
         distances = changes.tried()[0]
-        best = changes.first_of_each(np.argsort(distances, kind="stable"))
+        best = changes.first_of_each(np.argsort(distances, kind="stable"))[:_MOST_FEATURES]
+        values = {at: values[at] for at in changes.features[best].tolist()}
         if task.plans or not len(best := best[distances[best] < distance]):
             return
         # The best change, then the best two, and so on.

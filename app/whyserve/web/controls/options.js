@@ -23,6 +23,7 @@ export function optionsForm(schema, model, definitions = schema.$defs, prefix = 
 function inputFor(name, property, definitions, model) {
   const kinds = (property.anyOf ?? [property]).map((kind) => (kind.$ref ? definitions[kind.$ref.split("/").at(-1)] : kind));
   const usual = property.default ?? null;
+  if (name.endsWith(" class")) return choiceInput(classesOf(model), usual);
   const choices = name.endsWith("output") ? model.outputs : kinds.flatMap((kind) => (kind.type === "boolean" ? [true, false] : kind.enum ?? []));
   if (choices.length) return choiceInput(choices, usual);
   if (OF_COLUMNS.includes(name)) return columnsInput(name, property, model);
@@ -32,20 +33,25 @@ function inputFor(name, property, definitions, model) {
   return { ...form, read: () => (Object.keys(form.read()).length ? form.read() : null) };
 }
 
+function classesOf({ decision, task, outputs }) {
+  return [...new Set([...(decision ? [decision.below, decision.above] : []), ...(task === "regression" ? [] : outputs)])];
+}
+
 function choiceInput(choices, usual) {
   const values = [null, ...choices.filter((choice) => choice !== usual)];
   const control = select(values.map((value, at) => [at, said(value ?? usual ?? "automatic")]));
   return { control, read: () => values[control.value], write: (value) => (control.value = Math.max(values.indexOf(value), 0)) };
 }
 
-function columnsInput(name, { description }, { schema }) {
-  const boxes = schema.columns.map((column) => h("input", { type: "checkbox", value: column.name }));
+function columnsInput(name, { description }, { schema, actions }) {
+  const fixed = new Set(name === "mutable" ? actions?.fixed : []);
+  const boxes = schema.columns.map((column) => h("input", { type: "checkbox", value: column.name, disabled: fixed.has(column.name) }));
   const ticked = () => boxes.filter((box) => box.checked).map((box) => box.value);
-  const checks = h("fieldset", { class: "checks columns", "aria-label": name }, boxes.map((box) => h("label", {}, box, box.value)));
+  const checks = h("fieldset", { class: "checks columns", "aria-label": name }, boxes.map((box) => h("label", {}, box, box.value, box.disabled && " (fixed)")));
   return {
     fields: h("div", {}, h("code", {}, name), note(worded(description)), checks),
     read: () => (ticked().length ? ticked() : null),
-    write: (names) => boxes.forEach((box) => (box.checked = Array.isArray(names) && names.includes(box.value))),
+    write: (names) => boxes.forEach((box) => (box.checked = !box.disabled && Array.isArray(names) && names.includes(box.value))),
   };
 }
 

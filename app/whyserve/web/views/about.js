@@ -21,6 +21,7 @@ export function aboutView({ model, methods: known }) {
     ["Registered", moment(model.created_at)],
     ["Fingerprint", model.fingerprint],
     ...Object.entries(groups).map(([name, members]) => [`Group ${name}`, said(members)]),
+    ...actionFacts(model.actions),
   ]);
   const methods = known.map(({ name, summary }) => {
     const reason = misfit(model, name);
@@ -37,6 +38,17 @@ export function aboutView({ model, methods: known }) {
     card(h("h2", {}, shown + counted(columns.length, "column")), table("Columns", ["Name", "Kind", "Values"], rows)),
   ];
   return { output: h("div", { class: "stack" }, cards) };
+}
+
+function actionFacts(actions) {
+  if (!actions) return [];
+  const given = (constraint) => Object.fromEntries(Object.entries(constraint).filter(([, value]) => value !== null));
+  return [
+    ...(actions.fixed.length ? [["Plans never change", said(actions.fixed)]] : []),
+    ...Object.entries(actions.constraints).map(([name, constraint]) => [`Plans for ${name}`, said(given(constraint))]),
+    ...Object.entries(actions.computed).map(([name, parts]) => [`Plans compute ${name}`, parts.join(" ")]),
+    ...(actions.relations.length ? [["Plans keep", said(actions.relations.map((parts) => parts.join(" ")))]] : []),
+  ];
 }
 
 function listed(values) {
