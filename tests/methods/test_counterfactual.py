@@ -35,7 +35,7 @@ def cheapest_by_set(predict, row, scales, most, limit):
     allowed = {
         "Seniority": range(21),
         "Home": TABLE["Home"].dropna().unique(),
-        "Time": TABLE["Time"].unique(),  # it has only ten
+        "Time": TABLE["Time"].unique(),  # it has few
         "Expenses": range(TABLE["Expenses"].min(), min(70, row["Expenses"]) + 1),
     }
     best = {}

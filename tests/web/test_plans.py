@@ -18,7 +18,7 @@ TABLE = pd.DataFrame(
     {
         "age": RNG.integers(18, 70, 300),
         "debt": RNG.uniform(0, 20_000, 300).round(2),
-        "income": RNG.integers(10_000, 90_000, 300),
+        "income": RNG.integers(20_000, 90_000, 300),
     }
 ).eval("dti = debt / income")
 SPEC = {
@@ -33,7 +33,9 @@ SPEC = {
 
 @pytest.mark.slow
 def test_a_plan_is_the_same_everywhere(visit, tmp_path):
-    model = LogisticRegression().fit(TABLE, TABLE["debt"] + RNG.normal(0, 2_000, 300) > 12_000)
+    model = LogisticRegression(max_iter=999).fit(
+        TABLE, TABLE["debt"] + RNG.normal(0, 2_000, 300) > 12_000
+    )
     with Server(tmp_path / "models") as server, Client(server.url) as client:
         Registry(server.registry).register("loans", model, TABLE, **SPEC)
         row = {"age": 40, "debt": 19_000.0, "income": 30_000, "dti": 19 / 30}

@@ -11,7 +11,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.columns import Column
 from whyserve.core.heavy import pd
 
-FEW_VALUES = 10
+FEW_LEVELS = 12
 DIGITS = 6  # significant ones, for a column that no number of decimals holds
 SECOND = 1e6  # in a date's canonical form
 
@@ -49,7 +49,7 @@ class ColumnValues:
         if column.discrete:
             is_listed = column.kind == "boolean" or column.dtype.startswith("category")
             return cls(median, tuple(distinct.tolist()) if is_listed else None)
-        are_few = len(distinct) <= min(FEW_VALUES, len(cells) // _ROWS_PER_LEVEL)
+        are_few = len(distinct) <= min(FEW_LEVELS, len(cells) // _ROWS_PER_LEVEL)
         levels = tuple(distinct.tolist()) if are_few and len(cells) >= _LEAST_ROWS else None
         if column.kind == "datetime" or column.is_duration:
             periods = (each * (1.0 if column.is_duration else SECOND) for each in _PERIODS)

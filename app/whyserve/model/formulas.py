@@ -11,7 +11,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.schema import Schema
-from whyserve.model.column_values import FEW_VALUES, ColumnValues
+from whyserve.model.column_values import FEW_LEVELS, ColumnValues
 
 Operator = Literal["+", "-", "*", "/"]
 
@@ -20,7 +20,8 @@ MOST_COLUMNS = 1_000  # of numbers. In a wider table, computed columns must be d
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _PROBE_ROWS, _TRIAL_ROWS = 2_000, 8
 _LEAST_EVIDENCE = 5  # rows in which a column is off its commonest value
-_NEAREST_PAIRS = 64
+_NEAREST_PAIRS, _KEPT_PAIRS = 64, 3  # for each column: tried on a few rows, and then on more
+_SINGLE, _DOUBLE = 1e-6, 1e-12  # the relative rounding of numbers that have been float32, or not
 _INDEPENDENT = 0.2  # a correlation
 
 
@@ -34,7 +35,7 @@ class Formula:
     right: int
     decimals: int | None = None  # the column's, unless it is continuous
     is_rounded: bool = False  # whether the data rounds the result to those
-    noise: float = 1e-9  # the relative rounding of the columns' floats
+    noise: float = _SINGLE  # the relative rounding of the columns' floats
 
     def __call__(self, left: Floats, right: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -77,29 +78,32 @@ def find_formulas(
 
     None is found for a position in `inputs`. One in `fixed` is computed only if it has to be.
     """
-    kept = {each.position: _fitted(schema, rows, values, each) for each in declared}
+    kept = {each.position: _fitted(rows, values, each) for each in declared}
     probe = rows[:: max(1, len(rows) // _PROBE_ROWS)]
     found = [
         fitted
         for each in _likely(schema, probe, values)
         if each.position not in inputs
-        and _holds(probe, values, fitted := _fitted(schema, probe, values, each))
-        and _holds(rows, values, fitted := _fitted(schema, rows, values, each))
+        and _holds(probe, values, fitted := _fitted(probe, values, each))
     ]
     # c = a + b is also a = c - b. Of such forms, the first in this order is kept.
     for each in sorted(found, key=lambda each: _unlikeliness(each, probe, values, fixed)):
-        if each.position not in kept and not _reads(kept, each):
-            kept[each.position] = each
+        is_open = each.position not in kept and not _reads(kept, each)
+        if is_open and _holds(rows, values, fitted := _fitted(rows, values, each)):
+            kept[each.position] = fitted
     order = TopologicalSorter({at: (each.left, each.right) for at, each in kept.items()})
     return tuple(kept[at] for at in order.static_order() if at in kept)
 
 
-def _fitted(schema: Schema, rows: Floats, values: Sequence[ColumnValues], bare: Formula) -> Formula:
-    columns = [schema.columns[at] for at in (bare.position, bare.left, bare.right)]
-    own = values[bare.position]
-    formula = replace(bare, noise=4e-7 if any(each.is_float32 for each in columns) else 1e-12)
-    if own.is_continuous:  # a text file may have kept fewer digits than a float has
-        return replace(formula, noise=max(formula.noise, 1e-9))
+def _fitted(rows: Floats, values: Sequence[ColumnValues], bare: Formula) -> Formula:
+    positions, own = [bare.position, bare.left, bare.right], values[bare.position]
+    if own.is_continuous:  # it may have been float32 on its way, or a text of as few digits
+        return bare
+    cells = rows[:, positions]
+    with np.errstate(over="ignore"):
+        is_single = (cells.astype(np.float32) == cells) & (cells != np.trunc(cells))
+        is_single = is_single.any(axis=0) & ~(abs(cells.astype(np.float32) - cells) > 0).any(axis=0)
+    formula = replace(bare, noise=_SINGLE if is_single.any() else _DOUBLE)
     return replace(
         formula, decimals=own.decimals, is_rounded=bool((formula.misses_in(rows) > 0).any())
     )
@@ -111,7 +115,7 @@ def _holds(rows: Floats, values: Sequence[ColumnValues], formula: Formula) -> bo
     # Where the formula has no value, the column is missing, or filled with one constant.
     if known.sum() < 2 * _LEAST_EVIDENCE or len(np.unique(own[~known & ~np.isnan(own)])) > 1:
         return False
-    if formula.is_rounded and len(np.unique(own[known])) <= FEW_VALUES:
+    if formula.is_rounded and len(np.unique(own[known])) <= FEW_LEVELS:
         return False
     return not (misses > _rounding(values[formula.position], formula.operator)).any()
 
@@ -146,13 +150,14 @@ def _likely(schema: Schema, rows: Floats, values: Sequence[ColumnValues]) -> Ite
         terms = table if operator in "+-" else logarithms
         left, right = _nearest_pairs(terms, weights, is_sum=operator in "+*")
         cells = (table[trials[:, None], side[..., None]] for side in (left, right))
-        misses = Formula(0, 0, operator, 0, noise=1e-6).misses(*cells, own)
+        misses = Formula(0, 0, operator, 0).misses(*cells, own)
         allowed = np.array([_rounding(values[at], operator) for at in positions])[:, None, None]
         passes = ~(misses > allowed).any(axis=2) & ~np.isnan(misses[..., :_TRIAL_ROWS]).all(axis=2)
-        for at, pair in zip(*np.nonzero(passes), strict=True):
+        columns = np.arange(len(positions))[:, None]
+        passes &= (left != columns) & (right != columns)
+        for at, pair in np.argwhere(passes & (passes.cumsum(axis=1) <= _KEPT_PAIRS)):
             column, first, second = positions[[at, left[at, pair], right[at, pair]]].tolist()
-            if column not in (first, second):
-                yield Formula(column, first, operator, second)
+            yield Formula(column, first, operator, second)
 
 
 def _nearest_pairs(terms: Floats, weights: Floats, *, is_sum: bool) -> tuple[Ints, Ints]:
@@ -172,7 +177,7 @@ def _nearest_pairs(terms: Floats, weights: Floats, *, is_sum: bool) -> tuple[Int
 def _unlikeliness(
     formula: Formula, rows: Floats, values: Sequence[ColumnValues], fixed: Collection[int]
 ) -> tuple[float, ...]:
-    """A computed column has the finest values, and comes from unrelated columns, or after them."""
+    """A result has the finest values. It stands after its parts, or before unrelated ones."""
     own = values[formula.position]
     is_factor = formula.operator == "/" and not (own.is_continuous or formula.is_rounded)
     parts = rows[:, [formula.left, formula.right]]
@@ -182,6 +187,7 @@ def _unlikeliness(
         is_factor,
         -np.inf if own.is_continuous else -own.decimals,
         formula.position in fixed,
+        min(formula.left, formula.right) < formula.position < max(formula.left, formula.right),
         not abs(correlation) < _INDEPENDENT,
         -formula.position,
     )

@@ -72,7 +72,7 @@ def _candidates(schema: Schema, on: dict[int, np.ndarray]) -> Iterator[tuple[str
     for at in on:
         for separator in _SEPARATOR.finditer(schema.names[at]):
             stems[schema.names[at][: separator.start()]].append(at)
-    for stem in sorted(stems, key=len):
+    for stem in sorted(stems, key=lambda stem: (-len(stems[stem]), -len(stem))):
         yield stem, stems[stem]
     for first in list(on):
         if first not in on:

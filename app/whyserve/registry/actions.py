@@ -21,19 +21,26 @@ _COMPARED = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greate
 _ROUGHLY = 0.01  # a declared column may have been computed before its parts were rounded
 
 
-def actions_for(spec: Spec, schema: Schema, rows: Floats) -> ActionsSpec | None:
-    """The spec's actions with groups spelled out as columns, and values as JSON has them."""
+def enforced_actions(spec: Spec, schema: Schema) -> ActionsSpec | None:
+    """What every plan of the version obeys. Its `fixed` has each column that no plan changes."""
+    if (actions := spec.actions) is None:
+        return None
+    fixed = [
+        column
+        for name in actions.fixed
+        for column in ([name] if name in schema.names else schema.groups.get(name, [name]))
+    ]
+    return actions.model_copy(update={"fixed": [*dict.fromkeys(fixed)]})
+
+
+def checked_actions(spec: Spec, schema: Schema, rows: Floats) -> ActionsSpec | None:
+    """The spec's actions, with their values as JSON has them."""
     if (actions := spec.actions) is None:
         return None
     if not modality_of(schema).has_scalar_features:
         raise _wrong("plans need a table of numbers and categories")
     columns = dict(zip(schema.names, schema.columns, strict=True))
-    never_changed = [*actions.fixed]  # requests and plans know of no other list than this
-    fixed = [
-        column
-        for name in never_changed
-        for column in ([name] if name in columns else schema.groups.get(name, [name]))
-    ]
+    fixed = [name for name in actions.fixed if name not in schema.groups]
     for name in (*fixed, *actions.constraints, *actions.linked_columns):
         if name not in columns:
             raise _wrong(f"the model has no column {name[:100]!r}", name[:100])
@@ -49,7 +56,7 @@ def actions_for(spec: Spec, schema: Schema, rows: Floats) -> ActionsSpec | None:
         name: _as_json(columns[name], constraint)
         for name, constraint in actions.constraints.items()
     }
-    return actions.model_copy(update={"fixed": [*dict.fromkeys(fixed)], "constraints": constraints})
+    return actions.model_copy(update={"constraints": constraints})
 
 
 def _as_json(column: Column, given: Constraint) -> Constraint:

@@ -25,7 +25,7 @@ from whyserve.model.ranges import TrainingRanges
 from whyserve.model.spec import Spec
 from whyserve.model.verified import Model
 from whyserve.model.verify import describe_structure, settled, verify
-from whyserve.registry.actions import actions_for
+from whyserve.registry.actions import checked_actions, enforced_actions
 from whyserve.registry.data import (
     parse_backgrounds,
 )
@@ -94,7 +94,7 @@ def _build(
     sample = data.rows.take(data.kept)
     backgrounds = parse_backgrounds(data.schema, data.rows, data.spec, dialect)
     texts = {k: v for part in (sample, *backgrounds.values()) for k, v in part.texts.items()}
-    actions = actions_for(data.spec, data.schema, data.rows.values)
+    actions = checked_actions(data.spec, data.schema, data.rows.values)
     spec = data.spec.model_copy(update={"background": None, "backgrounds": {}, "actions": actions})
     schema = data.schema.with_texts({**texts, **data.rows.take(data.checked).texts})
 
@@ -160,6 +160,7 @@ def _profile(model: Model, data: ParsedData, spec: Spec, sample: Floats) -> Prof
     predictor, schema, is_remote = model.predictor, data.schema, spec.remote is not None
     if len(set(predictor.outputs)) < len(predictor.outputs):
         raise InvalidInput.at(["outputs"], "two outputs have the same name")
+    actions = enforced_actions(spec, schema)
     media = replace(predictor.media, slow=predictor.media.slow or is_remote)
     return Profile(
         schema,
@@ -173,8 +174,8 @@ def _profile(model: Model, data: ParsedData, spec: Spec, sample: Floats) -> Prof
         structure=describe_structure(model, sample),
         probed=bool(model.probes),
         media=media if modality_of(schema).masker.has_parts else None,
-        seen=TrainingRanges.of(schema, data.rows.values, spec.actions),
-        actions=spec.actions,
+        seen=TrainingRanges.of(schema, data.rows.values, actions),
+        actions=actions,
     )
 
 

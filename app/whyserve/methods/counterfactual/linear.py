@@ -20,7 +20,9 @@ from whyserve.structure.links import Affine, Link
 
 _MOST_NODES = 20_000
 _MOST_MOVES = 5_000
-_MOST_STEPS = 1e6  # the solver can't tell more apart, so a finer grid is solved as a line
+# A grid of more steps is solved as a line. The solver can't tell more than a million apart, and is
+# many times slower where several columns have many decimal steps.
+_MOST_STEPS, _MOST_DECIMAL_STEPS, _FEW_FEATURES = 1e6, 200, 4
 _MOST_ROUNDED = 4  # moves along such lines that are tried rounded both ways
 # Of the distance to go. The solver and the model each round, so a plan may need a little more.
 _SPARES = (0.0, 1e-9, 1e-7, 1e-6, 1e-5, 1e-4)
@@ -54,7 +56,8 @@ def prove_by_weights(task: Task, structure: Structure) -> bool | None:
     stepped += [allowed for _, allowed in task.rules.computed]
     if not (all(_is_affine(structure, free) for free in stepped) and _has_linear_formulas(task)):
         return None
-    moves = [move for at, free in enumerate(task.mutable) for move in _moves(at, free)]
+    most = _MOST_STEPS if len(task.mutable) <= _FEW_FEATURES else _MOST_DECIMAL_STEPS
+    moves = [move for at, free in enumerate(task.mutable) for move in _moves(at, free, most)]
     if len(moves) > _MOST_MOVES:
         return False
     own = structure.margins(structure.encoding.encode(task.row[None], task.context.texts))
@@ -102,7 +105,7 @@ def _has_linear_formulas(task: Task) -> bool:
     return True
 
 
-def _moves(at: int, free: FeatureConstraint) -> list[_Move]:
+def _moves(at: int, free: FeatureConstraint, most_decimal_steps: float) -> list[_Move]:
     if free.levels is not None:
         return [_Move(at, value, value) for value in free.levels.tolist()]
     assert isinstance(free.grid, Steps)
@@ -117,7 +120,7 @@ def _moves(at: int, free: FeatureConstraint) -> list[_Move]:
     for start, end, sign in ((max(low, above), high, 1), (min(high, below), low, -1)):
         if (span := sign * (end - start)) >= 0:
             step = free.grid.step_within(*sorted([start, end]))
-            if step and span <= step * _MOST_STEPS:
+            if step and span <= step * (_MOST_STEPS if step >= 1 else most_decimal_steps):
                 moves.append(_Move(at, start, end, round(span / step)))
             else:
                 moves.append(_Move(at, start, end, span / (free.scale or 1), is_whole=False))
@@ -152,7 +155,8 @@ def _bands(goal: Goal, link: Link, own: Floats, reach: float) -> list[_Band] | N
             first, second = sign * link(middle[:, None])[:, goal.output]
             is_past = np.array([first >= low, second > high])
             below, above = np.where(is_past, below, middle), np.where(is_past, middle, above)
-    return [_Band(np.ones((1, 1)), above[0], below[1])]
+    ends = np.where(np.isinf([low, high]), [low, high], [above[0], below[1]])
+    return [_Band(np.ones((1, 1)), *ends)]
 
 
 class _Program:
@@ -198,13 +202,18 @@ class _Program:
         size = max(short, 1e-6 * np.abs(gains).max(), 1e-300)
         sums = self._linear(gains.transpose(0, 2, 1)) / size
         low, high = (band.low - own) / size, (band.high - own) / size
+        # Where nothing can be overshot, a move away from the goal is in no cheapest plan.
+        wanted = np.isinf(band.high) * 1.0 - np.isinf(band.low)
+        helps = (gains * wanted >= 0).any(axis=(0, 2))
+        helps |= bool(task.rules.tied)
+        bounds = Bounds(0, np.concatenate([helps, self._lengths * helps]))
         for _ in range(task.count):
             for spare in _SPARES:
                 checkpoint()
                 found = milp(
                     self._costs,
                     integrality=[True] * count + [move.is_whole for move in self._moves],
-                    bounds=Bounds(0, np.concatenate([np.ones(count), self._lengths])),
+                    bounds=bounds,
                     constraints=[*rules, LinearConstraint(sums, low + spare, high - spare)],
                     options={"mip_rel_gap": 0, "node_limit": _MOST_NODES},
                 )
