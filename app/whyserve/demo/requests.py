@@ -73,7 +73,11 @@ EXPLAIN_EXAMPLES = {
         "counterfactual",
         "what would make it another species",
         _PENGUINS,
-        options={"mutable": ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"], "count": 2},
+        options={
+            "mutable": ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"],
+            "constraints": {"bill_length_mm": {"step": 0.5}},
+            "count": 2,
+        },
     ),
     **_by("shap_interactions", "which features act together", _PENGUINS, top_k=3),
     **_by("anchors", "a rule that holds", _PENGUINS),
