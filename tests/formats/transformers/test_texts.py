@@ -3,8 +3,11 @@ import json
 import numpy as np
 import pytest
 import torch
+import transformers
 from captum.attr import LayerIntegratedGradients
+from tokenizers import normalizers
 
+from tests.formats.transformers.architectures import scores_of, tiny
 from tests.modalities.models import (
     WINDOW,
     only,
@@ -106,6 +109,61 @@ def test_a_saved_folder_registers_and_its_code_is_never_run(lab, pipeline, bert,
     with pytest.raises(WhyserveError):
         lab.register(tmp_path, TEXTS)
     assert not (tmp_path / "ran").exists()
+
+
+class Shouting(transformers.TextClassificationPipeline):
+    def preprocess(self, inputs, **settings):
+        return super().preprocess(inputs.replace("!!!", "awful"), **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [({"pipeline_class": Shouting}, "preprocess"), ({"text_pair": "is it good"}, "text_pair")],
+)
+def test_what_cannot_be_carried_over_is_refused_by_name(lab, settings, named):
+    with pytest.raises(WhyserveError, match=named):
+        lab.register(tiny("bert", **settings), TEXTS)
+
+
+def test_a_change_that_only_a_probe_shows_is_refused(lab):
+    def on_long_texts(_, given, found):
+        return 2 * found if given[0].shape[1] > 20 else found
+
+    pipeline = tiny("llama")
+    pipeline.model.get_input_embeddings().register_forward_hook(on_long_texts)
+    with pytest.raises(WhyserveError, match="otherwise than the pipeline on a"):
+        lab.register(pipeline, TEXTS)
+
+
+def test_what_was_set_on_a_tokenizer_is_carried_over(lab):
+    pipeline = tiny("bert", truncation=True, max_length=5)
+    pipeline.tokenizer.truncation_side = "left"
+    pipeline.tokenizer.backend_tokenizer.normalizer = normalizers.Replace("so", "not")
+    text, asked = "the film was so very good", {"units": "probability", "outputs": ["LABEL_0"]}
+    result = lab.explain(lab.register(pipeline, TEXTS), [text], **asked)
+    assert only(result)[0]["prediction"] == pytest.approx(scores_of(pipeline, [text])[0], abs=1e-6)
+    assert "only the last" in str(result["warnings"])
+
+
+def test_a_pipeline_that_has_been_called_is_the_same_version(lab):
+    pipeline = tiny("bert", truncation=True, max_length=5)
+    versions = [lab.registry.register("same", pipeline, TEXTS, if_changed=True) for _ in range(2)]
+    assert [each.version for each in versions] == [1, 1]
+
+
+def test_unread_words_cost_no_model_calls(lab):
+    model_id = lab.register(tiny("bert", truncation=True, max_length=5), TEXTS)
+    short, long = (
+        only(lab.explain(model_id, ["not slow and" + rest], method="exact_shap"))
+        for rest in ("", " dull" * 500)
+    )
+    assert long[0]["diagnostics"] == short[0]["diagnostics"]
+    np.testing.assert_allclose(values_of(long[1]), [*values_of(short[1]), *[0] * 500], atol=1e-6)
+
+
+def test_a_text_that_would_be_read_whole_has_a_limit(lab):
+    with pytest.raises(WhyserveError, match=r"limit is 4,096.*truncation=True"):
+        lab.explain(lab.register(tiny("t5"), TEXTS), ["slow " * 5_000])
 
 
 def test_a_pipeline_in_training_mode_is_refused(lab):

@@ -52,7 +52,7 @@ def save(pipeline: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
         reference = _Reference(pipeline, stored, sample)
         reference.check()
         settings["tokenizer"] = reference.without_idle_padding()
-        settings["no_gradients"] = stored.why_no_gradients([SYMBOLS] * schema.width)
+        settings["no_gradients"] = stored.why_no_gradients(reference.varied_row())
     return settings
 
 
@@ -103,6 +103,9 @@ class _Reference:
                 f"network or tokenizer has a change that save_pretrained leaves out. {_WAY_OUT}",
                 code="unfaithful_model",
             )
+
+    def varied_row(self) -> Sequence[str]:
+        return max((texts for _, texts, _ in self._answers), key=lambda texts: SYMBOLS in texts)
 
     def without_idle_padding(self) -> dict[str, Any]:
         """The tokenizer's settings. Padding that changes no answer would only cost time."""
