@@ -1,17 +1,21 @@
 """Refuse a model whose answer for a row depends on chance, or on the rest of its batch."""
 
 import warnings
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.batch import text_code
 from whyserve.core.errors import InvalidInput
+from whyserve.modalities.text.probes import PROBES, long_text
 from whyserve.model.checks import columns_taking
 from whyserve.model.verified import Model
 from whyserve.registry.loading import same_predictions
 
 RESCORED_ROWS = 16
+_LONG_WORDS = 600
 _ROWS_ALONE = 4  # of each kind
 
 
@@ -30,7 +34,26 @@ def deterministic_predictions(model: Model, sample: Floats, *, remote: bool) -> 
             raise _not_deterministic(detail) from error
         if not same_predictions(again, predictions):
             raise _not_deterministic()
+    if model.schema.has_text and not (remote or model.predictor.words):
+        _check_lengths(model, sample[:1], predictions)
     return predictions
+
+
+def _check_lengths(model: Model, row: Floats, predictions: Floats) -> None:
+    """Refuse a model whose answer for a text depends on the lengths of the others in its batch,
+    as when it pads them and then reads the padding. The sample's may be all alike.
+    """
+    is_text, rows, alone = [column.free_text for column in model.schema.columns], [row], []
+    for text in (*PROBES.values(), long_text([], _LONG_WORDS)):
+        model = model.with_texts({(code := text_code(text)): text})
+        with suppress(InvalidInput), warnings.catch_warnings(action="ignore"):  # it may refuse one
+            alone.append(model.score_rows(probe := np.where(is_text, code, row), model.units[0]))
+            rows.append(probe)
+    together = model.score_rows(np.vstack(rows), model.units[0])
+    if not same_predictions(
+        np.vstack([together, predictions]), np.vstack([predictions[:1], *alone, predictions])
+    ):
+        raise _not_deterministic(" It does so beside longer or shorter texts.")
 
 
 def _small_batches(sample: Floats) -> list[Ints]:

@@ -1,5 +1,7 @@
 """Tiny random classifiers of many architectures, each with a tokenizer of its family's kind."""
 
+from unittest.mock import patch
+
 import numpy as np
 import torch
 import transformers
@@ -100,11 +102,12 @@ def tiny(model_type, config=None, tokenizer=None, **settings):
     fields = {name: size for size, names in _SIZES.items() for name in names.split()}
     fields = {name: size for name, size in fields.items() if name in usual}
     fields |= {"vocab_size": len(reader), "pad_token_id": reader.pad_token_id}
-    fields |= {"bos_token_id": 0, "eos_token_id": 2} | needed | (config or {})
+    fields |= {"bos_token_id": 0, "eos_token_id": 2, "num_labels": 2} | needed | (config or {})
     torch.manual_seed(0)
-    network = transformers.AutoModelForSequenceClassification.from_config(
-        transformers.AutoConfig.for_model(model_type, **fields)
-    )
+    with patch("huggingface_hub.constants.HF_HUB_OFFLINE", True):  # GPT-Neo looks for a kernel
+        network = transformers.AutoModelForSequenceClassification.from_config(
+            transformers.AutoConfig.for_model(model_type, **fields)
+        )
     return transformers.pipeline(
         "text-classification", network.eval(), tokenizer=reader, device="cpu", **settings
     )

@@ -228,6 +228,24 @@ def test_a_series_of_categories_stays_one_feature():
     assert (entry["attribution"], "parts" in entry) == (1, False)
 
 
+def test_a_function_that_reads_its_batchs_padding_is_refused_though_the_sample_hides_it():
+    def padded_mean(texts):
+        longest = max(len(text.split()) for text in texts)
+        return [text.count("good") / max(longest, 1) for text in texts]
+
+    with pytest.raises(WhyserveError, match="longer or shorter texts"):
+        Explainer(padded_mean, ["so good", "not bad", "good good"])
+
+
+def test_a_function_that_cannot_take_an_empty_text():
+    data = ["so good", "not bad"]
+    by_character = Explainer(lambda texts: [t.count("o") / len(t) for t in texts], data)
+    assert only(by_character.explain("good"))[1]["attribution"] == 0.5
+    by_word = Explainer(lambda texts: [t.count("o") / len(t.split()) for t in texts], data)
+    with pytest.raises(WhyserveError, match="must also take one that has none"):
+        by_word.explain("so good")
+
+
 def test_masking_needs_a_mask_token(lab, reviews):
     with pytest.raises(WhyserveError, match="mask token"):
         lab.explain(reviews, [REVIEW], method="kernel_shap", options={"absent": "mask"})

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
+from huggingface_hub import constants
 
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
@@ -32,9 +34,11 @@ def open_network(folder: Path, is_image: bool) -> Any:
         if is_image
         else transformers.AutoModelForSequenceClassification
     )
-    network, found = kind.from_pretrained(
-        folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **SAFELY
-    )
+    # Importing GPT-Neo's module would otherwise fetch an attention kernel, and run it.
+    with patch.object(constants, "HF_HUB_OFFLINE", True):
+        network, found = kind.from_pretrained(
+            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **SAFELY
+        )
     if found["missing_keys"]:  # they would be filled at random
         raise ValueError(f"the weights lack {min(found['missing_keys'])}")
     return network.eval().requires_grad_(False)

@@ -41,6 +41,9 @@ def save(pipeline: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     with quietly():
         pipeline.model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
+    # Two unnamed labels are left out as the default, and BART would come back with three.
+    saved = json.loads((file := folder / "config.json").read_bytes())
+    file.write_text(json.dumps(saved | {"id2label": config.id2label}, indent=2))
     settings = {
         "scale": asdict(meaning_of(pipeline, spec)),
         "tokenizer": json.loads(json.dumps(pipeline._preprocess_params)),

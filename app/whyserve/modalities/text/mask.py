@@ -9,12 +9,14 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, batches
 from whyserve.core.batch import text_code
+from whyserve.core.errors import InvalidInput
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
 from whyserve.modalities.text.cutting import CutText
 from whyserve.model.method import Context, Options
 
 _MOST_WORDS = {False: 256, True: 64}  # by whether the model is slow
+_NO_WORDS = "Explaining a text removes its words, so the model must also take one that has none."
 
 
 class WordOptions(Options):
@@ -123,7 +125,17 @@ class WordsOfRow(Parts):
                 written = text.written(present[:, own])
                 rows[:, position] = codes = [*map(text_code, written)]
                 texts.update(zip(codes, written, strict=True))
-        return self.context.model.with_texts(texts).score_rows(rows, self.context.units)
+        model, units = self.context.model, self.context.units
+        try:
+            return model.with_texts(texts).score_rows(rows, units)
+        except InvalidInput:
+            if present.any(axis=1).all():
+                raise
+        try:  # a decoder can't run on no tokens, but a space is one
+            spaced = {code: text or " " for code, text in texts.items()}
+            return model.with_texts(spaced).score_rows(rows, units)
+        except InvalidInput as error:
+            raise InvalidInput(f"{_NO_WORDS} {error.detail}", code=error.code) from error
 
 
 def _cut(
