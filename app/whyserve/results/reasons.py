@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from pydantic import BaseModel, ConfigDict, Field
 
 from whyserve.core.errors import InvalidInput
+from whyserve.results.parts import as_parts
 
 if TYPE_CHECKING:
     from whyserve.core.arrays import Bools, Floats
@@ -24,7 +25,7 @@ GROUNDS = "grounds"  # their key in a row's note
 PLAIN_EFFECT = "counted towards this decision"
 
 _SIGNS = {"increase": 1, "decrease": -1}
-_CARRIED = ("value", "attribution", "stderr", "features")
+_CARRIED = ("value", "attribution", "stderr", "features", "part")
 _Z_95 = 1.96
 _ROUNDING = 1e-9  # an attribution this small beside the largest is a zero
 # Not str.format, which reads attributes and fails on a stray brace. Examples: {value}, {Rate:.1%}.
@@ -145,6 +146,9 @@ class Reasoner:
         self, entries: list[Json], sign: int, excluded: Sequence[str] = ()
     ) -> tuple[list[Json], list[Json]]:
         """Those that are reasons, and all the candidates in order."""
+        # A column that has a code of its own gives one reason, by its strongest part.
+        once = self._wording if self._asked.one_per_code else ()
+        entries = [part for e in entries for part in as_parts(e, sign, once=e["feature"] in once)]
         floor = _ROUNDING * max(abs(entry["attribution"]) for entry in entries)
         ranked = self._ranked([e for e in entries if e["feature"] not in excluded], sign)
         pushing = [entry for entry in ranked if sign * entry["attribution"] > floor]
@@ -157,10 +161,11 @@ class Reasoner:
         ranked = sorted(entries, key=order)
         if not (self._shares_codes and self._asked.one_per_code):
             return ranked
-        by_code: dict[str, list[Json]] = {}
-        for entry in ranked:
+        by_code: dict[str | int, list[Json]] = {}
+        for at, entry in enumerate(ranked):
             spec = self._wording.get(entry["feature"])
-            by_code.setdefault(_code(entry["feature"], spec), []).append(entry)
+            is_apart = "part" in entry and spec is None
+            by_code.setdefault(at if is_apart else _code(entry["feature"], spec), []).append(entry)
         return sorted(map(_joined, by_code.values()), key=order)
 
 
@@ -172,13 +177,15 @@ def score_effect(sign: float, output: str) -> str:
 def with_present_wording(saved: Any, replayed: Any) -> list[Json]:
     """The explanations of a result from release 0.1, with their reasons as they are now worded.
 
-    That release used one text for both outcomes, and left some decisions with no reason.
+    That release used one text for both outcomes, and left some decisions with no reason. It gave
+    a whole text or image as one.
     """
     if len(saved) != len(replayed):
         return list(saved)
 
     def reworded(before: list[Json], now: list[Json]) -> list[Json]:
-        if not before and all("against" in reason for reason in now):
+        is_by_part = any("part" in reason for reason in now)
+        if is_by_part or (not before and all("against" in reason for reason in now)):
             return now
         texts = {reason["feature"]: {"text": reason["text"]} for reason in now}
         return [reason | texts.get(reason["feature"], {}) for reason in before]
@@ -239,7 +246,8 @@ def _worded(
         name = "neutral" if texts is None else texts.get(feature, "text")
         template = getattr(spec, name) or spec.neutral
     if template is None:
-        return {"code": code, "text": f"{feature} ({_said(value)}) {effect}"}
+        subject = entry.get("subject") or f"{feature} ({_said(value)})"
+        return {"code": code, "text": f"{subject} {effect}"}
     fields = (value if isinstance(value, dict) else {}) | {"feature": feature, "value": value}
 
     def filled(blank: re.Match[str]) -> str:

@@ -11,6 +11,8 @@ from whyserve import Explainer, WhyserveError
 DATA = ["the film is lovely", "slow and awful", "not good"]
 TEXT = "not lovely, and slow"
 IN_CI = {"bart", "t5", "longformer", "llama", "xlnet"}
+# DeepLIFT has no rule for BLOOM's own GELU or for routing. Registration lets a tenth go missing.
+NO_RULE = {("bloom", "deeplift"): 0.1, ("mixtral", "deeplift"): 0.1}
 SMOOTH = {"initializer_range": 0.1, "init_std": 0.1}
 
 
@@ -50,7 +52,10 @@ def test_gradient_methods_add_up_or_are_off_with_a_reason(name):
             continue
         assert explanation["prediction"] == pytest.approx(end, abs=1e-5)
         assert explanation["base_value"] == pytest.approx(start, abs=1e-5)
-        assert abs(explanation["residual"]) <= allowed * abs(values_of(entry)).sum() + 1e-6, method
+        if name == "mt5" and explanation["diagnostics"].get("converged") is False:
+            continue  # its path is too rough for the default steps, and the result says so
+        allowed = NO_RULE.get((name, method), allowed) * abs(values_of(entry)).sum() + 1e-6
+        assert abs(explanation["residual"]) <= allowed, method
 
 
 @pytest.mark.parametrize("name", ["bart", "llama"])

@@ -75,16 +75,23 @@ def _added_fields(result: Json) -> dict[str, type]:
 
 def _with_reasons_marked(explanation: Json) -> Json:
     """A reason that `top_k` cut off gets its row back, and leaves `rest`."""
-    entries = {entry["feature"]: entry for entry in explanation["attributions"]}
-    restored = []
+    entries: dict[object, Json] = {entry["feature"]: entry for entry in explanation["attributions"]}
+    shown, restored = set(entries), []
     for rank, reason in enumerate(explanation["reasons"], 1):
-        if (name := reason["feature"]) not in entries:
-            entries[name] = reason | reason.get("features", [{}])[0]
-            if "against" in reason:  # it is no part of this explanation's sum
-                entries[name] |= {"attribution": None, "stderr": None}
-            restored.append(entries[name]["attribution"] or 0.0)
         marks = {f"reason_{key}": reason[key] for key in ("code", "text", "uncertain")}
-        entries[name] = {**entries[name], **marks, "reason": rank}
+        marks["reason"] = rank
+        if (name := reason["feature"]) not in shown:
+            own = reason | reason.get("features", [{}])[0] | marks
+            if "against" in reason:  # it is no part of this explanation's sum
+                own |= {"attribution": None, "stderr": None}
+            entries[name, rank] = own
+            restored.append(own["attribution"] or 0.0)
+        elif parts := "part" in reason and entries[name].get("parts"):
+            key = "start" if "start" in reason["part"] else "segment"
+            parts = [part | marks if part[key] == reason["part"][key] else part for part in parts]
+            entries[name] = entries[name] | {"parts": parts}
+        else:  # a map has one row, for its first reason
+            entries[name] = entries[name] | ({} if "reason" in entries[name] else marks)
     rest = explanation["rest"] - math.fsum(restored)
     return {**explanation, "attributions": list(entries.values()), "rest": rest}
 

@@ -81,13 +81,22 @@ def _from_others(
 def reason_warnings(answers: Answers, batch: Batch, asked: Presentation) -> Iterator[list[str]]:
     """Each row's warnings about its reasons; only the first row's, where none can have any."""
     assert asked.reasoner
-    grounds = [b'"values":[[' in note and read_note(note).get(GROUNDS) for note in answers.notes]
-    answers = replace(answers, notes=[as_json({GROUNDS: own}) if own else b"" for own in grounds])
+    needed = [
+        _for_reasons(note, has_parts=asked.modality.masker.has_parts) for note in answers.notes
+    ]
+    answers = replace(answers, notes=needed)
     # One row is enough to find out that the method gives no reasons at all.
-    if answers.stderr is None and not asked.reasoner.excludes and not any(grounds):
+    if answers.stderr is None and not asked.reasoner.excludes and not any(needed):
         answers, batch = answers.take(np.arange(1)), batch.take(slice(1))
     for _, warnings in explanations(answers, asked.modality.show(batch), asked):
         yield warnings
+
+
+def _for_reasons(note: bytes, *, has_parts: bool) -> bytes:
+    """A row's note with only what decides its reasons. Most have none of that, and aren't read."""
+    if not (has_parts or b'"values":[[' in note):
+        return b""
+    return as_json({k: v for k, v in read_note(note).items() if k in (GROUNDS, "annotations")})
 
 
 def keep_top(explanation: Json, count: int) -> None:

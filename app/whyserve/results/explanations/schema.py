@@ -55,6 +55,11 @@ class Reason(BaseModel):
     features: list[SharedReason] | None = Field(
         None, description="Where several share the code. `attribution` is then their sum."
     )
+    part: dict[str, Any] | None = Field(
+        None,
+        description="For a word, its `start` and `end`. For a region, its `box` in pixels (left, "
+        "top, right, bottom), and any `segment`.",
+    )
     against: str | None = Field(
         None, description="Measured from stored rows of this outcome, and not the background."
     )
