@@ -37,12 +37,13 @@ class LinkedRows:
         model, encoding, units = context.model, structure.encoding, context.units
         self.context, self.structure, self.rows = context, structure, rows
         self.sums = model.prepared("sums", lambda: kernels.margin_sums(structure))
-        self.finder = self.sums.finder()
         self.encoded = np.array(encoding.encode(rows, context.texts), np.float64, order="C")
         self.predictions = model.score_by_library(rows, self.encoded, units, encoding)
+        # As the model's own games mix them, which decides who `differs`
         self.masked = self.encoded if encoding is model.encoding else model.encode(rows)
         self.background = np.asarray(encoded_background(context, encoding), np.float64)
         walk = context.profile.structure.traversal
+        self.finder = self.sums.finder(walk)
         nodes = (walk.nodes if walk else 0) + self.sums.weights.size
         self.lanes = max(1, int(_NODES_AT_ONCE / (nodes + 1)))  # references in one walk
 

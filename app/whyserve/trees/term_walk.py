@@ -193,16 +193,15 @@ def find_terms(  # noqa: C901 (one loop nest, so that its state stays in registe
                             while sides != 3:
                                 place = _subset(players, column, player_bits, lane, inside | subset)
                                 x = mix_values[first_mix + place, lane]
-                                sides |= 2 - int(_goes_left(x, *split))
+                                sides |= 1 if _goes_left(x, *split) else 2
                                 if subset == 0:
                                     break
                                 subset = (subset - 1) & free
                             for at in range(sides - 1, sides + (sides == 3)):
-                                frames[depth + at, 1 + word] |= bit
-                                frame_insides[depth + at, lane] = inside | free & -free * (at == 2)
-                                frame_outsides[depth + at, lane] = outside | free & -free * (
-                                    at == 3
-                                )
+                                to, settled = depth + at, free & -free
+                                frames[to, 1 + word] |= bit
+                                frame_insides[to, lane] = inside | settled * (at == 2)
+                                frame_outsides[to, lane] = outside | settled * (at == 3)
                     depth += 3
                     continue
 
@@ -228,12 +227,9 @@ def find_terms(  # noqa: C901 (one loop nest, so that its state stays in registe
                         store(frame_insides, own + vectors, sets[0])
                         store(frame_outsides, own + vectors, found[1])
                         kept, passed = kept | found[2] << shift, passed | found[3] << shift
-                    alive = frames[top, 1 + word]
-                    frames[top, 1 + word], frames[_at(depth + 1), 1 + word] = (
-                        alive & kept,
-                        alive & passed,
-                    )
-                    others |= alive & passed
+                    passed &= frames[top, 1 + word]
+                    frames[top, 1 + word] &= kept
+                    frames[_at(depth + 1), 1 + word], others = passed, others | passed
                 taken = right ^ ((left ^ right) & -int(x_left))
                 frames[top, 0], frames[_at(depth + 1), 0] = taken, left ^ right ^ taken
                 depth += int(others != 0)

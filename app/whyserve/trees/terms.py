@@ -17,6 +17,7 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.structure.additive import Structure
+from whyserve.structure.traversal import TraversalStatistics
 from whyserve.structure.trees import LEAF, Trees
 from whyserve.trees.term_sums import AT_ONCE, ROW_PLAYERS, score_coalitions, solve_tables, tabulate
 from whyserve.trees.term_walk import LEAVES_ARE_FULL, SLOTS, STACK_IS_FULL, find_terms
@@ -106,8 +107,8 @@ class MarginSums:
         """The size of the arrays that were made for it. The others are the model's own."""
         return self.nodes.nbytes + self.roots.nbytes + self.weights.nbytes
 
-    def finder(self) -> TermFinder:
-        return TermFinder(self)
+    def finder(self, typical: TraversalStatistics | None) -> TermFinder:
+        return TermFinder(self, typical or TraversalStatistics(0, 0))
 
 
 def margin_sums(structure: Structure) -> MarginSums:
@@ -159,12 +160,13 @@ def _roots_by_margin(trees: Trees) -> list[Ints]:
 class TermFinder:
     """Finds terms, for one caller at a time. It owns its scratch space, which grows as needed."""
 
-    def __init__(self, sums: MarginSums) -> None:
+    def __init__(self, sums: MarginSums, typical: TraversalStatistics) -> None:
         self._model = [value for value in vars(sums).values() if value is not sums.is_read]
         self._margins, self._slots = len(sums.base), np.empty(SLOTS, np.uint32)
         self._depth = 64
-        # For each lane. No power of two, or the lanes' leaves would share their cache lines.
-        self._leaves, self._terms = 2**11 + 9, 2**10 * self._margins
+        # For each lane. An odd number, or the lanes' leaves would share their cache lines.
+        self._leaves = int(typical.nodes / self._margins + 64) | 1
+        self._terms = int(2 * typical.terms) + sums.weights.size + 2 * self._margins + 256
         self._kept: dict[tuple[int, int, int], tuple[np.ndarray, ...]] = {}
 
     def find(self, row: Floats, references: Floats, bits: Ints, columns: Columns) -> Terms:
