@@ -10,6 +10,7 @@ ALL = (
     "trees",
     "explainer",
     "shipped",
+    "linked",
     "questions",
     "serving",
     "cold_start",
@@ -25,6 +26,7 @@ ALL = (
     "gates",
     "jobs",
     "batches",
+    "engines",
     "memory",
     "soak",
 )
