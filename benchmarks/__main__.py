@@ -12,6 +12,7 @@ ALL = (
     "shipped",
     "linked",
     "questions",
+    "real_columns",
     "serving",
     "cold_start",
     "registering",

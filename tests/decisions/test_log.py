@@ -244,6 +244,10 @@ def test_drift_over_the_log_and_the_counts(server, lender):
     drift = client.drift("moving", since=moment)
     assert drift.details["drifted"][0] == "Seniority"
     assert client.verify(drift)
+    assert drift["options"]["reference"] == drift.details["reference_rows"] == 200
+    assert "first period" in drift.warnings[-1]
+    stored = client.drift("moving", since=moment, reference="default")
+    assert (stored.details["reference_rows"], stored.details["drifted"][0]) == (2_000, "Seniority")
     assert server.metric('whyserve_rows_outside_total{model="moving"}') == 200
     declined = len(client.decisions("moving", decision="decline", limit=None))
     assert server.metric('whyserve_decisions_total{decision="decline",model="moving"}') == declined

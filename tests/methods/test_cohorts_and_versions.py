@@ -5,12 +5,14 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from tests.methods.models import TABLE, fitted, risk
 from tests.support.lab import Lab, attributions
 from tests.support.servers import WHYSERVE, Server
 from whyserve import Client, InvalidInput, Result
 from whyserve.presentation import reports
+from whyserve.presentation.charts.contrasts import cohort_map
 
 DECISION = {"threshold": 0.3, "above": "decline", "below": "approve"}
 ROWS = TABLE[:90].assign(branch=["007", "7", None] * 30)
@@ -49,6 +51,24 @@ def test_a_cohort_is_the_summary_of_its_own_rows(client, column, job):
     assert client.verify(result)
     result.cohorts[0]["importances"][0]["importance"] += 1
     assert not client.verify(result)
+
+
+def test_a_cohort_counts_the_rows_of_each_predicted_class_and_has_signed_means(lab):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)), columns=list("abc"))
+    model = LogisticRegression().fit(table, table.to_numpy().argmax(axis=1))
+    model_id, predicted = lab.register(model, table), model.predict(table)
+    rows = table.assign(half=table.a > 0)
+    result = lab.explain(model_id, rows, summarize=True, group_by="half")
+    each, counts = attributions(lab.explain(model_id, table)), {}
+    for cohort in result["cohorts"]:
+        for entry in cohort["importances"]:
+            own = (rows.half == cohort["value"]) & (predicted == int(entry["output"]))
+            assert entry["rows"] == own.sum() < cohort["rows"]
+            assert entry["mean"] == pytest.approx(each[entry["feature"]][own].mean())
+            counts[cohort["value"], entry["output"]] = own.sum()
+    assert dict(Result(result).to_frame().groupby(["cohort", "output"])["rows"].max()) == counts
+    tips = " ".join(cell["tip"] for cell in cohort_map(result, "0")["data"]["values"])
+    assert f"over {counts[True, '0']} rows of yes" in tips
 
 
 def test_cohorts_of_the_stored_sample_and_their_limits(lab):

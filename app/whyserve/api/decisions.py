@@ -35,6 +35,13 @@ _RECORD_FORMAT = {"enum": [*FORMATS, _NOTICE], "default": "json"}
 Subject = Annotated[str, Query(description="The row's id, as a request gave it.")]
 Since = Annotated[str | None, Query(description="An ISO 8601 date or time; UTC unless it says.")]
 Until = Annotated[str | None, Query(description="The same. This moment itself is left out.")]
+Reference = Annotated[
+    str | None,
+    Query(
+        description="A registered background to compare with, or `default` for the stored sample. "
+        "Default: the background `reference`, else the log's first period, else `default`."
+    ),
+]
 
 
 class ModelNumber(BaseModel):
@@ -139,12 +146,17 @@ async def erase_subject(request: Request, id: Subject) -> Response:
     openapi_extra={"parameters": RESULT_PARAMETERS},
 )
 async def recorded_drift(
-    request: Request, id: ModelId, version: Version = None, since: Since = None, until: Until = None
+    request: Request,
+    id: ModelId,
+    version: Version = None,
+    since: Since = None,
+    until: Until = None,
+    reference: Reference = None,
 ) -> Response:
     """The method `drift`, on the rows that this key has recorded for one version."""
     runtime, format = runtime_of(request), asked_format(request)
     period = microseconds_of(since, "since"), microseconds_of(until, "until")
     number = runtime.registry.get(id, version).version
     selection = Selection(caller_of(request).sees, id, number, None, None, *period)
-    result = await while_connected(request, drift_over_log(runtime.service, selection))
+    result = await while_connected(request, drift_over_log(runtime.service, selection, reference))
     return await result_response(orjson.dumps(result), format, runtime.pool)

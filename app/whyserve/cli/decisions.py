@@ -115,6 +115,10 @@ def drift(
     model_version: flags.Version = None,
     since: Since = None,
     until: Until = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(help="A registered background to compare with, or `default`."),
+    ] = None,
     out: Out = None,
     as_json: AsJson = False,
     registry: flags.RegistryFolder = None,
@@ -122,7 +126,8 @@ def drift(
 ) -> None:
     """Which features have moved the score of the recorded rows."""
     place = _place(context, registry, url)
-    present(place.drift(model_id, model_version, since=since, until=until), out, as_json)
+    result = place.drift(model_id, model_version, since=since, until=until, reference=reference)
+    present(result, out, as_json)
 
 
 def _place(context: typer.Context, registry: str | None, url: str | None) -> Any:

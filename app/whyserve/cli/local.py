@@ -72,12 +72,18 @@ class LocalRegistry:
         raise InvalidInput("Erase through a server, with --url, so that its jobs are erased too.")
 
     def drift(
-        self, model_id: str, version: str | None, *, since: str | None, until: str | None
+        self,
+        model_id: str,
+        version: str | None,
+        *,
+        since: str | None,
+        until: str | None,
+        reference: str | None,
     ) -> Json:
         period = microseconds_of(since, "since"), microseconds_of(until, "until")
         number = self._registry.get(model_id, version).version
         selection = Selection(None, model_id, number, None, None, *period)
-        return asyncio.run(drift_over_log(self._local.service, selection))
+        return asyncio.run(drift_over_log(self._local.service, selection, reference))
 
     def register(
         self,

@@ -278,9 +278,14 @@ class Client:
         *,
         since: date | str | None = None,
         until: date | str | None = None,
+        reference: str | None = None,
     ) -> Result:
-        """The method `drift` on a version's recorded rows."""
-        query = _query({"version": version, "since": since, "until": until})
+        """The method `drift` on a version's recorded rows.
+
+        `reference` names a registered background to compare with, or `default` for the stored
+        sample. Default: the background `reference`, else the log's first period, else `default`.
+        """
+        query = _query({"version": version, "since": since, "until": until, "reference": reference})
         path = f"{model_path(model_id)}/drift"
         return Result(self._connection.call("GET", path, params=query, seconds=_seconds({})))
 

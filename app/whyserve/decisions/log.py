@@ -103,6 +103,12 @@ class DecisionLog:
 
         return self._read(queries.sampled_results, selection, most) if self.is_in_use else ([], 0)
 
+    def earliest(self, selection: Selection) -> int | None:
+        """When the first of the records was made; None if there is none."""
+        from whyserve.decisions import queries
+
+        return self._read(queries.earliest, selection) if self.is_in_use else None
+
     def begin_erasure(self, subject: str) -> int:
         """Delete a subject's records, and leave a pending erasure. Gives the count."""
         from whyserve.decisions import erasing

@@ -43,6 +43,11 @@ def sampled_results(
     return connection.scalars(query.order_by(records.c.number)).all(), count
 
 
+def earliest(connection: sa.Connection, selection: Selection) -> int | None:
+    query = sa.select(records.c.created_at).where(*_where(connection, selection))
+    return connection.scalar(query.order_by(records.c.created_at).limit(1))
+
+
 def log_id(connection: sa.Connection) -> str:
     return str(connection.scalar(sa.select(identity.c.id)))
 

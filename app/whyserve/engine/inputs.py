@@ -41,6 +41,8 @@ def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
         raise InvalidInput.at(["reasons"], message)
     if request.group_by is not None and not (request.summarize and plan.kind.ranks_features):
         raise InvalidInput.at(["group_by"], "set summarize too, with a method that explains rows")
+    if request.on_error == "skip" and plan.method.counts_instances(plan.options):
+        raise InvalidInput.at(["on_error"], "the options count instances, so none can be skipped")
     for at, name in enumerate(request.reasons.exclude if request.reasons else ()):
         if name not in modality_of(plan.scope.profile.schema).features(plan.resolved.groups).names:
             groups = [group for group, members in plan.resolved.groups.items() if name in members]

@@ -206,11 +206,12 @@ def _scope(
     over_rows = method != AUTO and isinstance(KINDS[METHODS[method].result_kind], DatasetKind)
     players = modality.features(groups) if over_rows else modality.players(groups)
     is_named = isinstance(background, str)
-    rows = (
-        version.rows.backgrounds[background] if isinstance(background, str) else background.values
-    )
+    named = version.rows.backgrounds
+    rows = named[background] if isinstance(background, str) else background.values
     by_default = is_named and background == DEFAULT_BACKGROUND
-    return Scope(version.profile, units, players, rows, seed, by_default=by_default)
+    return Scope(
+        version.profile, units, players, rows, seed, by_default=by_default, backgrounds=named
+    )
 
 
 def _background(version: ModelVersion, request: ExplainRequest) -> tuple[str | Batch, list[str]]:

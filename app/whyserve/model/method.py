@@ -41,6 +41,7 @@ class Scope:
     background: Floats  # canonical rows
     seed: int
     by_default: bool = field(default=False, kw_only=True)  # whether it is the default background
+    backgrounds: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)  # as registered
 
     @property
     def is_slow(self) -> bool:
@@ -220,6 +221,10 @@ class Method(ABC, Generic[OptionsT]):
     def named_output(self, options: OptionsT) -> str | None:
         """An output that the options choose, in place of the request's `outputs`."""
         return None
+
+    def counts_instances(self, options: OptionsT) -> bool:
+        """Whether the options tell instances apart by their place, so that none may be skipped."""
+        return False
 
     def values_per_output(self, scope: Scope, options: OptionsT) -> int:
         """The most numbers in one row's entry, by which replies and chunks are bounded."""

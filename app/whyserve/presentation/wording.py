@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from whyserve.core.wording import Json, counted, drawable, in_full, number, said
+from whyserve.core.wording import Json, counted, drawable, in_full, number, quoted, said
 
 Z_95 = 1.96
 GATES = "senet_gates"
@@ -128,3 +128,13 @@ def status_said(result: Json, entry: Json) -> str:
     if entry.get("limits"):
         return f"{text} More changes didn't help, within the ranges of the registered data."
     return text
+
+
+def reference_said(result: Json) -> str:
+    """What a result of `drift` compares with."""
+    name, count = result["options"].get("reference", "default"), result["details"]["reference_rows"]
+    if isinstance(name, int):
+        return counted(count, "earlier row")
+    if name == "default":
+        return counted(count, "stored row")
+    return f"{counted(count, 'row')} of {quoted(name)}"

@@ -63,6 +63,7 @@ class LoadedModel:
             scope.background,
             scope.seed,
             by_default=scope.by_default,
+            backgrounds=scope.backgrounds,
             model=self.model,
             sample=sample,
             population=population,

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from whyserve.core.wording import Json, said
 from whyserve.results.differences import differences
 from whyserve.results.importances import FeatureImportance, Importances
 from whyserve.results.kind import ResultKind
 
-if TYPE_CHECKING:
-    pass
+
+class CohortImportance(FeatureImportance):
+    mean: float | None = Field(None, description="The signed mean attribution.")
+    rows: int | None = Field(None, description="The cohort's rows that have this output.")
 
 
 class Cohort(BaseModel):
     value: Any
     rows: int
-    importances: list[FeatureImportance]
+    importances: list[CohortImportance]
+
+
+def with_rows(cohort: Json) -> list[Json]:
+    """A cohort's importances, each with `rows` and `mean`, which a saved result may lack."""
+    return [{"rows": cohort["rows"], "mean": None, **entry} for entry in cohort["importances"]]
 
 
 class Cohorts(ResultKind):

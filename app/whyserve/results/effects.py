@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
-from whyserve.core.wording import Json
+from whyserve.core.wording import Json, quoted
 from whyserve.results.differences import rounding_of, with_verbatim
 from whyserve.results.kind import DatasetKind
 
@@ -23,6 +23,7 @@ class Effect(BaseModel):
     values: list[Any] = Field(description="In the grid's shape.")
     counts: list[Any] = Field(description="How many rows are nearest to each point.")
     categorical: list[bool] = Field(description="For each column, whether its points are labels.")
+    omitted: list[int] = Field([], description="For each column, the categories with no point.")
     ice: list[Any] | None = Field(None, description="The first rows' own values.")
 
 
@@ -33,7 +34,8 @@ class Effects(DatasetKind):
     def answers(self, context: Context, batch: Batch, found: Any) -> Answers:
         from whyserve.results.answers import Answers
 
-        shared = {"details": {"rows": len(batch)}, "warnings": context.model.predictor.notices}
+        warnings = [*context.model.predictor.notices, *filter(None, map(omitted_said, found))]
+        shared = {"details": {"rows": len(batch)}, "warnings": warnings}
         return Answers.of_notes([{"entries": found}], shared)
 
     def top(self, entries: list[Json], count: int) -> list[Json]:
@@ -49,6 +51,16 @@ class Effects(DatasetKind):
 def flattened(entry: Json, table: list[Any]) -> list[Any]:
     """An effect's values or counts as one list, which for a surface goes row by row."""
     return table if len(entry["features"]) == 1 else [cell for line in table for cell in line]
+
+
+def omitted_said(entry: Json) -> str:
+    """Which categories an effect leaves out, in words; empty if none."""
+    counts = zip(entry["features"], entry.get("omitted", ()), strict=False)
+    return " ".join(
+        f"The categories of {quoted(name)} with the weakest effects are left out: {count:,} more."
+        for name, count in counts
+        if count
+    )
 
 
 def _range(entry: Json) -> float:

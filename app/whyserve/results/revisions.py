@@ -19,6 +19,15 @@ CORRECTIONS: dict[tuple[str, int], str] = {
     "image's, where a network averages its patches, and where convolutions follow attention.",
     ("text", 2): "URLs, emoticons and special tokens were cut to pieces, text with no spaces was "
     "not cut into words, and a vectorizer's own code could be passed over.",
+    ("partial_dependence", 2): "A column of mostly one value had too few points, and only the "
+    "commonest categories were shown.",
+    ("ale", 2): "A column of mostly one value had too few points, only the commonest categories "
+    "were shown, empty intervals were flat, and a step between categories used the rows of one.",
+    ("lime", 2): "The other values of a column of mostly one value shared too few bins.",
+    ("anchors", 2): "Precision was measured on perturbed rows alone, which overstated it where "
+    "columns are correlated.",
+    ("drift", 2): "Unchanged data raised alarms where the stored rows were training rows, and the "
+    "stability index had too few bins for a column of mostly one value.",
 }
 
 _ESTIMATES = ("attribution", "importance", "interaction", "shift")

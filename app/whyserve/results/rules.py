@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from whyserve.results.kind import EntryKind, RowEntry
-
-if TYPE_CHECKING:
-    pass
 
 
 class Condition(BaseModel):
@@ -23,8 +20,15 @@ class Rule(RowEntry):
     decision: str | None = Field(None, description="What the rule holds, if the model has one.")
     conditions: list[Condition]
     text: str
-    precision: float
-    precision_low: float = Field(description="A 95% bound, from samples that the search never saw.")
+    precision: float = Field(
+        description="The share of the stored rows under the rule that get the same answer. If no "
+        "row is under it, `perturbed_precision`."
+    )
+    perturbed_precision: float | None = Field(
+        None, description="The same share, of stored rows that were changed to obey the rule."
+    )
+    precision_low: float = Field(description="The lower of the two shares' 95% bounds.")
+    rows: int | None = Field(None, description="How many stored rows obey the rule.")
     coverage: float = Field(description="The share of the stored rows that obey the rule.")
     reached: bool = Field(description="Whether `precision_low` is at least what was asked.")
 

@@ -95,13 +95,18 @@ class Totals:
         of_values = self._vocabulary().warnings() if self.out_of_vocabulary else ()
         return [*of_values, *(f"{self._which_rows(text)}{text}" for text in texts)]
 
-    def importances(self) -> list[dict[str, Any]]:
-        """Each feature's mean absolute attribution, largest first."""
+    def importances(self, *, signed: bool = False) -> list[dict[str, Any]]:
+        """Each feature's mean absolute attribution, largest first.
+
+        `signed` adds its signed `mean`, and the `rows` that were explained for its output.
+        """
         entries = []
         for output, feature, sums in self._features():
             count = sums["count"]
             entry = {"feature": feature, "output": output, "importance": sums["absolute"] / count}
             entry["stderr"] = math.sqrt(sums["variance"]) / count if "variance" in sums else None
+            if signed:
+                entry |= {"mean": sums["value"] / count, "rows": count}
             if "elements" in sums:
                 entry["elements"] = (np.asarray(sums["elements"]) / count).tolist()
             entries.append(entry)
@@ -127,7 +132,7 @@ class Totals:
             {
                 "value": orjson.loads(key),
                 "rows": own["rows"],
-                "importances": Totals(sums=own["sums"]).importances(),
+                "importances": Totals(sums=own["sums"]).importances(signed=True),
             }
             for key, own in self.cohorts.items()
         ]

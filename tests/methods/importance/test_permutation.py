@@ -129,6 +129,19 @@ def test_the_order_of_the_rows_changes_nothing(lab, linear):
     assert backward["importances"] == permutation(lab, linear)["importances"]
 
 
+@pytest.mark.parametrize("method", ["permutation", "feature_selection"])
+def test_stored_rows_are_said_to_be_perhaps_training_rows(lab, method):
+    labels = TABLE.a + TABLE.c > 0  # the model doesn't get c, and b is pure noise
+    seen, held_out = TABLE[["a", "b"]][:150], TABLE[["a", "b"]][150:]
+    model = RandomForestClassifier(10, random_state=0).fit(seen, labels[:150])
+    model_id = lab.register(model, seen, labels=labels[:150])
+    stored = lab.explain(model_id, method=method)
+    posted = lab.explain(model_id, held_out, labels=labels[150:], method=method)
+    assert by_feature(stored)["b"] > by_feature(posted)["b"] + 0.05
+    said = [sum("training rows" in text for text in each["warnings"]) for each in (stored, posted)]
+    assert said == [1, 0]
+
+
 def test_twins_are_named_as_a_group_that_shows_their_joint_importance(lab):
     table, labels = TABLE.assign(twin=np.exp(TABLE.a)), TABLE.a > 0
     model = RandomForestClassifier(30, max_features=1, random_state=0).fit(table, labels)
@@ -138,7 +151,7 @@ def test_twins_are_named_as_a_group_that_shows_their_joint_importance(lab):
     assert list(groups.values()) == apart["details"]["correlated"] == [["a", "twin"]]
 
     together = permutation(lab, model_id, groups=groups)
-    assert together["warnings"] == []
+    assert not any("correlated" in text for text in together["warnings"])
     orders = map(np.random.default_rng(0).permutation, [len(table)] * 30)
     shuffled = (table.assign(a=table.a.values[o], twin=table.twin.values[o]) for o in orders)
     loss = 1 - np.mean([get_scorer("roc_auc")(model, rows, labels) for rows in shuffled])

@@ -93,6 +93,18 @@ def test_a_gap_is_a_bin_of_its_own(lab, gaps):
     assert attributions(result, "condition")["x0"][0] == "x0 is missing"
 
 
+@pytest.mark.parametrize(("heavy", "share"), [(0, 0.96), (999, 0.15)])
+def test_a_heavy_value_is_a_bin_and_the_rest_are_in_quartiles(lab, heavy, share):
+    rest = np.linspace(1.5, 100.5, round(1000 * (1 - share)))
+    column = np.concatenate([rest, np.full(1000 - len(rest), heavy)])
+    table = np.column_stack([column, normal(1000, 1)])
+    result = lime(lab, linear(lab, table, [1, 0]), [[heavy, 0], [60, 0]])
+    assert attributions(result, "condition")["x0"].tolist() == [f"x0 = {heavy}", "51 < x0 <= 75.75"]
+    inside = [column == heavy, (column > 51) & (column <= 75.75)]
+    expected = [column[own].mean() - column[~own].mean() for own in inside]
+    assert attributions(result)["x0"].tolist() == pytest.approx(expected, rel=0.03)
+
+
 def test_a_constant_column_gets_exactly_zero(lab):
     table = normal(300, 3)
     table[:, 1] = 4

@@ -1,5 +1,6 @@
-"""The options, the grids and the entries that both methods share."""
+"""The options and the entries that both methods share."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -12,6 +13,8 @@ from whyserve.core.batch import Batch
 from whyserve.core.columns import Column
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.schema import Schema
+from whyserve.methods.effects.axis import Axis
+from whyserve.methods.effects.grids import axis_from
 from whyserve.methods.named import needs_columns, parse_value, position_of
 from whyserve.model.deciding import usual_outputs
 from whyserve.model.method import Context, Method, Options, Scope
@@ -20,6 +23,7 @@ MAX_POINTS = 1_000  # of one grid
 MAX_VALUES = 1_000_000  # in a result
 
 _USUAL_POINTS = 20
+_CATEGORIES_OF_A_CURVE = 100
 _Points = Annotated[list[Any], Field(min_length=1, max_length=MAX_POINTS)]
 
 
@@ -28,33 +32,13 @@ class EffectOptions(Options):
         None, min_length=1, description="Columns, or pairs of them for a surface. Default: each."
     )
     grid: Annotated[int, Field(ge=2, le=MAX_POINTS)] | dict[str, _Points] = Field(
-        _USUAL_POINTS, description="How many points to take from the rows, or the points by column."
+        _USUAL_POINTS,
+        description="How many points to take from the rows, or the points by column. The curve "
+        f"of a column of categories has up to {_CATEGORIES_OF_A_CURVE} in any case.",
     )
 
 
 OptionsT = TypeVar("OptionsT", bound=EffectOptions)
-
-
-@dataclass(frozen=True, eq=False)
-class Axis:
-    position: int
-    column: Column
-    points: Floats  # canonical
-
-    @property
-    def is_ordered(self) -> bool:
-        return not self.column.discrete
-
-    def places(self, rows: Floats) -> Ints:
-        """The point that stands for each row: the nearest, or its own category; -1 for none."""
-        values, order = rows[:, self.position], np.argsort(self.points)
-        points = self.points[order]
-        present = points[~np.isnan(points)]
-        at = np.searchsorted(present[:-1] / 2 + present[1:] / 2, values)
-        at[np.isnan(values)] = len(points) - 1
-        same_kind = np.isnan(points[at]) == np.isnan(values)
-        fits = same_kind & (self.is_ordered | np.isnan(values) | (points[at] == values))
-        return np.where(fits, order[at], -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +50,7 @@ class Effect:
 
 class EffectMethod(Method[OptionsT]):
     result_kind = "effects"
+    revision = 2
 
     def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
         return needs_columns(scope)
@@ -82,9 +67,8 @@ class EffectMethod(Method[OptionsT]):
 
     def points(self, scope: Scope, options: OptionsT) -> int:
         """The most that all the grids hold."""
-        schema = scope.profile.schema
-        sizes = [_count(options, name) + 1 for name in schema.names]
-        return sum(int(np.prod([sizes[at] for at in each])) for each in _asked(schema, options))
+        grids = _asked(scope.profile.schema, options)
+        return sum(math.prod(count + 1 for _, count in each) for each in grids)
 
     def measure(
         self,
@@ -98,12 +82,14 @@ class EffectMethod(Method[OptionsT]):
         schema, texts = context.profile.schema, dict[int, str]()
         outputs = usual_outputs(context.profile) if outputs is None else outputs
         given, asked = _given_points(schema, options, texts), _asked(schema, options)
-        context, axes = context.with_texts(texts), {}
-        for at in {at for each in asked for at in each}:
-            column = schema.columns[at]
-            points = given.get(at, _points_from(rows[:, at], column, _count(options, column.name)))
-            axes[at] = Axis(at, column, points)
-        found = self.effects(context, options, rows, [[axes[at] for at in each] for each in asked])
+        context = context.with_texts(texts)
+        axes = {
+            (at, count): Axis(at, schema.columns[at], given[at])
+            if at in given
+            else axis_from(context, rows, at, count)
+            for at, count in {grid for each in asked for grid in each}
+        }
+        found = self.effects(context, options, rows, [[axes[g] for g in each] for each in asked])
         return [_entry(context, effect, rows, output) for effect in found for output in outputs]
 
     @abstractmethod
@@ -112,7 +98,8 @@ class EffectMethod(Method[OptionsT]):
     ) -> list[Effect]: ...
 
 
-def _asked(schema: Schema, options: EffectOptions) -> list[list[int]]:
+def _asked(schema: Schema, options: EffectOptions) -> list[list[tuple[int, int]]]:
+    """For each effect, the position of each of its columns, and the most points of its grid."""
     asked = []
     for at, each in enumerate(options.features or schema.names):
         names = [each] if isinstance(each, str) else each
@@ -120,14 +107,18 @@ def _asked(schema: Schema, options: EffectOptions) -> list[list[int]]:
             raise InvalidInput.at(
                 ["options", "features", at], "a surface needs two different columns"
             )
-        asked.append([position_of(schema, name, "features", at) for name in names])
+        positions = [position_of(schema, name, "features", at) for name in names]
+        asked.append([(p, _count(options, schema.columns[p], len(names) == 1)) for p in positions])
     return asked
 
 
-def _count(options: EffectOptions, name: str) -> int:
-    if isinstance(options.grid, int):
-        return options.grid
-    return len(options.grid.get(name, range(_USUAL_POINTS)))
+def _count(options: EffectOptions, column: Column, is_curve: bool) -> int:
+    if isinstance(options.grid, dict) and column.name in options.grid:
+        return len(options.grid[column.name])
+    count = options.grid if isinstance(options.grid, int) else _USUAL_POINTS
+    if column.categories and is_curve:
+        return max(count, min(len(column.categories), _CATEGORIES_OF_A_CURVE))
+    return count
 
 
 def _given_points(
@@ -140,17 +131,6 @@ def _given_points(
             [parse_value(schema.columns[at], v, texts, "grid", name) for v in values]
         )
     return given
-
-
-def _points_from(values: Floats, column: Column, count: int) -> Floats:
-    """Values that the rows hold, so that whole numbers stay whole; and last a missing one."""
-    present = values[~np.isnan(values)]
-    points, often = np.unique(present, return_counts=True)
-    if len(points) > count and column.discrete:
-        points = np.sort(points[np.argsort(-often, kind="stable")[:count]])
-    elif len(points) > count:
-        points = np.unique(np.quantile(present, np.linspace(0, 1, count), method="inverted_cdf"))
-    return np.append(points, [np.nan] * (len(present) < len(values)))
 
 
 def _entry(context: Context, effect: Effect, rows: Floats, output: int) -> dict[str, Any]:
@@ -166,5 +146,6 @@ def _entry(context: Context, effect: Effect, rows: Floats, output: int) -> dict[
         "values": effect.values[..., output].tolist(),
         "counts": counts.tolist(),
         "categorical": [not axis.is_ordered for axis in axes],
+        "omitted": [axis.omitted for axis in axes],
     }
     return entry if effect.ice is None else entry | {"ice": effect.ice[..., output].tolist()}

@@ -7,7 +7,7 @@ import numpy as np
 from whyserve import trees as kernels
 from whyserve.core.arrays import Floats, batches
 from whyserve.core.batch import Texts
-from whyserve.methods.effects.base import Axis
+from whyserve.methods.effects.axis import Axis
 from whyserve.model.method import Context, Scope
 from whyserve.model.verified import require_finite
 from whyserve.structure.additive import Structure

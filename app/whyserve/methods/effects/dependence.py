@@ -4,7 +4,8 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Floats
-from whyserve.methods.effects.base import Axis, Effect, EffectMethod, EffectOptions
+from whyserve.methods.effects.axis import Axis
+from whyserve.methods.effects.base import Effect, EffectMethod, EffectOptions
 from whyserve.methods.effects.curves import Curves, has_plain_trees
 from whyserve.model.method import Context, Scope
 

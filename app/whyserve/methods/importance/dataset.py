@@ -14,6 +14,16 @@ MAX_PREDICTIONS = 2**22  # rows × outputs, which are held a few times over
 MAX_ENCODED_CELLS = 2**22
 
 
+def training_warnings(context: Context, rows: Floats) -> list[str]:
+    """For a method that scores the model, on these rows in the order that they came in."""
+    warning = (
+        "These are the stored rows, which may be training rows. A model that has memorised them "
+        "scores too well there, and a feature of pure noise can look important. To learn what "
+        "helps on new data, post held-out rows with their labels."
+    )
+    return [warning] * np.array_equal(rows, context.sample, equal_nan=True)
+
+
 def in_fixed_order(
     context: Context, rows: Floats, labels: Floats | None
 ) -> tuple[Floats, Floats | None]:

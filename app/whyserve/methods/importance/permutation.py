@@ -9,7 +9,7 @@ from pydantic import Field
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.methods.importance.correlation import correlated_groups, correlation_warnings
-from whyserve.methods.importance.dataset import Mixer, in_fixed_order
+from whyserve.methods.importance.dataset import Mixer, in_fixed_order, training_warnings
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
 from whyserve.methods.importance.replacements import Replace, donor_rows
 from whyserve.methods.intervals import widened_stderr
@@ -82,7 +82,7 @@ class Permutation(DatasetMethod[PermutationOptions]):
             ],
             "correlated": groups,
         }
-        warnings += correlation_warnings(groups)
+        warnings += correlation_warnings(groups) + training_warnings(context, instances.values)
         return Importance(total / count, scorer.names, stderr, details, warnings)
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
-from whyserve.methods.importance.dataset import Mixer, in_fixed_order
+from whyserve.methods.importance.dataset import Mixer, in_fixed_order, training_warnings
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
 from whyserve.methods.importance.permutation import Permutation, PermutationOptions
 from whyserve.methods.importance.single_feature import SingleFeatureAuc
@@ -120,7 +120,10 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
             "curve": curve,
             "retrained": False,
         }
-        return replace(ranking, details=details, warnings=[_NOT_RETRAINED, *ranking.warnings])
+        warnings = [*ranking.warnings, *training_warnings(context, instances.values)]
+        return replace(
+            ranking, details=details, warnings=[_NOT_RETRAINED, *dict.fromkeys(warnings)]
+        )
 
 
 def _ranker(options: FeatureSelectionOptions) -> tuple[DatasetMethod[Any], Options]:

@@ -13,7 +13,7 @@ from whyserve.methods.importance.metrics import (
     output_names,
     share_below,
 )
-from whyserve.methods.marginals import FEW_VALUES, distinct_values, row_ids
+from whyserve.methods.marginals import levels
 from whyserve.model.method import Context, DatasetMethod, Importance, Options, Scope
 
 FOLDS = 5
@@ -32,6 +32,7 @@ class SingleFeatureAucOptions(Options):
 
 class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
     name = "single_feature_auc"
+    revision = 2
     needs_labels = True
     summary = "How well each feature alone ranks the labels, whatever the model makes of it."
     options = SingleFeatureAucOptions
@@ -73,8 +74,10 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
             if len(positions) == 1 and not discrete[0]:
                 found = [_by_value(rows[:, positions[0]], positive) for positive in members]
             else:
-                levels = list(map(_levels, rows[:, positions].T, discrete))
-                found = [_by_rate(levels, *pair) for pair in zip(members, folds, strict=True)]
+                coded = [
+                    levels(rows[:, p], d, 10) for p, d in zip(positions, discrete, strict=True)
+                ]
+                found = [_by_rate(coded, *pair) for pair in zip(members, folds, strict=True)]
             areas, influences = map(np.array, zip(*found, strict=True))
             if names == (None,):
                 areas, influences = areas.mean(), influences.mean(axis=0)
@@ -96,7 +99,7 @@ def _by_value(column: Floats, positive: Bools) -> tuple[float, Floats]:
     return (area, influence) if area >= 0.5 else (1 - area, -influence)
 
 
-def _by_rate(levels: list[Ints], positive: Bools, folds: Ints) -> tuple[float, Floats]:
+def _by_rate(coded: list[Ints], positive: Bools, folds: Ints) -> tuple[float, Floats]:
     """Rows are scored by their levels' rates in the other folds, or an id would score 1."""
     count = int(folds.max()) + 1
     area, influence = 0.0, np.zeros(len(positive))
@@ -104,7 +107,7 @@ def _by_rate(levels: list[Ints], positive: Bools, folds: Ints) -> tuple[float, F
         held = folds == fold
         rest = positive[~held]
         scores = np.zeros(held.sum())
-        for level in levels if count > 1 else ():
+        for level in coded if count > 1 else ():
             rows = np.bincount(level[~held], minlength=level.max() + 1)
             positives = np.bincount(level[~held], rest, minlength=len(rows))
             scores += ((positives - rows * rest.mean()) / (rows + SMOOTHING))[level[held]]
@@ -112,14 +115,6 @@ def _by_rate(levels: list[Ints], positive: Bools, folds: Ints) -> tuple[float, F
         area += fold_area
     # The rates set the direction, so a value under 0.5 is noise and isn't turned round.
     return max(area / count, 0.5), influence / count
-
-
-def _levels(column: Floats, discrete: bool) -> Ints:
-    """Categories; or, for a quantity in a group, its deciles. Missing is a level of its own."""
-    if not discrete and len(distinct_values(column)) > FEW_VALUES:
-        deciles = np.nanquantile(column, np.linspace(0.1, 0.9, 9))
-        column = np.where(np.isnan(column), np.nan, np.searchsorted(deciles, column))
-    return row_ids(column[:, None])
 
 
 def _folds(positive: Bools, seed: int) -> Ints:

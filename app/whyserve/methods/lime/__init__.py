@@ -48,6 +48,7 @@ FEW_NEIGHBORS = (
 
 class Lime(MaskingMethod):
     name = "lime"
+    revision = 2
     is_sampled = True
     summary = "A simple surrogate fitted around the row, with readable conditions and its R²."
     options = LimeOptions

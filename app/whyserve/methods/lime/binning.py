@@ -7,26 +7,20 @@ import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.methods.lime.conditions import Wording, all_of
-from whyserve.methods.marginals import FEW_VALUES, distinct_values, is_whole, nearest, row_ids
+from whyserve.methods.marginals import FEW_VALUES, Bins, is_whole, nearest, row_ids
 
 MISSING = np.inf  # the label of a missing value; canonical values are finite
 
 
 class ColumnBins:
-    """Quartiles of a quantity. Each category, or each of a few values, is a bin of its own."""
+    """Each category or heavy value is a bin of its own, and the other values are in quartiles."""
 
     def __init__(self, column: Floats, discrete: bool) -> None:
-        self.edges: Floats | None = None  # a bin is above one edge and up to the next
-        distinct = distinct_values(column)
-        self.whole = is_whole(distinct)
-        if discrete or len(distinct) <= FEW_VALUES:
-            return
-        marks = np.nanquantile(
-            column, [0, 0.25, 0.5, 0.75, 1], method="lower" if self.whole else "linear"
-        )
-        # A value that fills a whole quartile would hide the other values in its bin.
-        self._heavy = np.unique(marks[1:][marks[1:] == marks[:-1]])
-        self.edges = np.union1d(marks[1:-1], np.nextafter(self._heavy, -np.inf))
+        self.edges: Floats | None = None  # None where every value is its own bin
+        self.whole = is_whole(column[~np.isnan(column)])
+        if not discrete:
+            bins = Bins.of(column, FEW_VALUES, rest=4, method="lower" if self.whole else "linear")
+            self._heavy, self.edges = bins.heavy, bins.edges if len(bins.quantiles) else None
 
     def label(self, values: Floats) -> Floats:
         labels = values if self.edges is None else np.searchsorted(self.edges, values)

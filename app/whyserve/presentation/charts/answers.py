@@ -61,14 +61,19 @@ def interaction_bars(result: Json, entry: Json) -> Spec:
 def rule_bars(entry: Json) -> Spec:
     shares = {
         "Precision": "precision",
-        "Its 95% lower bound": "precision_low",
+        "On perturbed rows": "perturbed_precision",
+        "95% lower bound of both": "precision_low",
         "Coverage": "coverage",
     }
     bars = [
         bar(name, 0.0, entry[key], None, f"{entry[key]:.1%}") | {"color": LOWERS}
         for name, key in shares.items()
+        if key in entry
     ]
     outcome = quoted(entry.get("decision") or entry["output"])
     return bar_layers(bars, "Share of rows") | heading(
-        "rule", f"When the model answers {outcome}", f"{row_name(entry)}. If {entry['text']}."
+        "rule",
+        f"When the model answers {outcome}",
+        f"{row_name(entry)}. If {entry['text']}.",
+        "It doesn't reach the precision that was asked." * (not entry["reached"]),
     )

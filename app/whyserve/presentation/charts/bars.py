@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from whyserve.core.wording import Json, counted, number, quoted
 from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
-from whyserve.presentation.wording import GATES, entry_label, quantity, with_error
+from whyserve.presentation.wording import GATES, entry_label, quantity, reference_said, with_error
 
 _FEATURES_SHOWN = 20
 
@@ -55,8 +55,8 @@ def _drift_bars(result: Json, output: str, entries: Sequence[Json]) -> Spec:
     return bar_layers(bars, f"Shift in the mean {quantity(result)}") | heading(
         "drift",
         f"The mean score for {quoted(output)} has moved by {number(shift, 3, '+')}",
-        f"{counted(details['rows'], 'row')} against {details['reference_rows']:,} stored ones.",
-        "A grey shift is within chance.",
+        f"{counted(details['rows'], 'row')} against {reference_said(result)}.",
+        "Grey features have not drifted past chance.",
         *_notes(entries),
     )
 

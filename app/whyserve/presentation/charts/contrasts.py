@@ -18,30 +18,43 @@ from whyserve.presentation.charts.style import (
     row_keys,
 )
 from whyserve.presentation.wording import quantity, units_name
+from whyserve.results.cohorts import with_rows
 
 _FEATURES_SHOWN = 15
 _COHORTS_SHOWN = 8
 
 
 def cohort_map(result: Json, output: str) -> Spec:
-    cohorts = sorted(result["cohorts"], key=lambda cohort: -cohort["rows"])[:_COHORTS_SHOWN]
+    having = [
+        (said(cohort["value"]), own)
+        for cohort in result["cohorts"]
+        if (own := [entry for entry in with_rows(cohort) if entry["output"] == output])
+    ]
+    cohorts = sorted(having, key=lambda cohort: -cohort[1][0]["rows"])[:_COHORTS_SHOWN]
     ranked = [e["feature"] for e in result["importances"] if e["output"] == output]
     rows = dict(zip(ranked, row_keys(ranked[:_FEATURES_SHOWN]), strict=False))
-    names = shortened([said(cohort["value"]) for cohort in cohorts], 12)
+    names = shortened([drawable(name, 400) for name, _ in cohorts], 12)
     cells = [
         {
             "row": rows[entry["feature"]],
-            "cohort": f"{at} {name}",
+            "cohort": f"{at} {name}\t{counted(own[0]['rows'], 'row')}",
             "value": entry["importance"],
             "text": number(entry["importance"], 2),
-            "tip": f"{drawable(entry['feature'], 400)}, over {counted(cohort['rows'], 'row')} "
+            "tip": f"{drawable(entry['feature'], 400)}, over {counted(entry['rows'], 'row')} "
             f"of {name}: {number(entry['importance'])}",
         }
-        for at, (cohort, name) in enumerate(zip(cohorts, names, strict=True))
-        for entry in cohort["importances"]
-        if entry["output"] == output and entry["feature"] in rows
+        for at, ((_, own), name) in enumerate(zip(cohorts, names, strict=True))
+        for entry in own
+        if entry["feature"] in rows
     ]
-    axis = {"labelExpr": "slice(datum.value, 2)", "labelAngle": 0, "orient": "top", "ticks": False}
+    lines = "split(slice(datum.value, 2), '\\t')"
+    axis = {
+        "labelExpr": lines,
+        "labelAngle": 0,
+        "labelPadding": 18,
+        "orient": "top",
+        "ticks": False,
+    }
     scale = {"domainMin": 0, "range": ["#fafafa", "#56b4e9"], "interpolate": "lab"}
     return {
         "width": WIDTH,
@@ -73,8 +86,9 @@ def cohort_map(result: Json, output: str) -> Spec:
         "cohorts",
         f"What matters for {quoted(output)}, by {quoted(result['request']['group_by'])}",
         f"The mean absolute {quantity(result)} in each cohort.",
-        f"The largest {len(cohorts)} of {len(result['cohorts'])} cohorts."
-        * (len(cohorts) < len(result["cohorts"])),
+        "Only rows that are predicted as this class count."
+        * (result["request"]["outputs"] is None),
+        f"The largest {len(cohorts)} of {len(having)} cohorts." * (len(cohorts) < len(having)),
         f"The largest {len(rows)} of {len(ranked)} features." * (len(rows) < len(ranked)),
     )
 

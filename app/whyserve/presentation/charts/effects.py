@@ -1,5 +1,6 @@
 """A column's effect as a curve or as bars, and a pair's as a surface."""
 
+from statistics import median
 from typing import Any
 
 from whyserve.core.wording import Json, counted, drawable, number, quoted, said
@@ -16,6 +17,7 @@ from whyserve.presentation.charts.style import (
     heading,
 )
 from whyserve.presentation.wording import units_name
+from whyserve.results.effects import omitted_said
 
 _CURVES_SHOWN = 50
 _CATEGORIES_SHOWN = 30
@@ -30,7 +32,11 @@ def effect_chart(result: Json, entry: Json) -> Spec:
     features = " and ".join(map(quoted, entry["features"]))
     about = {"feature": " × ".join(entry["features"]), "output": entry["output"]}
     return spec | heading(
-        "effect", f"How {quoted(entry['output'])} responds to {features}", note, **about
+        "effect",
+        f"How {quoted(entry['output'])} responds to {features}",
+        note,
+        omitted_said(entry),
+        **about,
     )
 
 
@@ -94,15 +100,15 @@ def _curve(entry: Json, measure: str) -> tuple[Spec, str]:
 
 
 def _bars(entry: Json, measure: str) -> tuple[Spec, str]:
-    shown = list(zip(entry["grid"], entry["values"], entry["counts"], strict=True))[
-        :_CATEGORIES_SHOWN
-    ]
+    points = list(zip(entry["grid"], entry["values"], entry["counts"], strict=True))
+    usual = median(entry["values"])
+    furthest = sorted(range(len(points)), key=lambda at: -abs(points[at][1] - usual))
+    shown = [points[at] for at in sorted(furthest[:_CATEGORIES_SHOWN])]
     bars = [
         bar(said(x), 0.0, y, None, f"{number(y)} ({counted(rows, 'row')})") for x, y, rows in shown
     ]
-    return bar_layers(bars, measure), f"The first {len(shown)} values." * (
-        len(shown) < len(entry["grid"])
-    )
+    note = f"The {len(shown)} of {len(points)} values that stand out most."
+    return bar_layers(bars, measure), note * (len(shown) < len(points))
 
 
 def _surface(entry: Json, measure: str) -> tuple[Spec, str]:
@@ -113,7 +119,8 @@ def _surface(entry: Json, measure: str) -> tuple[Spec, str]:
             "x": f"{i:04} {x}",
             "y": f"{j:04} {y}",
             "value": entry["values"][i][j],
-            "tip": f"{x}, {y}: {number(entry['values'][i][j])}",
+            "tip": f"{x}, {y}: {number(entry['values'][i][j])} "
+            f"({counted(entry['counts'][i][j], 'row')} near)",
         }
         for i, x in list(enumerate(labels[0]))[:: steps[0]]
         for j, y in list(enumerate(labels[1]))[:: steps[1]]

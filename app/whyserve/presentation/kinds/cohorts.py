@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from whyserve.core.wording import Json, counted, said
+from whyserve.core.wording import Json, counted, number, said
 from whyserve.presentation.charts.contrasts import cohort_map
 from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.columns import Columns, columns_of
 from whyserve.presentation.kinds.base import CHARTED_ENTRIES, Listing, Presenter
-from whyserve.presentation.wording import (
-    with_error,
-)
+from whyserve.presentation.wording import with_error
+from whyserve.results.cohorts import with_rows
 
 _COLUMNS = {
     "cohort": object,
@@ -20,6 +19,7 @@ _COLUMNS = {
     "output": str,
     "importance": float,
     "stderr": float,
+    "mean": float,
 }
 
 
@@ -29,9 +29,9 @@ class CohortsPresenter(Presenter):
 
     def columns(self, result: Json) -> Columns:
         lines = [
-            entry | {"cohort": cohort["value"], "rows": cohort["rows"]}
+            {**entry, "cohort": cohort["value"]}
             for cohort in result[self.section]
-            for entry in cohort["importances"]
+            for entry in with_rows(cohort)
         ]
         return columns_of(lines, _COLUMNS)
 
@@ -42,9 +42,15 @@ class CohortsPresenter(Presenter):
     def listings(self, result: Json) -> Iterator[Listing]:
         for cohort in result[self.section]:
             rows = [
-                (e["feature"], e["output"], with_error(e["importance"], e["stderr"], ""))
-                for e in cohort["importances"]
+                (
+                    e["feature"],
+                    e["output"],
+                    f"{e['rows']:,}",
+                    with_error(e["importance"], e["stderr"], ""),
+                    "" if e["mean"] is None else number(e["mean"], sign="+"),
+                )
+                for e in with_rows(cohort)
             ]
             column, size = result["request"]["group_by"], counted(cohort["rows"], "row")
             title = f"{column} = {said(cohort['value'])}: {size}"
-            yield Listing(title, ("Feature", "Output", "#Mean size"), rows)
+            yield Listing(title, ("Feature", "Output", "#Rows", "#Mean size", "#Mean"), rows)

@@ -9,11 +9,10 @@ from whyserve.presentation.charts import charts_of
 from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.columns import Columns, columns_of
 from whyserve.presentation.kinds.base import Listing, Presenter
-from whyserve.presentation.wording import (
-    with_error,
-)
+from whyserve.presentation.wording import reference_said, with_error
 
 _COLUMNS = {"feature": str, "output": str, "importance": float, "stderr": float}
+_INDICES = {"psi": "#PSI", "psi_chance": "#By chance", "psi_chance_high": "#Up to"}
 
 
 class ImportancesPresenter(Presenter):
@@ -24,12 +23,12 @@ class ImportancesPresenter(Presenter):
         entries = result[self.section]
         if "drifted" in (details := result["details"]):
             notes = [
-                {"psi": details["psi"][e["feature"]], "drifted": e["feature"] in details["drifted"]}
+                {key: details[key][e["feature"]] for key in _INDICES if key in details}
+                | {"drifted": e["feature"] in details["drifted"]}
                 for e in entries
             ]
-            return columns_of(entries, _COLUMNS) | columns_of(
-                notes, {"psi": float, "drifted": bool}
-            )
+            types = {"psi": float, "drifted": bool} | dict.fromkeys(_INDICES, float)
+            return columns_of(entries, _COLUMNS) | columns_of(notes, types)
         if "selected" not in result["details"]:
             return columns_of(entries, _COLUMNS)
         selected = set(result["details"]["selected"])
@@ -52,18 +51,22 @@ class ImportancesPresenter(Presenter):
 
 def _drift_listing(result: Json) -> Listing:
     details = result["details"]
+    indices = {key: header for key, header in _INDICES.items() if key in details}
     rows = [
         (
             entry["feature"],
             entry["output"],
             with_error(entry["importance"], entry["stderr"]),
-            number(details["psi"][entry["feature"]], 2),
             said(entry["feature"] in details["drifted"]),
+            *(number(details[key][entry["feature"]], 2) for key in indices),
         )
         for entry in result["importances"]
     ]
     facts = {
         "Shift in the mean score": said(details["prediction_shift"]),
         "Rows": f"{details['rows']:,}",
+        "Compared with": reference_said(result),
     }
-    return Listing("Drift", ("Feature", "Output", "#Shift", "#PSI", "Past chance"), rows, facts)
+    headers = ("Feature", "Output", "#Shift", "Drifted", *indices.values())
+    note = "Unchanged data has the PSI “by chance” on average, and stays “up to” 19 times in 20."
+    return Listing("Drift", headers, rows, facts, note * (len(indices) > 1))

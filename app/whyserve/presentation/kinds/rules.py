@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from whyserve.core.wording import Json
+from whyserve.core.wording import Json, counted
 from whyserve.presentation.charts.answers import rule_bars
 from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.columns import Columns, columns_of
 from whyserve.presentation.kinds.base import CHARTED_ENTRIES, Listing, Presenter
-from whyserve.presentation.wording import (
-    row_name,
-)
+from whyserve.presentation.wording import row_name
 
 _COLUMNS = {
     "instance": int,
@@ -22,6 +20,8 @@ _COLUMNS = {
     "precision_low": float,
     "coverage": float,
     "reached": bool,
+    "perturbed_precision": float,
+    "rows": int,
 }
 
 
@@ -45,5 +45,8 @@ class RulesPresenter(Presenter):
                 "Precision": f"{entry['precision']:.1%}, and at least {entry['precision_low']:.1%}",
                 "Coverage": f"{entry['coverage']:.1%}",
             }
+            if "rows" in entry:
+                facts["Coverage"] += f" ({counted(entry['rows'], 'stored row')})"
+                facts["Precision on perturbed rows"] = f"{entry['perturbed_precision']:.1%}"
             note = "It doesn't reach the precision that was asked." * (not entry["reached"])
             yield Listing(row_name(entry), facts=facts, note=note)

@@ -1,4 +1,4 @@
-// The drift of the recorded rows in each of the last periods, against the stored sample.
+// The drift of the recorded rows in each of the last periods.
 
 import { json } from "../api.js";
 import { figure } from "../chart.js";
@@ -29,10 +29,16 @@ export async function driftOverTime(model, period, signal) {
   const cells = (each) => [
     h("button", { class: "link", onclick: () => open(each) }, each.label),
     number(each.result.details.rows),
+    referenceSaid(each.result.options.reference),
     said(each.result.details.drifted) || "none",
   ];
-  const headers = ["From (UTC)", "#Rows", "Moved by more than chance"];
-  return [await figure(shifts(measured, period)), card(table("Drift", headers, measured.map(cells))), detail];
+  const headers = ["From (UTC)", "#Rows", "Compared with", "Moved by more than chance"];
+  return [await figure(meanScores(measured, period)), card(table("Drift", headers, measured.map(cells))), detail];
+}
+
+function referenceSaid(reference) {
+  if (typeof reference === "number") return "the log's first period";
+  return reference === "default" ? "the stored sample" : reference;
 }
 
 async function driftOf(model, span, signal) {
@@ -47,22 +53,22 @@ async function driftOf(model, span, signal) {
   }
 }
 
-function shifts(measured, period) {
+function meanScores(measured, period) {
   const values = measured.flatMap(({ label, result: { details, importances } }) => {
-    const { prediction_shift: shift } = details;
-    const byOutput = typeof shift === "number" ? { [importances[0].output]: shift } : shift;
-    return Object.entries(byOutput).map(([output, moved]) => ({ label, output, moved, tip: `${label}, ${output}: ${number(moved, 3)}` }));
+    const { prediction_mean: means } = details;
+    const byOutput = typeof means === "number" ? { [importances[0].output]: means } : means;
+    return Object.entries(byOutput).map(([output, mean]) => ({ label, output, mean, tip: `${label}, ${output}: ${number(mean, 3)}` }));
   });
   const { units, charts: [{ config }] } = measured[0].result;
   return {
     usermeta: { kind: "drift-over-time" },
-    title: { text: `The mean score, ${period} by ${period}`, subtitle: ["Zero is the mean of the stored sample. The table says which moves are more than chance."] },
+    title: { text: `The mean score, ${period} by ${period}`, subtitle: ["The table says which moves are more than chance."] },
     config,
     height: 200,
     data: { values },
     encoding: {
       x: { field: "label", type: "ordinal", title: null, axis: { labelAngle: 0, labelOverlap: true } },
-      y: { field: "moved", type: "quantitative", title: `Shift (${unitsName(units)})` },
+      y: { field: "mean", type: "quantitative", title: `Mean (${unitsName(units)})`, scale: { zero: false } },
       color: { field: "output", title: null, scale: { range: ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"] } },
     },
     layer: [{ mark: "line" }, { mark: { type: "circle", size: 70, opacity: 1 }, encoding: { tooltip: { field: "tip" } } }],

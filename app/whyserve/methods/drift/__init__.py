@@ -1,0 +1,198 @@
+"""Drift: how far each feature's mean attribution has moved from that of some reference rows.
+
+Against one background, the mean prediction is the base value plus the mean attributions, so their
+shifts add up to the shift in the score. A model behaves otherwise on its training rows, so where
+the reference may hold those, a shift counts only if the feature's own values have moved too.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, StrictInt, StrictStr
+
+from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.batch import Batch
+from whyserve.core.errors import InvalidInput
+from whyserve.core.wording import quoted
+from whyserve.methods.auto import choose_method
+from whyserve.methods.drift.reference import Explained, Reference, moments_of
+from whyserve.methods.drift.significance import holm, welch
+from whyserve.methods.marginals import row_ids
+from whyserve.methods.named import needs_columns
+from whyserve.methods.running import run_rows
+from whyserve.model.deciding import usual_outputs
+from whyserve.model.method import (
+    Context,
+    DatasetMethod,
+    Importance,
+    Options,
+    RowMethod,
+    Scope,
+)
+
+FALSE_ALARMS = 0.05
+MOST_REFERENCE_ROWS = 2_000
+STORED = "default"  # the default background is drawn from the stored sample
+REGISTERED = "reference"  # a background of this name is the default reference
+
+_AFFORDABLE_EVALUATIONS = 10**7
+_FEWEST_AFFORDED = 200
+_ENOUGH_ROWS = 30
+_ROUNDING = 1e-6  # of the largest attribution
+_FEW_ROWS = "There are few rows, so only a large shift can be told from chance."
+_OVERLAP = 0.01  # the share of a reference that may equal stored rows by chance
+_NAMES_SHOWN = 5
+_UNCONFIRMED = (
+    "The attributions of {} have shifted, but their own values have not, so they aren't counted as "
+    "drifted. The reference may be training rows, on which a model behaves otherwise; or they act "
+    "together with other features. To tell, give a `reference` that the model wasn't trained on."
+)
+
+
+class DriftOptions(Options):
+    reference: StrictStr | Annotated[StrictInt, Field(ge=2)] | None = Field(
+        None,
+        description="What to compare with, which should be rows that the model wasn't trained on: "
+        "a registered background's name, or how many of the first instances. `default` is the "
+        "stored sample. Default: the background `reference` if there is one, else `default`.",
+    )
+    reference_rows: int | None = Field(
+        None,
+        ge=2,
+        le=MOST_REFERENCE_ROWS,
+        description="How many stored or registered rows to compare with. Default: all, or "
+        "fewer for a model that is slow to explain.",
+    )
+
+
+class Drift(DatasetMethod[DriftOptions]):
+    name = "drift"
+    revision = 2
+    delegates = ("linear_shap", "tree_shap", "exact_shap", "deep_shap", "kernel_shap")  # by `auto`
+    summary = "Which features moved the mean score from the reference's, and if past chance."
+    options = DriftOptions
+    checks_probes = True
+
+    def unsupported_reason(self, scope: Scope, options: DriftOptions) -> str | None:
+        return needs_columns(scope)
+
+    def resolve(self, scope: Scope, options: DriftOptions, has_labels: bool) -> DriftOptions:
+        reference = options.reference
+        if reference is None:
+            reference = REGISTERED if REGISTERED in scope.backgrounds else STORED
+        if isinstance(reference, str) and reference not in scope.backgrounds:
+            message = f"give a count of instances, or one of {', '.join(scope.backgrounds)}"
+            raise InvalidInput.at(["options", "reference"], message)
+        most = options.reference_rows or min(MOST_REFERENCE_ROWS, affordable_rows(scope))
+        return DriftOptions(reference=reference, reference_rows=most)
+
+    def counts_instances(self, options: DriftOptions) -> bool:
+        return isinstance(options.reference, int)
+
+    def cost(self, scope: Scope, options: DriftOptions) -> float:
+        return _row_cost(scope)
+
+    def measure(
+        self,
+        context: Context,
+        options: DriftOptions,
+        instances: Batch,
+        labels: Floats | None,
+        outputs: Ints | None,
+    ) -> Importance:
+        context, rows = context.unpack(instances)
+        earlier, rows = _reference_and_rest(context, options, rows)
+        outputs = usual_outputs(context.profile) if outputs is None else outputs
+        reference = _reference(context, options, earlier, outputs)
+        before, after = reference.moments, moments_of(_explained(context, rows, outputs))
+        shifts, (errors, p_values) = after.mean - before.mean, welch(before, after)
+        rounding = _ROUNDING * np.abs([before.mean, np.sqrt(before.variance)]).max()
+        p_values = np.where(np.abs(shifts) > rounding, p_values, 1.0)[:, :-1]
+        shifted = holm(p_values, FALSE_ALARMS).any(axis=0)
+        if shifted.any() and _may_be_training_rows(context, earlier):
+            for player in np.flatnonzero(shifted).tolist():
+                of_inputs = reference.p_values_of_inputs(rows, player)
+                p_values[:, player] = np.maximum(p_values[:, player], of_inputs)
+        moved = holm(p_values, FALSE_ALARMS).any(axis=0)
+        names, shown = context.players.names, [context.profile.outputs[at] for at in outputs]
+
+        def by_output(values: Floats) -> float | dict[str, float]:
+            found = dict(zip(shown, values[:, -1].tolist(), strict=True))
+            return found if len(found) > 1 else found[shown[0]]
+
+        order = np.argsort(-np.abs(shifts[:, :-1]).max(axis=0), kind="stable")
+        stability = dict(zip(names, reference.stability(rows, context.seed), strict=True))
+        details = {
+            "prediction_shift": by_output(shifts),
+            "prediction_mean": by_output(after.mean),
+            "drifted": [names[at] for at in order if moved[at]],
+            "psi": {name: own.psi for name, own in stability.items()},
+            "psi_chance": {name: own.chance for name, own in stability.items()},
+            "psi_chance_high": {name: own.chance_high for name, own in stability.items()},
+            "rows": len(rows),
+            "reference_rows": len(earlier),
+            "explained_by": _explainer(context).name,
+        }
+        warnings = [_FEW_ROWS] * (min(len(rows), len(earlier)) < _ENOUGH_ROWS)
+        if unconfirmed := [quoted(names[at]) for at in order if shifted[at] and not moved[at]]:
+            warnings.append(_UNCONFIRMED.format(", ".join(unconfirmed[:_NAMES_SHOWN])))
+        return Importance(
+            shifts[:, :-1], tuple(shown), errors[:, :-1], details, warnings, signed=True
+        )
+
+
+def affordable_rows(scope: Scope) -> int:
+    return max(_FEWEST_AFFORDED, int(_AFFORDABLE_EVALUATIONS / max(_row_cost(scope), 1)))
+
+
+def _explainer(scope: Scope) -> RowMethod[Any]:
+    method = choose_method(scope)
+    assert isinstance(method, RowMethod)
+    return method
+
+
+def _row_cost(scope: Scope) -> float:
+    method = _explainer(scope)
+    return method.cost(scope, method.resolve(scope, method.options(), False))
+
+
+def _reference_and_rest(
+    context: Context, options: DriftOptions, rows: Floats
+) -> tuple[Floats, Floats]:
+    if isinstance(options.reference, int):
+        earlier, rows = rows[: options.reference], rows[options.reference :]
+    elif options.reference in (None, STORED):
+        earlier = context.sample[: options.reference_rows]
+    else:  # a registered background is in its owner's order, which may be sorted
+        given = context.backgrounds[str(options.reference)]
+        earlier = np.random.default_rng(context.seed).permutation(given)[: options.reference_rows]
+    if min(len(rows), len(earlier)) < 2:
+        raise InvalidInput.at(["instances"], "drift needs two rows, and two more to compare with")
+    return earlier, rows
+
+
+def _reference(context: Context, options: DriftOptions, rows: Floats, outputs: Ints) -> Reference:
+    def build() -> Reference:
+        return Reference(context, rows, len(outputs), _explained(context, rows, outputs))
+
+    if isinstance(options.reference, int):
+        return build()
+    key = ("drift", context.key, context.seed, options.reference, len(rows), outputs.tobytes())
+    return context.model.prepared(key, build)
+
+
+def _may_be_training_rows(context: Context, rows: Floats) -> bool:
+    """Whether these rows are from the registration's data, as far as its sample shows."""
+    if np.shares_memory(rows, context.sample):
+        return True
+    ids = row_ids(np.concatenate([rows, context.sample]))
+    return bool(np.isin(ids[: len(rows)], ids[len(rows) :]).mean() > _OVERLAP)
+
+
+def _explained(context: Context, rows: Floats, outputs: Ints) -> Explained:
+    method = _explainer(context)
+    options = method.resolve(context, method.options(), False)
+    for batch in batches(len(rows), len(outputs) * (len(context.players) + 1)):
+        chosen = np.tile(outputs, (len(rows[batch]), 1))
+        found = run_rows(context, method, options, Batch(rows[batch]), chosen)
+        yield batch, np.concatenate([found.values, found.prediction[..., None]], axis=2)
