@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
+from whyserve.core.cached import cached_property
 
 FEW_VALUES = 10
 
