@@ -81,7 +81,7 @@ def check_network(network, transform, /, units="probability", **spec):
     for size in ((131, 77), (45, 70)):
         image = photos()[1].resize(size)
         sweep.check_against_brute_force(explainer, image, transform, score, str(best), units)
-    sweep.check_gradient_methods(explainer, image, str(best))
+    sweep.check_gradient_methods(explainer, image, str(best), network)
     return explainer
 
 

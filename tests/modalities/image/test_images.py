@@ -230,6 +230,7 @@ def test_a_photograph_is_turned_upright(lab, cnn):
         (lambda: instance(b"%PDF-1.7"), "PNG, JPEG, WebP"),
         (lambda: instance(file_of(photos()[0], "EPS")), "PNG, JPEG, WebP"),
         (lambda: instance(file_of(photos()[0])[:-400]), "can't be decoded"),
+        (lambda: instance(file_of(Image.new("F", (9, 9), np.nan), "TIFF")), "finite"),
         (lambda: {"image": "photo.jpg"}, "never a URL or a path"),
         (lambda: {"image": {"b64": "*"}}, "PNG, JPEG, WebP"),
         (lambda: {"image": None}, "PNG, JPEG, WebP"),

@@ -1,9 +1,11 @@
 """From an image's file to a Pillow image in a mode that the model takes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import HAS_MORE_FRAMES
 from whyserve.modalities.image.parse import WAS_TURNED, decoded
 
@@ -64,7 +66,7 @@ class Conversion:
         return image, warnings
 
     def _in_8_bits(self, image: Any, warnings: list[str]) -> Any:
-        if image.mode.startswith("I;16"):
+        if image.mode not in ("I;16", "I", "F"):  # Pillow can't scale other orders of bytes
             image = image.convert("I")
         low, high = _range_of(image)
         if (low, high) != (0, 255) and not self.rescues:
@@ -131,6 +133,8 @@ def as_viewed(image: Any) -> Any:
 def _range_of(image: Any) -> tuple[float, float]:
     """The values that stand for black and white in a deep image."""
     low, high = image.getextrema()
+    if not math.isfinite(high - low):
+        raise InvalidInput("The image has values that aren't finite.", code="model_refused_input")
     tops = [top for top in _USUAL_TOPS if low >= 0 and high <= top]
     return (0, tops[0]) if tops else (low, max(high, low + 1))
 

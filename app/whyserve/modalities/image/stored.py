@@ -11,7 +11,7 @@ from whyserve.core.arrays import Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import as_b64, image_paths, images_among
 from whyserve.modalities.image.conversion import is_deep, is_transparent
-from whyserve.modalities.image.parse import decoded
+from whyserve.modalities.image.parse import decoded, opened
 from whyserve.model.spec import Spec
 
 STORED_IMAGES = 16
@@ -40,8 +40,8 @@ def kept_images(count: int, labels: Any, spec: Spec) -> Ints:
 
 def scaled_down(file: str) -> str:
     """A file in base64: itself if it is small, and otherwise a thumbnail of it."""
-    if len(file) <= _STORED_CHARACTERS:
-        return file
+    if len(file) <= _STORED_CHARACTERS:  # the explorer shows it, so a browser must read it
+        return as_b64(decoded(file)) if opened(file).format in ("TIFF", "PPM") else file
     image = decoded(file)
     if is_deep(image) or is_transparent(image):  # no JPEG holds these, so they get less room
         wide = image.convert("F" if is_deep(image) else "RGBA")
