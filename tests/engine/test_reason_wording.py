@@ -153,9 +153,7 @@ def test_a_decline_has_a_reason_whatever_is_excluded_or_shares_a_code():
 
 def test_a_decline_has_a_reason_though_no_stored_row_is_approved():
     explainer = lending(lambda rows: rows["Income"] + 0 * rows["Debt"], -1, {})
-    assert texts(explainer, [[20, 0.5]]) == [
-        ("decline", "Income (20) counted towards this decision")
-    ]
+    assert texts(explainer, [[2, 0.5]]) == [("decline", "Income (2) counted towards this decision")]
 
 
 def test_one_of_several_classes_has_a_reason_too():

@@ -190,6 +190,15 @@ def test_a_model_that_shows_an_offset_is_refused_without_it(build):
         Explainer(model, inputs(data))
 
 
+def test_a_lightgbm_file_shows_its_init_score_too(tmp_path):
+    model, data, predict = lightgbm_poisson()
+    model.booster_.save_model(file := tmp_path / "model.txt")
+    with pytest.raises(InvalidInput, match="fitted with an offset"):
+        Explainer(file, inputs(data))
+    result = Explainer(file, data[:100], offset=EXPOSURE).explain(data[:2], units="value")
+    assert [e["prediction"] for e in result.explanations] == pytest.approx(list(predict(data[:2])))
+
+
 @pytest.mark.parametrize(
     "settings",
     [

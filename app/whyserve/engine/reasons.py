@@ -97,8 +97,7 @@ def _from_other_outcome(
     assert decision.units
     is_other = (scores >= decision.threshold) != is_above
     if not is_other.any():
-        toward = scores if is_above else -scores
-        is_other = toward <= np.quantile(toward, 0.1)
+        is_other = scores == (scores.min() if is_above else scores.max())
     others = context.sample[is_other][: max(len(context.background), _FEWEST_OTHER_ROWS)]
     # Among several classes, a class's margin can fall while its probability rises.
     has_classes = profile.task == "classification" and len(profile.outputs) > 2

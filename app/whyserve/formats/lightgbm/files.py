@@ -30,6 +30,10 @@ _TREE = (
     *("is_linear", "leaf_const", "num_features", "leaf_features", "leaf_coeff", "shrinkage"),
 )
 _LABELS = "\npandas_categorical:"
+# The training options by which a model shows that it had an init_score.
+_STARTS_FROM_AVERAGE = (
+    "\nparameters:\n[boosting: gbdt]\n[boost_from_average: 1]\n\nend of parameters\n"
+)
 
 
 def read_lightgbm(path: Path) -> Any:
@@ -49,6 +53,7 @@ def load_checked(text: str) -> Any:
     )
     labels = json.loads(text.partition(_LABELS)[2] or "null")
     checked = f"tree\n{_lines(document.header, _HEADER)}\n{trees}end of trees\n"
+    checked += _STARTS_FROM_AVERAGE * document.has_init_score
     return lightgbm.Booster(model_str=f"{checked}{_LABELS}{json.dumps(labels)}\n")
 
 
