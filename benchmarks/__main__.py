@@ -19,6 +19,7 @@ ALL = (
     "object_store",
     "mixed_load",
     "recording",
+    "reasons",
     "kernel_shap",
     "lime",
     "text",

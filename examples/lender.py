@@ -40,8 +40,8 @@ REASONS = {
     },
     "Seniority": {
         "code": "02",
-        "low": "Too short a time in the present job ({value} years)",
-        "neutral": "Time in the present job ({value} years)",
+        "low": "Too few years in the present job ({value})",
+        "neutral": "Years in the present job ({value})",
     },
     "Job": {"code": "03", "neutral": "Type of employment ({value})"},
     "Records": {"code": "04", "text": "Past credit records", "neutral": "Credit history"},

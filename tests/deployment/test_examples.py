@@ -24,6 +24,8 @@ def test_the_lender_gives_reasons_that_can_be_replayed(tmp_path):
     assert "was not decided. Amount: expected a number" in printed
     assert re.search(r"moved by \+0.\d+: \['Income'", printed)
     assert "Erased 1 record." in printed
+    assert "Version 2 keeps its decision, id_column, reasons" in printed
+    assert ">decline<" in (tmp_path / "lender/notice.html").read_text()
     saved = json.loads((tmp_path / "lender/decision.json").read_bytes())
     assert all(e["exact"] and e["prediction"] > 0 for e in saved["explanations"])
     replay = printed.rpartition("Replay it with: whyserve ")[2].split()

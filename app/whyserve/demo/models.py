@@ -74,7 +74,13 @@ def _cancer() -> dict[str, Any]:
         "labels": 1 - benign,
         "outputs": ["benign", "malignant"],
         "id_column": "sample",
-        "decision": {"output": "malignant", "threshold": 0.3, "above": "refer", "below": "clear"},
+        "decision": {
+            "output": "malignant",
+            "threshold": 0.3,
+            "above": "refer",
+            "below": "clear",
+            "adverse": "above",
+        },
     }
 
 
