@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -60,7 +60,7 @@ class Policy:
     damaged: list[int] = field(default_factory=list)  # newer versions, which can't be read
 
     @classmethod
-    def of_newest(cls, numbers: list[int], read: Callable[[int], ModelVersion]) -> Policy:
+    def of_newest(cls, numbers: Iterable[int], read: Callable[[int], ModelVersion]) -> Policy:
         """A damaged version is passed over, since registering again is the cure for one."""
         damaged: list[int] = []
         for number in sorted(numbers, reverse=True):

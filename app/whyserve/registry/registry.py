@@ -13,8 +13,7 @@ from __future__ import annotations
 import os
 import re
 import threading
-import time
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -27,10 +26,11 @@ from whyserve.formats.pickling import storing_code
 from whyserve.formats.sources import open_source
 from whyserve.registry.building import build_version, parse_spec
 from whyserve.registry.equality import are_same
-from whyserve.registry.inheriting import INHERITED, Policy, again_if_overtaken, naming_inherited
-from whyserve.registry.listings import NEWEST, Listing, Listings, check_model_id, key_of, numbers_in
+from whyserve.registry.inheriting import Policy, again_if_overtaken, naming_inherited
+from whyserve.registry.listings import NEWEST, Listing, Listings, check_model_id, key_of
+from whyserve.registry.numbering import remove_version, store_version
 from whyserve.registry.trial import trial
-from whyserve.registry.version import MANIFEST, Lineage, ModelVersion
+from whyserve.registry.version import ModelVersion
 from whyserve.storage import StoreDown, open_storage
 from whyserve.storage.files import flush_to_disk, storing
 from whyserve.storage.scratch import scratch_folder, sweep_scratch
@@ -38,8 +38,6 @@ from whyserve.storage.scratch import scratch_folder, sweep_scratch
 ALIAS_PATTERN = r"[A-Za-z][A-Za-z0-9._-]{0,99}"
 
 _RESOLUTION_SECONDS = 0.25
-_ABANDONED_SECONDS = 86_400  # since a killed registration began to upload
-_UPLOADING_SECONDS = 150  # since an upload last renewed its claim, which it does every minute
 
 
 class Registry:
@@ -118,7 +116,7 @@ class Registry:
     def policy(self, model_id: str) -> Policy:
         """What the next version of a model would inherit."""
         listing = self._listing(model_id)
-        return self._policy(listing, list(listing.versions))
+        return self._policy(listing, listing.versions)
 
     def publish(self, model_id: str, built: Path, *, if_changed: bool) -> ModelVersion:
         """Give a folder that was built in `staging` the next number."""
@@ -129,8 +127,7 @@ class Registry:
                 newest = self._open(self._listing(model_id), NEWEST) if if_changed else None
                 if newest and are_same(newest, version):
                     return newest
-            while not (number := self._store(version)):
-                time.sleep(_RESOLUTION_SECONDS)
+            number = store_version(self.storage, version, self._policy)
         return self._open(self._listing(model_id), number)
 
     def model_ids(self) -> list[str]:
@@ -199,7 +196,7 @@ class Registry:
                     "it through a server, which can see whether any are left.",
                     code="version_in_use",
                 )
-            self._remove(model_id, number)
+            remove_version(self.storage, model_id, number)
 
     def mark_recorded(self, version: ModelVersion) -> None:
         """Note that the decision log holds records of a version, which `retire` then guards."""
@@ -273,41 +270,8 @@ class Registry:
                 self._resolved[found.model_id, str(found.version)] = found
         return found
 
-    def _store(self, built: ModelVersion) -> int | None:
-        """Store a version under a number past any that was ever claimed, and return the number.
-
-        None means to try again: in a bucket, another upload has come first.
-        """
-        model_id, storage = built.model_id, self.storage
-        claimed = numbers_in(storage.list(key_of(model_id, "versions")))
-        listing = self._listing(model_id)  # read after the claims, so that no upload is missed
-        retired = listing.retired()
-        for number in claimed - retired - {*listing.versions}:
-            claimed_at = storage.claimed_at(key_of(model_id, "versions", number))
-            if 0 < claimed_at < time.time() - _ABANDONED_SECONDS:
-                self._remove(model_id, number)
-            elif claimed_at > time.time() - _UPLOADING_SECONDS and storage.modified(
-                key_of(model_id, "changing", number)
-            ):
-                return None
-        policy = self._policy(listing, list(listing.versions))
-        own = Policy.of_newest([0], lambda _: built)
-        lineage = built.manifest.lineage or Lineage(None, [*INHERITED.keys() - own.fields], [])
-        if lineage.predecessor != policy.version:
-            earlier = {lineage.predecessor}.intersection(listing.versions)
-            policy.check_same(self._policy(listing, [*earlier]), lineage.unset)
-        number = max(claimed | retired, default=0) + 1
-        if storage.is_remote and own.fields != policy.fields:
-            storage.put(key_of(model_id, "changing", number), b"")
-        is_stored = storage.put_folder(key_of(model_id, "versions", number), built.folder, MANIFEST)
-        return number if is_stored else None
-
-    def _policy(self, listing: Listing, numbers: list[Any]) -> Policy:
+    def _policy(self, listing: Listing, numbers: Iterable[int]) -> Policy:
         return Policy.of_newest(numbers, lambda number: self._open(listing, number))
-
-    def _remove(self, model_id: str, number: int) -> None:
-        self.storage.put(key_of(model_id, "retired", number), b"")
-        self.storage.delete(key_of(model_id, "versions", number))
 
     def _open(self, listing: Listing, version: int | str | None) -> ModelVersion:
         model_id, number = listing.model_id, listing.number(version)
