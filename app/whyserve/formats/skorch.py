@@ -41,7 +41,9 @@ class SkorchFormat(TabularFormat):
         dump_object((type(last), state), folder / _FILE)
         return {}
 
-    def own_scores(self, last: Any, inputs: Any, spec: Spec) -> tuple[Any, bool]:
+    def own_scores(
+        self, last: Any, inputs: Any, spec: Spec, offsets: Floats | None = None
+    ) -> tuple[Any, bool]:
         return last.predict_proba(inputs), False
 
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:

@@ -45,7 +45,7 @@ class Listing:
                     "owner and its group.",
                     code="storage_failed",
                 ) from None
-            live = stored and numbers_in(stored) - self.retired()
+            live = numbers_in(stored) - self.retired() if stored else set()
             self._versions = {number: stored.get(str(number)) for number in sorted(live)}
         return self._versions
 
