@@ -189,7 +189,7 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         _outputs(profile, method, [named] if named else request.outputs),
         background,
         request.seed,
-        request.reasons and Reasoner(request.reasons, version.terms).for_plan(),
+        Reasoner(request.reasons, version.terms).for_plan() if request.reasons else None,
     )
     return Plan(version, resolved, tuple(f"Background: {text}" for text in warnings))
 
