@@ -65,7 +65,7 @@ class Document:
             settings.get("boosting") == "gbdt"
             and (has_log_link or (is_plain and self.objective in ("regression", "binary")))
             and self.trees[0].get("shrinkage", "1") != "1"
-            and abs(numbers(self.trees[:1], "internal_value")[:1].sum()) > 1e-6
+            and abs(float(numbers(self.trees[:1], "internal_value")[:1].sum())) > 1e-6
         )
 
     @property
