@@ -72,5 +72,8 @@ def _first_period(
 
 
 def _recorded(log: DecisionLog, selection: Selection, most: int) -> tuple[list[Any], int]:
+    """The explained rows. A plan's row would count twice, and plans are mostly for declines."""
     results, count = log.sample(selection, most)
-    return [orjson.loads(result)["request"]["instances"][0] for result in results], count
+    records = map(orjson.loads, results)
+    rows = [record["request"]["instances"][0] for record in records if record["explanations"]]
+    return rows, count * len(rows) // max(len(results), 1)
