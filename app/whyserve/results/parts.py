@@ -5,11 +5,13 @@ Their sum would hide them: words for and against an answer cancel out.
 
 from collections.abc import Iterator
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 
 from whyserve.core.arrays import unpacked
-from whyserve.core.wording import Json
+
+Json = dict[str, Any]
 
 _PLACES = (
     ("top left", "top", "top right"),
