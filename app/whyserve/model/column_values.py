@@ -87,7 +87,7 @@ def _decimals(values: Floats) -> int | None:
     return None
 
 
-def _fits(values: Floats, power: Floats, kind: type[np.floating]) -> np.ndarray:
+def _fits(values: Floats, power: np.ndarray, kind: type[np.floating]) -> np.ndarray:
     near = np.rint(values * power) / power
     if kind is np.float32:
         return np.asarray(near.astype(kind) == values)

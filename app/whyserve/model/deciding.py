@@ -9,7 +9,7 @@ from whyserve.core.batch import Batch
 from whyserve.core.units import Units
 from whyserve.model.method import Context
 from whyserve.model.profile import Profile
-from whyserve.model.ranges import Bounds, TrainingRanges
+from whyserve.model.ranges import Bounds
 
 
 def decision_scores(context: Context, batch: Batch) -> Floats | float:
@@ -56,9 +56,7 @@ def label_cutoffs(profile: Profile) -> tuple[Units, Floats]:
 def outside_of(context: Context, rows: Floats) -> list[list[str]]:
     """Each row's columns that lie outside what registration saw."""
     schema, seen = context.profile.schema, context.profile.seen
-    bounds = context.model.prepared(
-        "bounds", lambda: Bounds(schema, seen or TrainingRanges.of(schema, context.sample))
-    )
+    bounds = context.model.prepared("bounds", lambda: Bounds(schema, seen or context.ranges))
     return bounds.outside(rows)
 
 

@@ -149,8 +149,8 @@ def _likely(schema: Schema, rows: Floats, values: Sequence[ColumnValues]) -> Ite
     for operator in ("+", "-", "*", "/"):
         terms = table if operator in "+-" else logarithms
         left, right = _nearest_pairs(terms, weights, is_sum=operator in "+*")
-        cells = (table[trials[:, None], side[..., None]] for side in (left, right))
-        misses = Formula(0, 0, operator, 0).misses(*cells, own)
+        lefts, rights = (table[trials[:, None], side[..., None]] for side in (left, right))
+        misses = Formula(0, 0, operator, 0).misses(lefts, rights, own)
         allowed = np.array([_rounding(values[at], operator) for at in positions])[:, None, None]
         passes = ~(misses > allowed).any(axis=2) & ~np.isnan(misses[..., :_TRIAL_ROWS]).all(axis=2)
         columns = np.arange(len(positions))[:, None]
@@ -182,7 +182,7 @@ def _unlikeliness(
     is_factor = formula.operator == "/" and not (own.is_continuous or formula.is_rounded)
     parts = rows[:, [formula.left, formula.right]]
     with np.errstate(all="ignore"):
-        correlation = np.corrcoef(parts[~np.isnan(parts).any(axis=1)].T)[0, 1]
+        correlation = np.ravel(np.corrcoef(parts[~np.isnan(parts).any(axis=1)].T))[1]
     return (
         is_factor,
         -np.inf if own.is_continuous else -own.decimals,

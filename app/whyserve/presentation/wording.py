@@ -111,8 +111,8 @@ def changes_said(plan: Json) -> str:
 def prediction_said(result: Json, prediction: float) -> str:
     """With enough digits to show on which side of the target's ends, or the threshold, it lies."""
     target = result["options"].get("target") or {}
-    ends = [target.get("min"), target.get("max"), (result.get("decision") or {}).get("threshold")]
-    ends = [end for end in ends if end not in (None, prediction)]
+    given = [target.get("min"), target.get("max"), (result.get("decision") or {}).get("threshold")]
+    ends = [end for end in given if end is not None and end != prediction]
     digits = 4
     while digits < 17 and any(number(prediction, digits) == number(end, digits) for end in ends):
         digits += 1

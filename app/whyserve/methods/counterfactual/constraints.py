@@ -99,7 +99,7 @@ class FeatureConstraint:
     def as_cells(self, values: Floats) -> Cells:
         if len(self.positions) == 1:
             return {self.positions[0]: values}
-        changed = unequal(values, self.own)
+        changed = unequal(values, np.array(self.own))
         return {
             at: np.where(changed, values == place, self.cells[place])
             for place, at in enumerate(self.positions)
