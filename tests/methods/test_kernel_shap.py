@@ -37,6 +37,7 @@ def coverage(values, stderr, truth):
         pytest.param(10, 10, 1_500, id="stored designs"),
         pytest.param(10, 10, 450, id="walks"),
         pytest.param(12, 1, 1_200, id="one background row"),
+        pytest.param(14, 3, 1_000, id="one design for each game"),
         pytest.param(10, 100, 1_200, id="some of the background"),
     ],
 )
@@ -108,7 +109,7 @@ def test_a_budget_too_small_for_error_bars_is_refused(lab):
     assert not sample(lab, model_id, row, 771)["explanations"][0]["exact"]
 
 
-@pytest.mark.parametrize("n_players", [6, 7, 8, 9, 12])
+@pytest.mark.parametrize("n_players", [6, 7, 8, 9, 12, 33, 100])
 def test_a_stored_design_averaged_over_orders_has_shapleys_weights(n_players):
     """A coalition's size is all that a random order keeps, so this proves that it has no bias."""
     design = designs.design_of(n_players, designs.largest_size(n_players))
@@ -117,6 +118,12 @@ def test_a_stored_design_averaged_over_orders_has_shapleys_weights(n_players):
         weights = design.weights[sizes == size]
         assert weights[inside[sizes == size]].sum() == pytest.approx(1)
         assert weights[~inside[sizes == size]].sum() == pytest.approx(-1)
+
+
+def test_a_design_of_any_width_has_a_coalition_of_every_size():
+    for n_players in range(designs.STORED_WIDTHS[0], designs.STORED_WIDTHS[-1] + 1):
+        first = designs._stored_sides(n_players)[: n_players // 2]
+        assert first.sum(axis=1).tolist() == [*range(1, n_players // 2 + 1)]
 
 
 def test_every_stored_design_is_whole():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import orjson
@@ -80,7 +80,12 @@ class Plan:
     @cached_property
     def scope(self) -> Scope:
         own = self.resolved
-        return _scope(self.version, own.method, own.units, own.groups, own.background, own.seed)
+        scope = _scope(self.version, own.method, own.units, own.groups, own.background, own.seed)
+        profile, rule = scope.profile, scope.profile.decision
+        if rule and rule.output is None and own.outputs and len(own.outputs) == 1:
+            rule = rule.on(profile.outputs[own.outputs[0]])
+            return replace(scope, profile=replace(profile, decision=rule))
+        return scope
 
     @cached_property
     def scope_key(self) -> bytes:
@@ -241,10 +246,13 @@ def _options(method: Method[Any], request: ExplainRequest) -> Options:
 def _outputs(
     profile: Profile, method: Method[Any], asked: list[str] | None
 ) -> tuple[int, ...] | None:
+    kind, is_by_label = KINDS[method.result_kind], profile.decision and not profile.decision.output
+    if is_by_label and kind.decides and not kind.ranks_features and len({*(asked or ())}) != 1:
+        raise InvalidInput.at(["outputs"], "each label has its own decision, so name one label")
     if asked is not None:
         found = (output_position(profile, name, ["outputs", at]) for at, name in enumerate(asked))
         return tuple(dict.fromkeys(found))
-    if isinstance(KINDS[method.result_kind], DatasetKind):
+    if isinstance(kind, DatasetKind):
         return None
     if profile.task == "regression":
         return tuple(range(len(profile.outputs)))

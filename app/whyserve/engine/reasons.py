@@ -38,7 +38,9 @@ def with_grounds(context: Context, plan: Plan, batch: Batch, answers: Answers) -
     if np.isnan(answers.table[..., BASE_VALUE]).any():  # such values give no reasons
         return answers
     terms, shared = plan.version.terms, read_note(answers.shared)
-    decision, grounds = terms.decision, [Grounds() for _ in range(len(batch))]
+    decision, grounds = context.profile.decision, [Grounds() for _ in range(len(batch))]
+    if decision and decision.output is None:  # several labels, so a row has no one outcome
+        return answers
     if any(spec.has_adverse_text for spec in terms.reasons.values()):
         is_adverse = np.ones(len(batch), dtype=bool)
         if decision:

@@ -106,6 +106,8 @@ def _call(function: Callable[[Any], Any], layout: Layout, schema: Schema, rows: 
 
 
 def scores_in(answer: Any, row_count: int) -> Floats:
+    if isinstance(answer, list) and {np.shape(each) for each in answer[:2]} == {(row_count, 2)}:
+        answer = np.column_stack([each[:, 1] for each in answer])  # scikit-learn's, label by label
     answer = as_pandas(answer.detach() if hasattr(answer, "detach") else answer)
     if not np.ndim(answer):
         raise Unusable(f"a single {type(answer).__name__} for {row_count} rows")

@@ -98,10 +98,11 @@ def _unstated(
     if evidence.usual and width > 1:
         return evidence.usual
     rule = spec.decision
-    if evidence.ending and rule and not rule.units and 0 < rule.threshold < 1 and not is_bounded:
+    threshold = rule.threshold if rule and not rule.units else None
+    if evidence.ending and threshold and 0 < threshold < 1 and not is_bounded:
         raise _ask(
             "task",
-            f"the network doesn't show whether the threshold of {rule.threshold:g} is a "
+            f"the network doesn't show whether the threshold of {threshold:g} is a "
             f'probability. If its outputs are logits, give {_TASKS}; otherwise "regression"',
         )
     return "regression", "value"

@@ -26,6 +26,8 @@ class FeatureSpace:
     score: Callable[[Floats], Floats]  # from (rows, width) to (rows, outputs)
     # Gives what the function builds, and may keep it under the key for later requests.
     cached: Callable[[Hashable, Callable[[], Any]], Any] = lambda _, build: build()
+    # (players, sums): a 1 where a player belongs to a sum that is reported too, such as a text's.
+    sums: Floats | None = None
 
 
 class PairGame(Game):

@@ -25,7 +25,9 @@ def choose_method(scope: Scope) -> Method[Any]:
     methods = _candidates(modality)
     for name in modality.preferred_methods:
         method = methods[name]
-        usable = method.unsupported_reason(scope, method.options()) is None
+        # If masked rows failed at registration, kernel_shap would do no better than exact_shap.
+        has_failed = name in scope.profile.failures and name != "exact_shap"
+        usable = not has_failed and method.unsupported_reason(scope, method.options()) is None
         if usable and (name != "exact_shap" or _can_enumerate(scope)):
             return method
     return methods["kernel_shap"]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,8 @@ from whyserve.core.arrays import Floats, Ints, row_rng
 from whyserve.games.game import Game
 from whyserve.games.space import FeatureSpace
 from whyserve.model.method import Attribution, Context, Options, Scope
+
+SUM_STDERR = "sum_stderr"  # the annotation for sums that are made when a result is read
 
 
 class Masked(ABC):
@@ -33,7 +36,12 @@ class Masked(ABC):
 
     def pool(self, found: Attribution) -> Attribution:
         """This row's attributions to its own players, as attributions to the request's players."""
-        return found
+        if found.sum_stderr is None:
+            return found
+        notes = found.annotations[0] if found.annotations else [{}] * found.values.shape[1]
+        errors = zip(notes, found.sum_stderr[0].tolist(), strict=True)
+        annotations = [[note | {SUM_STDERR: own} for note, own in errors]]
+        return replace(found, annotations=annotations, sum_stderr=None)
 
 
 class Masker(ABC):

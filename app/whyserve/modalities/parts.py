@@ -36,6 +36,7 @@ class Parts(Masked):
             context.players.of_position[self.whole], return_inverse=True
         )
         self._owners = np.concatenate([self.whole_players, owners]).astype(np.intp)
+        self._belongs = 1.0 * (self._owners[:, None] == np.arange(len(context.players)))
         self._part_count = count = len(owners)
         self.row = np.concatenate([row[self.whole], np.ones(count)])
         of_position = np.concatenate([places, len(self.whole_players) + np.arange(count)])
@@ -53,6 +54,7 @@ class Parts(Masked):
             len(context.profile.outputs),
             self._seed,
             self._score,
+            sums=self._belongs,
         )
 
     @abstractmethod
@@ -81,12 +83,13 @@ class Parts(Masked):
 
     def pool(self, found: Attribution) -> Attribution:
         errors = np.full_like(found.values, np.nan) if found.stderr is None else found.stderr
-        belongs = 1.0 * (self._owners[:, None] == np.arange(len(self.context.players)))
+        values, of_sums = found.values @ self._belongs, found.sum_stderr
         parts = np.s_[0, :, len(self.whole_players) :]
         return replace(
             found,
-            values=found.values @ belongs,
-            stderr=np.sqrt(errors**2 @ belongs),
+            values=values,
+            stderr=np.full_like(values, np.nan) if of_sums is None else of_sums,
+            sum_stderr=None,
             sizes=np.abs(found.values).sum(axis=2),
             annotations=[[*map(self.notes, found.values[parts], errors[parts])]],
             warnings=[[*self.warnings, *(found.warnings[0] if found.warnings else ())]],

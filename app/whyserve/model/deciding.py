@@ -1,24 +1,36 @@
 """Apply a version's decision to rows."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Floats, Ints, of_outputs
 from whyserve.core.batch import Batch
 from whyserve.core.units import Units
 from whyserve.model.method import Context
 from whyserve.model.profile import Profile
 from whyserve.model.ranges import Bounds
+from whyserve.model.spec import DecisionSpec
 
 
-def decision_scores(context: Context, batch: Batch) -> Floats | float:
-    """What each row's decision is made on, shape (rows, 1); NaN if the version has no decision."""
+def decision_scores(context: Context, batch: Batch, outputs: Ints | None = None) -> Floats | float:
+    """What each row's decision is made on, shape (rows, 1); NaN if the version has no decision.
+
+    Where each label is decided for itself, these are the scores of `outputs`, (rows, k).
+    """
     if (decision := context.profile.decision) is None:
         return np.nan
     assert decision.units is not None
-    output = context.profile.outputs.index(str(decision.output))
-    return context.model.score_rows(batch.values, decision.units)[:, [output]]
+    scores = context.model.score_rows(batch.values, decision.units)
+    if decision.output is None:
+        assert outputs is not None
+        return of_outputs(scores, outputs)
+    return scores[:, [context.profile.outputs.index(decision.output)]]
+
+
+def thresholds_of(decision: DecisionSpec, outputs: Sequence[str]) -> Floats:
+    return np.array([*map(decision.threshold_of, outputs)])
 
 
 def decided(context: Context, batch: Batch) -> list[dict[str, Any]]:
@@ -34,7 +46,8 @@ def decided(context: Context, batch: Batch) -> list[dict[str, Any]]:
 def sample_scores(context: Context) -> Floats:
     """What the decision is made on, for each row of the stored sample."""
     return context.model.prepared(
-        "sample scores", lambda: np.ravel(decision_scores(context, Batch(context.sample)))
+        ("sample scores", repr(context.profile.decision)),
+        lambda: np.ravel(decision_scores(context, Batch(context.sample))),
     )
 
 
@@ -49,6 +62,8 @@ def adverse_side(context: Context) -> Literal["above", "below"]:
 
 def label_cutoffs(profile: Profile) -> tuple[Units, Floats]:
     """For a multi-label model, the score from which each label is given, and its units."""
+    if (rule := profile.decision) and rule.units and rule.output is None:
+        return rule.units, thresholds_of(rule, profile.outputs)
     units: Units = "probability" if "probability" in profile.units else profile.units[0]
     return units, np.full(len(profile.outputs), 0.5 if units == "probability" else 0.0)
 
@@ -62,7 +77,7 @@ def outside_of(context: Context, rows: Floats) -> list[list[str]]:
 
 def usual_outputs(profile: Profile) -> Ints:
     """The decision's, the positive class, or else all."""
-    if profile.decision:
-        return np.array([profile.outputs.index(str(profile.decision.output))])
+    if profile.decision and profile.decision.output:
+        return np.array([profile.outputs.index(profile.decision.output)])
     is_binary = profile.task == "classification" and len(profile.outputs) == 2
     return np.arange(is_binary, len(profile.outputs))

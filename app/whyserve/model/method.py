@@ -138,6 +138,7 @@ class Attribution:
     warnings: list[list[str]] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # the same for every row
     features: tuple[str, ...] | None = None  # names for the last axis, if not the players
+    sum_stderr: Floats | None = None  # (n, k, sums): an estimator's, for `FeatureSpace.sums`
     sizes: Floats | None = None  # (n, k): Σ|part|, where parts may cancel within a player
 
     @classmethod
@@ -185,6 +186,8 @@ class Method(ABC, Generic[OptionsT]):
 
     def unsupported_reason(self, scope: Scope, options: OptionsT) -> str | None:
         """Why the method can't serve this scope, and the way out; None if it can."""
+        if (failure := scope.profile.failures.get(self.name)) and failure.is_final:
+            return failure.reason
         return self.missing_from(scope.profile.capabilities, scope.units)
 
     def missing_from(

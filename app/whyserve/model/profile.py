@@ -1,6 +1,6 @@
 """What is known of a model without loading it. It is stored, and requests are planned from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from whyserve.core.schema import Schema
@@ -23,6 +23,14 @@ class Capability:
 
     units: tuple[Units, ...] = ()
     reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a method failed when it was tried at registration."""
+
+    reason: str
+    is_final: bool  # if not, it refused the rows, and other rows or options may still work
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class Profile:
     actions: ActionsSpec | None = None  # with groups spelled out as columns
     media: MediaProfile | None = None  # for texts and images
     seen: TrainingRanges | None = None  # None in a version from release 0.1
+    failures: dict[str, Failure] = field(default_factory=dict)  # by method
 
     def is_column_wise(self, units: Units) -> bool:
         """Whether the structure has a link to these units, and each of its encoded columns is

@@ -97,10 +97,13 @@ class GivenDecision(BaseModel):
     )
 
     output: OutputName | None = Field(
-        None, description="Default: the positive class, or the only output."
+        None, description="Default: the positive class, the only output, or each label for itself."
     )
     threshold: float | None = Field(
         None, description="A score equal to it is above. Default: the model's own, if it has one."
+    )
+    thresholds: dict[OutputName, float] | None = Field(
+        None, description="A multi-label model's labels that have a threshold of their own."
     )
     above: _Outcome = "above"
     below: _Outcome = "below"
@@ -114,6 +117,15 @@ class DecisionSpec(GivenDecision):
     """A version's decision, with its defaults filled in."""
 
     threshold: float = Field(description="A score equal to it is above.")
+
+    def threshold_of(self, output: str) -> float:
+        """What an explanation of this output has its `decision_score` held against."""
+        return (self.thresholds or {}).get(output, self.threshold)
+
+    def on(self, label: str) -> Self:
+        """One label's own decision, out of a decision that has no `output` and so is on each."""
+        own = {"output": label, "threshold": self.threshold_of(label), "thresholds": None}
+        return self.model_copy(update=own)
 
 
 class OffsetSpec(BaseModel):

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.inputs import Skipped
+from whyserve.model.deciding import thresholds_of
 from whyserve.results.answers import (
     BASE_VALUE,
     DECISION_SCORE,
@@ -66,7 +67,8 @@ def row_columns(view: View, answers: Answers) -> dict[str, pa.Array]:
         "exact": pa.array(numbers[EXACT] > 0),
     }
     if decision := terms.decision:
-        is_above = numbers[DECISION_SCORE] >= decision.threshold
+        thresholds = thresholds_of(decision, terms.outputs)[numbers[OUTPUT].astype(np.intp)]
+        is_above = numbers[DECISION_SCORE] >= thresholds
         columns["decision"] = pa.array([decision.below, decision.above]).take(is_above.view("i1"))
     return columns
 

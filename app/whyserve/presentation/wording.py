@@ -83,10 +83,12 @@ def row_name(entry: Json) -> str:
 
 def rule(decision: Json) -> str:
     units = (_UNITS | {"value": "prediction"}).get(decision["units"], decision["units"])
-    score = f"the {units} for {decision['output']}"
+    score = f"the {units} for {decision['output'] or 'a label'}"
+    own = (decision.get("thresholds") or {}).items()
+    others = "".join(f"; {number(threshold)} for {label}" for label, threshold in own)
     return (
         f"{decision['above']} if {score} is {number(decision['threshold'])} or more, "
-        f"else {decision['below']}"
+        f"else {decision['below']}{others}"
     )
 
 

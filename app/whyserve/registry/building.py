@@ -18,6 +18,7 @@ from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.formats.base import Format, Source
 from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
+from whyserve.methods.trials import failed_methods
 from whyserve.modalities import modality_of
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
@@ -133,7 +134,7 @@ def _build(
         predictions[:RESCORED_ROWS],
     ).write(folder / ROWS)
     export_portable(folder, model, sample.values)
-    Manifest(
+    manifest = Manifest(
         created_at=datetime.now(UTC).isoformat(timespec="seconds"),
         format=format_.name,
         settings=settings,
@@ -148,12 +149,20 @@ def _build(
         libraries=_library_versions(),
         tags=spec.tags,
         lineage=lineage,
-    ).write(folder)
-    loaded = LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model)
+    )
+    loaded = _written(manifest, folder, model)
+    if failures := failed_methods(default_context(loaded)):
+        manifest.profile = replace(profile, failures=failures)
+        loaded = _written(manifest, folder, model)
     # This compiles any kernels onto the disk, where running workers find them.
     context = default_context(loaded)
     choose_method(context).prepare(context)
     return loaded
+
+
+def _written(manifest: Manifest, folder: Path, model: Model) -> LoadedModel:
+    manifest.write(folder)
+    return LoadedModel(ModelVersion.read(*UNREGISTERED, folder), model)
 
 
 def _profile(model: Model, data: ParsedData, spec: Spec, sample: Floats) -> Profile:

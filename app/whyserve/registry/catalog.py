@@ -222,7 +222,9 @@ def _unread_identifiers(version: ModelVersion) -> list[str]:
 
 def _usability(scope: Scope, method: Method[Any]) -> Usability:
     def unsupported_reason(units: Units) -> str | None:
-        return method.unsupported_reason(replace(scope, units=units), method.options())
+        reason = method.unsupported_reason(replace(scope, units=units), method.options())
+        failure = scope.profile.failures.get(method.name)
+        return failure.reason if failure else reason
 
     reason, is_usual = (
         unsupported_reason(scope.units),

@@ -26,14 +26,24 @@ def decision_for(
     is_binary = model.task == "classification" and len(model.outputs) == 2
     if output is None and (is_binary or len(model.outputs) == 1):
         output = model.outputs[-1]
-    output = model.outputs[output_position(model, output or "", ["spec", "decision", "output"])]
+    is_by_label = output is None and model.task == "multilabel"
+    if not is_by_label:
+        output = _own_name(model, output or "", "output")
+    if decision.thresholds and not is_by_label:
+        raise _wrong("thresholds", "these are for a multi-label model, with no `output` named")
+    own = (decision.thresholds or {}).items()
+    thresholds = {_own_name(model, label, "thresholds"): each for label, each in own}
     if units not in model.units:
         raise _wrong("units", f"the model has {', '.join(model.units)}")
-    if units == "probability" and not 0 <= decision.threshold <= 1:
+    if units == "probability" and not all(
+        0 <= each <= 1 for each in (decision.threshold, *thresholds.values())
+    ):
         raise _wrong("threshold", "a probability lies from 0 to 1; for another scale, set units")
     if decision.above == decision.below:
         raise _wrong("below", "the two outcomes need different names")
     has_texts = any(reason.has_adverse_text for reason in spec.reasons.values())
+    if has_texts and is_by_label:
+        raise _wrong("output", "name the label that the reasons' texts are worded for")
     # A version from release 0.1 may hand down both, with its assumption about the outcomes.
     if has_texts and decision.adverse is None and not {"decision", "reasons"} <= {*inherited}:
         raise _wrong(
@@ -41,7 +51,13 @@ def decision_for(
             f"""say which outcome the reasons' texts are worded for: "above" for """
             f"""{decision.above!r}, or "below" for {decision.below!r}""",
         )
-    return decision.model_copy(update={"output": output, "units": units})
+    return decision.model_copy(
+        update={"output": output, "units": units, "thresholds": thresholds or None}
+    )
+
+
+def _own_name(model: Predictor, label: str, field: str) -> str:
+    return model.outputs[output_position(model, label, ["spec", "decision", field])]
 
 
 def check_wording(spec: Spec, schema: Schema) -> None:

@@ -80,7 +80,7 @@ class Reasoner:
     def sign_towards_above(self, output: str) -> int:
         """1 if a rise in this output leads to the upper outcome, -1 if a fall does, and else 0."""
         decision, terms = self._terms.decision, self._terms
-        if decision and output == decision.output:
+        if decision and decision.output in (output, None):
             return 1
         return -1 if decision and terms.task == "classification" and len(terms.outputs) == 2 else 0
 

@@ -13,6 +13,9 @@ from whyserve.results.differences import differences, rounding_of
 
 # By method or modality, and revision: what the revisions before it got wrong. Verdicts quote it.
 CORRECTIONS: dict[tuple[str, int], str] = {
+    ("kernel_shap", 2): "the stderr of a text, an image or a tensor took its parts as independent, "
+    "and a game of exactly 100 features was biased.",
+    ("lime", 3): "the stderr of a text, an image or a tensor took its parts as independent.",
     ("counterfactual", 2): "a plan could be a row that can't exist: off its columns' resolution or "
     "levels, or with one-hot or computed columns that disagree.",
     ("grad_cam", 2): "it took an early layer where the features' proportions differed from the "

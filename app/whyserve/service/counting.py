@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from whyserve.engine.plan import Plan
-from whyserve.results.answers import DECISION_SCORE, RESIDUAL
+from whyserve.model.deciding import thresholds_of
+from whyserve.results.answers import DECISION_SCORE, OUTPUT, RESIDUAL
 from whyserve.results.part import Part
 from whyserve.telemetry import metrics
 from whyserve.telemetry.metrics import labelled
@@ -34,8 +35,11 @@ class Counts(NamedTuple):
         if len(residuals) > _RESIDUALS_OBSERVED:
             residuals = sorted(residuals)[-_RESIDUALS_OBSERVED:]
         outside = sum(note.startswith(b'{"outside"') for note in part.answers.notes)
-        scores = table[:, :1, DECISION_SCORE]
-        above = int(np.count_nonzero(scores >= decision.threshold)) if decision else 0
+        above = 0
+        if decision:  # where each label has its own, a row is above if any of them is
+            thresholds = thresholds_of(decision, plan.version.profile.outputs)
+            is_above = table[..., DECISION_SCORE] >= thresholds[table[..., OUTPUT].astype(np.intp)]
+            above = int(np.count_nonzero(is_above.any(axis=1)))
         return cls(len(part.cached), outside, above, tuple(residuals))
 
     def publish(self, plan: Plan) -> None:

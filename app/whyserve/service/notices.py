@@ -52,5 +52,9 @@ def notice_of(record: Json, replayed: Json | None) -> str:
 
 def _deciding(result: Json) -> Json | None:
     """The explanation of the output that the decision is made on."""
-    output = result["decision"]["output"]
+    if (output := result["decision"]["output"]) is None:
+        if len(result["explanations"]) > 1:
+            message = "a notice is of one decision, and this record has one for each label"
+            raise InvalidInput.at(["format"], message)
+        output = result["explanations"][0]["output"]
     return next((entry for entry in result["explanations"] if entry["output"] == output), None)

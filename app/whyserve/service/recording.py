@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 import orjson
 
@@ -129,7 +130,7 @@ def _append_of(
                 "request": head["request"] | {"instances": [row["instance"]]} | ids,
             }
             text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-            yield Record(record_id, instance, subject, row[section][0].get("decision"), text)
+            yield Record(record_id, instance, subject, _outcome(head, row[section]), text)
 
     def check_retry(version: int, first_digest: str) -> None:
         body, _, asked = own_digest.partition("@")
@@ -167,3 +168,11 @@ def _request_digest(request: ExplainRequest, origin: Origin) -> str:
     asked = request.model_dump(exclude_defaults=True, exclude={"timeout_s", "model_version"})
     body = digest(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)).hex()
     return f"{body}@{request.model_version or ''}"
+
+
+def _outcome(head: dict[str, Any], entries: list[dict[str, Any]]) -> str | None:
+    """A row's decision. Where each label has its own, it is `above` if any of them is."""
+    if not (rule := head.get("decision")):
+        return None
+    is_above = any(entry.get("decision") == rule["above"] for entry in entries)
+    return str(rule["above" if is_above else "below"])

@@ -20,9 +20,9 @@ export function headline(result, explanation, predicted) {
   );
 }
 
-function rule({ decision: rule }, { decision_score: score }) {
+function rule({ decision: rule }, { output, decision_score: score }) {
   if (!rule) return null;
-  return ` The decision is “${rule.above}” from ${number(rule.threshold)} up, in ${unitsName(rule.units)} for ${rule.output}; this row has ${number(score)}.`;
+  return ` The decision is “${rule.above}” from ${number(rule.thresholds?.[output] ?? rule.threshold)} up, in ${unitsName(rule.units)} for ${rule.output ?? output}; this row has ${number(score)}.`;
 }
 
 function verdict({ exact, base_value: base, attributions }) {
@@ -53,7 +53,7 @@ export function reasons({ request, decision: rule }, { reasons, output, decision
   const item = ({ feature, code, text, uncertain }) =>
     h("li", {}, code !== feature && [h("code", {}, code), " "], text, " ", uncertain && h("span", { class: "badge" }, "order uncertain"));
   const { direction } = request.reasons;
-  const followsDecision = !direction && (rule.output === output || reasons.every(({ attribution }) => attribution < 0));
+  const followsDecision = !direction && ((rule.output ?? output) === output || reasons.every(({ attribution }) => attribution < 0));
   const title = followsDecision ? `Reasons for the decision “${decision}”` : `Reasons: what ${direction === "decrease" ? "lowered" : "raised"} “${output}”`;
   return card(h("h2", {}, title), reasons.length ? h("ol", {}, reasons.map(item)) : note("No feature pushed that way."));
 }

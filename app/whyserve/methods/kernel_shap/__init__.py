@@ -16,12 +16,11 @@ from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.sampling import extrapolate, refine
+from whyserve.methods.kernel_shap.sums import Sums
 from whyserve.methods.masking import USUAL_EVALUATIONS, MaskingMethod
 from whyserve.modalities.masker import Masked
 from whyserve.model.method import Attribution, Context, Options, Scope
 
-# An instance with parts has one game, and twenty repeats would leave a slow model only walks.
-FEWEST_REPEATS_OF_PARTS = 3
 ROUNDING = 1e-12  # relative to the predictions
 NOT_CONVERGED = (
     "kernel_shap ran out of max_evaluations before it converged to the tolerance. "
@@ -66,15 +65,15 @@ class Answer:
     """The Shapley values of one row."""
 
     values: Floats  # (outputs, players)
-    stderr: Floats  # NaN if the values are exact
+    stderr: Floats  # (outputs, players + sums); NaN if the values are exact
     converged: list[bool]  # for each output
     exact: bool = False
     warnings: tuple[str, ...] = ()
 
     @classmethod
-    def enumerated(cls, game: Game) -> Self:
+    def enumerated(cls, game: Game, sums: Sums) -> Self:
         values = exact_values(game)
-        return cls(values, np.full_like(values, np.nan), [True] * len(values), exact=True)
+        return cls(values, np.full(sums.shape, np.nan).T, [True] * len(values), exact=True)
 
     @classmethod
     def sampled(cls, game: Game, total: Estimate, tolerance: float, *warnings: str) -> Self:
@@ -82,16 +81,18 @@ class Answer:
         mean = total * (1 / len(game.sizes))
         scale = np.abs(game.prediction) + np.abs(game.reference_predictions).max(axis=0)
         rounding = ROUNDING * np.where(scale > 0, scale, 1)
-        stderr = mean.stderr(rounding)
-        met = np.linalg.norm(stderr, axis=0) <= tolerance * np.linalg.norm(mean.values, axis=0)
+        players = game.shape[0]
+        values, stderr = mean.values[:players], mean.stderr(rounding, players)
+        met = np.linalg.norm(stderr[:players], axis=0) <= tolerance * np.linalg.norm(values, axis=0)
         met |= (stderr <= rounding).all(axis=0)  # no tolerance can be met by values of 0
         if tolerance > 0 and not met.all():
             warnings += (NOT_CONVERGED,)
-        return cls(mean.values.T, stderr.T, met.tolist(), warnings=warnings)
+        return cls(values.T, stderr.T, met.tolist(), warnings=warnings)
 
 
 class KernelShap(MaskingMethod):
     name = "kernel_shap"
+    revision = 2
     is_sampled = True
     summary = "Shapley values of any model, sampled within a budget, with error bars."
     options = KernelShapOptions
@@ -121,17 +122,19 @@ class KernelShap(MaskingMethod):
     def estimate(
         self, context: Context, options: Any, masked: list[Masked], outputs: Ints
     ) -> Iterator[Attribution]:
-        repeats = FEWEST_REPEATS_OF_PARTS if self.masker.has_parts else budget.WANTED_REPEATS
+        members = masked[0].space.sums
         for each, wanted in zip(masked, outputs, strict=True):
             game = each.game(wanted, options.max_evaluations)
             most = options.max_evaluations or _usual_budget(game, context.is_slow)
-            answer = solve(game, most, options.tolerance, repeats, each.rng())
+            answer = solve(game, most, options.tolerance, Sums(game, members), each.rng())
+            stderr, of_sums = np.split(answer.stderr[None], game.shape[:1], axis=2)
             yield Attribution(
                 answer.values[None],
                 game.prediction[None],
                 game.base_value[None],
                 exact=np.array([answer.exact]),
-                stderr=answer.stderr[None],
+                stderr=stderr,
+                sum_stderr=None if members is None else of_sums,
                 diagnostics=[
                     [{"evaluations": game.model_rows, "converged": met} for met in answer.converged]
                 ],
@@ -149,17 +152,19 @@ def solve(
     game: Game,
     max_evaluations: int,
     tolerance: float,
-    fewest_repeats: int,
+    sums: Sums,
     rng: np.random.Generator,
 ) -> Answer:
     """A game's Shapley values: exact if the budget covers every coalition, and else sampled."""
     _check_budget(game, max_evaluations)
     rows = max_evaluations - game.model_rows
     if budget.covers_all(game.sizes, rows):
-        return Answer.enumerated(game)
+        return Answer.enumerated(game, sums)
     if not budget.reaches_all(game.sizes, rows):
-        return Answer.sampled(game, extrapolate(game, rows, rng), tolerance, BACKGROUND_SAMPLED)
-    for total in refine(game, rows, tolerance > 0, fewest_repeats, rng):
+        return Answer.sampled(
+            game, extrapolate(game, rows, sums, rng), tolerance, BACKGROUND_SAMPLED
+        )
+    for total in refine(game, rows, tolerance > 0, sums, rng):
         answer = Answer.sampled(game, total, tolerance)
         if all(answer.converged):
             break

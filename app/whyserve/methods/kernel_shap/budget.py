@@ -13,10 +13,11 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.methods.kernel_shap.designs import largest_size, size_within
 
-# Error bars come from repeats: two of each game, and more where there are few games.
+# Error bars come from repeats, two of each game, where there are this many in all. Fewer games
+# are each played in one large design, whose residuals give them. Walks always need repeats.
 WANTED_REPEATS = 20
 FEWEST_REPEATS = 6
-FEWEST_GAMES = 10  # when the budget reaches only some of the background
+FEWEST_GAMES = WANTED_REPEATS // 2
 SMALLEST_ROUND = 2_000
 
 
@@ -26,6 +27,11 @@ class Allotment(NamedTuple):
     n_players: int
     repeats: int
     size: int
+
+    @property
+    def variance(self) -> float:
+        """Of one game's values, up to a factor, as measured on many models."""
+        return float((self.n_players / self.size) ** 1.75 / self.repeats)
 
 
 def walk_costs(sizes: Ints) -> Ints:
@@ -82,34 +88,34 @@ def next_round(sizes: Ints, spent: int, left: int) -> int:
     return wish if 2 * wish <= left else left
 
 
-def allot(sizes: Ints, budget: int, fewest: int = WANTED_REPEATS) -> dict[Allotment, Ints]:
-    """The positions of the games that get each allotment. The budget must reach them all.
-
-    Repeats are given up, down to `fewest` in all, for a design that is twice the size of a walk.
-    """
-    wanted, least = _repeats(len(sizes), WANTED_REPEATS), _repeats(len(sizes), fewest)
+def allot(sizes: Ints, budget: int) -> dict[Allotment, Ints]:
+    """The positions of the games that get each allotment. The budget must reach them all."""
     walks = walk_costs(sizes).tolist()
     walks_left = sum(walks)
     games = defaultdict(list)
     for at in np.argsort(sizes, kind="stable"):
-        n_players, share = int(sizes[at]), budget * walks[at] // walks_left
-        affordable = min(wanted, share // (4 * n_players))
-        repeats = max(least, affordable, math.ceil(share / largest_size(n_players)))
-        size = size_within(n_players, share // repeats)
-        allotment = Allotment(n_players, share // size, size)
+        allotment = _allotment(int(sizes[at]), budget * walks[at] // walks_left, len(sizes))
         games[allotment].append(at)
-        budget -= allotment.repeats * size
+        budget -= allotment.repeats * allotment.size
         walks_left -= walks[at]
     return {allotment: np.array(positions) for allotment, positions in games.items()}
 
 
+def _allotment(n_players: int, share: int, games: int) -> Allotment:
+    def split(repeats: int) -> Allotment:
+        size = size_within(n_players, share // repeats, rounded=games > 1)
+        return Allotment(n_players, share // size, size)
+
+    fewest = math.ceil(share / largest_size(n_players))
+    if games >= FEWEST_GAMES:
+        return split(max(2, fewest))
+    # One repeat less, of the largest design, may be better though it leaves some rows unspent.
+    return min(split(fewest), split(max(1, fewest - 1)), key=lambda each: each.variance)
+
+
 def precision(allotments: dict[Allotment, Ints]) -> float:
-    """A round's weight among others. Any weight is unbiased; this one follows measured errors."""
-    variances = (
-        len(games) * (n_players / size) ** 1.75 / repeats
-        for (n_players, repeats, size), games in allotments.items()
-    )
-    return 1 / math.fsum(variances)
+    """A round's weight among others. Any weight is unbiased."""
+    return 1 / math.fsum(len(games) * each.variance for each, games in allotments.items())
 
 
 def _repeats(games: int, in_all: int) -> int:

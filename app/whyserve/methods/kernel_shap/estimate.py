@@ -16,12 +16,12 @@ CHANCE_AGREEMENT = 1 / 3
 
 @dataclass(eq=False)
 class Estimate:
-    """A sum of independent parts. Arrays are (players, outputs)."""
+    """A sum of independent parts. Arrays are (players, outputs), with any `Sums` last."""
 
     values: Floats
     variance: Floats
     doubt: Floats  # Σ variance² / (degrees of freedom + 2), over the parts
-    checks: Floats  # repeats after the first, over the games that showed interactions
+    checks: Floats  # repeats after the first, or spare pairs, of games that showed interactions
     sampled: Bools
 
     @classmethod
@@ -53,23 +53,24 @@ class Estimate:
         for total, parts in zip(vars(self).values(), vars(games).values(), strict=True):
             np.add.at(total, players, parts)
 
-    def stderr(self, rounding: Floats) -> Floats:
+    def stderr(self, rounding: Floats, players: int) -> Floats:
         """Such that ±1.96 of it is a 95% interval: at least `rounding`, or 0 if not sampled."""
         seen = widened_stderr(self.variance, _freedom(self.variance**2, self.doubt))
-        stderr = np.maximum(seen, widened_stderr(*self._missed()))
+        stderr = np.maximum(seen, widened_stderr(*self._missed(players)))
         return np.maximum(stderr, rounding) * self.sampled
 
-    def _missed(self) -> tuple[Floats, Floats]:
+    def _missed(self, players: int) -> tuple[Floats, Floats]:
         """For each output, the variance that few repeats may have missed, and its freedom.
 
         A player's repeats may agree only because they missed a rare interaction. So each gets
         at least one sample's worth of the noisy players' variance. If none is noisy, interactions
         are only pairwise, for which every design is exact, or else all agreed by chance.
         """
-        squares = (self.variance**2).sum(axis=0)
-        typical = _ratio(squares, self.variance.sum(axis=0))
-        freedom = _freedom(squares, self.doubt.sum(axis=0))
-        largest, checks = (self.values**2).max(axis=0), self.checks.max(axis=0)
+        values, variance = self.values[:players], self.variance[:players]
+        squares = (variance**2).sum(axis=0)
+        typical = _ratio(squares, variance.sum(axis=0))
+        freedom = _freedom(squares, self.doubt[:players].sum(axis=0))
+        largest, checks = (values**2).max(axis=0), self.checks[:players].max(axis=0)
         all_agree = (typical <= NOISE**2 * largest) & (checks > 0)
         by_chance = all_agree * largest * CHANCE_AGREEMENT**checks
         return np.maximum(typical / (freedom + 1), by_chance), freedom

@@ -7,9 +7,20 @@ which each one of order k has variance θ^k. The prior only steers the weights: 
 unbiased for every game.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from whyserve.core.arrays import Floats
+
+
+class Prior(NamedTuple):
+    """Random games, as far as a design's error depends on them."""
+
+    covariance: Floats  # (pairs, pairs), of the odd part
+    with_values: Floats  # (pairs, n_players): its covariance with the Shapley values
+    variance: float  # the total of the Shapley values' own
 
 
 def covariance(signs: Floats, others: Floats) -> Floats:
@@ -34,8 +45,9 @@ def shapley_covariance(signs: Floats) -> Floats:
     return signs * (theta * (product - 1) @ weights)[inside.sum(axis=1, keepdims=True) - inside]
 
 
-def unbiased_weights(signs: Floats) -> Floats:
-    """Weights (pairs, n_players) on the odd part, of least expected error under the prior.
+def unbiased_weights(signs: Floats) -> tuple[Floats, Floats]:
+    """Weights (pairs, n_players) on the odd part, of least expected error under the prior; and the
+    precision matrix (pairs, pairs) of what is left once any linear function is taken out.
 
     `signs` holds the full coalition, and the smaller side of some pair of each size. The values
     then add up, and are exact for games with no more than pairwise interactions.
@@ -46,7 +58,28 @@ def unbiased_weights(signs: Floats) -> Floats:
     )
     inverse = np.linalg.inv(system)[:count]
     weights = inverse @ np.vstack([shapley_covariance(signs), 2 * np.eye(n_players)])
-    return weights + _bias_correction(signs, weights, inverse[:, :count])
+    precision = inverse[:, :count]
+    return weights + _bias_correction(signs, weights, precision), precision
+
+
+def of_all(signs: Floats) -> Prior:
+    """The prior that steers the weights."""
+    n_players = signs.shape[1]
+    # An interaction of order k gives each of its k players 2/k of its coefficient.
+    orders, theta = range(3, n_players + 1, 2), _theta(n_players)
+    variance = sum(math.comb(n_players, k) * theta**k * 4 / k for k in orders)
+    return Prior(covariance(signs, signs), shapley_covariance(signs), variance)
+
+
+def of_triples(signs: Floats) -> Prior:
+    """Interactions of three players only: the smoothest games that a design can get wrong."""
+    n_players, products = signs.shape[1], signs @ signs.T
+    others = signs.sum(axis=1, keepdims=True) - signs
+    return Prior(
+        products * (products**2 - 3 * n_players + 2) / 6,
+        signs * (others**2 - n_players + 1) / 3,
+        math.comb(n_players, 3) * 4 / 3,
+    )
 
 
 def _bias_correction(signs: Floats, weights: Floats, freedom: Floats) -> Floats:

@@ -9,17 +9,18 @@ from whyserve.games.game import Game
 from whyserve.methods.kernel_shap import budget
 from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.repeats import repeat_games
+from whyserve.methods.kernel_shap.sums import Sums
 
 
 def refine(
-    game: Game, rows: int, in_steps: bool, fewest_repeats: int, rng: np.random.Generator
+    game: Game, rows: int, in_steps: bool, sums: Sums, rng: np.random.Generator
 ) -> Iterator[Estimate]:
     """Ever better estimates from all the games, until `rows` model rows are spent.
 
     Each round enumerates the games that it can afford to, and samples the others.
     """
     sampled = np.arange(len(game.sizes))
-    known = weighted = Estimate.zero(game.shape)
+    known = weighted = Estimate.zero(sums.shape)
     weights, start, end = 0.0, game.evaluations, game.evaluations + rows
     round_end = start
     while round_end < end:
@@ -28,19 +29,19 @@ def refine(
         round_end = game.evaluations + size
         covered = budget.enumerable(game.sizes[sampled], size)
         if covered.any():
-            known += Estimate.exact(exact_total(game, sampled[covered]))
+            known += Estimate.exact(sums.of_all(exact_total(game, sampled[covered])))
             sampled = sampled[~covered]
-            weighted, weights = Estimate.zero(game.shape), 0.0  # they hold those games too
-        allotments = budget.allot(game.sizes[sampled], round_end - game.evaluations, fewest_repeats)
-        estimate = Estimate.zero(game.shape)
-        for _, players, games in repeat_games(game, sampled, allotments, rng):
+            weighted, weights = Estimate.zero(sums.shape), 0.0  # they hold those games too
+        allotments = budget.allot(game.sizes[sampled], round_end - game.evaluations)
+        estimate = Estimate.zero(sums.shape)
+        for _, players, games in repeat_games(game, sampled, allotments, sums, rng):
             estimate.add_at(players, games)
         weight = budget.precision(allotments)
         weighted, weights = weighted + estimate * weight, weights + weight
         yield known + weighted * (1 / weights)
 
 
-def extrapolate(game: Game, rows: int, rng: np.random.Generator) -> Estimate:
+def extrapolate(game: Game, rows: int, sums: Sums, rng: np.random.Generator) -> Estimate:
     """An estimate from as many of the games as `rows` model rows reach, drawn at random.
 
     Every game's total is known. Only its departure from an even split is extrapolated, so the
@@ -50,18 +51,20 @@ def extrapolate(game: Game, rows: int, rng: np.random.Generator) -> Estimate:
     drawn = rng.choice(shared, budget.games_within(game.sizes[shared], rows), replace=False)
     count, reach = len(drawn), len(drawn) / len(shared)
     even = game.gains / np.maximum(game.sizes, 1)[:, None]
-    sample, squares = Estimate.zero(game.shape), np.zeros(game.shape)
+    counts = sums.of_all(1.0 * game.differs.T).T  # of each one's players in each game
+    varies = (counts > 0) & (counts < game.sizes[:, None])
+    sample, squares = Estimate.zero(sums.shape), np.zeros(sums.shape)
     allotments = budget.allot(game.sizes[drawn], rows)
-    for references, players, games in repeat_games(game, drawn, allotments, rng):
-        games.values -= even[references, None]
-        sample.add_at(players, games)
-        np.add.at(squares, players, games.values**2)
+    for references, places, games in repeat_games(game, drawn, allotments, sums, rng):
+        games.values -= counts[references[:, None], places, None] * even[references, None]
+        sample.add_at(places, games)
+        np.add.at(squares, places, games.values**2)
     spread = np.maximum(squares - sample.values**2 / count, 0) * count / (count - 1)
     # A player may matter only in games that were not drawn: count one typical departure more.
-    unseen = game.differs[np.setdiff1d(shared, drawn)].any(axis=0)
-    spread += np.outer(unseen, squares.sum(axis=0) / game.sizes[drawn].sum())
+    unseen = varies[np.setdiff1d(shared, drawn)].any(axis=0)
+    spread += np.outer(unseen, squares[: game.shape[0]].sum(axis=0) / game.sizes[drawn].sum())
     between = Estimate.of(sample.values, (1 - reach) * spread, count - 1)
-    between.sampled[:] = game.differs[shared].any(axis=0, keepdims=True).T
+    between.sampled[:] = varies.any(axis=0)[:, None]
     within = sample * reach**0.5
     within.values[:] = 0
-    return Estimate.exact(game.differs.T @ even) + (between + within) * (1 / reach)
+    return Estimate.exact(counts.T @ even) + (between + within) * (1 / reach)

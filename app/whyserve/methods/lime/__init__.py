@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.arrays import Ints
+from whyserve.core.arrays import Floats, Ints
 from whyserve.methods.lime.bins import BinSampler, most_pairs
 from whyserve.methods.lime.conditions import Wording
 from whyserve.methods.lime.gaussian import GaussianSampler
@@ -48,7 +48,7 @@ FEW_NEIGHBORS = (
 
 class Lime(MaskingMethod):
     name = "lime"
-    revision = 2
+    revision = 3
     is_sampled = True
     summary = "A simple surrogate fitted around the row, with readable conditions and its R²."
     options = LimeOptions
@@ -127,24 +127,25 @@ class Lime(MaskingMethod):
         for each, wanted, prediction in zip(masked, outputs, predictions, strict=True):
             wording = None if has_parts else Wording(context, each.row)
             around = sampler.around(each.row, wanted, wording)
-            fit = _fit(around, options)
+            fit = _fit(around, options, space.sums)
             yield Attribution(
                 values=fit.values[None],
                 prediction=prediction[None, wanted],
                 base_value=fit.intercept[None] if additive else None,
                 exact=np.zeros(1, dtype=bool),
                 stderr=fit.stderr[None],
+                sum_stderr=None if fit.sum_stderr is None else fit.sum_stderr[None],
                 diagnostics=[fit.diagnostics],
                 annotations=[[{"condition": around.conditions}] * len(wanted)],
                 warnings=[around.warnings + _warnings(around, fit)],
             )
 
 
-def _fit(around: Neighborhood, options: LimeOptions) -> Fit:
+def _fit(around: Neighborhood, options: LimeOptions, sums: Floats | None) -> Fit:
     if options.surrogate == "tree":
-        fit = fit_tree(around, options.max_depth, options.max_features)
+        fit = fit_tree(around, options.max_depth, options.max_features, sums)
     else:
-        fit = fit_linear(around, options.max_features)
+        fit = fit_linear(around, options.max_features, sums)
     for diagnostics in fit.diagnostics:
         diagnostics["evaluations"] = len(around.weights) + around.contrasts.evaluations
         diagnostics["effective_samples"] = round(effective_samples(around.weights))

@@ -14,8 +14,8 @@ from whyserve.methods.lime.neighborhood import (
     Neighborhood,
     centred_scores,
     effective_samples,
-    largest,
     replicates,
+    reported,
 )
 from whyserve.methods.lime.options import REPLICATES
 
@@ -26,7 +26,7 @@ SLOPE_RIDGE = 1e-10  # only keeps the equations solvable
 BLOCK_CELLS = 2**16  # stays in the processor's cache
 
 
-def fit_linear(around: Neighborhood, max_features: int | None) -> Fit:
+def fit_linear(around: Neighborhood, max_features: int | None, sums: Floats | None) -> Fit:
     from scipy.linalg import cho_factor, cho_solve
 
     design = _Design(around)
@@ -47,18 +47,22 @@ def fit_linear(around: Neighborhood, max_features: int | None) -> Fit:
     pulls = np.array([cho_solve(factor, misfit * ~flat[:, None]) for misfit in misfits])
     # Residuals of a fit are smaller than its errors, by the share of the sample that it uses up.
     used = min((1 + np.count_nonzero(~flat)) / effective_samples(around.weights), 0.99)
-    stderr = widened_stderr(REPLICATES * pulls.var(axis=0, ddof=1).T / (1 - used), REPLICATES - 1)
 
-    around.contrasts.overrule(slopes.T, stderr)
+    def spread(strays: Floats) -> Floats:
+        return widened_stderr(REPLICATES * strays.var(axis=0, ddof=1) / (1 - used), REPLICATES - 1)
+
     # Players are drawn and weighted independently, so dropping some needs no second fit.
-    kept = largest(slopes.T, max_features)
-    slopes *= kept.T
+    values, stderr, of_sums = reported(
+        around, slopes.T, pulls.swapaxes(1, 2), spread, max_features, sums
+    )
+    slopes = values.T
     explained = (slopes * (2 * products - gram @ slopes)).sum(axis=0)
     totals = design.weights @ targets**2
     r2 = np.divide(explained, totals, out=np.ones_like(totals), where=totals > 0)
     return Fit(
-        values=slopes.T,
-        stderr=stderr * kept,
+        values,
+        stderr,
+        of_sums,
         intercept=mean_score - (means + design.shift[:, 0]) @ slopes,
         diagnostics=[{"r2": value} for value in r2.clip(0, 1).tolist()],
     )

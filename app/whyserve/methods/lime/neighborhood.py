@@ -27,11 +27,6 @@ class Contrasts:
     def of(cls, measured: Bools, outputs: int) -> Self:
         return cls(measured, np.zeros((outputs, len(measured))), np.zeros((outputs, len(measured))))
 
-    def overrule(self, values: Floats, stderr: Floats) -> None:
-        """Put these effects in the place of a surrogate's own."""
-        np.copyto(values, self.values, where=self.measured)
-        np.copyto(stderr, self.stderr, where=self.measured)
-
 
 @dataclass(frozen=True, eq=False)
 class Neighborhood:
@@ -52,6 +47,7 @@ class Fit:
 
     values: Floats  # (outputs, players)
     stderr: Floats
+    sum_stderr: Floats | None  # (outputs, sums)
     intercept: Floats  # (outputs,)
     diagnostics: list[dict[str, Any]]  # at least "r2"
 
@@ -91,7 +87,28 @@ def effective_samples(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def largest(values: Floats, count: int | None) -> Bools:
+def reported(
+    around: Neighborhood,
+    values: Floats,
+    strays: Floats,
+    spread: Callable[[Floats], Floats],
+    max_features: int | None,
+    sums: Floats | None,
+) -> tuple[Floats, Floats, Floats | None]:
+    """A surrogate's values (outputs, players) as they are reported, their errors, and their sums'.
+
+    `spread` makes errors from `strays`, (samples, outputs, players): how parts of the sample move
+    the values. Measured contrasts take the place of a surrogate's own values.
+    """
+    contrasts = around.contrasts
+    values = np.where(contrasts.measured, contrasts.values, values)
+    kept = _largest(values, max_features)
+    strays, apart = strays * (kept & ~contrasts.measured), contrasts.stderr * kept
+    of_sums = None if sums is None else np.hypot(spread(strays @ sums), np.sqrt(apart**2 @ sums))
+    return values * kept, np.hypot(spread(strays), apart), of_sums
+
+
+def _largest(values: Floats, count: int | None) -> Bools:
     """Marks the `count` values of greatest size along the last axis."""
     ranks = np.argsort(-np.abs(values), axis=-1, kind="stable").argsort(axis=-1)
     return ranks < (count or values.shape[-1])

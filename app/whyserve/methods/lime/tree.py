@@ -13,8 +13,8 @@ from whyserve.methods.lime.neighborhood import (
     Fit,
     Neighborhood,
     centred_scores,
-    largest,
     replicates,
+    reported,
 )
 from whyserve.methods.lime.options import REPLICATES
 
@@ -23,14 +23,17 @@ SMALLEST_LEAF = 0.002  # as a share of the weight
 Bounds = dict[int, tuple[float, float]]
 
 
-def fit_tree(around: Neighborhood, max_depth: int, max_features: int | None) -> Fit:
+def fit_tree(
+    around: Neighborhood, max_depth: int, max_features: int | None, sums: Floats | None
+) -> Fit:
     mean_score, targets = centred_scores(around)
     # The library's thresholds for "no difference" are absolute, so both sides are made of size 1.
     size = float(np.abs(around.features).max()) or 1.0
     features = np.divide(around.features.T, size, dtype=np.float32, order="F")
     origin = np.full((1, features.shape[1]), around.origin / size, np.float32)
     depth = min(max_depth, max_features or max_depth)
-    values, stderr = np.zeros((2, *around.contrasts.values.shape))
+    values = np.zeros_like(around.contrasts.values)
+    strays = np.zeros((REPLICATES - 1, *values.shape))
     diagnostics = []
     for output, target in enumerate(targets.T):
         spread = float(np.abs(target).max()) or 1.0
@@ -40,9 +43,8 @@ def fit_tree(around: Neighborhood, max_depth: int, max_features: int | None) -> 
         # A tree on half of the sample strays as far from this one as this one does from the
         # limit. New trees also show when another feature could have won a split.
         halves = (_grow(features, target, half, depth) for half in _half_samples(around.weights))
-        strays = np.array([_follow(half, origin)[0] - changes for half in halves])
+        strays[:, output] = [(_follow(half, origin)[0] - changes) * spread for half in halves]
         values[output] = changes * spread
-        stderr[output] = widened_stderr((strays**2).mean(axis=0), len(strays)) * spread
         rule = [around.describe(at, low * size, high * size) for at, (low, high) in bounds.items()]
         diagnostics.append(
             {
@@ -51,9 +53,13 @@ def fit_tree(around: Neighborhood, max_depth: int, max_features: int | None) -> 
                 "rule_prediction": float(mean_score[output] + values[output].sum()),
             }
         )
-    around.contrasts.overrule(values, stderr)
-    kept = largest(values, max_features)
-    return Fit(values * kept, stderr * kept, mean_score, diagnostics)
+    return Fit(
+        *reported(around, values, strays, _spread, max_features, sums), mean_score, diagnostics
+    )
+
+
+def _spread(strays: Floats) -> Floats:
+    return widened_stderr((strays**2).mean(axis=0), len(strays))
 
 
 def _grow(features: Any, target: Floats, weights: Floats, depth: int) -> Any:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from whyserve.core.arrays import Floats, Ints
 from whyserve.games import Games
 from whyserve.games.game import Game
@@ -34,6 +36,7 @@ def column_space(context: Context) -> FeatureSpace:
         context.seed,
         lambda rows: context.model.score_rows(rows, context.units),
         lambda key, build: context.model.prepared((key, context.key), build),
+        np.ones((len(context.players), 1)) if context.profile.schema.tensor_shape else None,
     )
 
 

@@ -13,6 +13,7 @@ from whyserve.core.heavy import is_frame
 from whyserve.core.schema import TENSOR_NAME, Players, Schema
 from whyserve.modalities.base import Groups, Instance, Modality
 from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.masker import SUM_STDERR
 from whyserve.modalities.table import Table
 from whyserve.modalities.table.gradients import ColumnView
 from whyserve.modalities.table.mask import ColumnMasker
@@ -91,7 +92,7 @@ class Tensor(Modality):
             "elements": values.reshape(shape).tolist(),
         }
         if found.stderr is not None and not np.isnan(errors := found.stderr[at, k]).all():
-            entry["stderr"] = float(np.linalg.norm(errors))
+            entry["stderr"] = found.annotations[at][k].get(SUM_STDERR, [None])[0]
             entry["elements_stderr"] = errors.reshape(shape).tolist()
         return [entry]
 

@@ -36,7 +36,12 @@ def packed(
     table[..., FIELDS : FIELDS + players] = values
     if found.stderr is not None:
         table[..., FIELDS + players :] = found.stderr
-    terms: list[Any] = [outputs, found.prediction, base_value, decision_scores(context, batch)]
+    terms: list[Any] = [
+        outputs,
+        found.prediction,
+        base_value,
+        decision_scores(context, batch, outputs),
+    ]
     if is_one := rows * per_row == 1:  # Python's floats are far quicker than arrays of one number
         own = values.ravel().tolist()
         terms = [term if type(term) is float else term.item() for term in (*terms, found.exact)]

@@ -122,7 +122,8 @@ def _explanation(
         "diagnostics": diagnostics,
     }
     if decision := asked.terms.decision:
-        entry["decision"] = decision.above if score >= decision.threshold else decision.below
+        is_above = score >= decision.threshold_of(asked.terms.outputs[int(output)])
+        entry["decision"] = decision.above if is_above else decision.below
         entry["decision_score"] = score
     return entry
 

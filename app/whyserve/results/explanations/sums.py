@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 
 from whyserve.core.arrays import Floats
+from whyserve.modalities.masker import SUM_STDERR
 from whyserve.results.answers import OUTPUT, Answers, read_note
 from whyserve.results.kind import Presentation
 from whyserve.results.part import Part
@@ -26,9 +27,15 @@ def add_sums(totals: Totals, part: Part, asked: Presentation) -> None:
 def _sums(answers: Answers, asked: Presentation) -> Sums:
     outputs, sums = answers.table[..., OUTPUT], Sums()
     features = read_note(answers.shared)["features"]
+    errors = answers.stderr
+    if errors is not None and asked.terms.schema.tensor_shape and not features:
+        notes = (
+            read_note(note).get("annotations") or [{}] * outputs.shape[1] for note in answers.notes
+        )
+        errors = np.array([[own.get(SUM_STDERR, [None]) for own in row] for row in notes], float)
     for output in np.unique(outputs).tolist():
         own = outputs == output
-        stderr = None if answers.stderr is None else answers.stderr[own]
+        stderr = None if errors is None else errors[own]
         sums[asked.terms.outputs[int(output)]] = _terms(
             answers.values[own], stderr, features, asked
         )
@@ -38,13 +45,16 @@ def _sums(answers: Answers, asked: Presentation) -> Sums:
 def _terms(
     values: Floats, stderr: Floats | None, features: list[str] | None, asked: Presentation
 ) -> dict[str, dict[str, Any]]:
-    """The sums of one output, whose attributions and errors have shape (rows, players)."""
+    """The sums of one output, whose attributions and errors have shape (rows, players).
+
+    A tensor is one feature, and its errors are already those of its total.
+    """
     names, terms = features or asked.players.names, {}
-    variance = np.full_like(values, np.nan) if stderr is None else stderr**2
     if (shape := asked.terms.schema.tensor_shape) and not features:
         terms["elements"] = [np.abs(values).sum(axis=0).reshape(shape)]
         names = asked.modality.features({}).names
-        values, variance = values.sum(axis=1, keepdims=True), variance.sum(axis=1, keepdims=True)
+        values = values.sum(axis=1, keepdims=True)
+    variance = np.full_like(values, np.nan) if stderr is None else stderr**2
     summed = {"absolute": np.abs(values), "value": values, "square": values**2}
     summed |= {f"share:{name}": holds for name, holds in asked.shares(values).items()}
     terms |= {name: cells.sum(axis=0).tolist() for name, cells in summed.items()}

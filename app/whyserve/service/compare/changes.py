@@ -44,9 +44,13 @@ def change_pages(
         entries, start = [], summary.rows
         rules = [first.get("decision"), second.get("decision")]
         for pair in zip(_by_row(first), new_rows, strict=False):
-            answers = _answers(pair, rules, request["classes"])
-            outputs = request["outputs"] or [_likeliest(pair[0])]
-            summary.add(own := [_change(pair[0][name], pair[1][name], answers) for name in outputs])
+            own = [
+                _change(
+                    pair[0][name], pair[1][name], _answers(pair, name, rules, request["classes"])
+                )
+                for name in request["outputs"] or [_likeliest(pair[0])]
+            ]
+            summary.add(own)
             entries += [_keeping_top(entry, request["top_k"]) for entry in own]
         warnings = [
             f"Version {result['model']['version']}: {text}"
@@ -76,7 +80,7 @@ class _Summary:
 
     def add(self, entries_of_row: list[dict[str, Any]]) -> None:
         self.rows += 1
-        self._changed += entries_of_row[0]["changed"]
+        self._changed += any(entry["changed"] for entry in entries_of_row)
         for entry in entries_of_row:
             self._entries[entry["output"]] += 1
             for shift in entry["shifts"]:
@@ -106,7 +110,9 @@ def _likeliest(row: dict[str, Json]) -> str:
     return max(row, key=lambda output: row[output]["prediction"])
 
 
-def _answers(pair: Sequence[dict[str, Json]], rules: list[Any], has_classes: bool) -> Json:
+def _answers(
+    pair: Sequence[dict[str, Json]], output: str, rules: list[Any], has_classes: bool
+) -> Json:
     """A row's `decisions`, each by its version's own rule, and whether they differ in substance.
 
     A classifier with no rule answers with its likeliest class.
@@ -114,17 +120,17 @@ def _answers(pair: Sequence[dict[str, Json]], rules: list[Any], has_classes: boo
     if not (has_classes or all(rules)):
         return {"decisions": None, "changed": False}
     names = [
-        next(iter(row.values()))["decision"] if rule else _likeliest(row)
+        row[output]["decision"] if rule else _likeliest(row)
         for row, rule in zip(pair, rules, strict=True)
     ]
     outcomes = [{rule["above"], rule["below"]} if rule else {*pair[0]} for rule in rules]
-    scored = {rule["output"] for rule in rules if rule}
+    scored = {rule["output"] or output for rule in rules if rule}
     is_comparable = len(scored) == 1 or (has_classes and len(pair[0]) == 2)
     if not scored or not is_comparable or outcomes[0] == outcomes[1] != {"above", "below"}:
         return {"decisions": names, "changed": names[0] != names[1]}
-    output = min(scored)  # the outcomes have other names, so compare which way they go for this
+    shared = min(scored)  # the outcomes have other names, so compare which way they go for this
     is_up = [
-        (name == rule["above"]) == (rule["output"] == output) if rule else name == output
+        (name == rule["above"]) == (rule["output"] in (shared, None)) if rule else name == shared
         for name, rule in zip(names, rules, strict=True)
     ]
     return {"decisions": names, "changed": is_up[0] != is_up[1]}
