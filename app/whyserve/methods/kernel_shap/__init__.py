@@ -13,6 +13,7 @@ from whyserve.games import cost_of, prepare_games
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 from whyserve.games.game import Game
 from whyserve.methods.kernel_shap import budget
+from whyserve.methods.kernel_shap.allocation import allocate, can_allocate
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate
 from whyserve.methods.kernel_shap.sampling import extrapolate, refine
@@ -164,7 +165,11 @@ def solve(
         return Answer.sampled(
             game, extrapolate(game, rows, sums, rng), tolerance, BACKGROUND_SAMPLED
         )
-    for total in refine(game, rows, tolerance > 0, sums, rng):
+    if can_allocate(game) and sums.shape == game.shape:  # it gives sums no error bars
+        rounds = allocate(game, rows, tolerance, rng)
+    else:
+        rounds = refine(game, rows, tolerance > 0, sums, rng)
+    for total in rounds:
         answer = Answer.sampled(game, total, tolerance)
         if all(answer.converged):
             break
