@@ -51,7 +51,8 @@ class FusedLink:
         """From (margins, count) to (outputs, count)."""
         values = np.empty((self._width, margins.shape[1]))
         strips = np.empty((len(self._program[0]), _STRIP))
-        _run(*self._program, margins, strips, np.empty(_STRIP, np.intp), values)
+        arguments: Any = *self._program, margins, strips, np.empty(_STRIP, np.intp), values
+        _run(*arguments)
         if not self._rest:
             return values
         outputs, rest = np.empty((len(self._outputs), values.shape[1])), Chain(tuple(self._rest))
