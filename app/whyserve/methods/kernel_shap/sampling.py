@@ -51,7 +51,7 @@ def extrapolate(game: Game, rows: int, sums: Sums, rng: np.random.Generator) -> 
     drawn = rng.choice(shared, budget.games_within(game.sizes[shared], rows), replace=False)
     count, reach = len(drawn), len(drawn) / len(shared)
     even = game.gains / np.maximum(game.sizes, 1)[:, None]
-    counts = sums.of_all(1.0 * game.differs.T).T  # of each one's players in each game
+    counts = sums.of_all(game.differs.T.astype(np.float64)).T  # of its players, in each game
     varies = (counts > 0) & (counts < game.sizes[:, None])
     sample, squares = Estimate.zero(sums.shape), np.zeros(sums.shape)
     allotments = budget.allot(game.sizes[drawn], rows)
@@ -64,7 +64,7 @@ def extrapolate(game: Game, rows: int, sums: Sums, rng: np.random.Generator) -> 
     unseen = varies[np.setdiff1d(shared, drawn)].any(axis=0)
     spread += np.outer(unseen, squares[: game.shape[0]].sum(axis=0) / game.sizes[drawn].sum())
     between = Estimate.of(sample.values, (1 - reach) * spread, count - 1)
-    between.sampled[:] = varies.any(axis=0)[:, None]
+    between.sampled[:] = varies.any(axis=0, keepdims=True).T
     within = sample * reach**0.5
     within.values[:] = 0
     return Estimate.exact(counts.T @ even) + (between + within) * (1 / reach)
