@@ -13,6 +13,7 @@ from tests.support.lab import as_json
 GROUPS = {"groups": {"loan": ["Amount", "Price"], "person": ["Age", "Home"]}}
 PROBABILITY = {"units": "probability"}
 INLINE = {"background": "inline"}  # stands for some rows of the model's data
+MANY = {"background": "many"}  # enough of them for a linked game to choose among
 SAMPLE = {"instances": None}
 PAIR = ["Income", "Seniority"]
 
@@ -82,7 +83,12 @@ REQUESTS = {
     "histogram": [AUTO, ask("auto", {"units": "value"}), BY_COVER, SPLITS],
     "isolation": [AUTO],
     "xgboost": [AUTO, ask("auto", PROBABILITY), sampled(300, PROBABILITY), BY_COVER, SPLITS, PAIRS],
-    "wide_xgboost": [AUTO, sampled(2000, PROBABILITY), ask("auto", PROBABILITY)],
+    "wide_xgboost": [
+        AUTO,
+        sampled(2000, PROBABILITY),
+        ask("auto", PROBABILITY),
+        sampled(8000, PROBABILITY | MANY),
+    ],
     "lightgbm": [AUTO, ask("auto", INLINE), BY_COVER, SPLITS, PLAN],
     "catboost": [AUTO, ask("auto", PROBABILITY), ask("auto", GROUPS)],
     "logistic": [
@@ -175,8 +181,8 @@ class Runner:
             given = {"background": 6} | getattr(models, model)()
             self._registered[model] = self._lab.register(**given), given["data"]
         model_id, data = self._registered[model]
-        if request.get("background") == "inline":
-            request = request | {"background": _instances(model, data, range(10, 14))}
+        if count := {"inline": 4, "many": 12}.get(request.get("background")):
+            request = request | {"background": _instances(model, data, range(10, 10 + count))}
         if "instances" in request:
             return self._lab.explain(model_id, **request)
         is_of_many = request["method"] in ("drift", "permutation", "partial_dependence")
