@@ -75,10 +75,10 @@ $(RUN_STAMP): $(PINS) $(if $(findstring torch,$(EXTRAS))$(findstring all,$(EXTRA
 	$(INSTALL) -e '.$(if $(EXTRAS),[$(EXTRAS)])'
 	touch $@
 
-# The tests use torch-rechub's models alone, and none of the training stack that it requires.
+# The tests use torch-rechub's models and smclarify's metrics alone, and little that those require.
 $(VENV)/.dev: $(PINS) $(VENV)/.torch
 	$(INSTALL) -e '.[dev]'
-	$(INSTALL) --no-deps torch-rechub==0.9.0
+	$(INSTALL) --no-deps torch-rechub==0.9.0 smclarify==0.5
 	touch $@
 
 # DiCE would bring a second build of XGBoost.

@@ -14,6 +14,7 @@ ALL = (
     "questions",
     "real_columns",
     "serving",
+    "monitoring",
     "cold_start",
     "registering",
     "object_store",

@@ -1,4 +1,4 @@
-"""Requests, jobs, retries, erasures and expiry, all at once on two servers.
+"""Requests, jobs, events, outcomes, retries, erasures and expiry, all at once on two servers.
 
 Every value of a subject holds a marker. In the end each acknowledged record that wasn't erased is
 there once, and no marker of an erased subject is anywhere.
@@ -53,9 +53,10 @@ def register_models(registry):
         "network": [StandardScaler(), MLPClassifier([4], solver="lbfgs", tol=0.1, random_state=0)],
     }
     spec = {"decision": {"output": "bad", "threshold": 0.5}, "id_column": "who", "background": 5}
+    spec["attributes"] = ["faith"]
     for name, steps in finals.items():
         model = make_pipeline(impute_and_one_hot(), *steps).fit(data, labels)
-        registry.register(name, model, data.assign(who="x"), **spec)
+        registry.register(name, model, data.assign(who="x", faith="x"), **spec)
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,11 @@ class Subject:
 
     def row(self, is_bad=False):
         age = self.text("bad") if is_bad else 20 + self.number
-        return {"who": self.id, "debt": self.debt, "age": age, "job": self.text("job")}
+        row = {"who": self.id, "debt": self.debt, "age": age, "job": self.text("job")}
+        return row | {"faith": self.text("faith")}
 
     def markers(self):
-        texts = [*map(self.text, ("id", "job", "bad", "team", "note")), str(self.debt)]
+        texts = [*map(self.text, ("id", "job", "bad", "team", "note", "faith")), str(self.debt)]
         return [*(text.encode() for text in texts), struct.pack("d", self.debt)]
 
 
@@ -96,7 +98,7 @@ class Story:
         """`replica` is a third server's runtime, in this process, to expire at a known moment."""
         self.servers, self.replica, self.draw = servers, replica, random.Random(seed)
         self.calls, self.gone, self.numbers = [], set(), count()
-        self.methods = cycle(MODEL_OF)
+        self.methods, self.logged = cycle(MODEL_OF), []
 
     def play(self):
         live = [Subject(number) for number in range(SUBJECTS)]
@@ -104,6 +106,8 @@ class Story:
         self.at_once(
             [self.new(route, old, "tree_shap", True) for route in ("/explain", "/jobs") * 2]
         )
+        self.request("PUT", "/models/trees/monitor", json={"every": "2s"}).raise_for_status()
+        self.at_once([self.outcomes(old), *self.events(old[0]), *self.events(old[1], is_bad=True)])
         self.wait_for_jobs()
         cut_off = time.time()
         for turn in range(ROUNDS):
@@ -114,6 +118,8 @@ class Story:
             steps += [self.new("/explain", live, self.draw.choice([*MODEL_OF])) for _ in range(8)]
             steps += [self.new("/jobs", live, next(self.methods)) for _ in range(5)]
             steps += [self.new("/jobs", live, "tree_shap", group_by="team", summarize=True)]
+            steps += [self.outcomes(live), *self.events(self.draw.choice(live), not turn % 3)]
+            steps += [step for _, step, _ in self.draw.sample(self.logged, 2)]
             self.gone.update(erased)
             if turn == 2:
                 steps.append(partial(self.erase_and_die, erased.pop()))
@@ -127,6 +133,9 @@ class Story:
                 self.servers[0].start()
         self.wait_for_jobs()
         self.at_once([partial(self.send, call) for call in self.calls])
+        self.at_once([step for _, step, _ in self.logged])
+        self.wait_for_jobs()
+        wait_until(lambda: not self.request("GET", "/models/trees/monitor").json()["pending"])
         wait_until(self.replica.log.scrub)
         return live
 
@@ -162,6 +171,30 @@ class Story:
         good = [each for each in chosen if each not in bad]
         self.calls.append(call := Call(route, body | {"instances": rows}, headers, good))
         return partial(self.send, call)
+
+    def outcomes(self, subjects):
+        """They aren't sent again after an expiry, which keeps nothing to know them by."""
+        ids = [each.id for each in self.draw.sample(subjects, 4)]
+        body = {"ids": ids, "labels": [self.draw.choice(["bad", "good"]) for _ in ids]}
+        step = partial(self.post, "/models/trees/outcomes", json=body)
+        self.logged += [(None, step, False)] * (subjects[0].number >= EXPIRING)
+        return step
+
+    def events(self, subject, is_bad=False):
+        """A logged request and its response."""
+        headers = {"ce-specversion": "1.0", "ce-source": "/", "ce-id": f"call {next(self.numbers)}"}
+        bodies = {
+            "request": {"instances": [subject.row(is_bad)]},
+            "response": {"predictions": [0.5]},
+        }
+        for kind, body in bodies.items():
+            own = headers | {"ce-type": f"org.kubeflow.serving.inference.{kind}"}
+            step = partial(self.post, "/models/trees/events", headers=own, json=body)
+            self.logged.append((subject, step, kind == "request" and not is_bad))
+            yield step
+
+    def post(self, path, **fields):
+        self.request("POST", path, len(str(fields)) % 2, **fields).raise_for_status()
 
     def request(self, method, path, first=0, headers=None, **fields):
         """As a client does: to the other server if one is dead, and again after a 503."""
@@ -208,6 +241,7 @@ class Story:
     def wait_for_jobs(self):
         for job in self.jobs():
             wait_until(lambda job=job: self.request("GET", f"/jobs/{job}").json()["finished_at"])
+        wait_until(lambda: not self.request("GET", "/models/trees/events").json()["pending"])
 
     def check_records(self):
         """Gives the records that are left."""
@@ -235,11 +269,17 @@ class Story:
                 expected.update(stamps)
         found = Counter(map(stamp, listed["decisions"]))
         assert not expected - found
-        assert Counter(each[0] for each in (found - expected).elements()) <= allowed
+        logged = Counter(
+            each.id for each, _, is_row in self.logged if is_row and each not in self.gone
+        )
+        assert (
+            logged <= Counter(each[0] for each in (found - expected).elements()) <= allowed + logged
+        )
         return listed["decisions"]
 
     def replies(self, records):
         paths = ["/jobs?limit=500", "/decisions?limit=500"]
+        paths += [f"/models/trees/{name}" for name in ("events", "monitor", "fairness", "review")]
         paths += [f"/decisions/{record['record_id']}" for record in records]
         for job in self.jobs():
             paths += [f"/jobs/{job}", f"/jobs/{job}/result", f"/jobs/{job}/result?format=csv"]
@@ -290,5 +330,5 @@ def tell(location, files, seed, redis=None, database_url=None, env=None):
     # The search does find those who weren't erased, also inside the jobs' results.
     for part in ("/chunks/", "log"):
         found = {marker for place, marker, _ in places_of(live, stored) if part in place}
-        assert {marker[:3] for marker in found} >= {b"id-", b"job"}, part
-    assert any(marker.startswith(b"note") for _, marker in places_of(live, replies))
+        assert {marker[:3] for marker in found} >= {b"id-", b"job", b"fai"}, part
+    assert any(marker.startswith(b"note") for _, marker, _ in places_of(live, replies))

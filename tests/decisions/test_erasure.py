@@ -15,9 +15,10 @@ import sqlalchemy as sa
 from whyserve import Conflict, InvalidInput
 from whyserve.core.errors import Unavailable
 from whyserve.core.ids import hashed_ids, instance_digest
+from whyserve.core.periods import now
 from whyserve.decisions import erasing, tables
 from whyserve.decisions.log import DecisionLog
-from whyserve.decisions.records import Append, Background, Record, Selection, now
+from whyserve.decisions.records import Append, Background, Record, Selection
 from whyserve.service.erasure import Eraser, JobRows
 from whyserve.service.recording import Origin
 
@@ -69,9 +70,9 @@ def request(subjects, origin=None, **fields):
     def records():
         for at, subject in enumerate(subjects):
             result = {"request": {"instances": [{"x": f"value of {subject}"}]}, "warnings": []}
-            yield Record(origin.record_id(at), at, subject, "no", json.dumps(result))
+            yield Record(origin.ids_of(at, None)[0], at, subject, "no", json.dumps(result))
 
-    digest = "digest" * origin.repeats
+    digest = "digest" * bool(origin.key or origin.job_id)
     return replace(Append(records, now(), "", "m", 1, digest, origin.job_id), **fields)
 
 

@@ -28,7 +28,8 @@ def test_one_applicant_of_a_batch_is_found_and_verified_alone(server):
     entry = result.explanations[0]
     shared = ("record_id", "id", "created_at", "decision")
     assert listed == {name: entry[name] for name in shared} | {
-        "model": {"id": "credit", "version": 1}
+        "model": {"id": "credit", "version": 1},
+        "time": entry["created_at"],
     }
     assert [record["id"] for record in client.decisions(id=7)] == [7]
     record = client.decision(result.explanations[2]["record_id"])

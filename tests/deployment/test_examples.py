@@ -19,15 +19,17 @@ def run_alone(name, folder):
 def test_the_lender_gives_reasons_that_can_be_replayed(tmp_path):
     printed = run_alone("lender.py", tmp_path)
     assert printed.count("is declined") == 5
-    assert len(re.findall(r"^  0\d  \w", printed, re.MULTILINE)) >= 15
+    assert len(re.findall(r"^  0\d  \w", printed, re.MULTILINE)) >= 10
     assert "The recorded reasons hold." in printed
-    assert "was not decided. Amount: expected a number" in printed
-    assert re.search(r"moved by \+0.\d+: \['Income'", printed)
+    assert "was not decided. loan_to_value: expected a number" in printed
+    assert re.search(r"2026-09: AUC 0\.\d\d .* drifted: loan_to_value", printed)
+    assert re.search(r"Impact ratio, African American: 0\.\d\d \(0\.\d\d to 0\.\d\d\)", printed)
+    assert "The challenger" in (tmp_path / "lender/review.html").read_text("utf-8")
     assert "Erased 1 record." in printed
     assert "Version 2 keeps its decision, id_column, reasons" in printed
     assert ">decline<" in (tmp_path / "lender/notice.html").read_text()
     saved = json.loads((tmp_path / "lender/decision.json").read_bytes())
-    assert all(e["exact"] and e["prediction"] > 0 for e in saved["explanations"])
+    assert all(e["exact"] and e["decision"] == "decline" for e in saved["explanations"])
     replay = printed.rpartition("Replay it with: whyserve ")[2].split()
     assert "version 1" in subprocess.check_output([*WHYSERVE, *replay], cwd=tmp_path, text=True)
 

@@ -69,6 +69,8 @@ REQUESTS = {
         *(ask("tree_importance", SAMPLE, kind=kind) for kind in ("total_gain", "weight", "cover")),
         ask("feature_selection", SAMPLE, references=4),
         ask("drift"),
+        ask("performance", SAMPLE, by="Records"),
+        ask("fairness", SAMPLE, by=["Records", "Age"], bins=2),
     ],
     "forest": [
         AUTO,

@@ -7,7 +7,7 @@ from torch import nn
 from tests.formats.images.sweep import awaken, drawn_pipeline
 from tests.modalities.models import only, photos
 from whyserve import Explainer
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.gradients.autograd.grad_cam import class_map
 
 

@@ -7,41 +7,31 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from tests.support.lab import Lab, as_json
-from whyserve.decisions.records import Selection, now
-from whyserve.engine.request import ExplainRequest
-from whyserve.monitoring.drift import drift_over_log
+from tests.support.lab import Lab
+from whyserve.decisions.records import Selection
+from whyserve.monitoring.measures import measure_one
 
+DAY = 86_400 * 10**6
 TABLE = pd.DataFrame({"x": np.random.default_rng(0).normal(size=120)})
 MODEL = LinearRegression().fit(TABLE, TABLE.x)
 
 
 def shifts_of_three_periods(lab, model_id, first_rows):
     """The first period lies 1 above the stored rows, the second 3 and the third 7."""
+    for day, rows in enumerate((TABLE[:first_rows] + 1, TABLE + 3, TABLE + 7), 1):
+        lab.explain(model_id, rows, record=True, times=[f"1970-01-0{day + 1}T09:00"] * len(rows))
 
-    async def measured():
-        times = []
-        for rows in (TABLE[:first_rows] + 1, TABLE + 3, TABLE + 7):
-            request = ExplainRequest(model_id=model_id, instances=as_json(rows), record=True)
-            times.append(now())
-            await lab.service.explain(request)
-        start = lab.service.log.earliest(Selection(None, model_id))
-        # A period that holds the third and is no longer than the first.
-        third = lab.service.log.earliest(Selection(None, model_id, since=times[2]))
-        asked = {
-            "all": ((None, times[1]), None),
-            "open": ((third, None), None),
-            "closed": ((third, third + times[1] - start), None),
-            "stored": ((third, None), "default"),
-        }
-        shifts = {}
-        for name, (period, reference) in asked.items():
-            selection = Selection(None, model_id, 1, None, None, *period)
-            result = await drift_over_log(lab.service, selection, reference)
-            shifts[name] = result["details"]["prediction_shift"]
-        return shifts
+    def shift(since, until, reference=None):
+        selection = Selection(None, model_id, 1, None, None, since, until)
+        result = asyncio.run(measure_one(lab.service, selection, "drift", {"reference": reference}))
+        return result["details"]["prediction_shift"]
 
-    return asyncio.run(measured())
+    return {
+        "all": shift(None, 2 * DAY),
+        "open": shift(3 * DAY, None),
+        "closed": shift(3 * DAY, 4 * DAY),
+        "stored": shift(3 * DAY, None, "default"),
+    }
 
 
 def test_the_first_period_serves_unless_it_is_short_or_a_reference_is_registered(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from whyserve.decisions.records import Selection
-from whyserve.monitoring.drift import drift_over_log
+from whyserve.monitoring.measures import measure_one
 
 DATA = np.random.default_rng(0).normal(size=(40, 2))
 
@@ -13,7 +13,8 @@ def test_recorded_plans_do_not_move_the_drift(lab):
     model_id = lab.register(Ridge().fit(DATA, DATA.sum(axis=1)), DATA, decision={"threshold": 0})
 
     def shift():
-        result = asyncio.run(drift_over_log(lab.service, Selection(model_id=model_id, version=1)))
+        selection = Selection(model_id=model_id, version=1)
+        result = asyncio.run(measure_one(lab.service, selection, "drift", {}))
         return result["details"]["prediction_shift"], result["warnings"]
 
     lab.explain(model_id, DATA[:20], record=True)

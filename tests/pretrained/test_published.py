@@ -12,7 +12,7 @@ import torchvision
 from tests.pretrained.published import SENTENCES, distilbert, instance, photos, resnet, vit
 from tests.support.lab import Lab
 from tests.support.servers import ROOT
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.service.compare.methods import compare
 from whyserve.service.compare.schema import CompareRequest
 

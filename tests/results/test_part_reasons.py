@@ -6,7 +6,7 @@ import pytest
 
 from tests.modalities.models import IMAGE, convolutions, only, photos
 from whyserve import Explainer
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 
 WORTH = {"lovely": 2.23, "fine": 1.0, "awful": -3.0, "slow": -1.5}
 TEXT = "fine and lovely but awful, slow"

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 
 import pytest
 
@@ -112,3 +113,14 @@ def test_unfinished_jobs_record_each_row_once(server, expected):
     for job_id in expected["job_ids"].values():
         ended(server, job_id)
     assert records(listed(server)) == records(expected["listed_at_the_end"])
+
+
+def test_monitoring_covers_the_records(server, expected):
+    """They have no figures of their own, so it reads their JSON."""
+    found = [entry for entry in listed(server) if entry["model"] == {"id": "lender", "version": 2}]
+    review = get(server, "/models/lender/review?version=2")
+    decisions = Counter(entry["decision"] for entry in found)
+    assert Counter(review["traffic"]["decisions"]) == decisions
+    drift = review["drift"]
+    shifts = [entry["importance"] for entry in drift["importances"]]
+    assert sum(shifts) == pytest.approx(drift["details"]["prediction_shift"], abs=1e-6)

@@ -17,7 +17,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from whyserve.api import decisions, explain, jobs, kserve, models, probes
+from whyserve.api import decisions, explain, jobs, kserve, models, monitoring, probes
 from whyserve.api.access import Access
 from whyserve.api.guard import Guard
 from whyserve.api.openapi import document
@@ -65,7 +65,7 @@ def create_app(settings: Settings, access: Access) -> ASGIApp:
         swagger_ui_parameters=_SWAGGER,
         exception_handlers={HTTPException: _no_such_route, RequestValidationError: _bad_parameter},
     )
-    for module in (explain, jobs, decisions, models, probes, kserve):
+    for module in (explain, jobs, decisions, models, monitoring, probes, kserve):
         app.include_router(module.router)
     app.add_api_route("/", _explorer, include_in_schema=False)
     app.mount("/static", _RevalidatedFiles(directory=_WEB))

@@ -28,9 +28,13 @@ _QUICK_BYTES = 2**18
 _WATCH_AFTER_SECONDS = 0.05
 
 
-async def read_body(request: Request, kind: type[Body]) -> Body:
+async def read_bytes(request: Request) -> bytes:
     limit_mb = runtime_of(request).settings.max_body_mb
-    body = b"".join([part async for part in limited_stream(request, limit_mb, "--max-body-mb")])
+    return b"".join([part async for part in limited_stream(request, limit_mb, "--max-body-mb")])
+
+
+async def read_body(request: Request, kind: type[Body]) -> Body:
+    body = await read_bytes(request)
     if len(body) > _QUICK_BYTES:
         return await asyncio.to_thread(lambda: parse_body(kind, parse_json(body)))
     return parse_body(kind, parse_json(body))

@@ -12,8 +12,7 @@ from pydantic import BaseModel, Field
 
 from whyserve.api.access import caller_of, require_admin
 from whyserve.api.bodies import while_connected
-from whyserve.api.models import ModelId, Version
-from whyserve.api.openapi import RESULT_PARAMETERS, result_in_any_format
+from whyserve.api.openapi import result_in_any_format
 from whyserve.api.paging import Before, Limit, NextPage, next_page
 from whyserve.api.replies import FORMATS, asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
@@ -21,7 +20,6 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.ids import checked_id
 from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.engine.request import ExplainRequest, parse_body
-from whyserve.monitoring.drift import drift_over_log
 from whyserve.results.schema import ExplainResult
 from whyserve.service.notices import notice_of, reasons_request
 from whyserve.service.verify import replay_request, verify
@@ -35,13 +33,6 @@ _RECORD_FORMAT = {"enum": [*FORMATS, _NOTICE], "default": "json"}
 Subject = Annotated[str, Query(description="The row's id, as a request gave it.")]
 Since = Annotated[str | None, Query(description="An ISO 8601 date or time; UTC unless it says.")]
 Until = Annotated[str | None, Query(description="The same. This moment itself is left out.")]
-Reference = Annotated[
-    str | None,
-    Query(
-        description="A registered background to compare with, or `default` for the stored sample. "
-        "Default: the background `reference`, else the log's first period, else `default`."
-    ),
-]
 
 
 class ModelNumber(BaseModel):
@@ -53,6 +44,7 @@ class ListedDecision(BaseModel):
     record_id: str
     id: int | str | None
     created_at: str
+    time: str = Field(description="When it was decided: as its request said, or else `created_at`.")
     model: ModelNumber
     decision: str | None
 
@@ -138,25 +130,3 @@ async def erase_subject(request: Request, id: Subject) -> Response:
     erased = await Storage.call(runtime_of(request).eraser.erase, id)
     pending = {} if erased.is_scrubbed else {"scrub_pending": True}
     return json_response({"deleted": erased.records} | pending)
-
-
-@router.get(
-    "/models/{id}/drift",
-    responses=result_in_any_format(ExplainResult),
-    openapi_extra={"parameters": RESULT_PARAMETERS},
-)
-async def recorded_drift(
-    request: Request,
-    id: ModelId,
-    version: Version = None,
-    since: Since = None,
-    until: Until = None,
-    reference: Reference = None,
-) -> Response:
-    """The method `drift`, on the rows that this key has recorded for one version."""
-    runtime, format = runtime_of(request), asked_format(request)
-    period = microseconds_of(since, "since"), microseconds_of(until, "until")
-    number = runtime.registry.get(id, version).version
-    selection = Selection(caller_of(request).sees, id, number, None, None, *period)
-    result = await while_connected(request, drift_over_log(runtime.service, selection, reference))
-    return await result_response(orjson.dumps(result), format, runtime.pool)

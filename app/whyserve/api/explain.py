@@ -18,8 +18,10 @@ from whyserve.api.replies import (
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import as_b64
+from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
 from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.monitoring.challenger import compare_recorded
 from whyserve.presentation.reports import STREAMED_FORMATS
 from whyserve.results.schema import ExplainResult
 from whyserve.service.compare.methods import compare
@@ -78,11 +80,25 @@ async def explain(request: Request) -> Response:
 async def compare_methods(request: Request) -> Response:
     body = await read_body(request, CompareRequest)
     service = runtime_of(request).service
+    period = microseconds_of(body.since, "since"), microseconds_of(body.until, "until")
+    body.recorded |= period != (None, None) or (
+        bool(body.versions) and "instances" not in body.model_fields_set
+    )
+    if body.recorded and (body.instances or body.labels or body.ids):
+        raise InvalidInput.at(["instances"], "give rows, or compare on the recorded ones; not both")
     if body.versions is None:
+        if body.recorded or body.labels:
+            raise InvalidInput.at(["versions"], "labels and the log serve to compare two versions")
         pieces = await while_connected(request, compare(service, body))
         return StreamingResponse(pieces, media_type=JSON)
     format = asked_format(request)
-    pages = await while_connected(request, compare_versions(service, body))
+    selection = Selection(caller_of(request).sees, body.model_id, None, None, None, *period)
+    work = (
+        compare_recorded(service, body, selection)
+        if body.recorded
+        else compare_versions(service, body)
+    )
+    pages = await while_connected(request, work)
     return await pages_response(pages, format, service.workers)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import base64
 import logging
 import os
 import re
 import time
+from contextlib import suppress
 
 import structlog
 from starlette.datastructures import Headers
@@ -91,7 +93,10 @@ class Guard:
         )
         if PUBLIC.fullmatch(scope["path"]):
             return _NO_TICKET
-        caller = scope["caller"] = self._access.identify(headers.get(b"authorization", b""))
+        authorization = headers.get(b"authorization", b"")
+        if authorization.startswith(b"Basic ") and _takes_events(scope):
+            authorization = _as_bearer(authorization)
+        caller = scope["caller"] = self._access.identify(authorization)
         return issue_ticket(caller.owner, caller.private_cache)
 
     def _record(self, scope: Scope, status: int, seconds: float, waited: float) -> None:
@@ -103,6 +108,17 @@ class Guard:
             metrics.QUEUE_WAIT.observe(waited)
             fields["queue_ms"] = round(waited * 1000, 2)
         log_request(fields)
+
+
+def _takes_events(scope: Scope) -> bool:
+    return scope["method"] == "POST" and bool(re.fullmatch("/models/[^/]+/events", scope["path"]))
+
+
+def _as_bearer(basic: bytes) -> bytes:
+    """KServe's logger sets no header, but its URL may hold a key as the password."""
+    with suppress(ValueError):
+        return b"Bearer " + base64.b64decode(basic.removeprefix(b"Basic ")).partition(b":")[2]
+    return b""
 
 
 def _route(scope: Scope) -> str:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field, StrictStr
@@ -17,14 +16,16 @@ from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.demo.requests import FIRST_REQUEST
 from whyserve.engine.request import ExplainRequest
+from whyserve.monitoring.kserve_logs import as_rows
 from whyserve.results.schema import ExplainResult
 from whyserve.results.view import Reply
+from whyserve.service.loop import off_loop
 
 router = APIRouter(tags=["kserve"])
 
 Name = Annotated[str, Path(openapi_examples={"demo": {"value": FIRST_REQUEST["model_id"]}})]
 
-_QUICK_BYTES = 2**18
+_QUICK_ROWS = 100
 
 
 class KServeRequest(ExplainRequest):
@@ -57,8 +58,10 @@ async def explain_for_kserve(request: Request, name: Name) -> Response:
         raise InvalidInput.at(["model_id"], "the path names another model; leave this out")
     body.model_id = name
     schema = runtime.registry.get(name, body.model_version).profile.schema
-    if body.instances and not schema.tensor_shape and _holds_lists(body.instances[0]):
-        body.instances = await asyncio.to_thread(_as_rows, body.instances)
+    if body.instances:
+        body.instances = await off_loop(
+            len(body.instances) > _QUICK_ROWS, as_rows, body.instances, schema
+        )
     reply = await while_connected(
         request,
         runtime.service.answer(body, fresh=wants_fresh(request), origin=origin_of(request)),
@@ -73,21 +76,6 @@ async def model_readiness(request: Request, name: Name) -> ModelReadiness:
     runtime_of(request).registry.get(name)
     await readiness(request)
     return ModelReadiness(name=name, ready=True)
-
-
-def _holds_lists(instance: Any) -> bool:
-    return isinstance(instance, dict) and set(map(type, instance.values())) == {list}
-
-
-def _as_rows(instances: list[Any]) -> list[Any]:
-    """KServe's own servers read an instance as a small table: a list for each column."""
-    rows: list[Any] = []
-    for at, instance in enumerate(instances):
-        if not _holds_lists(instance) or len(set(map(len, instance.values()))) > 1:
-            raise InvalidInput.at(["instances", at], "expected lists of one length, by column")
-        columns = zip(*instance.values(), strict=True)
-        rows += (dict(zip(instance, cells, strict=True)) for cells in columns)
-    return rows
 
 
 def _predictions(reply: Reply) -> list[dict[str, float]]:

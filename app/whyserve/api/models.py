@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, StrictInt
 
-from whyserve.api.access import require_admin
+from whyserve.api.access import caller_of, require_admin
 from whyserve.api.bodies import read_body, while_connected
 from whyserve.api.forms import read_form
 from whyserve.api.openapi import FILE, form_content, json_body, json_text
@@ -95,10 +95,12 @@ async def read_sample(
     version: Version = None,
     limit: Annotated[int, Query(ge=1, le=SAMPLE_ROWS)] = 100,
 ) -> Response:
-    """Rows of the stored sample, with their labels."""
-    registry = runtime_of(request).registry
+    """Rows of the stored sample, with their labels. Only an admin gets their `attributes`."""
+    registry, is_admin = runtime_of(request).registry, caller_of(request).is_admin
     return await Storage.call(
-        lambda: json_response(catalog.sample_of(registry.get(id, version), limit))
+        lambda: json_response(
+            catalog.sample_of(registry.get(id, version), limit, is_admin=is_admin)
+        )
     )
 
 

@@ -19,6 +19,7 @@ from whyserve.config.settings import Settings
 from whyserve.core.errors import Unavailable, WhyserveError
 from whyserve.decisions.log import DecisionLog
 from whyserve.jobs.service import JobService
+from whyserve.monitoring.upkeep import Upkeep
 from whyserve.registry import Registry
 from whyserve.service.erasure import Eraser
 from whyserve.service.service import Service
@@ -52,6 +53,7 @@ class Runtime:
         self.service.records_by_default = settings.record
         self.jobs = JobService(settings, self.service, self.cache)
         self.eraser = Eraser(self.log, self.jobs, settings.decision_retention_s)
+        self.upkeep = Upkeep(self.service)
         self.registrations = asyncio.Semaphore(_REGISTRATIONS_AT_ONCE)
         metrics.QUEUE_DEPTH.set_function(lambda: self.pool.waiting)
         metrics.WORKERS.set_function(lambda: self.pool.live)
@@ -72,7 +74,9 @@ class Runtime:
             await asyncio.wait_for(self.pool.warmed(), _FIRST_WARM_UP_SECONDS)
         gc.freeze()  # so that a collection during a request doesn't walk every module
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-        chores = [asyncio.create_task(chore) for chore in (self._watch(), self.eraser.keep_up())]
+        chores = [
+            *map(asyncio.create_task, [self._watch(), self.eraser.keep_up(), self.upkeep.keep_up()])
+        ]
         try:
             async with self.jobs.running():
                 yield

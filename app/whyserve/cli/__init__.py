@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from whyserve.cli import decisions, kserve
+from whyserve.cli import decisions, kserve, monitoring
 from whyserve.cli.compare import compare
 from whyserve.cli.explain import explain, verify
 from whyserve.cli.flags import OneColumnEach
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 for command in (serve, worker, register, models, copy, explain, compare, verify):
     app.command(cls=OneColumnEach)(reporting_errors(command))
+for measuring in monitoring.COMMANDS:
+    decisions.app.command(cls=OneColumnEach)(reporting_errors(measuring))
 app.add_typer(decisions.app, name="decisions")
 app.command("kserve", context_settings=kserve.PASS_ON)(reporting_errors(kserve.explainer))
 

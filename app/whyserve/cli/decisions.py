@@ -61,7 +61,7 @@ def show(
     url: flags.Url = None,
 ) -> None:
     """One record, with its reasons."""
-    present(_place(context, registry, url).decision(record_id), out, as_json)
+    present(place_of(context, registry, url).decision(record_id), out, as_json)
 
 
 @app.command()
@@ -76,7 +76,7 @@ def notice(
     url: flags.Url = None,
 ) -> None:
     """One record as an HTML page for the person concerned: the decision and its reasons."""
-    page = _place(context, registry, url).notice(record_id).encode()
+    page = place_of(context, registry, url).notice(record_id).encode()
     if out is None:
         typer.echo(page)
         return
@@ -93,7 +93,7 @@ def verify(
     url: flags.Url = None,
 ) -> None:
     """Compute one record again. Exits with 0 if it holds, and with 1 if it doesn't."""
-    place = _place(context, registry, url)
+    place = place_of(context, registry, url)
     saved = place.decision(record_id)
     report_verdict(saved, place.verify(saved))
 
@@ -104,33 +104,10 @@ def erase(context: typer.Context, id: str, url: flags.Url = None) -> None:
     """Erase one subject from the log and the jobs. It needs a server, and an admin key."""
     from whyserve.core.wording import counted
 
-    say(f"Erased {counted(_place(context, None, url).erase(id), 'record')}.")
+    say(f"Erased {counted(place_of(context, None, url).erase(id), 'record')}.")
 
 
-@app.command()
-@reporting_errors
-def drift(
-    context: typer.Context,
-    model_id: str,
-    model_version: flags.Version = None,
-    since: Since = None,
-    until: Until = None,
-    reference: Annotated[
-        str | None,
-        typer.Option(help="A registered background to compare with, or `default`."),
-    ] = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    registry: flags.RegistryFolder = None,
-    url: flags.Url = None,
-) -> None:
-    """Which features have moved the score of the recorded rows."""
-    place = _place(context, registry, url)
-    result = place.drift(model_id, model_version, since=since, until=until, reference=reference)
-    present(result, out, as_json)
-
-
-def _place(context: typer.Context, registry: str | None, url: str | None) -> Any:
+def place_of(context: typer.Context, registry: str | None, url: str | None) -> Any:
     """These two flags may stand before the command or after it."""
     return flags.open_registry(*((registry, url) if registry or url else context.obj))
 

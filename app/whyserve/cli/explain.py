@@ -61,6 +61,8 @@ def explain(
     direction: Annotated[str | None, _flag("Of reasons: increase or decrease.", "WAY")] = None,
     exclude: Annotated[list[str] | None, _flag("Never a reason. Repeatable.", "FEATURE")] = None,
     id_column: Annotated[str | None, _flag("Names each row. Default: the spec's.", "COL")] = None,
+    time_column: Annotated[str | None, _flag("When each row was decided.", "COL")] = None,
+    score_column: Annotated[str | None, _flag("The score that was served.", "COL")] = None,
     on_error: Annotated[str, _flag("For a bad row: fail or skip.", "WHAT")] = "fail",
     record: Annotated[
         bool | None,
@@ -112,6 +114,8 @@ def explain(
         "group_by": group_by,
         "seed": seed,
         "id_column": id_column,
+        "time_column": time_column,
+        "score_column": score_column,
         "on_error": on_error,
         "record": record,
     }

@@ -5,8 +5,11 @@ import json
 import os
 import warnings
 from collections.abc import Iterator
+from functools import partialmethod
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from whyserve.cli.rows import Rows
 from whyserve.cli.tables import Batch
@@ -15,8 +18,11 @@ from whyserve.core.heavy import joblib
 from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.engine.files import DataFile
 from whyserve.engine.request import parse_body
-from whyserve.monitoring.drift import drift_over_log
+from whyserve.monitoring import outcomes
+from whyserve.monitoring.measures import measure_one
+from whyserve.monitoring.review import review
 from whyserve.presentation.progress import OnProgress
+from whyserve.presentation.reports import render_review
 from whyserve.presentation.saving import save
 from whyserve.readers import Dialect
 from whyserve.registry import Registry
@@ -71,19 +77,34 @@ class LocalRegistry:
     def erase(self, id: str) -> int:
         raise InvalidInput("Erase through a server, with --url, so that its jobs are erased too.")
 
-    def drift(
-        self,
-        model_id: str,
-        version: str | None,
-        *,
-        since: str | None,
-        until: str | None,
-        reference: str | None,
-    ) -> Json:
-        period = microseconds_of(since, "since"), microseconds_of(until, "until")
+    def _measure(self, method: str, model_id: str, version: str | None, **asked: Any) -> Json:
+        selection = self._selection(model_id, version, asked)
+        return asyncio.run(measure_one(self._local.service, selection, method, asked))
+
+    drift = partialmethod(_measure, "drift")
+    performance = partialmethod(_measure, "performance")
+    fairness = partialmethod(_measure, "fairness")
+
+    def review(self, model_id: str, version: str | None, **asked: Any) -> Any:
+        selection = self._selection(model_id, version, asked)
+        found = asyncio.run(review(self._local.service, selection, asked["challenger"]))
+        return render_review(orjson.dumps(found)).decode() if asked["format"] == "html" else found
+
+    def outcomes(
+        self, model_id: str, file: Path, id_column: str | None, target: str | None, **dialect: Any
+    ) -> dict[str, int]:
+        version = self._registry.get(model_id)
+        given = outcomes.read_outcomes(
+            file, version, id_column, target, parse_body(Dialect, dialect)
+        )
+        labels = outcomes.checked(version.profile, *given)
+        return outcomes.store(self._local.service.log, model_id, None, labels)
+
+    def _selection(self, model_id: str, version: str | None, asked: Json) -> Selection:
+        """It takes the period out of `asked`."""
+        since, until = (microseconds_of(asked.pop(name), name) for name in ("since", "until"))
         number = self._registry.get(model_id, version).version
-        selection = Selection(None, model_id, number, None, None, *period)
-        return asyncio.run(drift_over_log(self._local.service, selection, reference))
+        return Selection(model_id=model_id, version=number, since=since, until=until)
 
     def register(
         self,

@@ -22,15 +22,17 @@ Json = dict[str, Any]
 
 class RemoteRegistry:
     def __init__(self, url: str) -> None:
-        self._client = client = Client(url)
+        self.client = client = Client(url)
         self._connection = client._connection
         self.name = self._connection.url
         self.models, self.model, self.verify = client.models, client.model, client.verify
         self.decisions, self.decision = client.decisions, client.decision
         self.erase, self.drift, self.notice = client.erase, client.drift, client.notice
+        self.performance, self.fairness = client.performance, client.fairness
+        self.review, self.outcomes = client.review, client.outcomes
 
     def settle(self, comparison: Json) -> Json:
-        return dict(self._client.compare(**comparison)["request"])
+        return dict(self.client.compare(**comparison)["request"])
 
     def register(
         self,
@@ -53,7 +55,7 @@ class RemoteRegistry:
 
     def explain(self, fields: Json, rows: Rows | None, on_progress: OnProgress) -> Iterator[Json]:
         if rows is None:
-            yield self._client.explain(**fields, progress=False)
+            yield self.client.explain(**fields, progress=False)
         else:
             yield from self._job(fields, rows).pages(on_progress)
 

@@ -15,7 +15,15 @@ from whyserve.presentation.charts.media import with_words_as_features
 from whyserve.presentation.highlights import highlights
 from whyserve.presentation.kinds import presenter_of
 from whyserve.presentation.kinds.base import Listing
-from whyserve.presentation.wording import Z_95, provenance, quantity, row_name, rule
+from whyserve.presentation.wording import (
+    Z_95,
+    metric_name,
+    provenance,
+    quantity,
+    row_name,
+    rule,
+    with_interval,
+)
 
 _ENTRIES_SHOWN = 5
 _FEATURES_SHOWN = 15
@@ -58,7 +66,7 @@ def show_decisions(records: Sequence[Json]) -> None:
     rows = [
         (
             record["record_id"],
-            record["created_at"][:19].replace("T", " "),
+            record.get("time", record["created_at"])[:19].replace("T", " "),
             "{id} v{version}".format(**record["model"]),
             "" if record["id"] is None else str(record["id"]),
             record["decision"],
@@ -68,6 +76,35 @@ def show_decisions(records: Sequence[Json]) -> None:
     table = _table(["Record", "When (UTC)", "Model", "Id", "Decision"], rows)
     table.columns[0].no_wrap = True  # so that it can be copied
     _print(table)
+
+
+def show_periods(periods: Sequence[Json]) -> None:
+    def cells(period: Json) -> tuple[Any, ...]:
+        drift, performance, fairness = (
+            period[name] for name in ("drift", "performance", "fairness")
+        )
+        main = [*performance["details"]["metrics"].items()][:1] if performance else []
+        groups = (
+            [group for group in fairness["disparities"] if not group["is_small"]]
+            if fairness
+            else []
+        )
+        ratios = [
+            own
+            for g in groups
+            if (own := g["metrics"].get("impact_ratio")) and own["value"] is not None
+        ]
+        return (
+            period["since"][:16].replace("T", " "),
+            period["version"],
+            f"{period['rows']:,}",
+            said(drift["details"]["drifted"]) or "none" if drift else "",
+            said([f"{metric_name(name)} {with_interval(found)}" for name, found in main]),
+            with_interval(min(ratios, key=lambda ratio: ratio["value"])) if ratios else "",
+        )
+
+    titles = ["From (UTC)", "Version", "Rows", "Drifted", "Performance", "Lowest impact ratio"]
+    _print(_table(titles, map(cells, periods)))
 
 
 class Preview:

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from whyserve.client.connection import Connection
+from whyserve.client.connection import Connection, query_of
 from whyserve.client.jobs import Job, cache_headers
+from whyserve.client.monitoring import Monitoring
 from whyserve.client.publishing import model_path, publish
 from whyserve.core.errors import TimedOut, TooLarge
 from whyserve.core.python_values import as_instances, flat_rows, plain, request_fields
@@ -30,7 +31,7 @@ _SERVER_SECONDS = 60  # the default of timeout_s
 _GRACE_SECONDS = 30  # so that the server's own timeout, which says more, comes first
 
 
-class Client:
+class Client(Monitoring):
     """A connection to a server, which threads may share.
 
     `api_key` defaults to the variable WHYSERVE_API_KEY. A call is tried again `retries` times
@@ -151,7 +152,8 @@ class Client:
         if (
             result["request"]["instances"] == [] and body["instances"]
         ):  # a dataset job doesn't send them back
-            result["request"] |= {"instances": body["instances"], "labels": body.get("labels")}
+            own = ("instances", "labels", *(("times", "time_column") if body.get("times") else ()))
+            result["request"] |= {name: body.get(name) for name in own}
         return result
 
     def transform(
@@ -210,10 +212,15 @@ class Client:
         with progress_bar(progress) as on_progress:
             return Job(self._connection, body=body).summary(on_progress)
 
-    def compare(self, model_id: str, instances: Any, **fields: Any) -> dict[str, Any]:
-        """The same rows by several methods or two `versions`, with the fields of POST /compare."""
+    def compare(self, model_id: str, instances: Any = None, **fields: Any) -> dict[str, Any]:
+        """The same rows by several methods or two `versions`, with the fields of POST /compare.
+
+        With no rows, two versions are compared on the recorded ones, and on their outcomes.
+        """
         body = self._body(model_id, instances, fields)
         call = partial(self._connection.call, "POST", "/compare", seconds=_seconds(body))
+        if instances is None:
+            return Result(call(body=query_of(body), seconds=None))
         if not body.get("versions"):
             return call(body=body)
         rows, ids = body["instances"], body.get("ids")
@@ -222,8 +229,11 @@ class Client:
         from whyserve.service.compare.changes import replayed_changes
 
         # One row settles the units and the background. Then each version runs as a job.
-        settled = call(body=body | {"instances": rows[:1], "ids": ids and ids[:1]})["request"]
-        every_row = settled | {"instances": rows, "ids": ids, "id_column": body.get("id_column")}
+        given = {"instances": rows, "ids": ids, "labels": body.get("labels")}
+        first = {name: each and each[:1] for name, each in given.items()}
+        every_row = (
+            call(body=body | first)["request"] | given | {"id_column": body.get("id_column")}
+        )
         return Result(replayed_changes(every_row, lambda request: self.explain(**request)))
 
     def verify(self, result: Mapping[str, Any]) -> Verdict:
@@ -267,27 +277,9 @@ class Client:
     def erase(self, id: str | int) -> int:
         """Erase one subject's records, and return how many there were. It needs an admin key."""
         reply = self._connection.call(
-            "DELETE", "/decisions", params=_query({"id": id}), seconds=None
+            "DELETE", "/decisions", params=query_of({"id": id}), seconds=None
         )
         return int(reply["deleted"])
-
-    def drift(
-        self,
-        model_id: str,
-        version: int | str | None = None,
-        *,
-        since: date | str | None = None,
-        until: date | str | None = None,
-        reference: str | None = None,
-    ) -> Result:
-        """The method `drift` on a version's recorded rows.
-
-        `reference` names a registered background to compare with, or `default` for the stored
-        sample. Default: the background `reference`, else the log's first period, else `default`.
-        """
-        query = _query({"version": version, "since": since, "until": until, "reference": reference})
-        path = f"{model_path(model_id)}/drift"
-        return Result(self._connection.call("GET", path, params=query, seconds=_seconds({})))
 
     def jobs(self, limit: int | None = 50) -> list[dict[str, Any]]:
         """The status of this key's newest jobs."""
@@ -304,17 +296,13 @@ class Client:
         self, name: str, filters: dict[str, Any], limit: int | None
     ) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []
-        query = _query(filters | {"limit": min(limit or _PAGE, _PAGE)})
+        query = query_of(filters | {"limit": min(limit or _PAGE, _PAGE)})
         while True:
             page = self._connection.call("GET", f"/{name}", params=query)
             found += page[name]
             if not page["page"]["next"] or (limit is not None and len(found) >= limit):
                 return found[:limit]
             query = dict(parse_qsl(urlsplit(page["page"]["next"]).query))
-
-
-def _query(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in plain(fields).items() if value is not None}
 
 
 def _alias_path(model_id: str, alias: str) -> str:

@@ -16,6 +16,7 @@ from whyserve.core.errors import (
     describe_exception,
 )
 from whyserve.core.problems import error_from
+from whyserve.core.python_values import plain
 
 _CONNECT_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 60
@@ -100,7 +101,7 @@ class Connection:
         return self._read(reply)
 
     def _read(self, reply: httpx.Response) -> Any:
-        if reply.is_success and reply.url.params.get("format") == "notice":
+        if reply.is_success and reply.url.params.get("format") in ("notice", "html"):
             return reply.text
         try:
             document = orjson.loads(reply.content)
@@ -122,6 +123,11 @@ class Connection:
         pause = reply.headers.get("Retry-After", "")
         retry_after = float(pause) if pause.isdecimal() else None
         return error_from(problem | {"status": reply.status_code}, retry_after)
+
+
+def query_of(fields: dict[str, Any]) -> dict[str, Any]:
+    """Those that are given, as JSON values."""
+    return {name: value for name, value in plain(fields).items() if value is not None}
 
 
 def dumps(body: Any) -> bytes:

@@ -99,7 +99,7 @@ def _data_file(
     from whyserve.registry.data import load_data
 
     parsed = parse_body(Spec, {"target": spec.get("target")}, "spec")
-    table, labels = load_data(data, labels, parsed, None, _parsed(dialect))
+    table, labels, _ = load_data(data, labels, parsed, None, _parsed(dialect))
     if isinstance(table, np.ndarray):
         if labels is not None:
             raise InvalidInput.at(["labels"], "a remote model's tensors are sent without labels")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 __all__ = ["is_frame", "joblib", "pa", "pc", "pd", "pq"]
 
 
-class _OnFirstUse:
+class OnFirstUse:
     def __init__(self, module: str) -> None:
         self._module = module
 
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 else:
-    joblib, pd = _OnFirstUse("joblib"), _OnFirstUse("pandas")
-    pa, pc, pq = map(_OnFirstUse, ("pyarrow", "pyarrow.compute", "pyarrow.parquet"))
+    joblib, pd = OnFirstUse("joblib"), OnFirstUse("pandas")
+    pa, pc, pq = map(OnFirstUse, ("pyarrow", "pyarrow.compute", "pyarrow.parquet"))
 
 
 def is_frame(value: Any) -> "TypeGuard[pd.DataFrame]":

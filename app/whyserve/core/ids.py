@@ -21,6 +21,11 @@ def checked_id(given: Any) -> RowId:
     raise ValueError(f"an id is a whole number, or one line of 1 to {MAX_ID_LENGTH} characters")
 
 
+def id_in_cell(cell: Any) -> RowId:
+    """`checked_id` for a table, where a column with an empty cell holds whole numbers as floats."""
+    return checked_id(_whole(cell))
+
+
 def subject_hash(subject: RowId) -> bytes:
     """What is kept of an id that serves only to erase its row. 7 and "7" are one subject."""
     return hashlib.blake2b(str(subject).encode(), digest_size=SUBJECT_BYTES).digest()
@@ -32,7 +37,7 @@ def hashed_ids(rows: list[Any], id_column: str | None) -> list[str | None]:
     def hashed(row: Any) -> str | None:
         with suppress(ValueError):
             cell = row.get(id_column) if isinstance(row, dict) else None
-            return subject_hash(checked_id(_whole(cell))).hex()
+            return subject_hash(id_in_cell(cell)).hex()
         return None
 
     return list(map(hashed, rows))

@@ -5,13 +5,9 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from whyserve.core.arrays import Floats, unpacked
 from whyserve.core.errors import DataWarning, require
 
 FORMATS = {  # by Pillow's names
@@ -61,7 +57,7 @@ def is_image(given: Any) -> bool:
     if isinstance(given, str | Path):
         is_named = isinstance(given, Path) or given.lower().endswith(SUFFIXES)
         return is_named and os.path.isfile(given) and _is_image_file(Path(given))
-    if isinstance(given, np.ndarray):
+    if _is_array(given):
         if given.ndim == 2 or given.shape[2:] == (1,):
             return given.dtype.name in ("uint8", "uint16")
         return given.dtype.name == "uint8" and given.shape[2:] in ((3,), (4,))
@@ -78,7 +74,7 @@ def as_b64(image: Any) -> str:
     """An image's file in base64. One that has no file gets one that loses nothing."""
     if isinstance(image, str | Path):
         image = Path(image).read_bytes()
-    if isinstance(image, np.ndarray):
+    if _is_array(image):
         cells = image[..., 0] if image.shape[2:] == (1,) else image
         image = require("PIL.Image", "pictures").fromarray(cells)
     return base64.b64encode(image if isinstance(image, bytes) else file_of(image)).decode()
@@ -109,10 +105,6 @@ def has_more_frames(image: Any) -> bool:
     return HAS_MORE_FRAMES in image.info or bool(getattr(image, "is_animated", False))
 
 
-def by_pixel(entry: Mapping[str, Any]) -> Floats:
-    """An image's attribution as (height, width). A superpixel's value is spread evenly."""
-    if "map" in entry:
-        return unpacked(entry["map"]).astype(float)
-    labels = unpacked(entry["segments"])
-    values = np.array([part["attribution"] for part in entry["parts"]])
-    return np.asarray(values / np.bincount(labels.ravel()))[labels]
+def _is_array(given: Any) -> bool:
+    """Told by its traits, since the client doesn't import NumPy."""
+    return hasattr(given, "dtype") and hasattr(given, "__array_interface__")

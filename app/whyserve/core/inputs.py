@@ -25,6 +25,14 @@ class Skipped(TypedDict):
     message: str
 
 
+class Metadata(TypedDict, total=False):
+    """What is known of a row besides the model's inputs."""
+
+    attributes: dict[str, Any]
+    time: int  # when it was decided, in microseconds since 1970
+    served_score: Any
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """Consecutive rows of one request. A skipped row is in `skipped` and `kept` alone."""
@@ -37,6 +45,7 @@ class Inputs:
     skipped: Sequence[Skipped] = ()
     kept: Kept | None = None
     sum_rows: Sequence[int] = ()  # the places of a file's rows that seem to sum up others
+    metadata: list[Metadata] | None = None
 
     def __len__(self) -> int:
         return len(self.instances)
@@ -66,6 +75,7 @@ class Inputs:
             self.skipped,
             self.kept,
             self.sum_rows and np.intersect1d(self.sum_rows, self.instances[positions]).tolist(),
+            picked(self.metadata, positions),
         )
 
     def positions(self, start: int, stop: int) -> Ints:
@@ -129,6 +139,7 @@ class Inputs:
             [entry for piece in pieces for entry in piece.skipped],
             first.kept and Kept.concat([piece.kept for piece in pieces if piece.kept]),
             [place for piece in pieces for place in piece.sum_rows],
+            [x for piece in pieces for x in piece.metadata or ()] or None,
         )
 
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
+from sqlalchemy.dialects import postgresql, sqlite
 
 from whyserve.core.errors import Conflict
 
@@ -41,6 +42,11 @@ def migrate(connection: sa.Connection) -> None:
     except CommandError as error:
         detail = "A newer whyserve has changed the decision log's tables. Upgrade."
         raise Conflict(detail, code="newer_format") from error
+
+
+def inserting(connection: sa.Connection, table: sa.Table) -> Any:
+    """An INSERT that can say what to do on a conflict, which both databases spell alike."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
 
 
 def in_pieces(values: Any) -> Iterator[list[Any]]:

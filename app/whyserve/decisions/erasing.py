@@ -1,45 +1,55 @@
 """The steps of an erasure in the log. Each runs in a transaction that overlaps no other write."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 
 import orjson
 import sqlalchemy as sa
 
 from whyserve.core.ids import instance_digest
-from whyserve.decisions import backgrounds
+from whyserve.core.periods import DAY, now
+from whyserve.decisions import backgrounds, monitors, outcomes
 from whyserve.decisions.database import VALUES_PER_STATEMENT, in_pieces
-from whyserve.decisions.records import Erasure, now
-from whyserve.decisions.tables import erasures, records, tombstones
+from whyserve.decisions.records import Erasure
+from whyserve.decisions.tables import erasures, events, figures, records, tombstones
 
 # Every expired record leaves a tombstone, so these can't stay for ever, as an erasure's do.
-_EXPIRED_TOMBSTONE_MICROSECONDS = 30 * 86_400 * 10**6
+_EXPIRED_TOMBSTONE_MICROSECONDS = 30 * DAY
 _DIGEST_BYTES = 32
 
 Predicate = sa.ColumnElement[bool]
 
 
 def begin(connection: sa.Connection, subject: str) -> int:
-    """Delete a subject's records and background rows, and note the erasure. Gives the count."""
+    """Delete all that the log has of a subject, and note the erasure. Gives the records' count."""
     theirs = records.c.subject == subject
     digests = _digests(connection, theirs) | backgrounds.digests_of(connection, subject)
     deleted = _delete(connection, theirs)
     backgrounds.erase(connection, subject, digests)
+    _delete_events(connection, events.c.subject == subject)
+    for some in in_pieces(outcomes.erase(connection, subject)):
+        _bar(connection, some, None)
     _note(connection, subject=subject, digests=b"".join(digests))
     return deleted
 
 
 def erase_records(
-    connection: sa.Connection, erasure: Erasure, record_ids: Collection[str], digests: set[bytes]
+    connection: sa.Connection,
+    erasure: Erasure,
+    by_job: Mapping[str, list[str]],
+    digests: set[bytes],
 ) -> tuple[int, set[bytes]]:
-    """Delete these records of the subject, and bar those of them that aren't written yet.
+    """Delete what these jobs have recorded of the subject, and bar the ids of those jobs' rows.
 
     Gives the count, and the digests of all the subject's rows that the erasure has met.
     """
     deleted, digests = 0, digests | _noted_digests(connection, erasure)
-    for some in in_pieces(record_ids):
-        digests |= _digests(connection, records.c.record_id.in_(some))
-        deleted += _delete(connection, records.c.record_id.in_(some))
+    for some in in_pieces(by_job):
+        theirs = (records.c.subject == erasure.subject) & records.c.job_id.in_(some)
+        digests |= _digests(connection, theirs)
+        deleted += _delete(connection, theirs)
+    for some in in_pieces(chain.from_iterable(by_job.values())):
         _bar(connection, some, None)
     unfinished = erasures.update().filter_by(id=erasure.id, subject=erasure.subject)
     connection.execute(unfinished.values(digests=b"".join(digests)))
@@ -60,12 +70,16 @@ def end(connection: sa.Connection, erasure: Erasure, job_ids: Collection[str]) -
 
 
 def expire(connection: sa.Connection, before: int) -> int:
-    """Delete a bounded number of old records and tombstones. Gives how many of both."""
-    oldest = sa.select(records.c.record_id).where(records.c.created_at < before)
-    oldest = oldest.order_by(records.c.created_at).limit(VALUES_PER_STATEMENT)
-    deleted = 0
-    if ids := connection.scalars(oldest).all():
-        deleted = _delete(connection, records.c.record_id.in_(ids), expired_at=now())
+    """Delete a bounded number of old records, outcomes, events and tombstones. Gives the count."""
+
+    def oldest(table: sa.Table) -> Predicate:
+        query = sa.select(table.c.record_id).where(table.c.created_at < before)
+        ids = connection.scalars(query.order_by(table.c.created_at).limit(VALUES_PER_STATEMENT))
+        return table.c.record_id.in_(ids.all())
+
+    deleted = _delete(connection, oldest(records), expired_at=now())
+    deleted += _delete_events(connection, oldest(events), expired_at=now())
+    if deleted := deleted + outcomes.expire(connection, before):
         _note(connection)
     stale = tombstones.c.expired_at < now() - _EXPIRED_TOMBSTONE_MICROSECONDS
     some = sa.select(tombstones.c.record_id).where(stale).limit(VALUES_PER_STATEMENT)
@@ -105,13 +119,28 @@ def _digests(connection: sa.Connection, which: Predicate) -> set[bytes]:
 
 
 def _delete(connection: sa.Connection, which: Predicate, expired_at: int | None = None) -> int:
-    query = sa.select(*records.c["record_id", "request_digest", "background_id"]).where(which)
-    found = connection.execute(query).all()
+    key = [column.name for column in figures.primary_key]
+    query = sa.select(*records.c[(*key, "request_digest", "background_id")]).where(which)
+    if not (found := connection.execute(query).all()):
+        return 0
     for some in in_pieces(row.record_id for row in found if row.request_digest):
         _bar(connection, some, expired_at)
     connection.execute(records.delete().where(which))
+    its_own = figures.delete().filter_by(**{name: sa.bindparam(name) for name in key})
+    connection.execute(its_own, [dict(zip(key, row, strict=False)) for row in found])
     backgrounds.drop_unused(connection, {row.background_id for row in found} - {None})
+    monitors.note_changes(connection, [(row.model_id, row.decided_at) for row in found])
     return len(found)
+
+
+def _delete_events(
+    connection: sa.Connection, which: Predicate, expired_at: int | None = None
+) -> int:
+    ids = connection.scalars(sa.select(events.c.record_id).where(which)).all()
+    for some in in_pieces(ids):
+        _bar(connection, some, expired_at)
+    connection.execute(events.delete().where(which))
+    return len(ids)
 
 
 def _bar(connection: sa.Connection, record_ids: list[str], expired_at: int | None) -> None:

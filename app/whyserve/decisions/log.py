@@ -5,12 +5,14 @@ from __future__ import annotations
 import logging
 import re
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from whyserve.core.errors import Conflict, InvalidInput, NotFound, Unavailable, require
-from whyserve.decisions.records import Append, Erasure, Selection, Stamps, moment_of
+from whyserve.core.periods import moment_of
+from whyserve.decisions.records import Append, Erasure, Selection, Stamps
+from whyserve.decisions.sql import appending, erasing, queries
 from whyserve.decisions.writer import GroupWriter
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ class DecisionLog:
 
     def __init__(self, url: str | None, folder: Path | None) -> None:
         """`url` is sqlite:///FILE or postgresql://…. Without one, it is a file in `folder`."""
+        self.address = url, folder  # from which another process opens it
         self._location: str | Path | None = url or (folder and folder / DEFAULT_FILE)
         if url and url.startswith("sqlite:///"):
             self._location = Path(url.removeprefix("sqlite:///")).absolute()
@@ -61,93 +64,64 @@ class DecisionLog:
 
     def identity(self) -> str:
         """A random text that tells this log from any other. Asking makes the log."""
-        from whyserve.decisions import queries
-
-        return self._read(queries.log_id)
+        return self.read(queries.log_id)
 
     def page(
         self, selection: Selection, before: str | None, limit: int
     ) -> tuple[list[dict[str, Any]], str | None]:
         """The newest records, and what to give as `before` for those that follow."""
-        from whyserve.decisions import queries
-
-        if before is not None and not re.fullmatch(r"\d{1,18}-\d{1,18}", before, re.ASCII):
+        if before is not None and not re.fullmatch(r"-?\d{1,18}-\d{1,18}", before, re.ASCII):
             raise InvalidInput.at(["before"], "take this from an earlier answer's page.next")
-        cursor = before and tuple(map(int, before.split("-")))
-        rows = self._read(queries.newest, selection, cursor, limit + 1) if self.is_in_use else []
+        cursor = before and tuple(map(int, before.rsplit("-", 1)))
+        rows = self.read(queries.newest, selection, cursor, limit + 1) if self.is_in_use else []
         listed = [
             {
                 "record_id": row.record_id,
                 "id": int(row.subject) if row.subject_is_number else row.subject,
                 "created_at": moment_of(row.created_at),
+                "time": moment_of(row.decided_at),
                 "model": {"id": row.model_id, "version": row.version},
                 "decision": row.decision,
             }
             for row in rows[:limit]
         ]
         last = rows[limit - 1] if len(rows) > limit else None
-        return listed, last and f"{last.created_at}-{last.number}"
+        return listed, last and f"{last.decided_at}-{last.number}"
 
     def result(self, record_id: str, owners: Collection[str] | None) -> bytes:
         """A record's JSON. `owners` is None for an admin. Another's looks the same as none."""
-        from whyserve.decisions import queries
-
         may_exist = RECORD_ID.fullmatch(record_id) and self.is_in_use
-        if may_exist and (found := self._read(queries.result, record_id, Selection(owners))):
+        if may_exist and (found := self.read(queries.result, record_id, Selection(owners))):
             return found
         raise NotFound("This key has no such record.", code="record_not_found")
 
-    def sample(self, selection: Selection, most: int) -> tuple[Sequence[str], int]:
-        """The results of a random choice of the records, and how many records there are."""
-        from whyserve.decisions import queries
-
-        return self._read(queries.sampled_results, selection, most) if self.is_in_use else ([], 0)
-
-    def earliest(self, selection: Selection) -> int | None:
-        """When the first of the records was made; None if there is none."""
-        from whyserve.decisions import queries
-
-        return self._read(queries.earliest, selection) if self.is_in_use else None
-
     def begin_erasure(self, subject: str) -> int:
         """Delete a subject's records, and leave a pending erasure. Gives the count."""
-        from whyserve.decisions import erasing
-
-        return self._write(erasing.begin, subject)
+        return self.write(erasing.begin, subject)
 
     def pending_erasures(self) -> list[Erasure]:
-        from whyserve.decisions import erasing
-
-        return self._read(erasing.pending)
+        return self.read(erasing.pending)
 
     def erase_records(
-        self, erasure: Erasure, ids: Collection[str], digests: set[bytes]
+        self, erasure: Erasure, by_job: Mapping[str, list[str]], digests: set[bytes]
     ) -> tuple[int, set[bytes]]:
         """Written or not yet. Gives the count, and the digests of all the subject's rows."""
-        from whyserve.decisions import erasing
-
-        return self._write(erasing.erase_records, erasure, ids, digests)
+        return self.write(erasing.erase_records, erasure, by_job, digests)
 
     def end_erasure(self, erasure: Erasure, job_ids: Collection[str]) -> None:
         """Those jobs' backgrounds have lost a row. Only `scrub` is then left to do."""
-        from whyserve.decisions import erasing
-
-        self._write(erasing.end, erasure, job_ids)
+        self.write(erasing.end, erasure, job_ids)
 
     def expire(self, before: int) -> bool:
         """Delete some of the records older than `before`. False once nothing was left to do."""
-        from whyserve.decisions import erasing
-
-        return self._write(erasing.expire, before) > 0
+        return self.write(erasing.expire, before) > 0
 
     def scrub(self) -> bool:
         """Take what was deleted out of the database's files. False if that must wait."""
-        from whyserve.decisions import erasing
-
-        if waiting := self._read(erasing.awaiting_scrub):
+        if waiting := self.read(erasing.awaiting_scrub):
             if not self._guarded(lambda database: database.scrub()):
                 return False
-            self._write(erasing.finish, waiting)
+            self.write(erasing.finish, waiting)
         return True
 
     def close(self) -> None:
@@ -156,18 +130,20 @@ class DecisionLog:
             self._database.close()
 
     def _append_group(self, group: list[Append], progress: Callable[[], None]) -> list[Stamps]:
-        from whyserve.decisions import appending
+        return self.write(appending.append, group, progress, alone=False)
 
-        return self._write(appending.append, group, progress, alone=False)
+    def read(self, query: Callable[..., T], *arguments: Any) -> T:
+        """Run a function of this package that takes a connection."""
 
-    def _read(self, query: Callable[..., T], *arguments: Any) -> T:
         def read(database: Database) -> T:
             with database.engine.connect() as connection:
                 return query(connection, *arguments)
 
         return self._guarded(read)
 
-    def _write(self, change: Callable[..., T], *arguments: Any, alone: bool = True) -> T:
+    def write(self, change: Callable[..., T], *arguments: Any, alone: bool = True) -> T:
+        """`read`, in a transaction. One that is `alone` overlaps no other."""
+
         def write(database: Database) -> T:
             with database.writing(alone=alone) as connection:
                 return change(connection, *arguments)

@@ -19,8 +19,8 @@ _DEFAULTS = {
     "tcp_user_timeout": 15_000,
     "target_session_attrs": "read-write",  # of several hosts, the primary
 }
-_PERSONAL = [t.name for t in (tables.records, tables.backgrounds, tables.background_rows)]
-_PERSONAL += [tables.erasures.name]
+_IMPERSONAL = (tables.identity, tables.tombstones, tables.monitors)
+_PERSONAL = [table.name for table in tables.metadata.sorted_tables if table not in _IMPERSONAL]
 
 # Statistics that an operator has added, which sample the values of expressions.
 _HAS_OWN_STATISTICS = sa.text(

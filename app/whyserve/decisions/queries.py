@@ -9,14 +9,23 @@ from whyserve.decisions import backgrounds
 from whyserve.decisions.records import Selection
 from whyserve.decisions.tables import identity, records
 
-_LISTED = ("number", "record_id", "created_at", "model_id", "version", "decision", "subject")
+_LISTED = (
+    "number",
+    "record_id",
+    "created_at",
+    "decided_at",
+    "model_id",
+    "version",
+    "decision",
+    "subject",
+)
 
 
 def newest(
     connection: sa.Connection, selection: Selection, before: tuple[int, ...] | None, limit: int
 ) -> Sequence[Any]:
     """`before` is the time and number of the last record of an earlier page."""
-    time, number = records.c.created_at, records.c.number
+    time, number = records.c.decided_at, records.c.number
     query = sa.select(*records.c[(*_LISTED, "subject_is_number")])
     query = query.where(*_where(connection, selection))
     if before:
@@ -30,22 +39,6 @@ def result(connection: sa.Connection, record_id: str, selection: Selection) -> b
         return None
     text, background_id = found
     return backgrounds.restore(connection, text, background_id) if background_id else text.encode()
-
-
-def sampled_results(
-    connection: sa.Connection, selection: Selection, most: int
-) -> tuple[Sequence[str], int]:
-    """At most so many results, and how many there are. Record ids are random, so any will do."""
-    where = _where(connection, selection)
-    count = connection.scalar(sa.select(sa.func.count()).select_from(records).where(*where)) or 0
-    chosen = sa.select(records.c.number).where(*where).order_by(records.c.record_id).limit(most)
-    query = sa.select(records.c.result).where(records.c.number.in_(chosen))
-    return connection.scalars(query.order_by(records.c.number)).all(), count
-
-
-def earliest(connection: sa.Connection, selection: Selection) -> int | None:
-    query = sa.select(records.c.created_at).where(*_where(connection, selection))
-    return connection.scalar(query.order_by(records.c.created_at).limit(1))
 
 
 def log_id(connection: sa.Connection) -> str:
@@ -65,7 +58,7 @@ def _where(connection: sa.Connection, selection: Selection) -> list[sa.ColumnEle
     if selection.version is not None:
         where.append(records.c.version == selection.version)
     if selection.since is not None:
-        where.append(records.c.created_at >= selection.since)
+        where.append(records.c.decided_at >= selection.since)
     if selection.until is not None:
-        where.append(records.c.created_at < selection.until)
+        where.append(records.c.decided_at < selection.until)
     return where

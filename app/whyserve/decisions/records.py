@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.ids import RowId
+from whyserve.core.periods import parse_time
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+
+class Figures(NamedTuple):
+    """What monitoring needs of a record, in a form that is quick to add up."""
+
+    basis: int | None  # equal for records whose attributions can be averaged together
+    score: float | None  # these two are as `Target.judge` gives them
+    answer: float | None
+    served_differs: bool | None  # None if no served score is known
+    attributes: str | None  # a JSON object
+    reasons: str | None  # a JSON list, of each reason's code and feature
+    numbers: bytes  # float64: the canonical row, then each output's attributions and prediction
 
 
 class Record(NamedTuple):
@@ -23,6 +31,10 @@ class Record(NamedTuple):
     subject: RowId | None
     decision: str | None
     result: str  # a whole result for this one row, as JSON, without an inline background
+    decided_at: int | None = None  # None for the time of writing
+    row_digest: str = ""  # if its id comes from the row itself, so that any request may repeat it
+    figures: Figures | None = None  # of a record with attributions
+    aliases: Sequence[str] = ()  # other ids under which it may have been written or barred
 
 
 class Background(NamedTuple):
@@ -37,6 +49,7 @@ class Stamp(NamedTuple):
 
     record_id: str
     created_at: str  # ISO 8601
+    is_of_other_row: bool = False  # whether a row with the same id and time came first
 
 
 Stamps = dict[int, Stamp | None]  # by instance number; None for a row that was erased
@@ -56,8 +69,6 @@ class Append:
     background: Background | None = None
     # Given the version and digest of a record that is there already. It raises to refuse.
     check_retry: Callable[[int, str], None] = lambda version, digest: None
-    # The ids that an instance's record would have had before its key was named.
-    former_ids: Callable[[int], Sequence[str]] = lambda instance: ()
 
 
 @dataclass(frozen=True)
@@ -78,8 +89,11 @@ class Selection:
     version: int | None = None
     subject: str | None = None
     decision: str | None = None
-    since: int | None = None
+    since: int | None = None  # these two go by when a row was decided
     until: int | None = None  # not included
+
+    def of_version(self, version: int) -> Selection:
+        return replace(self, version=version)
 
 
 def background_erased() -> InvalidInput:
@@ -87,23 +101,8 @@ def background_erased() -> InvalidInput:
     return InvalidInput(detail, code="background_erased")
 
 
-def now() -> int:
-    """Microseconds since 1970, which is how the log keeps time."""
-    return time.time_ns() // 1000
-
-
-def moment_of(microseconds: int) -> str:
-    return (_EPOCH + microseconds * _MICROSECOND).isoformat(timespec="microseconds")
-
-
 def microseconds_of(text: str | None, field: str) -> int | None:
-    """An ISO 8601 date or time, which is in UTC unless it says otherwise."""
-    if text is None:
-        return None
-    day, mark, clock = text.partition("T")
-    try:  # in an address, a + that wasn't escaped arrives as a space
-        moment = datetime.fromisoformat(day + mark + clock.replace(" ", "+"))
-    except ValueError:
-        message = "expected an ISO 8601 date or time, such as 2026-03-31 or 2026-03-31T09:00:00Z"
-        raise InvalidInput.at([field], message) from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise InvalidInput.at([field], str(error)) from None

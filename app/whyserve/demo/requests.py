@@ -83,6 +83,16 @@ EXPLAIN_EXAMPLES = {
     **_by("anchors", "a rule that holds", _PENGUINS),
     **_by("partial_dependence", "the response to a column", {"model_id": "cancer"}, options=_AREA),
     **_by("ale", "the same, from small moves", {"model_id": "cancer"}, options=_AREA),
+    **_by(
+        "performance", "metrics with intervals", {"model_id": "penguins"}, options={"by": "island"}
+    ),
+    **_by(
+        "fairness",
+        "how groups fare, and why",
+        {"model_id": "penguins"},
+        outputs=["Gentoo"],
+        options={"by": "sex"},
+    ),
     "cohorts": _example(
         "cohorts: what matters on each island",
         {"model_id": "penguins"},

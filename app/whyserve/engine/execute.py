@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
+from whyserve.core.inputs import Metadata
 from whyserve.engine.plan import Plan
 from whyserve.engine.reasons import with_grounds
 from whyserve.methods.running import run_dataset, run_rows
@@ -29,16 +31,23 @@ class Computed(NamedTuple):
 
 
 def execute(
-    loaded: LoadedModel, plan: Plan, batch: Batch, labels: Floats | None = None, skip: bool = False
+    loaded: LoadedModel,
+    plan: Plan,
+    batch: Batch,
+    labels: Floats | None = None,
+    skip: bool = False,
+    metadata: list[Metadata] | None = None,
 ) -> Computed:
     """One answer for each row or, from a dataset method, one for them all.
 
-    Without `skip`, the work stops at the first row that the model refuses.
+    Without `skip`, the work stops at the first row that the model refuses. `labels` and `metadata`
+    are for a dataset method.
     """
     with computing(loaded, plan, batch) as context:
         before, refused = context.model.evaluations, dict[int, InvalidInput]()
         if isinstance(kind := plan.kind, DatasetKind):
             named = None if plan.resolved.outputs is None else np.array(plan.resolved.outputs)
+            context = replace(context, metadata=metadata)
             found = run_dataset(context, plan.method, plan.options, batch, labels, named)
             answers = kind.answers(context, batch, found)
         else:

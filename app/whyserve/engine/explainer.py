@@ -118,7 +118,8 @@ class Explainer:
         source = Source(rows, keep, request.id_column or plan.version.manifest.spec.id_column)
         inputs, notes = None, list[str]()
         if not source.is_empty:
-            given = source.features(plan.version.profile.schema.names)
+            logged = filter(None, [request.time_column, request.score_column])
+            given = source.features([*plan.version.profile.schema.names, *logged])
             inputs, notes = parse_inputs(plan, request, self._readable(given))
         for text in (*plan.warnings, *notes):
             warnings.warn(text, DataWarning, stacklevel=2)

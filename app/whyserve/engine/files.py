@@ -42,7 +42,7 @@ def read_inputs(
     for table in read_chunks(
         file.path,
         schema=reader.profile.schema,
-        columns=[target] if target else [],
+        columns=[*filter(None, [target]), *reader.metadata.columns],
         as_written=[*filter(None, [reader.id_column, reader.group_by])],
         dialect=file.dialect,
         lenient=reader.skip,

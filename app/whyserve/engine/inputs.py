@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge
-from whyserve.core.inputs import Inputs
+from whyserve.core.inputs import Inputs, Metadata
+from whyserve.engine.metadata import grouping_columns
 from whyserve.engine.plan import Plan
 from whyserve.engine.reading import InputReader, with_cohorts
 from whyserve.engine.request import ExplainRequest
@@ -41,6 +43,8 @@ def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
         raise InvalidInput.at(["reasons"], message)
     if request.group_by is not None and not (request.summarize and plan.kind.ranks_features):
         raise InvalidInput.at(["group_by"], "set summarize too, with a method that explains rows")
+    if request.score_column and not plan.kind.ranks_features:
+        raise InvalidInput.at(["score_column"], "it is checked only by a method that explains rows")
     if request.on_error == "skip" and plan.method.counts_instances(plan.options):
         raise InvalidInput.at(["on_error"], "the options count instances, so none can be skipped")
     for at, name in enumerate(request.reasons.exclude if request.reasons else ()):
@@ -57,12 +61,21 @@ def _stored_inputs(plan: Plan, request: ExplainRequest) -> tuple[Inputs, list[st
         raise InvalidInput.at(
             ["instances"], "give rows to explain, or set summarize to use the stored sample"
         )
-    for name in ("labels", "ids"):
+    for name in ("labels", "ids", "times", "time_column", "score_column"):
         if getattr(request, name) is not None:
-            raise InvalidInput.at([name], f"give the instances that these {name} belong to")
+            raise InvalidInput.at([name], f"give the instances that `{name}` is about")
     rows, warnings = _stored_rows(plan)
     labels = plan.version.rows.labels if plan.is_dataset else None
-    inputs = Inputs(rows, np.arange(len(rows)), labels=labels)
+    inputs, stored = Inputs(rows, np.arange(len(rows)), labels=labels), plan.version.rows.attributes
+    if names := grouping_columns(plan):
+        if absent := set(names).difference(stored[0] if stored else ()):
+            message = f"the stored rows have no {min(absent)[:100]!r}; post rows that do"
+            raise InvalidInput.at(["options", "by"], message)
+        inputs = replace(inputs, metadata=[Metadata(attributes=row) for row in stored or ()])
+    if stored and request.group_by in stored[0]:
+        inputs = replace(
+            inputs, cohorts=[row[str(request.group_by)] for row in stored[: len(rows)]]
+        )
     return with_cohorts(inputs, plan.scope.profile.schema, request.group_by), warnings
 
 

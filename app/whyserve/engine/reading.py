@@ -10,11 +10,13 @@ import numpy as np
 
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
-from whyserve.core.heavy import is_frame, pa, pd
-from whyserve.core.ids import MAX_ID_LENGTH, checked_id
+from whyserve.core.heavy import pa
+from whyserve.core.ids import id_in_cell
 from whyserve.core.inputs import Inputs
 from whyserve.core.kept import Carried, Kept
 from whyserve.core.schema import Schema
+from whyserve.engine.columns import scalars, split_column
+from whyserve.engine.metadata import MetadataReader
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
 from whyserve.modalities import modality_of
@@ -44,6 +46,7 @@ class InputReader:
         self._needs_ids = bool(request.id_column or request.record)
         self._needs_rows = plan.is_dataset or request.group_by is not None
         self.keep = None if keep is None else list(dict.fromkeys(keep))
+        self.metadata = MetadataReader(plan, request)
         self.carried = Carried()  # of the rows so far
         self.warnings: dict[str, None] = {}  # about the rows' shape, so far; they quote no value
         self.total_rows: int | None = None  # of a file, once that is known
@@ -90,7 +93,7 @@ class InputReader:
         """A file's reader has set them aside. JSON rows still have theirs."""
         kept, columns = getattr(data, "attrs", {}).get("kept"), {}
         for name in () if kept else keep:
-            rest, cells = _split_column(data, name, self.profile.schema)
+            rest, cells = split_column(data, name, self.profile.schema)
             data = data if name == self.id_column else rest
             if cells is not None or not len(data):
                 columns[name] = cells or []
@@ -109,14 +112,19 @@ class InputReader:
 
     def _parse(self, data: Any, labels: Any, first: int) -> Inputs:
         schema, faults = self.profile.schema, RowFaults(skip=self.skip)
-        ids = cohorts = None
+        ids = cohorts = metadata = None
         try:
+            if self.metadata.columns or self.metadata.times:
+                shared = [self.group_by, self.id_column]
+                data, metadata = self.metadata.split(data, first, faults, shared)
             if self.group_by and self.group_by not in schema.read_names:
-                rest, cells = _split_column(data, self.group_by, schema)
+                rest, cells = split_column(data, self.group_by, schema)
                 data = data if self.group_by == self.id_column else rest
-                cohorts = _cohort_values(cells, faults)
+                if cells is None:
+                    raise InvalidInput.at(["group_by"], _NO_COLUMN)
+                cohorts = scalars(cells, self.group_by, faults)
             if self.id_column:
-                data, cells = _split_column(data, self.id_column, schema)
+                data, cells = split_column(data, self.id_column, schema)
                 ids = None if self.ids else self._ids_in(cells, faults)
             batch = modality_of(schema).parse(data, faults)
             labels = None if labels is None else parse_labels(self.profile, labels, len(batch))
@@ -128,13 +136,14 @@ class InputReader:
         if faults.warnings:
             self.warn(faults.warnings)
         inputs = Inputs(batch, np.arange(first, first + len(batch)), ids, cohorts, labels)
+        inputs = replace(inputs, metadata=metadata) if metadata else inputs
         return with_cohorts(inputs.skipping(faults.by_row), schema, self.group_by)
 
     def check_id_count(self, row_count: int) -> None:
-        if self.ids is not None and len(self.ids) != row_count:
-            raise InvalidInput.at(
-                ["ids"], f"there are {len(self.ids):,} ids for {row_count:,} rows"
-            )
+        for name, given in ("ids", self.ids), ("times", self.metadata.times):
+            if given is not None and len(given) != row_count:
+                message = f"there are {len(given):,} {name} for {row_count:,} rows"
+                raise InvalidInput.at([name], message)
 
     def _ids_in(self, cells: list[Any] | None, faults: RowFaults) -> list[Any] | None:
         if cells is None:
@@ -144,10 +153,8 @@ class InputReader:
             return None
         ids: list[Any] = [None] * len(cells)
         for at, cell in enumerate(cells):
-            # A column with an empty cell holds its whole numbers as floats.
-            is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53
             try:
-                ids[at] = checked_id(int(cell) if is_whole else cell)
+                ids[at] = id_in_cell(cell)
             except ValueError as error:
                 faults.add(at, str(error), self.id_column)
         return ids
@@ -172,45 +179,3 @@ def with_cohorts(inputs: Inputs, schema: Schema, group_by: str | None) -> Inputs
         inputs = replace(inputs, cohorts=cells)
     check_cohort_count(set(inputs.cohorts or ()))
     return inputs
-
-
-def _cohort_values(cells: list[Any] | None, faults: RowFaults) -> list[Any]:
-    if cells is None:
-        raise InvalidInput.at(["group_by"], _NO_COLUMN)
-    values: list[Any] = [None] * len(cells)
-    for at, cell in enumerate(cells):
-        if not pd.api.types.is_scalar(cell) or len(str(cell)) > MAX_ID_LENGTH:
-            faults.add(at, "its value of group_by must be one number or short text")
-        elif isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-            values[at] = int(cell)
-        elif not pd.isna(cell):
-            values[at] = cell if isinstance(cell, str | int | float) else str(cell)
-    return values
-
-
-def _split_column(data: Any, name: str, schema: Schema) -> tuple[Any, list[Any] | None]:
-    """The rows without a column, unless it is a feature too; and its cells, if it is there."""
-    is_feature = name in schema.names
-    if is_feature and name not in schema.read_names:  # parsing will lose its cells
-        data = _with_names(data, schema)
-    if is_frame(data) and list(data.columns).count(name) == 1:
-        return data if is_feature else data.drop(columns=name), data[name].tolist()
-    if not isinstance(data, list) or not any(isinstance(r, dict) and name in r for r in data):
-        return data, None
-    rows = [dict(row) if isinstance(row, dict) else row for row in data]
-    take = dict.get if is_feature else dict.pop
-    return rows, [take(row, name, None) if isinstance(row, dict) else None for row in rows]
-
-
-def _with_names(data: Any, schema: Schema) -> Any:
-    """Rows that are given in the schema's order, as objects."""
-    if isinstance(data, np.ndarray) and data.shape[1:] == (schema.width,):
-        return pd.DataFrame(data, columns=schema.names)
-    if not isinstance(data, list):
-        return data
-    return [
-        dict(zip(schema.names, row, strict=True))
-        if isinstance(row, list | tuple) and len(row) == schema.width
-        else row
-        for row in data
-    ]

@@ -54,6 +54,16 @@ class ExplainRequest(BaseModel):
     id_column: str | None = Field(
         None, description="Read the ids from this column. Default: the registered one."
     )
+    times: list[StrictStr | float] | None = Field(
+        None,
+        fail_fast=True,
+        description="When each row was decided, in ISO 8601 or Unix time. A row with the same id "
+        "and time is recorded once. Default: now.",
+    )
+    time_column: str | None = Field(None, description="Read the times from this column.")
+    score_column: str | None = Field(
+        None, description="The score that was really served. Rows where ours differs are warned of."
+    )
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="`skip` lists bad rows in `skipped`, and explains the others."
     )

@@ -46,7 +46,8 @@ def answered(loaded: LoadedModel, plan: Plan, request: ExplainRequest, inputs: I
     """The rows with their answers, computed in one step."""
     answers, skip = NO_ANSWERS, request.on_error == "skip"
     if len(inputs):
-        answers, refused, _ = execute(loaded, plan, inputs.batch, inputs.labels, skip)
+        rows = inputs.batch, inputs.labels, skip, inputs.metadata
+        answers, refused, _ = execute(loaded, plan, *rows)
         inputs = without_refused(inputs, refused, skip)
     return Part(inputs, answers, [False] * len(answers))
 

@@ -31,7 +31,7 @@ def view_for(plan: Plan, request: ExplainRequest, *, has_ids: bool) -> View:
     """Most traffic repeats a few of these, so a plan keeps them."""
     asked = request.top_k, request.summarize, request.group_by, request.on_error, request.record
     reasons = request.reasons and request.reasons.model_dump_json(exclude_unset=True)
-    key = (*asked, reasons, has_ids, request.instances is None)
+    key = (*asked, reasons, has_ids, request.instances is None, _time_column(plan, request))
     if (view := plan.views.get(key)) is None:
         view = View(header_for(plan, request, has_ids=has_ids), plan.version.terms, plan.method)
         if len(plan.views) < _KEPT_VIEWS:
@@ -72,6 +72,15 @@ def header_for(plan: Plan, request: ExplainRequest, *, has_ids: bool = False) ->
     return header | {"details": {}, "warnings": list(plan.warnings), "request": replay}
 
 
+def _time_column(plan: Plan, request: ExplainRequest) -> str | None:
+    """Where a dataset method's result shows each row's time, which its replay needs."""
+    return (
+        (request.time_column or (request.times and "decided_at") or None)
+        if plan.is_dataset
+        else None
+    )
+
+
 def _replay(plan: Plan, request: ExplainRequest, has_ids: bool) -> dict[str, Any]:
     replay: Json = plan.replay | {
         "top_k": request.top_k,
@@ -83,6 +92,8 @@ def _replay(plan: Plan, request: ExplainRequest, has_ids: bool) -> dict[str, Any
         replay["group_by"] = request.group_by
     elif has_ids and not plan.is_dataset:
         replay["ids"] = []
+    if time_column := _time_column(plan, request):
+        replay["time_column"] = time_column
     if request.on_error == "skip":
         replay["on_error"] = "skip"
     if request.record:

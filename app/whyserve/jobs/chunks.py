@@ -142,7 +142,7 @@ def _members(inputs: Inputs) -> tuple[dict[str, Any], dict[str, Any]]:
         arrays["kept"], rest["first"] = _as_array(kept.packed()), kept.first
     return (
         arrays | ({} if inputs.labels is None else {"labels": inputs.labels}),
-        rest | {"ids": inputs.ids, "cohorts": inputs.cohorts, "sum_rows": inputs.sum_rows},
+        rest | {name: getattr(inputs, name) for name in ("ids", "cohorts", "sum_rows", "metadata")},
     )
 
 
@@ -154,7 +154,8 @@ def _inputs(arrays: Any, rest: dict[str, Any]) -> Inputs:
         rest["cohorts"],
         arrays.get("labels"),
         rest["skipped"],
-        sum_rows=rest.get("sum_rows", ()),
+        sum_rows=rest["sum_rows"],
+        metadata=rest["metadata"],
         kept=Kept.unpacked(rest["first"], arrays["kept"]) if "kept" in arrays else None,
     )
 

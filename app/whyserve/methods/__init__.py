@@ -7,6 +7,7 @@ from whyserve.methods.anchors import Anchors
 from whyserve.methods.counterfactual import Counterfactual
 from whyserve.methods.drift import Drift
 from whyserve.methods.effects import AccumulatedEffects, PartialDependence
+from whyserve.methods.evaluation import FairnessMethod, PerformanceMethod
 from whyserve.methods.exact_shap import ExactShap
 from whyserve.methods.gradients import DeepLift, DeepShap, GradCam, IntegratedGradients
 from whyserve.methods.importance import FeatureSelection, Permutation, SingleFeatureAuc
@@ -38,6 +39,8 @@ _ALL: list[Method[Any]] = [
     TreeImportance(),
     FeatureSelection(),
     Drift(),
+    PerformanceMethod(),
+    FairnessMethod(),
     Counterfactual(),
     ShapInteractions(),
     Anchors(),

@@ -12,7 +12,7 @@ from whyserve.core.arrays import Floats
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 from whyserve.model.predictor import Predictor
-from whyserve.model.profile import Profile
+from whyserve.model.profile import Outputs, Profile
 from whyserve.model.spec import Task
 
 _LOOKED_AT = 2_000  # labels, for what kind they are
@@ -32,7 +32,7 @@ def task_of_labels(labels: Any, width: int) -> Task | None:
     if given.shape[1:] != (1,) and _are_sets(given := given[:_LOOKED_AT]):
         return "multilabel"
     given = given.reshape(len(given), -1)[:_LOOKED_AT]
-    distinct = {_meaning(str(label)) for label in given[~pd.isna(given)]}
+    distinct = {meaning_of(str(label)) for label in given[~pd.isna(given)]}
     if given.shape[1] == width and distinct <= {0, 1}:
         return "multilabel"
     if given.shape[1] == width and any(isinstance(each, float) and each % 1 for each in distinct):
@@ -41,7 +41,7 @@ def task_of_labels(labels: Any, width: int) -> Task | None:
     return "classification" if given.shape[1] == 1 and (width > 1 or has_names) else None
 
 
-def parse_labels(profile: Profile, labels: Any, row_count: int) -> Floats:
+def parse_labels(profile: Profile | Outputs, labels: Any, row_count: int) -> Floats:
     """Shape (rows,) of positions in `profile.outputs`, or (rows, outputs) of numbers.
 
     A multi-label model's are 0 or 1, and may come as the names of each row's labels.
@@ -76,10 +76,10 @@ def _are_sets(given: Any) -> bool:
     """Whether each row has a collection of names, and not a number for each output."""
     if given.ndim == 1:
         return all(isinstance(each, list | tuple | set | frozenset | np.ndarray) for each in given)
-    return all(isinstance(each, str) and isinstance(_meaning(each), str) for each in given.flat)
+    return all(isinstance(each, str) and isinstance(meaning_of(each), str) for each in given.flat)
 
 
-def _from_sets(profile: Profile, sets: Any) -> Floats:
+def _from_sets(profile: Profile | Outputs, sets: Any) -> Floats:
     found = np.zeros((len(sets), len(profile.outputs)))
     for row, names in enumerate(sets):
         try:
@@ -100,7 +100,7 @@ def _from_one_hot(indicators: Floats) -> Floats:
 
 def _indicators(given: Any) -> Floats:
     codes, spellings = pd.factorize(given.ravel().astype(str))
-    meanings = [_meaning(spelling) for spelling in spellings]
+    meanings = [meaning_of(spelling) for spelling in spellings]
     found = np.array([each if each in (0, 1) else np.nan for each in meanings], dtype=np.float64)
     return _finite(found[codes].reshape(given.shape), "give a 0 or a 1 for each output")
 
@@ -131,13 +131,13 @@ def position_among(name: str, *namings: Sequence[str]) -> int | None:
     for names in namings:
         if name in names:
             return names.index(name)
-        alike = [at for at, other in enumerate(names) if _meaning(other) == _meaning(name)]
+        alike = [at for at, other in enumerate(names) if meaning_of(other) == meaning_of(name)]
         if len(alike) == 1:
             return alike[0]
     return None
 
 
-def _class_positions(profile: Profile, labels: list[Any]) -> Floats:
+def _class_positions(profile: Profile | Outputs, labels: list[Any]) -> Floats:
     """A label is an output's name, or the model's own label for it. It is never a bare position."""
     names = [class_name(label) for label in labels]
     position = {}
@@ -151,7 +151,7 @@ def _class_positions(profile: Profile, labels: list[Any]) -> Floats:
     return np.array([position[name] for name in names], dtype=np.float64)
 
 
-def _meaning(name: str) -> str | float:
+def meaning_of(name: str) -> str | float:
     """What stays of a label whatever its case and padding, or its spelling as a number."""
     text = name.strip().casefold()
     number = _number({"false": 0, "true": 1}.get(text, text))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from whyserve.core.arrays import Bools, Floats, Ints, row_rng
 from whyserve.core.batch import Batch, Texts, joined
 from whyserve.core.cached import cached_property
+from whyserve.core.inputs import Metadata
 from whyserve.core.schema import Players
 from whyserve.core.units import Units
 from whyserve.model.profile import Capability, CapabilityName, Profile
@@ -61,6 +62,7 @@ class Context(Scope):
     sample: Floats  # the stored sample of typical rows, in random order
     population: Floats  # that sample, or the background if the request chose its own
     key: bytes  # identifies the units, players, background and population, for `Model.prepared`
+    metadata: Sequence[Metadata] | None = None  # of a dataset method's rows
 
     @property
     def texts(self) -> Texts:
@@ -165,6 +167,15 @@ class Importance:
     signed: bool = False  # whether a negative value matters as much, and so ranks by its size
 
 
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Entries about many rows together, in the form that their kind of result declares."""
+
+    entries: list[dict[str, Any]]
+    details: dict[str, Any]
+    warnings: list[str]
+
+
 class Method(ABC, Generic[OptionsT]):
     """The API process imports every method, so import numba or torch only when computing."""
 
@@ -228,6 +239,10 @@ class Method(ABC, Generic[OptionsT]):
     def counts_instances(self, options: OptionsT) -> bool:
         """Whether the options tell instances apart by their place, so that none may be skipped."""
         return False
+
+    def attributes(self, profile: Profile, options: OptionsT) -> list[str]:
+        """The columns that it groups rows by, which needn't be the model's."""
+        return []
 
     def values_per_output(self, scope: Scope, options: OptionsT) -> int:
         """The most numbers in one row's entry, by which replies and chunks are bounded."""

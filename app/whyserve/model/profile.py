@@ -47,6 +47,17 @@ class StructureProfile:
 
 
 @dataclass(frozen=True)
+class Outputs:
+    """What a `Profile` says of the outputs, for code that has no more than a result's JSON."""
+
+    task: Task
+    outputs: tuple[str, ...]
+    classes: tuple[str, ...]
+    units: tuple[Units, ...]
+    decision: DecisionSpec | None
+
+
+@dataclass(frozen=True)
 class Profile:
     schema: Schema
     task: Task
@@ -63,6 +74,7 @@ class Profile:
     media: MediaProfile | None = None  # for texts and images
     seen: TrainingRanges | None = None  # None in a version from release 0.1
     failures: dict[str, Failure] = field(default_factory=dict)  # by method
+    attributes: tuple[str, ...] = ()  # as in `Spec`
 
     def is_column_wise(self, units: Units) -> bool:
         """Whether the structure has a link to these units, and each of its encoded columns is

@@ -192,6 +192,9 @@ class Spec(BaseModel):
     reasons: dict[str, ReasonSpec] = Field({}, description="Wording by feature or group.")
     remote: RemoteSpec | None = None
     id_column: str | None = Field(None, description="A column that names the row, and no feature.")
+    attributes: list[str] = Field(
+        [], max_length=20, description="Columns such as a protected attribute, kept for `fairness`."
+    )
     keep_columns: list[str] = Field([], description="Stored though the model doesn't read them.")
     decision: Annotated[
         GivenDecision | None,
@@ -223,6 +226,11 @@ class Spec(BaseModel):
     def _none_is_empty(cls, given: Any) -> Any:
         """None drops what a version would inherit."""
         return {} if given is None else given
+
+    @field_validator("attributes", mode="before")
+    @classmethod
+    def _none_is_no_names(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given or []
 
     @property
     def given_labels(self) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from whyserve.core.errors import InvalidInput
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.core.wording import Json, said
 from whyserve.model.labels import position_among
 from whyserve.results.media import seen_image

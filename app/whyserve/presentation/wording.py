@@ -15,6 +15,13 @@ _UNITS = {
     "value": "the model's units",
     "uncalibrated": "uncalibrated score",
 }
+_METRICS = {
+    "auc": "AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "favorable_rate": "Favourable rate",
+}
 _STATUSES = {
     "optimal": "The first plan is proved the cheapest way to get {goal}.",
     "found": "A search found how to get {goal}; a cheaper way may exist.",
@@ -44,6 +51,21 @@ def with_error(value: float, stderr: float | None, sign: str = "+") -> str:
     if decimals > _MOST_DECIMALS or max(abs(value), error) >= 1e15:
         return f"{number(value, 4, sign)} ± {number(error, 2)}"
     return f"{value:{sign}z,.{decimals}f} ± {error:,.{decimals}f}".replace("-", "−")
+
+
+def with_interval(found: Json | None) -> str:
+    """A metric's `value`, and in brackets its `low` and `high`, to digits that tell those apart."""
+    if not found or found["value"] is None:
+        return "–"
+    if None in found.values() or not (width := found["high"] - found["low"]):
+        return number(found["value"], 3)
+    decimals = min(max(1 - math.floor(math.log10(width / 2)), 0), _MOST_DECIMALS)
+    value, low, high = (f"{found[name]:z,.{decimals}f}" for name in ("value", "low", "high"))
+    return f"{value} ({low} to {high})".replace("-", "−")
+
+
+def metric_name(name: str) -> str:
+    return _METRICS.get(name) or name.replace("_", " ").capitalize()
 
 
 def entry_label(entry: Json) -> str:
@@ -135,7 +157,7 @@ def status_said(result: Json, entry: Json) -> str:
 def reference_said(result: Json) -> str:
     """What a result of `drift` compares with."""
     name, count = result["options"].get("reference", "default"), result["details"]["reference_rows"]
-    if isinstance(name, int):
+    if isinstance(name, int) or "reference_until" in result["details"]:
         return counted(count, "earlier row")
     if name == "default":
         return counted(count, "stored row")

@@ -104,7 +104,7 @@ class Converter:
         """Warn of each column whose kind was a guess, since it has no schema."""
         chosen = {parser.chosen for parser in self.parsers.values() if not parser.ambiguous}
         for name, parser in self.parsers.items():
-            if parser.column is None and parser.has_values and parser.chosen in _DATES:
+            if not self.expected and parser.has_values and parser.chosen in _DATES:
                 self.request.warn(
                     f"column {name!r} is read as dates. If the model takes text there, pass --text."
                 )

@@ -132,6 +132,7 @@ def _build(
         None if labels is None else labels[data.kept],
         {name: background.values for name, background in backgrounds.items()},
         predictions[:RESCORED_ROWS],
+        data.attributes,
     ).write(folder / ROWS)
     export_portable(folder, model, sample.values)
     manifest = Manifest(
@@ -185,6 +186,7 @@ def _profile(model: Model, data: ParsedData, spec: Spec, sample: Floats) -> Prof
         media=media if modality_of(schema).masker.has_parts else None,
         seen=TrainingRanges.of(schema, data.rows.values, actions),
         actions=actions,
+        attributes=tuple(dict.fromkeys(spec.attributes)),
     )
 
 

@@ -102,6 +102,7 @@ class ModelInfo(ModelSummary):
     reasons: dict[str, ReasonSpec]
     decision: DecisionSpec | None = None
     id_column: str | None = None
+    attributes: list[str] = []
     inherited: list[str] = Field([], description="The spec fields that its predecessor gave it.")
     actions: ActionsSpec | None = None
     methods: dict[str, Usability] = Field(description="With default options and units.")
@@ -177,6 +178,7 @@ def describe_model(
         "reasons": manifest.spec.reasons,
         "decision": profile.decision,
         "id_column": manifest.spec.id_column,
+        "attributes": profile.attributes,
         "inherited": found.inherited,
         "actions": profile.actions,
         "methods": {AUTO: Usability(usable=True, reason=None)} | methods,
@@ -191,12 +193,14 @@ def describe_model(
     return ModelInfo.model_validate(fields).model_dump(by_alias=True)
 
 
-def sample_of(version: ModelVersion, limit: int) -> dict[str, Any]:
+def sample_of(version: ModelVersion, limit: int, *, is_admin: bool = False) -> dict[str, Any]:
     profile, stored = version.profile, version.rows
     rows = Batch(stored.sample[:limit], version.manifest.unseen)
     instances = modality_of(profile.schema).show(rows)
     if hidden := _unread_identifiers(version):
         instances = [instance | dict.fromkeys(hidden) for instance in instances]
+    if is_admin and stored.attributes:
+        instances = [row | more for row, more in zip(instances, stored.attributes, strict=False)]
     labels: list[Any] | None = None
     if stored.labels is not None and profile.task == "classification":
         labels = [profile.outputs[int(at)] for at in stored.labels[:limit]]

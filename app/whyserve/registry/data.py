@@ -17,6 +17,7 @@ from whyserve.formats.layout import as_pandas
 from whyserve.modalities import modality_of, parse_rows
 from whyserve.model.spec import Spec
 from whyserve.readers import read_table
+from whyserve.registry.unread import columns_named_in
 
 DEFAULT_BACKGROUND = "default"
 SAMPLE_ROWS = 2_000
@@ -28,15 +29,22 @@ Table: TypeAlias = "pd.DataFrame | np.ndarray"  # an array only for a tensor inp
 
 def load_data(
     data: Any, labels: Any, spec: Spec, model_columns: list[str] | None, dialect: Any
-) -> tuple[Table, Any]:
-    """The inputs in the model's own column order, and the labels if there are any."""
+) -> tuple[Table, Any, pd.DataFrame]:
+    """The inputs in the model's own column order, any labels, and the columns of `attributes`."""
     targets = target_names(spec)
     if isinstance(data, str | Path):
         offset = [spec.offset.column] if spec.offset else []
-        data = _read(data, columns=[*(model_columns or ()), *offset, *targets], dialect=dialect)
+        columns = [*(model_columns or ()), *offset, *targets, *spec.attributes]
+        data = _read(data, columns=columns, dialect=dialect)
     table = _as_table(data)
+    named = pd.DataFrame() if isinstance(table, np.ndarray) else table.rename(columns=str)
+    _require_columns(named, spec.attributes, "attributes")
+    attributes = named[spec.attributes]
     if isinstance(table, np.ndarray):
-        return table, labels
+        return table, labels, attributes
+    # A model that doesn't name its inputs gets an attribute only if the spec treats it as one.
+    withheld = {*spec.attributes} - {*(model_columns or columns_named_in(spec))}
+    table = table.loc[:, ~named.columns.isin(withheld)] if withheld else table
     if spec.id_column:
         table = table.loc[:, table.columns.map(str) != spec.id_column]
     if targets:
@@ -56,7 +64,7 @@ def load_data(
             DataWarning,
             stacklevel=2,
         )
-    return inputs, labels
+    return inputs, labels, attributes
 
 
 def target_names(spec: Spec) -> list[str]:

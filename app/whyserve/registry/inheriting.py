@@ -40,6 +40,7 @@ INHERITED: dict[str, Callable[[ModelVersion, str], Any]] = {
     "groups": _as_stored,
     "backgrounds": _background_rows,
     "actions": _as_stored,
+    "attributes": _as_stored,
 }
 
 

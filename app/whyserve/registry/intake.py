@@ -7,6 +7,8 @@ from typing import Any
 
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
+from whyserve.core.errors import InvalidInput
+from whyserve.core.python_values import as_instances
 from whyserve.core.schema import Schema
 from whyserve.formats import format_of
 from whyserve.formats.base import Format, Source
@@ -43,6 +45,7 @@ class ParsedData:
     kept: Ints  # the positions of the rows that are stored as the sample
     checked: Ints  # those, and a few more on which the stored model is checked
     scored: Scored | None = None
+    attributes: list[dict[str, Any]] | None = None  # of the stored rows, but for the model's inputs
 
 
 def parse_data(
@@ -53,6 +56,8 @@ def parse_data(
     format_ = format_of(source.model, own.schema if own else None)
     if not own:
         return _parse_table(format_, source, data, labels, spec, dialect)
+    if spec.attributes:
+        raise InvalidInput.at(["attributes"], "they are columns, and this data is no table")
     schema, rows, labels, given = own
     spec = spec.with_data(given)
     kept = sample_order(schema, len(rows))
@@ -66,7 +71,8 @@ def _parse_table(
     columns = columns and [name for name in columns if name != spec.id_column]
     data, labels = thinned(source.example if data is None else data, labels)
     texts = as_text_column(data, columns)
-    table, labels = load_data(data if texts is None else texts, labels, spec, columns, dialect)
+    given = data if texts is None else texts
+    table, labels, attributes = load_data(given, labels, spec, columns, dialect)
     is_declared = spec.free_text or spec.categorical
     if not is_declared and is_free_text(format_, source.model, data, table):
         spec = spec.model_copy(update={"free_text": [*map(str, getattr(table, "columns", ()))]})
@@ -79,7 +85,9 @@ def _parse_table(
     )
     checked = checked_rows(table, rows, kept)
     on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
-    forms = raw_inputs(data, table, [*target_names(spec), *filter(None, [spec.id_column])], on_none)
+    others = [*target_names(spec), *filter(None, [spec.id_column])]
+    others += [name for name in spec.attributes if name not in schema.names]
+    forms = raw_inputs(data, table, others, on_none)
     scored = score_first(format_, source.model, spec, forms, on_none, rows, [checked, kept])
     layout = scored.reference.layout if scored else Layout("frame")
     decoding = schema.with_texts(rows.texts)
@@ -88,4 +96,6 @@ def _parse_table(
     )
     rows = replace(rows, values=blanked(schema, rows.values))
     scored = scored and scored.without_unread(schema)
-    return format_, ParsedData(spec, schema, rows, labels, kept, checked, scored)
+    apart = [name for name in spec.attributes if name not in schema.read_names]
+    stored = as_instances(attributes[apart].iloc[kept], "attributes") if apart else None
+    return format_, ParsedData(spec, schema, rows, labels, kept, checked, scored, stored)

@@ -114,12 +114,15 @@ class StoredRows:
     labels: Floats | None
     backgrounds: dict[str, Floats]
     predictions: Floats  # of the first sample rows, to notice a model that has changed
+    attributes: list[dict[str, Any]] | None = None  # for each sample row, those that are no inputs
 
     def write(self, path: Path) -> None:
         arrays: dict[str, Any] = {"sample": self.sample, "predictions": self.predictions}
         arrays |= {f"background_{at}": rows for at, rows in enumerate(self.backgrounds.values())}
         if self.labels is not None:
             arrays["labels"] = self.labels
+        if self.attributes:
+            arrays["attributes"] = np.frombuffer(orjson.dumps(self.attributes), np.uint8)
         np.savez(path, **arrays)
 
 
@@ -188,7 +191,8 @@ class ModelVersion:
         names = enumerate(self.manifest.backgrounds)
         backgrounds = {name: arrays[f"background_{at}"] for at, name in names}
         labels = arrays["labels"] if self.manifest.has_labels else None
-        return StoredRows(arrays["sample"], labels, backgrounds, arrays["predictions"])
+        attributes = orjson.loads(arrays["attributes"].data) if "attributes" in arrays else None
+        return StoredRows(arrays["sample"], labels, backgrounds, arrays["predictions"], attributes)
 
     def check_files(self, *names: str) -> None:
         """Call this before reading them, since it also fetches them."""

@@ -5,6 +5,7 @@ from whyserve.results.changes import Changes
 from whyserve.results.cohorts import Cohorts
 from whyserve.results.counterfactuals import Counterfactuals
 from whyserve.results.effects import Effects
+from whyserve.results.evaluation import Disparities, PerformanceSlices
 from whyserve.results.explanations import Explanations
 from whyserve.results.importances import Importances
 from whyserve.results.interactions import Interactions
@@ -22,6 +23,8 @@ KINDS: dict[str, ResultKind] = {
         Rules(),
         Effects(),
         Changes(),
+        Disparities(),
+        PerformanceSlices(),
     )
 }
 

@@ -27,7 +27,15 @@ if TYPE_CHECKING:
 
 
 # How an entry came about, which may differ while it holds.
-_INCIDENTAL = ("cached", "diagnostics", "record_id", "created_at", "warnings")
+_INCIDENTAL = (
+    "cached",
+    "diagnostics",
+    "record_id",
+    "created_at",
+    "warnings",
+    "time",
+    "served_score",
+)
 
 
 class RowEntry(BaseModel):
@@ -35,6 +43,8 @@ class RowEntry(BaseModel):
     id: int | str | None = Field(None, description="The row's, if the request gave ids.")
     output: str
     cached: bool
+    time: str | None = Field(None, description="When it was decided, if the request said.")
+    served_score: Any = Field(None, description="From `score_column`, or a logged response.")
     warnings: list[str] | None = Field(None, description="The row's own, if it has any.")
     decision: str | None = Field(None, description="The row's, if the model has one.")
     decision_score: float | None = Field(None, description="What was held against the threshold.")

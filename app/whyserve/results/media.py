@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.core.wording import Json
 
 _BLOCKS = 32  # along each side of a map, for `verify`

@@ -11,7 +11,8 @@ from whyserve.core.arrays import Ints
 from whyserve.core.inputs import Inputs, picked
 from whyserve.results.answers import Answers
 
-Stamp = tuple[str, str]  # a row's `record_id` and `created_at`
+# A row's `record_id` and `created_at`, and whether that record is of another row that came first.
+Stamp = tuple[str, str, bool]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

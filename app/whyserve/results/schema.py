@@ -57,6 +57,7 @@ class ExplainResult(_Sections):
         None, description="Those that `changes` compares."
     )
     recorded: bool | None = Field(None, description="Whether its rows are in the decision log.")
+    attributes: dict[str, Any] | None = Field(None, description="A record's, that are no inputs.")
     skipped: list[Skipped] | None = Field(None, description="With `on_error: skip`.")
     details: dict[str, Any]
     warnings: list[str]

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from whyserve.core.ids import RowId
-from whyserve.core.inputs import Skipped
+from whyserve.core.inputs import Metadata, Skipped
+from whyserve.core.periods import moment_of
 from whyserve.core.wording import counted
 from whyserve.modalities import modality_of
 from whyserve.modalities.vocabulary import OutOfVocabulary, warnings_by_row
@@ -17,12 +18,17 @@ from whyserve.results.answers import NO_ANSWERS, as_json, read_note
 from whyserve.results.kind import DatasetKind, Presentation, RowKind
 from whyserve.results.part import Part
 from whyserve.results.reasons import Reasoner, ReasonsRequest
+from whyserve.results.served import SERVED_DIFFERS, SERVED_UNCHECKED, scored_entries, served_differs
 from whyserve.results.terms import ModelTerms
 from whyserve.results.totals import Totals
 
 Json = dict[str, Any]  # a result, or its header: a result with no rows in it yet
 
 _LOOKS_LIKE_A_TOTAL = "This row looks like a total of other rows. If it is, delete it."
+_RECORDED_BEFORE = (
+    "A row with this id and time was recorded before, with other values or by another version. "
+    "That record stands."
+)
 
 
 @dataclass
@@ -77,6 +83,9 @@ class View:
         for instance, note in zip(instances, part.answers.notes, strict=True):
             for text in read_note(note).get("warnings", ()) if b'"warnings"' in note else ():
                 totals.warn(text, [instance])
+        for at, texts in self._of_logging(part).items():
+            for text in texts:
+                totals.warn(text, [instances[at]])
         if instances:
             self.kind.add_totals(totals, part, self.presentation)
         totals.add_skipped([entry["instance"] for entry in inputs.skipped])
@@ -90,6 +99,11 @@ class View:
         if isinstance(kind, DatasetKind):
             entries, top_k = read_note(part.answers.notes[0])["entries"], self.presentation.top_k
             entries = kind.top(entries, top_k) if top_k else entries
+            time_column = self.header["request"].get("time_column")
+            for instance, known in zip(shown, inputs.metadata or (), strict=False):
+                instance |= known.get("attributes", {})
+                if time_column and instance.get(time_column) is None:
+                    instance[time_column] = moment_of(known["time"])
         elif self.is_summary:
             for instance, cohort in zip(shown, inputs.cohorts or (), strict=False):
                 instance[self.header["request"]["group_by"]] = cohort
@@ -110,13 +124,14 @@ class View:
     def single_rows(self, part: Part) -> Iterator[tuple[int, RowId | None, Json]]:
         """Each row's place, its id, and all that a result says of that row alone."""
         inputs, shared = part.inputs, read_note(self.storable(part).answers.shared)
-        shown = self.presentation.modality.show(inputs.batch)
+        shown, logged = self.presentation.modality.show(inputs.batch), self._of_logging(part)
         for at, (entries, warnings) in enumerate(self._entries(part, shown) if shown else ()):
             row = {
                 self.kind.section: entries,
                 "instance": shown[at],
                 "details": shared["details"],
-                "warnings": [*shared["warnings"], *warnings],
+                "warnings": [*shared["warnings"], *warnings, *logged.get(at, ())],
+                "metadata": inputs.metadata[at] if inputs.metadata else {},
             }
             yield int(inputs.instances[at]), inputs.ids[at] if inputs.ids else None, row
 
@@ -131,6 +146,24 @@ class View:
             own = read_note(note)["warnings"] if b'"warnings":["' in note else ()
             if own or of_all:
                 warned[at] = [*warned.get(at, ()), *(of_all or ()), *own]
+        for at, texts in self._of_logging(part).items():
+            warned[at] = [*warned.get(at, ()), *texts]
+        return warned
+
+    def _of_logging(self, part: Part) -> dict[int, list[str]]:
+        """By position, the warnings about rows that were served elsewhere."""
+        warned: dict[int, list[str]] = {}
+        terms, table = self.presentation.terms, part.answers.table
+        for at, known in enumerate(part.inputs.metadata or ()):
+            if (stamp := part.stamps and part.stamps[at]) and stamp[2]:
+                warned[at] = [_RECORDED_BEFORE]
+            if "served_score" in known and table.shape[1]:
+                entries = scored_entries(table[at], terms)
+                asked = self.header["units"], terms.outputs, terms.task
+                if (differs := served_differs(known["served_score"], entries, *asked)) is not False:
+                    warned.setdefault(at, []).append(
+                        SERVED_DIFFERS if differs else SERVED_UNCHECKED
+                    )
         return warned
 
     def _entries(self, part: Part, shown: list[Json]) -> Iterator[tuple[list[Json], list[str]]]:
@@ -146,7 +179,9 @@ class View:
                 if ids:
                     entry["id"] = ids[at]
                 if stamp := part.stamps and part.stamps[at]:
-                    entry["record_id"], entry["created_at"] = stamp
+                    entry["record_id"], entry["created_at"] = stamp[:2]
+                if known := part.inputs.metadata and part.inputs.metadata[at]:
+                    entry |= _said_of_row(known)
             yield own, warnings
 
 
@@ -170,6 +205,12 @@ class Reply:
         else:
             self.totals = totals
         self.parts.append(replace(part, answers=NO_ANSWERS) if part.inputs.cohorts else part)
+
+    def take_recorded(self, parts: list[Part]) -> None:
+        """Its parts with their stamps. Rows with their own times may have met earlier records."""
+        self.parts = [] if parts[0].inputs.metadata is not None else parts
+        for part in () if self.parts else parts:
+            self.add(part)
 
     def result(self) -> Json:
         listed, *following = map(self.view.listed, self.parts)
@@ -207,12 +248,19 @@ def assemble(header: Json, section: str, listed: Listed, totals: Totals) -> Json
     elif request["summarize"]:
         result["importances"] = totals.importances()
         result["details"] = totals.details | {"summary": totals.summary()}
+    if mismatches := totals.warned_counts.get(SERVED_DIFFERS):
+        result["details"] = result["details"] | {"score_mismatches": mismatches}
     result[section] = listed.entries
     if "group_by" in request:
         result["cohorts"] = totals.cohort_entries()
     if listed.skipped or "skipped" in header:
         result["skipped"] = listed.skipped
     return result
+
+
+def _said_of_row(known: Metadata) -> Json:
+    time = {"time": moment_of(known["time"])} if "time" in known else {}
+    return time | ({"served_score": known["served_score"]} if "served_score" in known else {})
 
 
 def _with_gaps(listed: Listed, places: list[int]) -> Listed:

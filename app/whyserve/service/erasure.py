@@ -111,13 +111,12 @@ class Eraser:
         """Records go before the jobs' rows, since only those rows say which records to bar."""
         before = erasure.created_at / 1e6
         rows = self._jobs.rows_of(erasure.subject, before)
-        record_ids = [
-            Origin(job.owner, job_id=job.job_id).record_id(instance)
+        by_job = {
+            job.job_id: [*map(Origin(job.owner, job_id=job.job_id).record_id, job.instances)]
             for job in rows
             if job.recorded
-            for instance in job.instances
-        ]
-        deleted, digests = self._log.erase_records(erasure, record_ids, _digests_in(rows))
+        }
+        deleted, digests = self._log.erase_records(erasure, by_job, _digests_in(rows))
         self._log.end_erasure(erasure, self._jobs.erase(erasure.subject, rows, digests, before))
         return deleted
 

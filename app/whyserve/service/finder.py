@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import orjson
 
 from whyserve.cache.memory import Cache, MemoryCache
 from whyserve.cache.sealing import Seal
@@ -151,9 +152,9 @@ class AnswerFinder:
     async def _compute_chunk(self, search: _Search, chunk: list[int]) -> None:
         plan, inputs = search.plan, search.inputs
         batch = inputs.batch if len(chunk) == len(search.seals) else inputs.batch.take(chunk)
-        labels = inputs.labels if plan.is_dataset else None
+        labels, metadata = (inputs.labels, inputs.metadata) if plan.is_dataset else (None, None)
         answers, refused, evaluations = await self.compute(
-            plan, execute, batch, labels, search.skip
+            plan, execute, batch, labels, search.skip, metadata
         )
         if refused and not search.skip:
             without_refused(inputs, {chunk[at]: error for at, error in refused.items()}, skip=False)
@@ -177,7 +178,7 @@ def _seals(plan: Plan, inputs: Inputs, scores: Any) -> list[Seal]:
         digests = [digest(row, bytes(own)) for row, own in zip(digests, now, strict=True)]
     if plan.is_dataset:
         labels = b"" if inputs.labels is None else inputs.labels.tobytes()
-        digests = [digest(b"".join(digests), labels)]
+        digests = [digest(b"".join(digests), labels, orjson.dumps(inputs.metadata))]
     return [Seal(key, row) for row in digests]
 
 

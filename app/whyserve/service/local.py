@@ -114,5 +114,5 @@ class Local:
             on_progress(done := done + part.inputs.count, inputs.count)
         if request.record:
             recording = self.service.record(plan, request, reply.view, reply.parts, Origin())
-            reply.parts = asyncio.run(recording)
+            reply.take_recorded(asyncio.run(recording))
         return reply

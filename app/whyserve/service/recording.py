@@ -6,21 +6,24 @@ import asyncio
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import orjson
 
 from whyserve.core.arrays import digest
 from whyserve.core.errors import Conflict, InvalidInput
-from whyserve.core.ids import hashed_ids
+from whyserve.core.ids import RowId, hashed_ids, instance_digest
+from whyserve.core.periods import moment_of, now
 from whyserve.decisions.log import DecisionLog
-from whyserve.decisions.records import Append, Background, Record, Stamps, moment_of, now
+from whyserve.decisions.records import Append, Background, Record, Stamps
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
 from whyserve.engine.views import header_for
+from whyserve.model.target import Target
 from whyserve.results.part import Part
 from whyserve.results.view import View
+from whyserve.service.figures import basis_of, figures_of, numbers_of
 
 _QUICK_ROWS = 100
 
@@ -35,19 +38,28 @@ class Origin:
     job_digest: str = ""  # of what was posted, since a deleted job's key may be used again
     job_background_ids: Sequence[str | None] = ()  # a job's stored request has lost them
     former_owners: tuple[str, ...] = ()  # what `owner` was before its keys were named
+    record_ids: Sequence[str] = ()  # of the rows of events, by instance
 
     def record_id(self, instance: int) -> str:
-        return self._derived_id(self.owner, instance) if self.repeats else os.urandom(16).hex()
+        return self._derived_ids(self.key, self.job_id, instance)[0]
 
-    def former_record_ids(self, instance: int) -> list[str]:
-        return [self._derived_id(owner, instance) for owner in self.former_owners]
+    def ids_of(self, instance: int, decided: Sequence[RowId] | None) -> list[str]:
+        """A record's id, and then any others under which it may have been written or barred.
 
-    @property
-    def repeats(self) -> bool:
-        return bool(self.key or self.job_id)
+        `decided` is what tells a row with its own time from all others.
+        """
+        if self.record_ids:
+            return [self.record_ids[instance]]
+        by_place = (
+            self._derived_ids(self.key, self.job_id, instance) if self.key or self.job_id else []
+        )
+        if decided:  # an erasure bars a job's rows by their places
+            return self._derived_ids(*decided) + by_place[: bool(self.job_id)]
+        return by_place or [os.urandom(16).hex()]
 
-    def _derived_id(self, owner: str, instance: int) -> str:
-        return digest(orjson.dumps([owner, self.key, self.job_id, instance])).hex()[:32]
+    def _derived_ids(self, *parts: RowId | None) -> list[str]:
+        owners = (self.owner, *self.former_owners)
+        return [digest(orjson.dumps([owner, *parts])).hex()[:32] for owner in owners]
 
 
 class RecordedBefore(Exception):
@@ -108,7 +120,8 @@ def _append_of(
     plan: Plan, request: ExplainRequest, origin: Origin, view: View, parts: list[Part]
 ) -> Append:
     alone = request.model_copy(update={"summarize": False, "on_error": "fail"})
-    head, background = header_for(plan, alone), None
+    head, background, version = header_for(plan, alone), None, plan.version
+    basis, target = basis_of(version.profile, head), Target.of(version.profile)
     if isinstance(request.background, list):
         subjects = origin.job_background_ids or background_ids(plan, request)
         background = Background(head["request"]["background"], subjects)
@@ -119,18 +132,40 @@ def _append_of(
 
     def records() -> Iterator[Record]:  # in the log's thread, and perhaps more than once
         moment, section = moment_of(created_at), plan.kind.section
-        for instance, subject, row in chain.from_iterable(map(view.single_rows, parts)):
-            record_id = origin.record_id(instance)
+        rows, has_figures = (
+            chain.from_iterable(map(view.single_rows, parts)),
+            plan.kind.ranks_features,
+        )
+        arrays = (
+            numbers_of(version.profile, part) if has_figures else repeat(b"") for part in parts
+        )
+        for (instance, subject, row), numbers in zip(
+            rows, chain.from_iterable(arrays), strict=False
+        ):
+            time, attributes = map(row["metadata"].get, ("time", "attributes"))
+            is_dated = time is not None and subject is not None
+            decided = [version.model_id, section, str(subject), time] if is_dated else None
+            record_id, *aliases = origin.ids_of(instance, decided)
             stamp = {"instance": 0, "record_id": record_id, "created_at": moment}
             ids = {} if subject is None else {"ids": [subject]}
             result = head | {
                 section: [entry | stamp for entry in row[section]],
+                **({"attributes": attributes} if attributes else {}),
                 "details": row["details"],
                 "warnings": [*warnings, *row["warnings"]],
                 "request": head["request"] | {"instances": [row["instance"]]} | ids,
             }
-            text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-            yield Record(record_id, instance, subject, _outcome(head, row[section]), text)
+            yield Record(
+                record_id,
+                instance,
+                subject,
+                _outcome(head, row[section]),
+                orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode(),
+                time,
+                f"{instance_digest(row['instance']).hex()}@{version.version}" if is_dated else "",
+                figures_of(target, result, basis, numbers) if has_figures else None,
+                aliases,
+            )
 
     def check_retry(version: int, first_digest: str) -> None:
         body, _, asked = own_digest.partition("@")
@@ -157,7 +192,6 @@ def _append_of(
         origin.job_id,
         background,
         check_retry,
-        origin.former_record_ids,
     )
 
 

@@ -87,7 +87,8 @@ class Service:
                 part = await self.find(plan, request, piece, fresh, admitted=bool(reply.parts))
                 await off_loop(large, reply.add, part)
         if request.record:  # only now, so that a request that fails leaves no record
-            reply.parts = await self.record(plan, request, reply.view, reply.parts, origin)
+            parts = await self.record(plan, request, reply.view, reply.parts, origin)
+            await off_loop(large, reply.take_recorded, parts)
         latency = metrics.labelled(metrics.LATENCY, plan.resolved.method)
         after_reply(latency.observe, time.perf_counter() - start)
         return reply

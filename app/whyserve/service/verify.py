@@ -19,6 +19,7 @@ _INCIDENTAL = (
     "charts",
     "listings",
     "recorded",
+    "attributes",
     "revision",
 )
 _OF_WHOLE_JOB = ("importances", "details")
@@ -61,7 +62,7 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
     instances = saved["request"].get("instances")
     if instances == [] or (is_part and instances is None):
         raise _not_replayable(
-            "This result of a job doesn't hold its rows. Explain the same rows again to compare."
+            "This result of a job, or of the log, doesn't hold its rows. Ask again to compare."
         )
     if "requests" in saved["request"]:
         replayed = replayed_changes(saved["request"], explain)
@@ -69,6 +70,10 @@ def verify(saved: Any, explain: Callable[[dict[str, Any]], Json]) -> Verdict:
         replayed = dict(explain(replay_request(saved)))
     if "predictions" in saved:
         replayed = {**replayed, "predictions": predictions_of(replayed["explanations"])}
+    if "score_mismatches" in saved["details"]:  # a replay isn't given the served scores
+        replayed["details"] = replayed["details"] | {
+            "score_mismatches": saved["details"]["score_mismatches"]
+        }
     skipped = _INCIDENTAL + _OF_WHOLE_JOB * is_part
     return _verdict(saved, replayed, skipped, page.get("offset", 0))
 

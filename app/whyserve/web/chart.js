@@ -39,7 +39,7 @@ function fitted(chart, width) {
     if (width < NARROW) {
       spec.config.axis.labelFontSize = (spec.config.text ??= {}).fontSize = 10;
       // There is no room for the interval's figure. Its whisker, the tooltip and the table have it.
-      for (const bar of spec.data?.values ?? []) bar.text &&= bar.text.split(" ± ")[0];
+      for (const bar of spec.data?.values ?? []) bar.text &&= bar.text.split(/ ± | \(/)[0];
     }
     return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
   }

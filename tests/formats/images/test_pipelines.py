@@ -5,7 +5,7 @@ from PIL import Image
 from tests.formats.images.sweep import ARCHITECTURES, check_pipeline, drawn_pipeline
 from tests.modalities.models import deep, image_pipeline, ink, instance, only, photos
 from whyserve import Explainer, InvalidInput
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.results.media import seen_image
 
 QUICK = [("EfficientNet", 0), ("ConvNext", 1), ("DeiT", 2), ("Swin", 3)]

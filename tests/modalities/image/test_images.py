@@ -25,7 +25,8 @@ from tests.support.truth import shapley_values
 from whyserve import Explainer, InvalidInput, WhyserveError
 from whyserve.core.arrays import unpacked
 from whyserve.core.errors import DataWarning
-from whyserve.core.image_files import as_b64, by_pixel, image_paths
+from whyserve.core.image_files import as_b64, image_paths
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.core.python_values import plain
 from whyserve.formats.torch import device
 from whyserve.formats.torch import model as torch_model

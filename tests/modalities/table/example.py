@@ -14,10 +14,10 @@ from tests.support.lab import as_json
 from whyserve.demo.networks import senet
 
 ANY_MODEL = ["exact_shap", "kernel_shap", "lime", "permutation", "feature_selection", "drift"]
-ANY_MODEL += ["shap_interactions", "partial_dependence", "ale"]
+ANY_MODEL += ["shap_interactions", "partial_dependence", "ale", "performance"]
 CLASSIFIER = ["single_feature_auc", "counterfactual", "anchors"]
 METHODS = {
-    "binary": ["tree_shap", "tree_importance", *CLASSIFIER],
+    "binary": ["tree_shap", "tree_importance", "fairness", *CLASSIFIER],
     "multiclass": ["linear_shap", *CLASSIFIER],
     "multi-output": ["tree_shap", "tree_importance"],
     "network": ["deep_shap", "deeplift", "integrated_gradients", "senet_gates"],
@@ -39,7 +39,8 @@ def registration(kind):
     else:
         labels = np.column_stack([table["year"] - 2008, species == "Gentoo"]).astype(float)
         model = make_pipeline(impute_and_one_hot(), RandomForestRegressor(4, random_state=0))
-    return {"model": model.fit(data, labels), "data": data, "labels": labels}
+    given = {"model": model.fit(data, labels), "data": data, "labels": labels}
+    return given | {"data": data.assign(year=table["year"]), "attributes": ["year"]}
 
 
 def rows(kind):

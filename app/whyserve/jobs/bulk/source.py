@@ -148,7 +148,9 @@ class Source(BaseModel):
 
     def _request(self, reader: InputReader) -> ReadRequest:
         schema = reader.profile.schema
-        request = ReadRequest(Path(self.location), schema, (), self.dialect, _ROWS_AT_ONCE)
+        request = ReadRequest(
+            Path(self.location), schema, reader.metadata.columns, self.dialect, _ROWS_AT_ONCE
+        )
         return replace(
             request,
             as_written=[*filter(None, [reader.id_column])],

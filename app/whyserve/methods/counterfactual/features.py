@@ -14,6 +14,7 @@ from whyserve.methods.counterfactual.constraints import FeatureConstraint, value
 from whyserve.methods.counterfactual.grid import Grid, Levels, LocalSteps, Steps
 from whyserve.methods.counterfactual.options import (
     CounterfactualOptions,
+    fixed_columns,
     limits_of,
     mutable_positions,
 )
@@ -79,7 +80,7 @@ class Features:
         asked = {} if "constraints" in lifted else options.constraints
         self.texts: dict[int, str] = {}  # the categories that only the constraints name
         limits = limits_of(schema, actions.constraints, asked, self.texts)
-        fixed = {*map(schema.names.index, actions.fixed)}
+        fixed = {*map(schema.names.index, fixed_columns(context.profile))}
         fixed |= {
             at for each in ranges.one_hot if fixed & {*each.positions} for at in each.positions
         }

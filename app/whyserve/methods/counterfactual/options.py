@@ -40,13 +40,23 @@ class CounterfactualOptions(Options):
     )
 
 
+def fixed_columns(profile: Profile) -> list[str]:
+    """Those that the actions fix, and every attribute that the model takes."""
+    attributes = [name for name in profile.attributes if name in profile.schema.names]
+    return [*(profile.actions.fixed if profile.actions else ()), *attributes]
+
+
 def checked(scope: Scope, options: CounterfactualOptions) -> CounterfactualOptions:
     """The options, with the target's class and output under their registered names."""
     profile, actions = scope.profile, scope.profile.actions or ActionsSpec()
     mutable_positions(scope, options)
     for at, name in enumerate(options.mutable or ()):
-        if name in actions.fixed:
-            raise _wrong(f"the model's actions fix {name}, so no plan changes it", "mutable", at)
+        if name in fixed_columns(profile):
+            raise _wrong(
+                f"the model's actions or attributes fix {name}, so no plan changes it",
+                "mutable",
+                at,
+            )
     limits_of(profile.schema, actions.constraints, options.constraints, {})
     if options.target is None and profile.task != "classification" and not profile.decision:
         raise _wrong('say what the prediction should be, such as {"max": 100}', "target")

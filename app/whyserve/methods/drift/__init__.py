@@ -5,28 +5,29 @@ shifts add up to the shift in the score. A model behaves otherwise on its traini
 the reference may hold those, a shift counts only if the feature's own values have moved too.
 """
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, StrictInt, StrictStr
 
-from whyserve.core.arrays import Floats, Ints, batches
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.wording import quoted
 from whyserve.methods.auto import choose_method
-from whyserve.methods.drift.reference import Explained, Reference, moments_of
-from whyserve.methods.drift.significance import holm, welch
+from whyserve.methods.drift.reference import Reference, moments_of
+from whyserve.methods.drift.significance import Moments, holm, welch
 from whyserve.methods.marginals import row_ids
 from whyserve.methods.named import needs_columns
-from whyserve.methods.running import run_rows
+from whyserve.methods.usual import USUAL_METHODS, affordable_rows, explained, row_cost
 from whyserve.model.deciding import usual_outputs
 from whyserve.model.method import (
     Context,
     DatasetMethod,
     Importance,
     Options,
-    RowMethod,
     Scope,
 )
 
@@ -35,8 +36,6 @@ MOST_REFERENCE_ROWS = 2_000
 STORED = "default"  # the default background is drawn from the stored sample
 REGISTERED = "reference"  # a background of this name is the default reference
 
-_AFFORDABLE_EVALUATIONS = 10**7
-_FEWEST_AFFORDED = 200
 _ENOUGH_ROWS = 30
 _ROUNDING = 1e-6  # of the largest attribution
 _FEW_ROWS = "There are few rows, so only a large shift can be told from chance."
@@ -68,7 +67,7 @@ class DriftOptions(Options):
 class Drift(DatasetMethod[DriftOptions]):
     name = "drift"
     revision = 2
-    delegates = ("linear_shap", "tree_shap", "exact_shap", "deep_shap", "kernel_shap")  # by `auto`
+    delegates = USUAL_METHODS
     summary = "Which features moved the mean score from the reference's, and if past chance."
     options = DriftOptions
     checks_probes = True
@@ -90,7 +89,7 @@ class Drift(DatasetMethod[DriftOptions]):
         return isinstance(options.reference, int)
 
     def cost(self, scope: Scope, options: DriftOptions) -> float:
-        return _row_cost(scope)
+        return row_cost(scope)
 
     def measure(
         self,
@@ -104,56 +103,64 @@ class Drift(DatasetMethod[DriftOptions]):
         earlier, rows = _reference_and_rest(context, options, rows)
         outputs = usual_outputs(context.profile) if outputs is None else outputs
         reference = _reference(context, options, earlier, outputs)
-        before, after = reference.moments, moments_of(_explained(context, rows, outputs))
-        shifts, (errors, p_values) = after.mean - before.mean, welch(before, after)
-        rounding = _ROUNDING * np.abs([before.mean, np.sqrt(before.variance)]).max()
-        p_values = np.where(np.abs(shifts) > rounding, p_values, 1.0)[:, :-1]
-        shifted = holm(p_values, FALSE_ALARMS).any(axis=0)
-        if shifted.any() and _may_be_training_rows(context, earlier):
-            for player in np.flatnonzero(shifted).tolist():
-                of_inputs = reference.p_values_of_inputs(rows, player)
-                p_values[:, player] = np.maximum(p_values[:, player], of_inputs)
-        moved = holm(p_values, FALSE_ALARMS).any(axis=0)
-        names, shown = context.players.names, [context.profile.outputs[at] for at in outputs]
-
-        def by_output(values: Floats) -> float | dict[str, float]:
-            found = dict(zip(shown, values[:, -1].tolist(), strict=True))
-            return found if len(found) > 1 else found[shown[0]]
-
-        order = np.argsort(-np.abs(shifts[:, :-1]).max(axis=0), kind="stable")
-        stability = dict(zip(names, reference.stability(rows, context.seed), strict=True))
-        details = {
-            "prediction_shift": by_output(shifts),
-            "prediction_mean": by_output(after.mean),
-            "drifted": [names[at] for at in order if moved[at]],
-            "psi": {name: own.psi for name, own in stability.items()},
-            "psi_chance": {name: own.chance for name, own in stability.items()},
-            "psi_chance_high": {name: own.chance_high for name, own in stability.items()},
-            "rows": len(rows),
-            "reference_rows": len(earlier),
-            "explained_by": _explainer(context).name,
-        }
-        warnings = [_FEW_ROWS] * (min(len(rows), len(earlier)) < _ENOUGH_ROWS)
-        if unconfirmed := [quoted(names[at]) for at in order if shifted[at] and not moved[at]]:
-            warnings.append(_UNCONFIRMED.format(", ".join(unconfirmed[:_NAMES_SHOWN])))
-        return Importance(
-            shifts[:, :-1], tuple(shown), errors[:, :-1], details, warnings, signed=True
-        )
+        after = moments_of(explained(context, rows, outputs))
+        is_suspect = partial(may_be_training_rows, context.sample, earlier)
+        return shifts_from(reference, context, after, rows, outputs, is_suspect)
 
 
-def affordable_rows(scope: Scope) -> int:
-    return max(_FEWEST_AFFORDED, int(_AFFORDABLE_EVALUATIONS / max(_row_cost(scope), 1)))
+def shifts_from(
+    reference: Reference,
+    scope: Scope,
+    after: Moments,
+    rows: Floats,
+    outputs: Ints,
+    is_suspect: Callable[[], bool],
+) -> Importance:
+    """`after` is of the new rows' attributions. `rows` are those rows, or a large sample.
+
+    `is_suspect` says whether the model may have been trained on the reference.
+    """
+    before = reference.moments
+    shifts, (errors, p_values) = after.mean - before.mean, welch(before, after)
+    rounding = _ROUNDING * np.abs([before.mean, np.sqrt(before.variance)]).max()
+    p_values = np.where(np.abs(shifts) > rounding, p_values, 1.0)[:, :-1]
+    shifted = holm(p_values, FALSE_ALARMS).any(axis=0)
+    if shifted.any() and is_suspect():
+        for player in np.flatnonzero(shifted).tolist():
+            of_inputs = reference.p_values_of_inputs(rows, player)
+            p_values[:, player] = np.maximum(p_values[:, player], of_inputs)
+    moved = holm(p_values, FALSE_ALARMS).any(axis=0)
+    names, shown = scope.players.names, [scope.profile.outputs[at] for at in outputs]
+
+    def by_output(values: Floats) -> float | dict[str, float]:
+        found = dict(zip(shown, values[:, -1].tolist(), strict=True))
+        return found if len(found) > 1 else found[shown[0]]
+
+    order = np.argsort(-np.abs(shifts[:, :-1]).max(axis=0), kind="stable")
+    stability = dict(zip(names, reference.stability(rows, scope.seed), strict=True))
+    details = {
+        "prediction_shift": by_output(shifts),
+        "prediction_mean": by_output(after.mean),
+        "drifted": [names[at] for at in order if moved[at]],
+        "psi": {name: own.psi for name, own in stability.items()},
+        "psi_chance": {name: own.chance for name, own in stability.items()},
+        "psi_chance_high": {name: own.chance_high for name, own in stability.items()},
+        "rows": after.count,
+        "reference_rows": before.count,
+        "explained_by": choose_method(scope).name,
+    }
+    warnings = [_FEW_ROWS] * (min(after.count, before.count) < _ENOUGH_ROWS)
+    if unconfirmed := [quoted(names[at]) for at in order if shifted[at] and not moved[at]]:
+        warnings.append(_UNCONFIRMED.format(", ".join(unconfirmed[:_NAMES_SHOWN])))
+    return Importance(shifts[:, :-1], tuple(shown), errors[:, :-1], details, warnings, signed=True)
 
 
-def _explainer(scope: Scope) -> RowMethod[Any]:
-    method = choose_method(scope)
-    assert isinstance(method, RowMethod)
-    return method
-
-
-def _row_cost(scope: Scope) -> float:
-    method = _explainer(scope)
-    return method.cost(scope, method.resolve(scope, method.options(), False))
+def registered_rows(scope: Scope, sample: Floats, options: DriftOptions) -> Floats:
+    """The reference, where the options name the stored sample or a registered background."""
+    if options.reference in (None, STORED):
+        return sample[: options.reference_rows]
+    given = scope.backgrounds[str(options.reference)]  # in its owner's order, which may be sorted
+    return np.random.default_rng(scope.seed).permutation(given)[: options.reference_rows]
 
 
 def _reference_and_rest(
@@ -161,11 +168,8 @@ def _reference_and_rest(
 ) -> tuple[Floats, Floats]:
     if isinstance(options.reference, int):
         earlier, rows = rows[: options.reference], rows[options.reference :]
-    elif options.reference in (None, STORED):
-        earlier = context.sample[: options.reference_rows]
-    else:  # a registered background is in its owner's order, which may be sorted
-        given = context.backgrounds[str(options.reference)]
-        earlier = np.random.default_rng(context.seed).permutation(given)[: options.reference_rows]
+    else:
+        earlier = registered_rows(context, context.sample, options)
     if min(len(rows), len(earlier)) < 2:
         raise InvalidInput.at(["instances"], "drift needs two rows, and two more to compare with")
     return earlier, rows
@@ -173,7 +177,7 @@ def _reference_and_rest(
 
 def _reference(context: Context, options: DriftOptions, rows: Floats, outputs: Ints) -> Reference:
     def build() -> Reference:
-        return Reference(context, rows, len(outputs), _explained(context, rows, outputs))
+        return Reference(context, rows, len(outputs), explained(context, rows, outputs))
 
     if isinstance(options.reference, int):
         return build()
@@ -181,18 +185,9 @@ def _reference(context: Context, options: DriftOptions, rows: Floats, outputs: I
     return context.model.prepared(key, build)
 
 
-def _may_be_training_rows(context: Context, rows: Floats) -> bool:
+def may_be_training_rows(sample: Floats, rows: Floats) -> bool:
     """Whether these rows are from the registration's data, as far as its sample shows."""
-    if np.shares_memory(rows, context.sample):
+    if np.shares_memory(rows, sample):
         return True
-    ids = row_ids(np.concatenate([rows, context.sample]))
+    ids = row_ids(np.concatenate([rows, sample]))
     return bool(np.isin(ids[: len(rows)], ids[len(rows) :]).mean() > _OVERLAP)
-
-
-def _explained(context: Context, rows: Floats, outputs: Ints) -> Explained:
-    method = _explainer(context)
-    options = method.resolve(context, method.options(), False)
-    for batch in batches(len(rows), len(outputs) * (len(context.players) + 1)):
-        chosen = np.tile(outputs, (len(rows[batch]), 1))
-        found = run_rows(context, method, options, Batch(rows[batch]), chosen)
-        yield batch, np.concatenate([found.values, found.prediction[..., None]], axis=2)

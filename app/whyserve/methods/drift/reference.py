@@ -9,7 +9,7 @@ from whyserve.core.pacing import checkpoint
 from whyserve.methods.drift.significance import Moments, pearson, simes, welch
 from whyserve.methods.drift.stability import Stability, stability, tallies_of
 from whyserve.methods.marginals import Bins, levels
-from whyserve.model.method import Context
+from whyserve.model.method import Scope
 
 # For each batch of rows, their attributions and then their prediction: (rows, outputs, players + 1)
 Explained = Iterable[tuple[slice, Floats]]
@@ -18,23 +18,42 @@ _DECILES, _FINE_BINS = 10, 20
 _RARE = 30  # rows of one level
 
 
+class RunningMoments:
+    """The mean and variance of rows that come a batch at a time."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first = self._total = self._squares = np.zeros(1)
+
+    def add(self, values: Floats) -> None:
+        if len(values) and not self.count:
+            self._first = values[0].copy()  # so that a large mean costs the variance no digits
+        values = values - self._first
+        self._total = self._total + values.sum(axis=0)
+        self._squares, self.count = (
+            self._squares + (values**2).sum(axis=0),
+            self.count + len(values),
+        )
+
+    def result(self) -> Moments:
+        mean = self._total / self.count
+        variance = np.maximum(self._squares - self._total * mean, 0) / (self.count - 1)
+        return Moments(mean + self._first, variance, self.count)
+
+
 def moments_of(explained: Explained) -> Moments:
-    first, total, squares, count = None, np.zeros(1), np.zeros(1), 0
+    moments = RunningMoments()
     for _, values in explained:
-        first = values[0].copy() if first is None else first
-        values = values - first  # so that a large mean costs the variance no digits
-        total, squares = total + values.sum(axis=0), squares + (values**2).sum(axis=0)
-        count += len(values)
-    mean = total / count
-    return Moments(mean + first, np.maximum(squares - total * mean, 0) / (count - 1), count)
+        moments.add(values)
+    return moments.result()
 
 
 class Reference:
     """The rows' moments, each column's bins, and the mean attribution in each bin."""
 
-    def __init__(self, context: Context, rows: Floats, outputs: int, explained: Explained) -> None:
-        self._rows, self._players = rows, context.players
-        self._discrete = context.profile.schema.discrete
+    def __init__(self, scope: Scope, rows: Floats, outputs: int, explained: Explained) -> None:
+        self._rows, self._players = rows, scope.players
+        self._discrete = scope.profile.schema.discrete
         self._bins = [
             Bins.of(column, len(rows) if discrete else _DECILES, method="linear")
             for column, discrete in zip(rows.T, self._discrete, strict=True)

@@ -114,6 +114,16 @@ def auc(scores: Floats, positive: Bools) -> float:
     return float(share_below(np.sort(scores[positive]), scores[~positive]).mean())
 
 
+def auc_and_influence(scores: Floats, positive: Bools) -> tuple[float, Floats]:
+    """The AUC, and each row's pull on it. The pulls' norm is DeLong's standard error."""
+    wins = share_below(scores[positive], scores[~positive])
+    losses = 1 - share_below(scores[~positive], scores[positive])
+    area, influence = float(wins.mean()), np.empty(len(scores))
+    influence[positive] = (wins - area) / len(wins)
+    influence[~positive] = (losses - area) / len(losses)
+    return area, influence
+
+
 class Scorer:
     """Turns predictions (rows, all outputs) into one score for each of `names`."""
 

@@ -5,13 +5,14 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.batch import Batch
 from whyserve.core.pacing import checkpoint
+from whyserve.core.schema import Schema
 from whyserve.methods.importance.dataset import in_fixed_order
 from whyserve.methods.importance.metrics import (
     auc,
+    auc_and_influence,
     class_members,
     no_labels,
     output_names,
-    share_below,
 )
 from whyserve.methods.marginals import levels
 from whyserve.model.method import Context, DatasetMethod, Importance, Options, Scope
@@ -19,6 +20,7 @@ from whyserve.model.method import Context, DatasetMethod, Importance, Options, S
 FOLDS = 5
 SMOOTHING = 5  # a category's rate is pulled to the overall one by this many rows
 FEW_OF_A_CLASS = 10
+_BINS = 16
 
 _NOTE = "From the rows and labels alone: the model plays no part. 0.5 is chance."
 _FEW_WARNING = (
@@ -87,6 +89,17 @@ class SingleFeatureAuc(DatasetMethod[SingleFeatureAucOptions]):
         return Importance(values, names, stderr, details, [_FEW_WARNING] * few)
 
 
+def out_of_fold_auc(
+    rows: Floats, positions: Ints, schema: Schema, members: list[Bools], seed: int
+) -> list[tuple[float, Floats]]:
+    """How well these columns alone tell each set of members from the rest, in any shape.
+
+    Gives each AUC with the rows' influences on it.
+    """
+    coded = [levels(rows[:, at], schema.discrete[at], _BINS) for at in positions]
+    return [_by_rate(coded, positive, _folds(positive, seed)) for positive in members]
+
+
 def _by_value(column: Floats, positive: Bools) -> tuple[float, Floats]:
     """Score rows by a numeric column, in its better direction. Missing values rank low, in the
     middle or high, whichever scores best.
@@ -95,7 +108,7 @@ def _by_value(column: Floats, positive: Bools) -> tuple[float, Floats]:
     places = [-np.inf, np.median(column[~missing]), np.inf] if 0 < missing.mean() < 1 else [0.0]
     filled = [np.where(missing, place, column) for place in places]
     best = max(filled, key=lambda scores: abs(auc(scores, positive) - 0.5))
-    area, influence = _auc_and_influence(best, positive)
+    area, influence = auc_and_influence(best, positive)
     return (area, influence) if area >= 0.5 else (1 - area, -influence)
 
 
@@ -111,7 +124,7 @@ def _by_rate(coded: list[Ints], positive: Bools, folds: Ints) -> tuple[float, Fl
             rows = np.bincount(level[~held], minlength=level.max() + 1)
             positives = np.bincount(level[~held], rest, minlength=len(rows))
             scores += ((positives - rows * rest.mean()) / (rows + SMOOTHING))[level[held]]
-        fold_area, influence[held] = _auc_and_influence(scores, positive[held])
+        fold_area, influence[held] = auc_and_influence(scores, positive[held])
         area += fold_area
     # The rates set the direction, so a value under 0.5 is noise and isn't turned round.
     return max(area / count, 0.5), influence / count
@@ -124,13 +137,3 @@ def _folds(positive: Bools, seed: int) -> Ints:
     for side in (positive, ~positive):
         folds[side] = rng.permutation(side.sum()) % count
     return folds
-
-
-def _auc_and_influence(scores: Floats, positive: Bools) -> tuple[float, Floats]:
-    """The AUC, and each row's pull on it. The pulls' norm is DeLong's standard error."""
-    wins = share_below(scores[positive], scores[~positive])
-    losses = 1 - share_below(scores[~positive], scores[positive])
-    area, influence = float(wins.mean()), np.empty(len(scores))
-    influence[positive] = (wins - area) / len(wins)
-    influence[~positive] = (losses - area) / len(losses)
-    return area, influence

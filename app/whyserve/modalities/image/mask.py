@@ -10,7 +10,7 @@ from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, batches, packed
 from whyserve.core.errors import require
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.modalities.image.conversion import as_viewed, in_mode
 from whyserve.modalities.image.parse import file_at
 from whyserve.modalities.masker import Masker

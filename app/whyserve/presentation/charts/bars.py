@@ -84,7 +84,7 @@ def _rows_averaged(result: Json, output: str | None) -> str:
 
 
 def _measure(result: Json) -> str:
-    if result["explanations"]:
+    if result["explanations"] or result["request"].get("summarize"):
         return f"Mean {'absolute ' * (result['method'] != GATES)}{quantity(result)}"
     options = result["options"]
     method = options.get("rank_by", result["method"])

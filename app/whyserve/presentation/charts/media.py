@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.arrays import unpacked
-from whyserve.core.image_files import by_pixel
+from whyserve.core.pixel_maps import by_pixel
 from whyserve.core.wording import Json, number
 from whyserve.presentation.charts.style import LOWERS, RAISES, Spec, heading
 from whyserve.results.media import seen_image

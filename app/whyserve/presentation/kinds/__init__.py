@@ -6,6 +6,7 @@ from whyserve.presentation.kinds.changes import ChangesPresenter
 from whyserve.presentation.kinds.cohorts import CohortsPresenter
 from whyserve.presentation.kinds.counterfactuals import CounterfactualsPresenter
 from whyserve.presentation.kinds.effects import EffectsPresenter
+from whyserve.presentation.kinds.evaluation import DisparitiesPresenter, PerformancePresenter
 from whyserve.presentation.kinds.explanations import ExplanationsPresenter
 from whyserve.presentation.kinds.importances import ImportancesPresenter
 from whyserve.presentation.kinds.interactions import InteractionsPresenter
@@ -18,7 +19,9 @@ PRESENTERS: dict[str, Presenter] = {
         ChangesPresenter(),
         CohortsPresenter(),
         CounterfactualsPresenter(),
+        DisparitiesPresenter(),
         EffectsPresenter(),
+        PerformancePresenter(),
         ExplanationsPresenter(),
         ImportancesPresenter(),
         InteractionsPresenter(),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from whyserve.core.wording import Json, number
 from whyserve.presentation.charts.contrasts import change_bars
@@ -10,8 +10,10 @@ from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.columns import Columns, columns_of
 from whyserve.presentation.kinds.base import Listing, Presenter
 from whyserve.presentation.wording import (
+    metric_name,
     row_name,
     with_error,
+    with_interval,
 )
 
 _COLUMNS = {
@@ -29,6 +31,7 @@ _COLUMNS = {
     "stderr": float,
 }
 _SHIFTS_NAMED = 3
+_FEATURES_LISTED = 10
 
 
 class ChangesPresenter(Presenter):
@@ -54,6 +57,8 @@ class ChangesPresenter(Presenter):
         def order(entry: Json) -> tuple[bool, float]:
             return not entry["changed"], -abs(entry["predictions"][1] - entry["predictions"][0])
 
+        if "performance" in result["details"]:
+            yield _performance(result)
         rows = [
             (
                 row_name(entry),
@@ -68,11 +73,46 @@ class ChangesPresenter(Presenter):
             )
             for entry in sorted(result[self.section], key=order)
         ]
-        details, (old, new) = result["details"], (each["version"] for each in result["versions"])
-        facts = {"Rows": f"{details['rows']:,}", "With another answer": f"{details['changed']:,}"}
-        yield Listing(
-            f"From version {old} to {new}",
-            ("Row", "Answer", "#Prediction", "Largest shifts"),
-            rows,
-            facts,
+        yield _summary(result, ("Row", "Answer", "#Prediction", "Largest shifts"), rows)
+
+
+def versions_listings(result: Json) -> Iterator[Listing]:
+    """A comparison's summary, with none of its rows."""
+    if "performance" in result["details"]:
+        yield _performance(result)
+    shifts = result["details"]["shifts"][:_FEATURES_LISTED]
+    rows = [(each["feature"], each["output"], number(each["mean_size"], 3)) for each in shifts]
+    yield _summary(result, ("Feature", "Output", "#Mean absolute shift in attribution"), rows)
+
+
+def _summary(result: Json, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Listing:
+    details, (old, new) = result["details"], (each["version"] for each in result["versions"])
+    facts = {"Rows": f"{details['rows']:,}", "With another answer": f"{details['changed']:,}"}
+    return Listing(f"From version {old} to {new}", headers, rows, facts)
+
+
+def _performance(result: Json) -> Listing:
+    details, (old, new) = result["details"], result["details"]["performance"]
+    rows = [
+        (
+            metric_name(name),
+            *(
+                with_interval(own[name])
+                for own in (old["metrics"], new["metrics"], details["differences"])
+            ),
         )
+        for name in details["differences"]
+    ]
+    verdict = (
+        f"version {details['better']} is better"
+        if details["better"]
+        else "the difference is within chance"
+    )
+    return Listing(
+        "Which does better",
+        ("Metric", f"#Version {old['version']}", f"#Version {new['version']}", "#Difference"),
+        rows,
+        {"Rows with an outcome": f"{details['rows_with_outcomes']:,}"},
+        f"By {rows[0][0]}, {verdict}. In brackets are 95% intervals; a difference's is of the same "
+        "rows, in pairs.",
+    )

@@ -52,6 +52,13 @@ def render_json(result: bytes, format: str) -> bytes:
     return render(orjson.loads(result), format)
 
 
+def render_review(review: bytes) -> bytes:
+    """A review's JSON as one HTML document."""
+    from whyserve.presentation.reports.review import as_html
+
+    return as_html(review)
+
+
 def stream(pages: Iterable[Json], format: str) -> Iterator[bytes]:
     """The pages of one result as one file, holding a page at a time.
 

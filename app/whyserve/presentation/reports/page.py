@@ -3,7 +3,6 @@
 import itertools
 import re
 from functools import cache
-from importlib.resources import files
 from importlib.util import find_spec
 from typing import Any
 
@@ -26,23 +25,28 @@ from whyserve.presentation.wording import (
     with_error,
 )
 
-_LIMITS = {"charts": 10, "explanations": 100, "features": 50, "listings": 100, "rows": 200}
+LIMITS = {"charts": 10, "explanations": 100, "features": 50, "listings": 100, "rows": 200}
 # Only a tag can match, since the text of an SVG has its quotes or angle brackets escaped.
 _GRADIENT = re.compile(r'(<[^<>]* (?:id="|fill="url\(#))(gradient_)')
 
 
-def as_html(result: Json) -> bytes:
-    numbers = itertools.count()
+class Figures:
+    """Draws the charts of one page, whose SVGs share their ids."""
 
-    def figure(spec: Spec) -> dict[str, Any]:
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+
+    def __call__(self, spec: Spec) -> dict[str, Any]:
         svg = svg_of({key: part for key, part in spec.items() if key != "title"})
-        svg = _GRADIENT.sub(rf"\1chart{next(numbers)}_\2", svg)  # ids are shared by the page
         return {
             "title": spec["title"]["text"],
             "note": " ".join(spec["title"]["subtitle"]),
-            "svg": Markup(svg),
+            "svg": Markup(_GRADIENT.sub(rf"\1chart{next(self._numbers)}_\2", svg)),
         }
 
+
+def as_html(result: Json) -> bytes:
+    figure = Figures()
     explanations = result["explanations"]
     can_draw = find_spec("vl_convert") is not None  # without it, the tables still make a report
     presenter = presenter_of(result)
@@ -50,17 +54,17 @@ def as_html(result: Json) -> bytes:
         presenter.charts(result) if can_draw and (not explanations or has_overview(result)) else []
     )
     listed = PRESENTERS["importances"] if result["importances"] and explanations else presenter
-    listings = list(itertools.islice(listed.listings(result), _LIMITS["listings"] + 1))
-    charted = explanations[: _LIMITS["charts"]] if can_draw else []
+    listings = list(itertools.islice(listed.listings(result), LIMITS["listings"] + 1))
+    charted = explanations[: LIMITS["charts"]] if can_draw else []
     rows = [row_chart(result, explanation) for explanation in charted]
-    text = _template().render(
+    text = template("report.html").render(
         result=result,
         can_draw=can_draw,
         overview=[figure(spec) for spec in overview],
         row_figures=[figure(spec) for spec in rows],
         listings=listings,
         checks=_checks(explanations),
-        limits=_LIMITS,
+        limits=LIMITS,
     )
     return text.encode(errors="replace")
 
@@ -76,10 +80,14 @@ def _checks(explanations: list[Json]) -> dict[str, Any]:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("whyserve.presentation.reports", ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
     filters = (number, said, counted, highlights, with_error, provenance, units_name, quantity)
     environment.filters |= {f.__name__: f for f in (*filters, row_name, rule, compared_with)}
-    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    return environment.get_template(name)

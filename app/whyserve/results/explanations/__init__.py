@@ -70,7 +70,7 @@ class Explanations(RowKind):
         }
 
     def rounding(self, entry: Json) -> float:
-        from whyserve.core.image_files import by_pixel
+        from whyserve.core.pixel_maps import by_pixel
 
         values = [each.get("elements", each["attribution"]) for each in entry["attributions"]]
         values += [

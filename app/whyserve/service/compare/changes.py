@@ -39,11 +39,17 @@ def change_pages(
     """A page of `changes` for each page of `before`. The last one's `details` cover them all."""
     second = next(after := iter(after))
     new_rows = chain.from_iterable(map(_by_row, chain([second], after)))
-    summary = _Summary()
+    summary, scores = _Summary(), None
     for first in before:
+        if request.get("labels") and not scores:
+            from whyserve.service.compare.scoring import Scores
+
+            scores = Scores([first, second], request)
         entries, start = [], summary.rows
         rules = [first.get("decision"), second.get("decision")]
         for pair in zip(_by_row(first), new_rows, strict=False):
+            if scores:
+                scores.add(pair)
             own = [
                 _change(
                     pair[0][name], pair[1][name], _answers(pair, name, rules, request["classes"])
@@ -58,13 +64,17 @@ def change_pages(
             for text in result["warnings"]
         ]
         span = slice(start, summary.rows)
-        rows = {name: request[name][span] for name in ("instances", "ids") if request.get(name)}
+        rows = {
+            name: request[name][span]
+            for name in ("instances", "ids", "labels")
+            if request.get(name)
+        }
         yield {name: second[name] for name in _HEADER} | {
             "versions": [first["model"], second["model"]],
             "explanations": [],
             "importances": [],
             "changes": entries,
-            "details": summary.details(),
+            "details": summary.details() | (scores.details() if scores else {}),
             "warnings": [*request["notes"], *warnings],
             "request": {**request, **rows},
         }

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, field_validator
 
 from whyserve.core.units import Units
-from whyserve.engine.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instances, RowId
+from whyserve.engine.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instances, Label, RowId
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
 from whyserve.model.method import RowMethod
@@ -32,7 +32,9 @@ class CompareRequest(BaseModel):
 
     model_id: StrictStr
     model_version: StrictInt | StrictStr | None = _AS_IN_EXPLAIN["model_version"]
-    instances: Instances = Field(description="Objects by column name, or arrays in schema order.")
+    instances: Instances = Field(
+        [], description="Objects by column name, or arrays in schema order."
+    )
     methods: list[MethodChoice] | None = Field(
         None,
         min_length=1,
@@ -48,6 +50,17 @@ class CompareRequest(BaseModel):
         description="Compare these two, by number or alias, in place of methods. The answer is "
         "then a result with `changes`.",
     )
+    labels: list[Label | list[Label]] | None = Field(
+        None,
+        fail_fast=True,
+        description="With `versions`: what happened to each row, or null where that isn't known. "
+        "`details` then has each version's performance, and their differences.",
+    )
+    recorded: bool = Field(
+        False, description="With `versions`: take the rows and labels from the decision log."
+    )
+    since: str | None = Field(None, description="The same, from this date or time on.")
+    until: str | None = Field(None, description="The same, up to this date or time.")
     ids: list[RowId] | None = _AS_IN_EXPLAIN["ids"]
     id_column: str | None = _AS_IN_EXPLAIN["id_column"]
     outputs: list[OutputName] | None = _AS_IN_EXPLAIN["outputs"]

@@ -1,10 +1,11 @@
 """POST /compare with `versions`: the same rows through two versions of a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.engine.request import ExplainRequest, parse_body
+from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.inheriting import background_instances
@@ -22,15 +23,18 @@ _OWN_BACKGROUNDS = (
 _ONE_DECISION = "Only one of the versions has a decision, so no row counts as changed."
 
 
-async def compare_versions(service: Service, request: CompareRequest) -> Iterator[dict[str, Any]]:
+async def compare_versions(
+    service: Service, request: CompareRequest, notes: Sequence[str] = ()
+) -> Iterator[dict[str, Any]]:
     """The pages of a result with `changes`. Each becomes JSON only when it is asked for."""
-    if len(request.instances) > MAX_ROWS:
+    if len(request.instances) > MAX_ROWS and not request.recorded:
         raise TooLarge(
             f"A comparison is limited to {MAX_ROWS:,} rows. The client and the command line run "
             "a larger one as two jobs."
         )
     async with time_limit(request.timeout_s):
         settled = await service.registry.storage.call(settle, service, request)
+        settled["notes"] += notes
         bodies = [each | {"timeout_s": request.timeout_s} for each in requests_of(settled)]
         before, after = [await service.answer(parse_body(ExplainRequest, each)) for each in bodies]
     return change_pages(before.pages(), after.pages(), settled)
@@ -74,8 +78,28 @@ def settle(service: Service, request: CompareRequest) -> dict[str, Any]:
         "outputs": usual,
         "classes": classes,
         "notes": notes,
+        **_judged(request, old.profile, new.profile),
         **{name: getattr(request, name) for name in ("top_k", "instances", "ids", "id_column")},
     }
+
+
+def _judged(request: CompareRequest, old: Profile, new: Profile) -> dict[str, Any]:
+    """What scoring the versions against labels takes. A bad label is refused before any work."""
+    if request.labels is None:
+        return {}
+    if (count := len(request.labels)) != len(request.instances):
+        message = f"there are {count:,} labels for {len(request.instances):,} rows"
+        raise InvalidInput.at(["labels"], message)
+    if known := [label for label in request.labels if label is not None]:
+        parse_labels(old, known, len(known))
+    units = [each for each in old.units if each in new.units]
+    judged = {
+        "task": old.task,
+        "outputs": [*old.outputs],
+        "classes": [*old.classes],
+        "units": units,
+    }
+    return {"labels": request.labels, "judged": judged}
 
 
 def _check_alike(old: Profile, new: Profile) -> None:

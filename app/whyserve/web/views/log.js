@@ -1,4 +1,4 @@
-// Over time: the recorded decisions, each of which can be verified or saved as a notice, and their drift.
+// Over time: the recorded decisions, each of which can be verified or saved as a notice, and what is measured of them.
 
 import { json, send } from "../api.js";
 import { choiceControl } from "../controls/settings.js";
@@ -8,15 +8,15 @@ import { Panel, emptyView, problemView } from "../panel.js";
 import { go, link } from "../place.js";
 import { downloads, figures, listings, saveButton, warnings } from "../result.js";
 import { moment } from "../wording.js";
-import { PERIODS, driftOverTime } from "./drift.js";
+import { PERIODS, overTime } from "./monitoring.js";
 
 const LISTED = 8;
 const ROW_SECTIONS = ["explanations", "counterfactuals", "rules", "interactions"];
 
 export function logView({ model }) {
   const subject = h("input", { type: "search", autocomplete: "off", oninput: (event) => event.stopPropagation() });
-  const period = choiceControl("Drift by", "period", Object.keys(PERIODS));
-  const [records, drift] = [new Panel(), new Panel()];
+  const period = choiceControl("Measure by", "period", Object.keys(PERIODS));
+  const [records, measures] = [new Panel(), new Panel()];
   let record = null;
 
   function find(event) {
@@ -36,25 +36,25 @@ export function logView({ model }) {
     const cells = (each) => [
       h("a", { href: link({ record: each.record_id }) }, String(each.id ?? "(no id)")),
       each.decision ?? "",
-      moment(each.created_at),
+      moment(each.time),
       String(each.model.version),
     ];
     const older = page.next && h("button", { onclick: () => records.show(list(page.next.slice(1))) }, "Older");
     return card(
       h("div", { class: "spread" }, h("h2", {}, page.next || path ? `Decisions, ${LISTED} at a time, newest first` : "Decisions"), older),
-      table("Decisions", ["Id", "Decision", "Recorded", "#Version"], decisions.map(cells)),
+      table("Decisions", ["Id", "Decision", "Decided", "#Version"], decisions.map(cells)),
     );
   };
 
   const search = h("form", { class: "stack", onsubmit: find }, field("Id", subject), h("button", {}, "Find"));
   return {
     settings: [period],
-    controls: [controlCard("Find a decision", search), controlCard("Drift", period.element)],
-    output: h("div", { class: "stack" }, records.element, drift.element),
-    refresh: () => drift.show((signal) => driftOverTime(model, period.chosen(), signal)),
+    controls: [controlCard("Find a decision", search), controlCard("Periods", period.element)],
+    output: h("div", { class: "stack" }, records.element, measures.element),
+    refresh: () => measures.show((signal) => overTime(model, period.chosen(), signal)),
     enter(wanted) {
       record = wanted.record;
-      drift.element.hidden = Boolean(record);
+      measures.element.hidden = Boolean(record);
       records.show(record ? (signal) => recorded(record, signal) : list());
     },
   };
@@ -63,7 +63,7 @@ export function logView({ model }) {
 async function recorded(recordId, signal) {
   const path = `decisions/${encodeURIComponent(recordId)}`;
   const result = await json(`${path}?format=charts`, { signal });
-  const [{ id, decision, created_at: at }] = ROW_SECTIONS.flatMap((section) => result[section] ?? []);
+  const [{ id, decision, time, created_at: at }] = ROW_SECTIONS.flatMap((section) => result[section] ?? []);
   const verdict = h("div", { role: "status" });
   async function verify() {
     fill(verdict, note("Computing it again…"));
@@ -80,7 +80,7 @@ async function recorded(recordId, signal) {
   return [
     card(
       h("div", { class: "spread" }, h("h2", {}, "Recorded decision"), h("div", { class: "buttons" }, buttons)),
-      facts([["Id", id], ["Decision", result.explanations.length ? null : decision], ["Recorded", moment(at)], ["Model", `${result.model.id}, version ${result.model.version}`], ["Record", recordId]]),
+      facts([["Id", id], ["Decision", result.explanations.length ? null : decision], ["Decided", time && moment(time)], ["Recorded", moment(at)], ["Model", `${result.model.id}, version ${result.model.version}`], ["Record", recordId]]),
       verdict,
     ),
     warnings(result.warnings),

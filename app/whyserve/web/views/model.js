@@ -16,6 +16,7 @@ export function modelView({ model, filling }) {
     ["What matters, on average", filling("explanations")],
     ["What it can't do without", filling("importances").filter(({ name }) => name !== "drift")],
     ["How it responds", filling("effects")],
+    ["How well it does, and for whom", [...filling("performance"), ...filling("disparities")]],
   ]);
   const scope = scopeControl(model);
   const sizes = [...SIZES.filter((size) => size < model.sample_rows), model.sample_rows];
@@ -55,7 +56,7 @@ export function modelView({ model, filling }) {
       warnings(result.warnings),
       card(about, note(worded(details.note))),
       await figures(result.charts),
-      result.cohorts || result.effects ? listings(result) : importanceTable(result),
+      result.cohorts || !result.importances.length ? listings(result) : importanceTable(result),
       snippets("explain", request),
       downloads(result, (query) => send(`explain${query}`, { body: request() })),
     ];

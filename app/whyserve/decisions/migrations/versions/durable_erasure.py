@@ -1,4 +1,4 @@
-"""Tombstones, pending erasures, backgrounds stored once, and an index for each filter."""
+"""Tombstones, pending erasures, and backgrounds stored once."""
 
 import os
 from typing import Any
@@ -26,8 +26,6 @@ def upgrade() -> None:
     with op.batch_alter_table(RECORDS) as records:
         records.drop_column("row_tag")
         records.add_column(sa.Column("background_id", sa.Text))
-    for name, column in {"model": "model_id", "decision": "decision", "owner": "owner"}.items():
-        op.create_index(f"{RECORDS}_by_{name}", RECORDS, [column, "created_at"])
     used = sa.text("background_id IS NOT NULL")
     partial: dict[str, Any] = {"sqlite_where": used, "postgresql_where": used}
     op.create_index(f"{RECORDS}_by_background", RECORDS, ["background_id"], **partial)

@@ -1,0 +1,75 @@
+// Performance, fairness and drift over the last periods that have records, and the review.
+
+import { json, send } from "../api.js";
+import { card, folding, h, note, worded } from "../dom.js";
+import { figures, listings, saveButton, warnings } from "../result.js";
+import { driftByPeriod } from "./drift.js";
+
+const PERIODS_SHOWN = 12;
+const DAY = 86_400_000;
+const fixed = (length, origin = 0) => (time, later) => (Math.floor((time - origin) / length) + later) * length + origin;
+
+/** For each length: its name in the API, and the start of the period that a time is in, or of a later one. */
+export const PERIODS = {
+  day: { every: "1d", edge: fixed(DAY) },
+  hour: { every: "1h", edge: fixed(DAY / 24) },
+  week: { every: "1w", edge: fixed(7 * DAY, 4 * DAY) }, // from Monday
+  month: { every: "1mo", edge: (time, later) => Date.UTC(new Date(time).getUTCFullYear(), new Date(time).getUTCMonth() + later) },
+};
+
+export async function overTime(model, period, signal) {
+  const measure = async (name, query) => {
+    try {
+      return await json(`models/${model.id}/${name}?${new URLSearchParams({ version: model.version, format: "charts", ...query })}`, { signal });
+    } catch (error) {
+      if (error.status === 404) return null; // no outcomes, or the rows are another version's
+      throw error;
+    }
+  };
+  const spans = await recordedPeriods(model, period, signal);
+  if (!spans.length) return [review(model), card(h("h2", {}, "Drift"), note("Nothing is recorded for this model yet."))];
+  const drifts = [];
+  for (const span of model.methods.drift.usable ? spans.filter((each) => each.hasTwo) : []) {
+    const result = await measure("drift", { since: span.since, until: span.until });
+    if (result) drifts.push({ label: span.since.slice(0, period === "hour" ? 16 : 10).replace("T", " "), result });
+  }
+  const { since } = spans[0];
+  const hasNoOutcome = drifts.length === spans.length && drifts.every(({ result }) => result.details.rows_with_outcomes === 0);
+  const performance = !hasNoOutcome && (await measure("performance", { since, every: PERIODS[period].every }));
+  const hasOneTarget = model.decision || model.task !== "classification" || model.outputs.length === 2;
+  const fairness = model.attributes.length > 0 && hasOneTarget && (await measure("fairness", { since }));
+  const from = `since ${since.slice(0, 10)}`;
+  return [
+    review(model),
+    await section(`Performance ${from}`, performance, `No record has an outcome yet. Send them to \`POST /models/${model.id}/outcomes\`.`),
+    await section(`Fairness ${from}`, fairness, "This needs a version with `attributes`, and a `decision` if it has several classes."),
+    model.methods.drift.usable && (await driftByPeriod(drifts, period)),
+  ];
+}
+
+/** Oldest first. Traffic from a file of logs may have ended long ago. */
+async function recordedPeriods(model, period, signal) {
+  const spans = [];
+  while (spans.length < PERIODS_SHOWN) {
+    const query = new URLSearchParams({ model_id: model.id, limit: 2, ...(spans.length && { until: spans[0].since }) });
+    const [newest, next] = (await json(`decisions?${query}`, { signal })).decisions.map(({ time }) => Date.parse(time));
+    if (newest === undefined) break;
+    const [since, until] = [0, 1].map((later) => PERIODS[period].edge(newest, later));
+    spans.unshift({ since: new Date(since).toISOString(), until: new Date(until).toISOString(), hasTwo: next >= since });
+  }
+  return spans;
+}
+
+async function section(title, result, wayOut) {
+  if (!result) return card(h("h2", {}, title), note(worded(wayOut)));
+  const tables = folding(`${title.split(" ")[0]} in tables`, {}, h("div", { class: "stack" }, listings(result)));
+  return [h("h2", {}, title), warnings(result.warnings), await figures(result.charts), tables];
+}
+
+function review(model) {
+  const status = h("div", { role: "status" });
+  const fetchIt = () => send(`models/${model.id}/review?version=${model.version}&format=html`);
+  const save = saveButton("Save the review", `${model.id}-v${model.version}-review.html`, fetchIt, status);
+  const about = note("One document for a validator: the model, its data and checks, and all that is measured of it.");
+  return card(h("div", { class: "spread" }, h("h2", {}, "Review"), save), about, status);
+}

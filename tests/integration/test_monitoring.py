@@ -1,0 +1,13 @@
+"""Monitoring on PostgreSQL."""
+
+import pytest
+
+from tests.integration.postgres import Postgres
+from tests.monitoring.conftest import bank  # noqa: F401
+from tests.monitoring.test_traffic import *  # noqa: F403
+
+
+@pytest.fixture(scope="module")
+def database_url():
+    with Postgres() as database:
+        yield database.url
