@@ -211,9 +211,10 @@ async def add_outcomes(request: Request, version: OfVersion) -> Response:
         async with read_form(request) as form:
             if not (path := await form.file("file")):
                 raise InvalidInput.at(["file"], "send the outcomes; in curl, -F file=@outcomes.csv")
-            names = map(form.texts("id_column", "target").get, ("id_column", "target"))
+            named = form.texts("id_column", "target")
+            columns = named.get("id_column"), named.get("target")
             given = await asyncio.to_thread(
-                outcomes.read_outcomes, path, version, *names, form.dialect()
+                outcomes.read_outcomes, path, version, *columns, form.dialect()
             )
     else:
         body = await read_body(request, Outcomes)

@@ -133,7 +133,7 @@ def explain(
             elif as_json:
                 sys.stdout.buffer.writelines(json_pieces(pages))
             _exhaust(pages)
-            result = preview.last
+            result = dict(preview.last)
     if out:
         say(f"Wrote {_contents(result) if output else preview.contents()} to {out}")
     elif not as_json:

@@ -53,7 +53,7 @@ def sample(
     where, label = _where(selection), outcomes.label_of(figures).label("label")
     count = connection.scalar(sa.select(sa.func.count()).select_from(figures).where(*where)) or 0
     query = sa.select(*_ORDER, label).where(*where).order_by(label.is_(None), figures.c.record_id)
-    chosen = sorted(connection.execute(query.limit(most)))
+    chosen: list[Any] = sorted(connection.execute(query.limit(most)))
     found: dict[str, str] = {}
     for some in in_pieces(record_id for _, record_id, _ in chosen):
         found |= results(connection, some)

@@ -109,7 +109,7 @@ JOB_EXAMPLES = {
     "summary": _example("The whole stored sample", {"model_id": "cancer"}, summarize=True, top_k=5),
     "keep": _example(
         "Keep a column, for the result's layout=wide",
-        _PENGUINS | {"instances": [row | {"tag": "N1A1"} for row in _PENGUINS["instances"]]},
+        _PENGUINS | {"instances": [PENGUIN | {"tag": "N1A1"}]},
         keep=["tag"],
     ),
 }

@@ -137,7 +137,7 @@ def read_block(content: bytes) -> Inputs:
 
 def _members(inputs: Inputs) -> tuple[dict[str, Any], dict[str, Any]]:
     arrays = {"values": inputs.batch.values, "instances": inputs.instances}
-    rest = {"texts": list(inputs.batch.texts.items()), "skipped": inputs.skipped}
+    rest: dict[str, Any] = {"texts": list(inputs.batch.texts.items()), "skipped": inputs.skipped}
     if kept := inputs.kept:
         arrays["kept"], rest["first"] = _as_array(kept.packed()), kept.first
     return (

@@ -63,10 +63,10 @@ async def measure(
     counts_reasons: bool = False,
 ) -> Measures:
     """`asked` has each method's options. All are measured in one pass over the records."""
-    get = service.registry.get
-    version = await service.registry.storage.call(get, selection.model_id, selection.version)
+    version = await version_of(service, selection)
     count, example = await asyncio.to_thread(_commonest, service, version, selection)
-    results, errors, plans, notes = {}, {}, {}, {name: list[str]() for name in asked}
+    errors: dict[str, WhyserveError] = {}
+    results, plans, notes = {}, {}, {name: list[str]() for name in asked}
     reference = None
     for name, options in asked.items():
         try:
@@ -112,9 +112,14 @@ async def measure(
 
 async def _other_versions(service: Service, selection: Selection) -> tuple[Address, ...]:
     numbers = await asyncio.to_thread(service.log.read, scanning.versions, selection)
-    registry, others = service.registry, sorted(set(numbers) - {selection.version})
-    found = [await registry.storage.call(registry.get, selection.model_id, at) for at in others]
-    return tuple(map(Address.of, found))
+    others = sorted(set(numbers) - {selection.version})
+    return tuple([Address.of(await version_of(service, selection.of_version(at))) for at in others])
+
+
+async def version_of(service: Service, selection: Selection) -> ModelVersion:
+    assert selection.model_id
+    registry = service.registry
+    return await registry.storage.call(registry.get, selection.model_id, selection.version)
 
 
 def _commonest(

@@ -67,13 +67,14 @@ def _as_block(profile: Profile, width: int, basis: Basis | None, *columns: Any) 
         ]
     table = np.frombuffer(b"".join(numbers)).reshape(len(times), size)
     distinct = list(set(attributes) - {None})
-    parsed = dict(zip(distinct, orjson.loads(f"[{','.join(distinct)}]"), strict=True)) | {None: {}}
+    objects = orjson.loads(f"[{','.join(distinct)}]")
+    parsed: dict[str | None, Any] = {None: {}, **dict(zip(distinct, objects, strict=True))}
     return Recorded(
         table[:, :width],
         np.array(scores, dtype=np.float64),
         np.array(answers, dtype=np.float64),
         _truths(profile, labels),
-        [*map(parsed.get, attributes)],
+        [*map(parsed.__getitem__, attributes)],
         np.array(times),
         table[:, width:].reshape(-1, *shape) if basis else None,
         served_differs=served_differs,

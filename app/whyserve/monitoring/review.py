@@ -13,7 +13,7 @@ from whyserve.decisions.records import Selection
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.modalities import modality_of
 from whyserve.monitoring.challenger import compare_recorded
-from whyserve.monitoring.measures import Measures, measure
+from whyserve.monitoring.measures import Measures, measure, version_of
 from whyserve.monitoring.monitors import MEASURES
 from whyserve.registry.datasheet import datasheet
 from whyserve.registry.version import ModelVersion
@@ -31,11 +31,9 @@ async def review(
     service: Service, selection: Selection, challenger: int | str | None
 ) -> dict[str, Any]:
     """A section that can't be measured is None, and `not_measured` says why."""
-    registry = service.registry
-    version = await registry.storage.call(registry.get, selection.model_id, selection.version)
-    asked = {name: dict[str, Any]() for name in MEASURES} | {
-        "performance": {"by": [*version.profile.attributes]}
-    }
+    registry, version = service.registry, await version_of(service, selection)
+    asked: dict[str, Json] = {name: {} for name in MEASURES}
+    asked["performance"] = {"by": [*version.profile.attributes]}
     found = await measure(service, selection, asked, counts_reasons=True)
     missing = {name: error.detail for name, error in found.errors.items()}
     sections: dict[str, Any] = {name: found.results.get(name) for name in MEASURES}

@@ -29,14 +29,14 @@ class Upkeep:
 
     async def keep_up(self) -> None:
         """Until it is cancelled."""
-        REGISTRY.register(self._gauges)  # type: ignore[arg-type]
+        REGISTRY.register(self._gauges)
         try:
             async with asyncio.TaskGroup() as chores:
                 chores.create_task(self._repeat("events", record_due, _POLL_SECONDS))
                 chores.create_task(self._repeat("monitors", self._measure, _POLL_SECONDS))
                 chores.create_task(self._repeat("gauges", self._refresh, _GAUGE_SECONDS))
         finally:
-            REGISTRY.unregister(self._gauges)  # type: ignore[arg-type]
+            REGISTRY.unregister(self._gauges)
 
     async def _measure(self, service: Service) -> bool:
         if did_work := await measure_due(service):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -103,7 +104,7 @@ def _reasons(view: View, part: Part) -> tuple[dict[str, pa.Array], dict[int, lis
         listed += [entry["reasons"] for entry in row["explanations"]]
         if own := row["explanations"][0].get("warnings"):
             warned[at] = own
-    columns = {}
+    columns: dict[str, Any] = {}
     for rank in range(view.header["request"]["reasons"]["count"]):
         own = [reasons[rank] if rank < len(reasons) else None for reasons in listed]
         arrays = pa.array(own, pa.struct(_OF_A_REASON)).flatten()

@@ -240,7 +240,7 @@ def assemble(header: Json, section: str, listed: Listed, totals: Totals) -> Json
     if "ids" in request:
         request["ids"] = listed.ids
     warnings = [*header["warnings"], *totals.warnings()]
-    result = header | {"details": totals.details, "warnings": warnings, "request": request}
+    result: Json = header | {"details": totals.details, "warnings": warnings, "request": request}
     if totals.cached is not None:
         result["cached"] = totals.cached
         if listed.skipped:

@@ -47,10 +47,11 @@ def figures_of(target: Target, record: Json, basis: int | None, numbers: bytes) 
     entries, attributes = record["explanations"], record.get("attributes")
     own = next((entry for entry in entries if entry["output"] == target.name), entries[0])
     reasons, chosen = own.get("reasons"), record["request"]["outputs"] is not None
-    judged = target.judge_row(entries, record["units"], chosen)
+    score, answer = target.judge_row(entries, record["units"], chosen)
     return Figures(
         None if own["base_value"] is None else basis,
-        *(None if math.isnan(each) else each for each in judged),
+        None if math.isnan(score) else score,
+        None if math.isnan(answer) else answer,
         SERVED_DIFFERS in own.get("warnings", ()) if "served_score" in own else None,
         orjson.dumps(attributes).decode() if attributes else None,
         None

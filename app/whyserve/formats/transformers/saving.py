@@ -77,7 +77,7 @@ def _check_supported(pipeline: Any, schema: Schema) -> None:
     for part in (pipeline.model, pipeline.tokenizer):
         if type(part).__module__.partition(".")[0] != "transformers":
             raise _unsupported(f"This {type(part).__name__} needs code of its own. {_WAY_OUT}")
-    if not pipeline.tokenizer.is_fast:
+    if not (pipeline.tokenizer and pipeline.tokenizer.is_fast):
         raise _unsupported(f"This tokenizer gives no offsets. {_WAY_OUT}")
     for name in sorted(pipeline._preprocess_params.keys() - _CARRIED):
         raise _unsupported(f"The pipeline's setting {name} can't be carried over. {_WAY_OUT}")

@@ -211,7 +211,7 @@ class _Cursor:
 
 # A row group can be read only from its start. A process gets its parts in rising order, so it goes
 # on from its last one, or else a huge row group would take quadratic time.
-_paused: dict[str, _Cursor] = {}
+_paused: dict[tuple[object, ...], _Cursor] = {}
 
 
 @contextmanager

@@ -60,7 +60,7 @@ class Search:
 
     def _real(self, rule: Rule) -> tuple[int, int]:
         own = self._agrees[obeying(rule, self._population)]
-        return np.count_nonzero(own), len(own)
+        return int(np.count_nonzero(own)), len(own)
 
     def _is_precise(self, rule: Rule) -> bool:
         found = self.evidence([rule], self._samples)

@@ -124,12 +124,12 @@ def shifts_from(
     shifts, (errors, p_values) = after.mean - before.mean, welch(before, after)
     rounding = _ROUNDING * np.abs([before.mean, np.sqrt(before.variance)]).max()
     p_values = np.where(np.abs(shifts) > rounding, p_values, 1.0)[:, :-1]
-    shifted = holm(p_values, FALSE_ALARMS).any(axis=0)
+    shifted = np.asarray(holm(p_values, FALSE_ALARMS).any(axis=0))
     if shifted.any() and is_suspect():
         for player in np.flatnonzero(shifted).tolist():
             of_inputs = reference.p_values_of_inputs(rows, player)
             p_values[:, player] = np.maximum(p_values[:, player], of_inputs)
-    moved = holm(p_values, FALSE_ALARMS).any(axis=0)
+    moved = np.asarray(holm(p_values, FALSE_ALARMS).any(axis=0))
     names, shown = scope.players.names, [scope.profile.outputs[at] for at in outputs]
 
     def by_output(values: Floats) -> float | dict[str, float]:
@@ -145,11 +145,11 @@ def shifts_from(
         "psi": {name: own.psi for name, own in stability.items()},
         "psi_chance": {name: own.chance for name, own in stability.items()},
         "psi_chance_high": {name: own.chance_high for name, own in stability.items()},
-        "rows": after.count,
-        "reference_rows": before.count,
+        "rows": after.rows,
+        "reference_rows": before.rows,
         "explained_by": choose_method(scope).name,
     }
-    warnings = [_FEW_ROWS] * (min(after.count, before.count) < _ENOUGH_ROWS)
+    warnings = [_FEW_ROWS] * (min(after.rows, before.rows) < _ENOUGH_ROWS)
     if unconfirmed := [quoted(names[at]) for at in order if shifted[at] and not moved[at]]:
         warnings.append(_UNCONFIRMED.format(", ".join(unconfirmed[:_NAMES_SHOWN])))
     return Importance(shifts[:, :-1], tuple(shown), errors[:, :-1], details, warnings, signed=True)

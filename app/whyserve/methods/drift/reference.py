@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.pacing import checkpoint
 from whyserve.methods.drift.significance import Moments, pearson, simes, welch
 from whyserve.methods.drift.stability import Stability, stability, tallies_of
@@ -107,7 +107,7 @@ class Reference:
             yield batch, values
 
 
-def _fixed_attributions(sums: Floats, counts: Floats) -> Floats:
+def _fixed_attributions(sums: Floats, counts: Ints) -> Floats:
     """Each bin's mean attribution, centred, shape (bins, outputs).
 
     A model scores a rare level partly by how often it saw it, and new rows hold more of the levels

@@ -10,7 +10,7 @@ from whyserve.core.arrays import Bools, Floats, Ints
 class Moments(NamedTuple):
     mean: Floats
     variance: Floats
-    count: int
+    rows: int
 
     @classmethod
     def of(cls, values: Floats) -> "Moments":

@@ -49,7 +49,7 @@ def wilson(hits: float, count: int) -> tuple[float, float, float]:
 
 def rate(hits: Bools, among: Bools | None = None) -> Estimate:
     among = np.ones(len(hits), bool) if among is None else among
-    found = wilson(np.count_nonzero(hits & among), count := int(among.sum()))
+    found = wilson(int((hits & among).sum()), count := int(among.sum()))
     return Estimate(interval(*found), among * (hits - found[0]) / max(count, 1))
 
 

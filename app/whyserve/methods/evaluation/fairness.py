@@ -75,7 +75,11 @@ class Fairness:
                     }
                 )
             proxies[grouping.name] = self._proxies(at)
-        details = {"output": self._target.name, "favorable": outcome, "rows": len(scores)}
+        details: dict[str, Any] = {
+            "output": self._target.name,
+            "favorable": outcome,
+            "rows": len(scores),
+        }
         details["rows_with_outcomes"] = int(np.count_nonzero(~np.isnan(truths)))
         details["proxies"] = proxies if len(proxies) > 1 else proxies[self._groupings[0].name]
         return Measured(entries, details, warnings + _small_groups(entries))
@@ -116,7 +120,7 @@ class Fairness:
             return max(grouping.in_order(), key=lambda g: (grouping.value(g) is not None, sizes[g]))
 
         each = zip(found, self._groupings, memberships, strict=True)
-        return [largest(*pair) if number is None else number for number, *pair in each]
+        return [largest(by, groups) if number is None else number for number, by, groups in each]
 
     def _errors(self, scores: Floats, answers: Floats, truths: Floats) -> dict[str, Interval]:
         found, scored = {}, ~np.isnan(scores)
@@ -196,7 +200,7 @@ class _Sums:
             {"feature": name, "shift": shift, "stderr": error if counts.min() > 1 else None}
             for name, shift, error in zip(features, shifts, errors, strict=False)
         ]
-        drivers.sort(key=lambda driver: -abs(driver["shift"]))  # type: ignore[arg-type]
+        drivers.sort(key=lambda driver: -abs(driver["shift"]))
         return {"prediction_gap": shifts[-1], "drivers": drivers}
 
 

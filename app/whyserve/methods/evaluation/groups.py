@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap, Counter, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,7 +61,7 @@ class Grouping:
         if len(self) > MAX_COHORTS:
             message = f"{self.name!r} has more than {MAX_COHORTS} values. Name a column of bands"
             raise InvalidInput.at(["options", "by"], message)
-        return np.array(numbers, dtype=np.int8)[positions]
+        return np.array(numbers, dtype=np.int8)[positions]  # type: ignore[return-value]
 
     def value(self, number: int) -> Any:
         """A group's commonest spelling, or its bin's name."""
@@ -95,7 +95,7 @@ class Grouping:
             positions = np.fromiter((known.setdefault(c, len(known)) for c in cells), np.intp)
             return list(known), positions
         codes, positions = np.unique(block.values[:, self._position], return_inverse=True)
-        texts = ChainMap(block.texts, defaultdict(lambda: _UNSEEN))  # type: ignore[arg-type]
+        texts = defaultdict(lambda: _UNSEEN, block.texts)
         return self._column.display_all(codes, texts), positions
 
     def _edges_for(self, meanings: list[Any], counts: list[int]) -> list[float] | None:

@@ -126,7 +126,7 @@ def _play(
         variances.sum(axis=0),
         (variances**2 / (count + 1)).sum(axis=0),
         sampled.T @ checks.astype(np.float64),
-        sampled.any(axis=0)[:, None].repeat(game.shape[1], axis=1),
+        np.reshape(sampled.any(axis=0), (-1, 1)).repeat(game.shape[1], axis=1),
     )
     return total, variances.sum(axis=1)
 

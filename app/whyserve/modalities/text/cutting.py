@@ -73,7 +73,7 @@ class CutText:
         rows = self.pieces[present, np.arange(present.shape[1])].tolist()
         return [
             self.text if is_whole else "".join(row)
-            for row, is_whole in zip(rows, masks.all(axis=1).tolist(), strict=True)
+            for row, is_whole in zip(rows, np.ravel(masks.all(axis=1)).tolist(), strict=True)
         ]
 
     def _in_place_of(self, part: Span) -> str:

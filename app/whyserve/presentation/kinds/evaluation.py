@@ -106,10 +106,8 @@ class PerformancePresenter(Presenter):
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
         name, charts = next(iter(result["details"]["metrics"])), []
-        (_, whole), *slices = _by(result[self.section], "by")
-        for by, entries in [each for each in slices if each[1][1:]][:CHARTED_ENTRIES] or [
-            (None, whole)
-        ]:
+        whole, *slices = _by(result[self.section], "by")
+        for by, entries in [each for each in slices if each[1][1:]][:CHARTED_ENTRIES] or [whole]:
             shown = entries[-400:] if by == "period" else entries[: 2 * _SHOWN]
             points = [
                 (

@@ -89,9 +89,9 @@ def _with_reasons_marked(explanation: Json) -> Json:
         elif parts := "part" in reason and entries[name].get("parts"):
             key = "start" if "start" in reason["part"] else "segment"
             parts = [part | marks if part[key] == reason["part"][key] else part for part in parts]
-            entries[name] = entries[name] | {"parts": parts}
+            entries[name] = {**entries[name], "parts": parts}
         else:  # a map has one row, for its first reason
-            entries[name] = entries[name] | ({} if "reason" in entries[name] else marks)
+            entries[name] = {**entries[name], **({} if "reason" in entries[name] else marks)}
     rest = explanation["rest"] - math.fsum(restored)
     return {**explanation, "attributions": list(entries.values()), "rest": rest}
 

@@ -89,7 +89,7 @@ def _columns(view: View, part: Part, numeric_ids: bool) -> dict[str, pa.Array]:
         "skipped": None,
         "stderr": None,
     }
-    first = np.zeros(len(entry), np.int32)
+    first = np.zeros(len(entry), np.intp)
     columns |= {name: _spread(pa.array([cell]), first) for name, cell in origin.items()}
     if answers.stderr is not None:
         errors = np.take_along_axis(answers.stderr.reshape(-1, players), order, 1).ravel()

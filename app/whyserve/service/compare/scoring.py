@@ -46,7 +46,8 @@ class Scores:
             return {"rows_with_outcomes": 0}
         labels = [label for label, is_known in zip(self._labels, known, strict=True) if is_known]
         truths = target.truths(parse_labels(target.profile, labels, len(labels)))
-        old, new = (dict(metrics_of(target, *rows[known, at].T, truths)) for at in (0, 1))
+        judged = rows[known].transpose(1, 2, 0)
+        old, new = (dict(metrics_of(target, scores, answers, truths)) for scores, answers in judged)
         differences = {name: new[name].less(old[name]) for name in old if name in new}
         numbers = [result["model"]["version"] for result in self._results]
         name, main = next(iter(differences.items()))
