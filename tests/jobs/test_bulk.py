@@ -121,6 +121,13 @@ def test_a_text_file_goes_to_parts_too(explain):
     assert explain(source="rows.csv", out="empty/").column_names == found.column_names
 
 
+def test_a_row_of_totals_is_warned_of_by_its_label_in_a_kept_column(explain):
+    rows = credit()[0][:4].assign(name=["a", "Grand Total", "b", "c"])
+    rows[["name", *rows.columns[:-1]]].to_csv("rows.csv", index=False)
+    found = explain("--keep", "name", source="rows.csv")
+    assert found["warnings"].is_valid().to_pylist() == [False, True, False, False]
+
+
 def test_no_rows_give_one_part_with_the_same_columns(explain):
     pq.write_table(accounts(2), "in/a.parquet")
     pq.write_table(accounts(2)[:0], "none.parquet")
@@ -176,6 +183,7 @@ def test_a_run_that_fails_at_once_leaves_the_folder_free(explain):
     assert len(explain()) == 2
 
 
+@pytest.mark.slow
 def test_the_command_outlives_a_worker_and_resumes_after_its_own_death(tmp_path):
     (tmp_path / "stage").mkdir()
     stage = Stage(Registry(tmp_path / "models"), tmp_path / "stage")

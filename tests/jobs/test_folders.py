@@ -70,6 +70,7 @@ def test_a_killed_worker_loses_no_row_and_a_cancelled_run_resumes(site, lake):
     assert last.exists()
 
 
+@pytest.mark.slow
 def test_a_source_that_changes_is_never_mixed_in(site, lake):
     write_rows(source := lake / "in.parquet", actor_rows(60, {50: WAIT}))
     job = site.accepted(post(site, source, lake / "out"))
@@ -81,6 +82,7 @@ def test_a_source_that_changes_is_never_mixed_in(site, lake):
     problem(post(site, source, lake / "out"), 409, "destination_not_empty")
 
 
+@pytest.mark.slow
 def test_a_bad_row_stops_a_run_which_goes_on_with_skip(site, lake):
     write_rows(lake / "in/a.parquet", actor_rows(40))
     write_rows(lake / "in/b.parquet", actor_rows(5, {2: REFUSE}), 40)
@@ -116,6 +118,7 @@ def test_nothing_outside_the_roots_is_read_or_written(site, lake, tmp_path):
     assert not (lake / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_link_that_is_made_in_mid_run_leads_nowhere(site, lake, tmp_path):
     write_rows(lake / "in.parquet", actor_rows(1, {0: WAIT}))
     job = site.accepted(post(site, lake / "in.parquet", lake / "out"))

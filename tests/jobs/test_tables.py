@@ -49,6 +49,7 @@ def download(site, job, format="parquet", layout="wide"):
     return pq.read_table(io.BytesIO(reply.content)) if format == "parquet" else reply.text
 
 
+@pytest.mark.slow
 def test_a_large_job_keeps_types_and_leaves_the_cache_alone(lender):
     rows, cached = accounts(10_500), as_json(DATA[:1])
     misses = lender.server.metric("whyserve_cache_misses_total")
@@ -130,6 +131,7 @@ def test_what_has_no_wide_table_is_refused(lender):
 
 
 @pytest.mark.parametrize("count", [5, 0])
+@pytest.mark.slow
 def test_the_client_gives_the_explainers_table(lender, count):
     keys = pd.array([1, None, 3, 4, 5], "Int64")  # the second is no id
     frame = DATA[:5].assign(key=keys, note="n").set_axis(list("vwxyz"))[:count]

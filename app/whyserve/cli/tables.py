@@ -76,8 +76,9 @@ class Batch:
         if self._is_parquet:
             rows = source = Source.survey(self._rows.location, None, self._dialect, reader)
         else:
-            rows = self._read_file(types_first=True)
+            pieces = self._read_file(types_first=True)
             source = Source.of_other(self._rows.location, self._dialect, reader.total_rows or 0)
+            rows = source.checked(pieces)
         bulk, header = (
             Run.plan(plan, request, reader, source, destination),
             header_for(plan, request),

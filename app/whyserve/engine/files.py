@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
-
-import numpy as np
 
 from whyserve.core.errors import InvalidInput
 from whyserve.core.inputs import Inputs
@@ -57,10 +55,6 @@ def read_inputs(
         labels = table.pop(target) if target else None
         if labels is not None:
             reader.labels += labels.astype(object).where(labels.notna(), None).tolist()
-        piece = reader.read(table, labels, start)
-        if sums := notes.get("sums"):
-            places = np.intersect1d(piece.instances, np.add(start, sums))
-            piece = replace(piece, sum_rows=places.tolist())
-        yield piece
+        yield (piece := reader.read(table, labels, start))
         start += piece.count
     reader.check_id_count(start)

@@ -76,10 +76,13 @@ class InputReader:
 
     def read(self, data: Any, labels: Any = None, first: int = 0) -> Inputs:
         """`first` is the place in the request of the first of these rows."""
-        kept = None
+        kept, sums = None, getattr(data, "attrs", {}).get("sums")
         if self.keep is not None:
             data, kept = self._split_kept(data, self.keep, first)
         inputs = self._parse(data, labels, first) if len(data) else self._no_rows(data)
+        if sums:
+            places = np.intersect1d(inputs.instances, np.add(first, sums))
+            inputs = replace(inputs, sum_rows=places.tolist())
         if self.keep is None:
             return inputs
         if inputs.ids is not None:

@@ -103,21 +103,17 @@ def read_chunks(
             yield from (np.array(array[at : at + step]) for at in range(0, len(array), step))
             return
         read = _reader(request)
-        chunks = (_to_parse(chunk, request) for chunk in read(request))
-        converter = Converter(request, chunks, typed=read in TYPED)
+        converter = Converter(request, read(request), typed=read in TYPED)
         request.check_rows(converter.row_count)
         start, request.max_rows = 0, None
         for chunk in read(request):
             frame = converter.convert(chunk).set_axis(range(start, start + len(chunk)))
             if kept:
                 own = chunk.attrs.get("kept") or _kept_cells(chunk, frame, request, start)
+                frame = frame.drop(columns=list(request.only_kept), errors="ignore")
                 frame.attrs["kept"] = own
             yield frame
             start += len(chunk)
-
-
-def _to_parse(chunk: pd.DataFrame, request: ReadRequest) -> pd.DataFrame:
-    return chunk.drop(columns=list(request.only_kept), errors="ignore")
 
 
 def _kept_cells(raw: pd.DataFrame, parsed: pd.DataFrame, request: ReadRequest, first: int) -> Kept:

@@ -75,7 +75,7 @@ class Converter:
     def _add_parser(self, name: Any) -> None:
         """Give a column a parser if it is wanted. The others stay as they are, and never fail."""
         schema, column = self.request.schema, self.expected.get(name)
-        as_written = self.request.as_written
+        as_written = [*self.request.as_written, *self.request.only_kept]
         if schema and schema.tensor_shape and name not in (*self.request.columns, *as_written):
             column = schema.columns[0]
         if column and column.kind == "image":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -82,6 +82,12 @@ class Source(BaseModel):
         whole = SourceFile(name="", stamp=stamp, partition={}, rows=rows, size=0, largest_group=0)
         return cls(location=files.location, roots=None, dialect=dialect, files=[whole])
 
+    def checked(self, pieces: Iterable[Inputs]) -> Iterator[Inputs]:
+        """The rows of a source from `of_other`. Raises after the last if it has changed."""
+        yield from pieces
+        if Source.of_other(self.location, self.dialect, self.files[0].rows) != self:
+            raise _changed(self.location)
+
     def within(self, span: range) -> Source:
         """With only the files that hold these rows."""
         own = [f for f in self.files if max(f.first, span.start) < min(f.first + f.rows, span.stop)]
@@ -118,13 +124,8 @@ class Source(BaseModel):
     def _frames(
         self, files: DataFiles, file: SourceFile, reader: InputReader, start: int, stop: int
     ) -> Iterator[Any]:
-        request = self._request(reader)
-        key = (
-            repr([self.location, file]),
-            reader.profile.schema.columns,
-            *request.kept,
-            reader.id_column,
-        )
+        request, columns = self._request(reader), reader.profile.schema.columns
+        key = repr([self.location, file, request.kept, request.as_written]), columns
         cursor = _paused.pop(key, None)
         if cursor is None or cursor.at > start or cursor.is_far_from(start):
             opened = self._open(files, file.name, file.partition, reader)
@@ -133,7 +134,7 @@ class Source(BaseModel):
         for at, batch in cursor.between(start, stop):
             raw = cursor.file.frame(batch, at)
             frame = Converter(request, [raw], typed=True).convert(raw)
-            frame.attrs = raw.attrs
+            frame.attrs |= raw.attrs
             yield frame
         if stop < file.rows:
             _paused[key] = cursor
@@ -170,11 +171,7 @@ class Source(BaseModel):
             except FileNotFoundError:
                 is_same = False
             if not is_same:
-                raise Conflict(
-                    f"{file.name or self.location} has changed since the run began. Empty the "
-                    "destination, and run it again.",
-                    code="source_changed",
-                )
+                raise _changed(file.name or self.location)
 
         check()
         try:
@@ -211,7 +208,12 @@ class _Cursor:
 
 # A row group can be read only from its start. A process gets its parts in rising order, so it goes
 # on from its last one, or else a huge row group would take quadratic time.
-_paused: dict[tuple[object, ...], _Cursor] = {}
+_paused: dict[object, _Cursor] = {}
+
+
+def _changed(name: str) -> Conflict:
+    detail = f"{name} has changed since the run began. Empty the destination, and run it again."
+    return Conflict(detail, code="source_changed")
 
 
 @contextmanager
