@@ -22,12 +22,10 @@ def test_a_file_and_a_folder_give_the_wide_table(visit, tmp_path):
         with page.expect_download() as download:
             page.get_by_role("button", name="Wide CSV").click()
         assert pd.read_csv(download.value.path())["account"].tolist() == [*range(70, 75)]
-        page.screenshot(path="/tmp/b_1.png")
         page.get_by_text("Parquet folders").click()
         page.get_by_label("Source").fill(str(source))
         for destination, shown in ("../out", "--data-roots."), ("out", "are explained in"):
             page.get_by_label("Destination").fill(str(tmp_path / destination))
             page.get_by_role("button", name="Run", exact=True).click()
             expect(page.locator("#output")).to_contain_text(shown)
-        page.screenshot(path="/tmp/b_2.png")
     assert pd.read_parquet(tmp_path / "out")["account"].tolist() == [*range(70, 75)]

@@ -106,6 +106,7 @@ class Run(BaseModel):
         result = assemble(header, "explanations", Listed(), totals)
         skipped, warned = (totals.warned_counts.get(text, 0) for text in (SKIPPED, WARNED))
         counts = {"rows": self.rows, "explained": self.rows - skipped, "skipped": skipped}
+        result["warnings"] = [t.replace("`skipped`", "`warnings`") for t in result["warnings"]]
         own: dict[str, Any] = {"source": self.source, "destination": self.destination}
         own["counts"] = counts | {"warned": warned, "parts": self.parts}
         return {name: value for name, value in result.items() if name != "skipped"} | own
