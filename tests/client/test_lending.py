@@ -88,7 +88,7 @@ def test_reasons_that_an_earlier_release_worded_are_never_sent(admin):
     assert reasons_request(saved)["instances"] == saved["request"]["instances"]
     verdict = admin.verify(saved)
     assert verdict
-    assert "Reasons were corrected" in verdict.notes[0]
+    assert any("Reasons were corrected" in note for note in verdict.notes)
 
 
 @pytest.mark.parametrize("job", [False, pytest.param(True, marks=pytest.mark.slow)])

@@ -120,7 +120,7 @@ def resampled(lender):
         result = lender.local.explain(request | {"seed": 1})
         return result | {"seed": 0, "revision": {"kernel_shap": 2}}
 
-    return saved, later
+    return saved | {"revision": {"kernel_shap": 1}}, later
 
 
 def test_a_sampled_result_of_an_earlier_revision_is_held_to_both_error_bars(resampled):
@@ -139,10 +139,10 @@ def test_a_sampled_result_of_an_earlier_revision_is_held_to_both_error_bars(resa
 
 def test_an_exact_result_is_held_to_rounding_and_a_correction_is_named(lender, monkeypatch):
     saved = lender.explain("credit", ROWS[:1])
-    assert saved["revision"] == {"tree_shap": 1, "kernel_shap": 1}
+    assert saved["revision"] == {"tree_shap": 1, "kernel_shap": 2}
 
     def later(request):
-        return lender.local.explain(request) | {"revision": {"tree_shap": 3, "kernel_shap": 1}}
+        return lender.local.explain(request) | {"revision": {"tree_shap": 3, "kernel_shap": 2}}
 
     assert verify(saved, later) == Verdict([], [])
     monkeypatch.setitem(CORRECTIONS, ("tree_shap", 2), "it lost a tree.")

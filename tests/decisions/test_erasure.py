@@ -85,7 +85,7 @@ def subjects(log):
 
 
 def rows(log, table):
-    return log._read(lambda connection: connection.execute(sa.select(table)).all())
+    return log.read(lambda connection: connection.execute(sa.select(table)).all())
 
 
 def test_erasures_at_once_take_nobody_else(open_log):

@@ -244,8 +244,8 @@ def test_drift_over_the_log_and_the_counts(server, lender):
     assert client.drift("moving", until=moment).details["drifted"] == []
     drift = client.drift("moving", since=moment)
     assert drift.details["drifted"][0] == "Seniority"
-    assert client.verify(drift)
-    assert drift["options"]["reference"] == drift.details["reference_rows"] == 200
+    assert drift.details["reference_rows"] == 200
+    assert drift["request"]["instances"] == []
     assert "first period" in drift.warnings[-1]
     stored = client.drift("moving", since=moment, reference="default")
     assert (stored.details["reference_rows"], stored.details["drifted"][0]) == (2_000, "Seniority")

@@ -10,6 +10,7 @@ from tests.decisions.lending import TABLE, applicants
 from tests.support.models import REFUSE, Stage, actor_rows
 from whyserve import InvalidInput
 from whyserve.cli.local import LocalRegistry
+from whyserve.cli.rows import Rows
 from whyserve.engine.request import ExplainRequest
 from whyserve.presentation import reports
 from whyserve.results.pages import joined, json_pieces
@@ -103,7 +104,8 @@ def test_a_file_keeps_its_ids_and_loses_only_its_bad_rows(lender, tmp_path, monk
     text[2] = text[2].replace("1234", "12x4")
     (path := tmp_path / "rows.csv").write_text("\n".join(text))
     fields = {"model_id": "credit", "on_error": "skip"}
-    pages = list(LocalRegistry(lender.registry.path).explain(fields, path, None, {}, print))
+    rows = Rows(str(path), None, {}, [])
+    pages = list(LocalRegistry(lender.registry.path).explain(fields, rows, print))
     result = joined(pages)
     assert [entry["id"] for entry in result["explanations"]] == ["007", "1e3", "NA", "0.10"]
     assert [(s["instance"], s["id"]) for s in result["skipped"]] == [(1, "7"), (4, None)]

@@ -33,18 +33,18 @@ def stored_bytes(folder):
 
 
 def test_nothing_waits_for_a_backup_and_the_scrub_follows_it(log, tmp_path):
-    append(log, ["ann", "bob"])
+    append(log, ["annika", "bob"])
     eraser = Eraser(log, Jobs(), None)
     with closing(sqlite3.connect(tmp_path / DEFAULT_FILE)) as backup:
         backup.execute("BEGIN")
         assert backup.execute("SELECT count(*) FROM whyserve_decisions").fetchone() == (2,)
-        assert eraser.erase("ann") == (1, False)
+        assert eraser.erase("annika") == (1, False)
         append(log, ["cy"])
         eraser.finish_pending()
         assert subjects(log) == ["bob", "cy"]
-        assert b"value of ann" in stored_bytes(tmp_path)
+        assert b"value of annika" in stored_bytes(tmp_path)
     eraser.finish_pending()
-    assert b"ann" not in stored_bytes(tmp_path)
+    assert b"annika" not in stored_bytes(tmp_path)
 
 
 def test_no_copy_stays_of_rows_that_were_moved_between_pages(log, tmp_path):
