@@ -191,3 +191,13 @@ def test_the_environment_says_where_and_a_flag_wins(whyserve, lender, lender_ser
     monkeypatch.setenv("WHYSERVE_URL", lender_server.url)
     assert "WHYSERVE_API_KEY" in whyserve("models", status=2).stderr
     assert "no models" in whyserve("models", "--registry", "empty").stdout
+
+
+def test_each_row_is_explained_against_its_own_line_of_another_file(whyserve, place, model_files):
+    model_id = f"line-{uuid.uuid4().hex}"
+    whyserve("register", model_id, "model.skops", "--data", "data.csv", *place)
+    rivals = DATA[::-1].reset_index(drop=True)
+    rivals.rename(columns=str.upper).to_csv("rivals.csv", sep=";", decimal=",", index=False)
+    whyserve("explain", model_id, "data.csv", "--against", "rivals.csv", "-o", "out.json", *place)
+    np.testing.assert_allclose(attributions(saved_json()), (DATA - rivals) * [2, -3])
+    assert "holds" in whyserve("verify", "out.json", *place).stdout

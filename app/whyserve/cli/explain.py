@@ -56,6 +56,9 @@ def explain(
     outputs: Annotated[list[str] | None, _flag("An output or class. Repeatable.", "NAME")] = None,
     units: Annotated[str | None, _flag("Such as probability.", "U")] = None,
     background: Annotated[str | None, _flag("A registered background.", "NAME")] = None,
+    against: Annotated[
+        Path | None, _flag("A file with the row to explain each row against.", "FILE")
+    ] = None,
     top_k: Annotated[int | None, _flag("Keep the K largest attributions.", "K")] = None,
     reasons: Annotated[int | None, _flag("Give up to N reason codes.", "N")] = None,
     direction: Annotated[str | None, _flag("Of reasons: increase or decrease.", "WAY")] = None,
@@ -100,7 +103,7 @@ def explain(
     if workers and output != "folder":
         raise InvalidInput("--workers is for -o FOLDER/.")
     asked = {"count": reasons, "direction": direction, "exclude": exclude or None}
-    fields = {
+    fields: dict[str, Any] = {
         "model_id": model_id,
         "model_version": model_version,
         "method": method,
@@ -121,6 +124,9 @@ def explain(
     }
     place, preview = flags.open_registry(registry, url), Preview()
     rows = Rows(rows_file, target, flags.dialect_flags(context), kept) if rows_file else None
+    if against:
+        rivals = Rows(str(against), None, flags.dialect_flags(context), [])
+        fields["against"] = rivals.instances(place.model(model_id, model_version), id_column)
     with progress_bar(shown=not as_json or not sys.stdout.isatty()) as on_progress:
         if rows and out and output == "folder":
             result = place.write_folder(fields, rows, out, workers, on_progress)

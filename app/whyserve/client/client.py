@@ -153,6 +153,7 @@ class Client(Monitoring):
             result["request"]["instances"] == [] and body["instances"]
         ):  # a dataset job doesn't send them back
             own = ("instances", "labels", *(("times", "time_column") if body.get("times") else ()))
+            own += ("against",) * ("against" in result["request"])
             result["request"] |= {name: body.get(name) for name in own}
         return result
 
@@ -178,7 +179,8 @@ class Client(Monitoring):
         """
         from whyserve.client.tables import transform
 
-        model, fields = self.model(model_id, fields.get("model_version")), request_fields(fields)
+        model = self.model(model_id, fields.get("model_version"))
+        fields = request_fields(fields, lambda: model["schema"]["columns"])
         with progress_bar(progress) as on_progress:
             return transform(self._connection, model, rows, keep, fields, fresh, on_progress)
 
@@ -290,7 +292,7 @@ class Client(Monitoring):
             return self.model(model_id, fields.get("model_version"))["schema"]["columns"]
 
         rows = None if instances is None else as_instances(flat_rows(instances, columns))
-        return request_fields({"model_id": model_id, **fields}) | {"instances": rows}
+        return request_fields({"model_id": model_id, **fields}, columns) | {"instances": rows}
 
     def _listed(
         self, name: str, filters: dict[str, Any], limit: int | None

@@ -39,16 +39,19 @@ class Batch:
     `values` has shape (rows, schema.width): numbers, category codes and NaN; see `Column`.
     A cell that no float can hold (free text, an out-of-vocabulary category, an image file in
     base64) has a negative code there, and its content in `texts`. To store a batch, keep that
-    array and that mapping.
+    array and that mapping. `rivals` has the row that each is explained against, if it has its own.
     """
 
     values: Floats
     texts: Texts = field(default_factory=dict)
+    rivals: Batch | None = None
 
     @classmethod
     def concat(cls, batches: Sequence[Batch]) -> Batch:
         texts = {code: text for batch in batches for code, text in batch.texts.items()}
-        return cls(np.concatenate([batch.values for batch in batches]), texts)
+        rivals = [batch.rivals for batch in batches if batch.rivals is not None]
+        values = np.concatenate([batch.values for batch in batches])
+        return cls(values, texts, cls.concat(rivals) if rivals else None)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -56,18 +59,19 @@ class Batch:
     def __reduce__(self) -> tuple[Any, ...]:
         """numpy's own pickling takes several times as long for one row."""
         cells = bytearray(np.ascontiguousarray(self.values, np.float64).data)
-        return _unpickled, (cells, self.values.shape, self.texts)
+        return _unpickled, (cells, self.values.shape, self.texts, self.rivals)
 
     def take(self, which: Any) -> Batch:
         """The rows that a slice, mask or list of positions picks, and nothing of the others."""
         values = self.values[which]
         used = set(values[values < 0].tolist()) & self.texts.keys() if self.texts else ()
         texts = {int(code): self.texts[int(code)] for code in used}
-        return Batch(values.copy() if isinstance(which, slice) else values, texts)
+        rivals = None if self.rivals is None else self.rivals.take(which)
+        return Batch(values.copy() if isinstance(which, slice) else values, texts, rivals)
 
     @cached_property
     def digests(self) -> list[bytes]:
-        """32 bytes for each row, which depend on its own values and texts alone."""
+        """32 bytes for each row, which depend on its own values, texts and rival alone."""
         cells, size = self.values.tobytes(), 8 * self.values.shape[1]
         found = [
             hashlib.sha256(cells[at : at + size]).digest() for at in range(0, len(cells), size)
@@ -82,13 +86,14 @@ class Batch:
                 coded.nonzero()[0].tolist(), self.values[coded].tolist(), strict=True
             ):
                 found[row] = hashlib.sha256(found[row] + hashed[code]).digest()
-        return found
+        return found if self.rivals is None else list(map(digest, found, self.rivals.digests))
 
     @property
     def nbytes(self) -> int:
         """About what it takes in memory."""
-        return self.values.nbytes + sum(map(len, self.texts.values()))
+        rivals = 0 if self.rivals is None else self.rivals.nbytes
+        return self.values.nbytes + sum(map(len, self.texts.values())) + rivals
 
 
-def _unpickled(cells: bytearray, shape: tuple[int, ...], texts: Texts) -> Batch:
-    return Batch(np.frombuffer(cells).reshape(shape), texts)
+def _unpickled(cells: bytearray, shape: tuple[int, ...], *rest: Any) -> Batch:
+    return Batch(np.frombuffer(cells).reshape(shape), *rest)

@@ -31,6 +31,7 @@ class Metadata(TypedDict, total=False):
     attributes: dict[str, Any]
     time: int  # when it was decided, in microseconds since 1970
     served_score: Any
+    rival: str  # the `subject_hash`, in hex, of the id that its row in `against` carried
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,10 +68,19 @@ def flat_strings(data: Any) -> list[str | None] | None:
     return strings if strings.count(None) < len(strings) else None
 
 
-def request_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """A request's fields as JSON values, from the forms that Python callers give."""
+def request_fields(
+    fields: dict[str, Any], columns: Callable[[], list[dict[str, Any]]] | None = None
+) -> dict[str, Any]:
+    """A request's fields as JSON values, from the forms that Python callers give.
+
+    `columns` is as for `flat_rows`.
+    """
+    if columns and fields.get("against") is not None:
+        fields = fields | {"against": flat_rows(fields["against"], columns)}
     if not isinstance(fields.get("background"), str | None):
         fields = fields | {"background": as_instances(fields["background"], "background")}
+    if fields.get("against") is not None:
+        fields = fields | {"against": as_instances(fields["against"], "against")}
     if isinstance(fields.get("outputs"), str):
         fields = fields | {"outputs": [fields["outputs"]]}
     return dict(plain(fields))

@@ -42,7 +42,9 @@ def append(
             if earlier := next((known[one] for one in ids if one in known), None):
                 stamps[at][record.instance] = _stamp_of_retry(each, record, *earlier)
                 continue
-            if each.background and at not in background_ids:
+            if record.rival:
+                background_ids[at] = backgrounds.store(connection, record.rival, each.job_id)
+            elif each.background and at not in background_ids:
                 background_ids[at] = backgrounds.store(connection, each.background, each.job_id)
             fresh.append(row := _as_row(each, record, background_ids.get(at)))
             if row["request_digest"]:  # its twin may be in this group

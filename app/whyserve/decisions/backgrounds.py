@@ -1,4 +1,4 @@
-"""Inline backgrounds. Each is stored once, however many records use it."""
+"""Inline backgrounds and rivals. Each is stored once, however many records use it."""
 
 import os
 from collections.abc import Collection
@@ -51,7 +51,8 @@ def restore(connection: sa.Connection, result: str, background_id: str) -> bytes
     if not (instances := connection.scalars(query.order_by(rows.c.position)).all()):
         return None  # it has just gone, with the record
     whole = orjson.loads(result)
-    whole["request"]["background"] = [text and orjson.Fragment(text) for text in instances]
+    field = "against" if "against" in whole["request"] else "background"
+    whole["request"][field] = [text and orjson.Fragment(text) for text in instances]
     if erased := instances.count(None):
         whole["warnings"].append(
             f"Its background has lost {counted(erased, 'row')} to erasure, so it can't be replayed."

@@ -23,6 +23,13 @@ class Figures(NamedTuple):
     numbers: bytes  # float64: the canonical row, then each output's attributions and prediction
 
 
+class Background(NamedTuple):
+    """The background rows that a request gave, as results show them, and a hash of each id."""
+
+    instances: Sequence[dict[str, Any]]
+    subjects: Sequence[str | None]
+
+
 class Record(NamedTuple):
     """One row's decision."""
 
@@ -35,13 +42,7 @@ class Record(NamedTuple):
     row_digest: str = ""  # if its id comes from the row itself, so that any request may repeat it
     figures: Figures | None = None  # of a record with attributions
     aliases: Sequence[str] = ()  # other ids under which it may have been written or barred
-
-
-class Background(NamedTuple):
-    """The background rows that a request gave, as results show them, and a hash of each id."""
-
-    instances: Sequence[dict[str, Any]]
-    subjects: Sequence[str | None]
+    rival: Background | None = None  # its row in `against`, which may be another person's
 
 
 class Stamp(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +17,7 @@ from whyserve.core.inputs import Metadata
 from whyserve.engine.plan import Plan
 from whyserve.engine.reasons import with_grounds
 from whyserve.methods.running import run_dataset, run_rows
-from whyserve.model.method import Context
+from whyserve.model.method import Context, RowMethod
 from whyserve.registry.loading import LoadedModel
 from whyserve.results.answers import NO_ANSWERS, Answers
 from whyserve.results.kind import DatasetKind, RowKind
@@ -64,14 +65,13 @@ def _answer_rows(
     skip: bool,
 ) -> Answers:
     """A batch that the model refuses is halved until the rows at fault are found."""
-    assert isinstance(plan.kind, RowKind)
     if refused and not skip:
         return NO_ANSWERS
     try:
         outputs = outputs_of(context, plan, batch.values)
-        found = run_rows(context, plan.method, plan.options, batch, outputs)
-        answers = plan.kind.answers(context, plan.method, batch, outputs, found)
-        return with_grounds(context, plan, batch, answers) if plan.resolved.reasons else answers
+        if batch.rivals is None:
+            return _answers(context, plan, batch, outputs)
+        return _answers_against(context, plan, replace(batch, rivals=None), batch.rivals, outputs)
     except InvalidInput as error:
         if error.code not in _FAULTS_OF_A_ROW:
             raise
@@ -83,6 +83,32 @@ def _answer_rows(
     return Answers.concat(
         [_answer_rows(context, plan, rows, at, refused, skip) for at, rows in halves.items()]
     )
+
+
+def _answers(context: Context, plan: Plan, batch: Batch, outputs: Ints) -> Answers:
+    assert isinstance(plan.kind, RowKind)
+    found = run_rows(context, plan.method, plan.options, batch, outputs)
+    answers = plan.kind.answers(context, plan.method, batch, outputs, found)
+    return with_grounds(context, plan, batch, answers) if plan.resolved.reasons else answers
+
+
+def _answers_against(
+    context: Context, plan: Plan, batch: Batch, rivals: Batch, outputs: Ints
+) -> Answers:
+    """Rows that have the same rival are explained together, with it as their background."""
+    assert isinstance(plan.kind, RowKind)
+    if isinstance(plan.method, RowMethod) and not plan.resolved.reasons:
+        found = plan.method.explain_pairs(context.with_texts(rivals.texts), batch, rivals, outputs)
+        if found:
+            return plan.kind.answers(context, plan.method, batch, outputs, found)
+    groups = defaultdict[bytes, list[int]](list)
+    for at, rival in enumerate(rivals.digests):
+        groups[rival].append(at)
+    answers = [
+        _answers(context.against(rivals.take(rows[:1])), plan, batch.take(rows), outputs[rows])
+        for rows in groups.values()
+    ]
+    return Answers.concat(answers).take(np.argsort(np.concatenate([*groups.values()])))
 
 
 def outputs_of(context: Context, plan: Plan, rows: Floats) -> Ints:

@@ -154,18 +154,20 @@ class Explainer:
         own: dict[str, Any] = {"model_id": version.model_id, "instances": [] if has_rows else None}
         if "instances" in fields:
             raise InvalidInput.at(["instances"], "give the rows as the first argument")
-        request = parse_body(ExplainRequest, request_fields(fields) | own)
+        request = parse_body(ExplainRequest, request_fields(fields, self._columns) | own)
         return self._planner.plan(version, request), request
 
     def _readable(self, rows: Any) -> Any:
         """Tables and arrays are parsed as they are. Anything else goes as the client sends it."""
-        columns = self._snapshot.loaded.version.profile.schema.columns
-        if columns[0].kind != "image":
+        if not self._snapshot.loaded.version.profile.schema.is_image:
             if hasattr(rows, "to_pandas"):
                 rows = rows.to_pandas()
             if is_frame(rows) or (isinstance(rows, np.ndarray) and rows.ndim > 1):
                 return rows
-        return as_instances(flat_rows(rows, lambda: [vars(column) for column in columns]))
+        return as_instances(flat_rows(rows, self._columns))
+
+    def _columns(self) -> list[dict[str, Any]]:
+        return list(map(vars, self._snapshot.loaded.version.profile.schema.columns))
 
     def _parts(
         self, plan: Plan, request: ExplainRequest, inputs: Inputs, progress: bool

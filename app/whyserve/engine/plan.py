@@ -39,6 +39,10 @@ _IF_LOGITS = '. If those are logits, register it with its task and output_units=
 _KEPT_PLANS, _KEPT_PLAN_CHARACTERS = 128, 10_000
 
 
+# A registered name, the request's own rows, or None where each row has its own rival.
+Background = str | Batch | None
+
+
 class Resolved(NamedTuple):
     """All that a request chooses, with the defaults filled in. It is small, and can be pickled."""
 
@@ -47,7 +51,7 @@ class Resolved(NamedTuple):
     units: Units
     groups: dict[str, list[str]]
     outputs: tuple[int, ...] | None  # None leaves the choice to each row, or to the method
-    background: str | Batch  # a registered name, or the request's own rows
+    background: Background
     seed: int
     reasons: dict[str, Any] | None  # only where they need more of the model than attributions
 
@@ -136,6 +140,8 @@ class Plan:
         del fields["reasons"]  # a result echoes them in full
         if isinstance(own.background, Batch):
             fields["background"] = modality_of(profile.schema).show(own.background)
+        if own.background is None:
+            fields["against"] = []  # a result lists them, as it does the instances
         return fields
 
 
@@ -150,7 +156,7 @@ class Planner:
         if isinstance(request.background, list):
             return make_plan(version, request)
         fields = (request.method, request.options, request.outputs, request.units, request.groups)
-        given = (request.instances is None, request.labels is None)
+        given = (request.instances is None, request.labels is None, request.against is None)
         reasons = request.reasons and request.reasons.model_dump_json(exclude_unset=True)
         key = (version, f"{fields!r}{reasons}", request.background, request.seed, given)
         with self._lock:
@@ -183,6 +189,8 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
             f"`{AUTO}` picks a method that can.",
             code="method_not_usable",
         )
+    if scope.has_rivals:
+        _check_takes_rivals(method, scope, options)
     stored_labels = request.instances is None and version.manifest.has_labels
     options = method.resolve(scope, options, request.labels is not None or stored_labels)
     named = method.named_output(options)
@@ -204,22 +212,43 @@ def _scope(
     method: str,
     units: Units,
     groups: dict[str, list[str]],
-    background: str | Batch,
+    background: Background,
     seed: int,
 ) -> Scope:
     modality = modality_of(version.profile.schema)
     over_rows = method != AUTO and isinstance(KINDS[METHODS[method].result_kind], DatasetKind)
     players = modality.features(groups) if over_rows else modality.players(groups)
-    is_named = isinstance(background, str)
     named = version.rows.backgrounds
-    rows = named[background] if isinstance(background, str) else background.values
-    by_default = is_named and background == DEFAULT_BACKGROUND
+    if background is None:
+        rows = named[DEFAULT_BACKGROUND][:1]
+    else:
+        rows = named[background] if isinstance(background, str) else background.values
     return Scope(
-        version.profile, units, players, rows, seed, by_default=by_default, backgrounds=named
+        version.profile,
+        units,
+        players,
+        rows,
+        seed,
+        by_default=background == DEFAULT_BACKGROUND,
+        backgrounds=named,
+        has_rivals=background is None,
     )
 
 
-def _background(version: ModelVersion, request: ExplainRequest) -> tuple[str | Batch, list[str]]:
+def _check_takes_rivals(method: Method[Any], scope: Scope, options: Options) -> None:
+    reference = method.reference(scope, options)
+    if reference or not method.takes_rivals:
+        why = f"compares a row with {reference}" if reference else "doesn't compare two rows"
+        raise InvalidInput.at(["against"], f"{method.name} {why}; use a Shapley method")
+
+
+def _background(version: ModelVersion, request: ExplainRequest) -> tuple[Background, list[str]]:
+    if request.against is not None:
+        if request.background is not None:
+            raise InvalidInput.at(["against"], "give against or background, not both")
+        if request.instances is None:
+            raise InvalidInput.at(["against"], "give the instances that `against` is about")
+        return None, []
     given = DEFAULT_BACKGROUND if request.background is None else request.background
     if isinstance(given, list):
         check_background_size(version.profile.schema, len(given))

@@ -19,6 +19,7 @@ from whyserve.engine.columns import scalars, split_column
 from whyserve.engine.metadata import MetadataReader
 from whyserve.engine.plan import Plan
 from whyserve.engine.request import ExplainRequest
+from whyserve.engine.rivals import with_rivals
 from whyserve.modalities import modality_of
 from whyserve.modalities.faults import RowFaults, renumbered
 from whyserve.model.labels import parse_labels
@@ -41,7 +42,7 @@ class InputReader:
             raise InvalidInput.at(["ids"], "give ids or id_column, not both")
         self.profile, self.ids, self.group_by = plan.version.profile, request.ids, request.group_by
         self.id_column = request.id_column or plan.version.manifest.spec.id_column
-        self.skip = request.on_error == "skip"
+        self.skip, self.against = request.on_error == "skip", request.against
         # The registered column may be absent, unless the rows are recorded.
         self._needs_ids = bool(request.id_column or request.record)
         self._needs_rows = plan.is_dataset or request.group_by is not None
@@ -136,10 +137,13 @@ class InputReader:
         if self.ids:
             ids = self.ids[first : first + len(batch)]
             ids += [None] * (len(batch) - len(ids))  # `check_id_count` refuses that in the end
-        if faults.warnings:
-            self.warn(faults.warnings)
         inputs = Inputs(batch, np.arange(first, first + len(batch)), ids, cohorts, labels)
         inputs = replace(inputs, metadata=metadata) if metadata else inputs
+        if self.against is not None:
+            ignored = [self.group_by, *self.metadata.columns, *(self.keep or ())]
+            inputs = with_rivals(inputs, self.against, schema, self.id_column, ignored, faults)
+        if faults.warnings:
+            self.warn(faults.warnings)
         return with_cohorts(inputs.skipping(faults.by_row), schema, self.group_by)
 
     def check_id_count(self, row_count: int) -> None:
@@ -147,6 +151,9 @@ class InputReader:
             if given is not None and len(given) != row_count:
                 message = f"there are {len(given):,} {name} for {row_count:,} rows"
                 raise InvalidInput.at([name], message)
+        if self.against is not None and len(self.against) != row_count:
+            message = f"it has {len(self.against):,} rows for {row_count:,} instances"
+            raise InvalidInput.at(["against"], f"{message}; give one for each")
 
     def _ids_in(self, cells: list[Any] | None, faults: RowFaults) -> list[Any] | None:
         if cells is None:

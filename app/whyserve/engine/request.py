@@ -83,6 +83,11 @@ class ExplainRequest(BaseModel):
     background: StrictStr | Instances | None = Field(
         None, description="A registered background's name, or rows. Default: `default`."
     )
+    against: Instances | None = Field(
+        None,
+        description="One row for each instance, which is its whole background: why this row "
+        "scores as it does, and not as that one.",
+    )
     groups: dict[str, list[str]] | None = Field(
         None, description="Columns explained as one player. Default: the registered groups."
     )

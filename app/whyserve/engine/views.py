@@ -46,6 +46,8 @@ def header_for(plan: Plan, request: ExplainRequest, *, has_ids: bool = False) ->
     background: Json = {"name": name, "rows": len(plan.scope.background)}
     if reference := plan.method.reference(plan.scope, plan.options):
         background["reference"] = reference
+    if plan.scope.has_rivals:
+        background["reference"] = "each row's own rival"
     header: Json = {
         "model": {
             "id": version.model_id,

@@ -138,6 +138,8 @@ def read_block(content: bytes) -> Inputs:
 def _members(inputs: Inputs) -> tuple[dict[str, Any], dict[str, Any]]:
     arrays = {"values": inputs.batch.values, "instances": inputs.instances}
     rest: dict[str, Any] = {"texts": list(inputs.batch.texts.items()), "skipped": inputs.skipped}
+    if (rivals := inputs.batch.rivals) is not None:
+        arrays["rivals"], rest["rival_texts"] = rivals.values, list(rivals.texts.items())
     if kept := inputs.kept:
         arrays["kept"], rest["first"] = _as_array(kept.packed()), kept.first
     return (
@@ -147,8 +149,9 @@ def _members(inputs: Inputs) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _inputs(arrays: Any, rest: dict[str, Any]) -> Inputs:
+    rivals = Batch(arrays["rivals"], dict(rest["rival_texts"])) if "rivals" in arrays else None
     return Inputs(
-        Batch(arrays["values"], dict(rest["texts"])),
+        Batch(arrays["values"], dict(rest["texts"]), rivals),
         arrays["instances"],
         rest["ids"],
         rest["cohorts"],

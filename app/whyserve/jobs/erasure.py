@@ -18,7 +18,7 @@ import numpy as np
 from whyserve.core.errors import Unavailable
 from whyserve.core.ids import SUBJECT_BYTES, instance_digest, subject_hash
 from whyserve.jobs.chunks import packed_block, read_block
-from whyserve.jobs.folder import DAMAGE, ENDING, INPUTS, RECORD, SUBJECTS, JobFolder
+from whyserve.jobs.folder import DAMAGE, ENDING, INPUTS, RECORD, RIVALS, SUBJECTS, JobFolder
 from whyserve.jobs.inputs import subject_hashes
 from whyserve.jobs.older_formats import OLDER_CHUNKS, LineChunk, read_record
 from whyserve.jobs.record import Ending, Erasures, JobRecord
@@ -28,6 +28,7 @@ from whyserve.results import KINDS
 from whyserve.service.erasure import JobRows
 
 BACKGROUND_ERASED = "A row of the request's background was erased, so this can't be replayed."
+_LOST = 255  # fills the hash of a rival that was erased
 
 
 def rows_of(folder: JobFolder, subject: str) -> JobRows:
@@ -56,7 +57,7 @@ def erase_rows(folder: JobFolder, places: Set[int]) -> None:
         storage.update(folder.key(INPUTS, job.blocks[block]), partial(_scrubbed_block, places))
     _scrub(folder, {place // job.chunk_rows for place in places})
     # The index goes last, since it is how an interrupted erasure finds the rows again.
-    storage.update(folder.key(SUBJECTS), partial(_zeroed, places))
+    storage.update(folder.key(SUBJECTS), partial(_filled, places, 0))
 
 
 def _digests(folder: JobFolder, places: list[int]) -> set[bytes]:
@@ -108,6 +109,24 @@ def erase_background(folder: JobFolder, subject: str, digests: Set[bytes]) -> bo
         folder.storage.update(folder.key(RECORD), scrubbed)
         return True
     return BACKGROUND_ERASED in folder.job.header["warnings"]
+
+
+def erase_rivals(folder: JobFolder, subject: str, digests: Set[bytes]) -> bool:
+    """Erase the rows whose rival has this id, or has none and equals one of these rows.
+
+    True if the job has lost such a row, now or earlier.
+    """
+    if "against" not in folder.job.header["request"]:
+        return False
+    index = b""
+    with suppress(FileNotFoundError):  # its rows are all gone
+        index = folder.storage.get(folder.key(RIVALS))
+    theirs = b"".join([subject_hash(subject), *(each[:SUBJECT_BYTES] for each in digests)])
+    hashes = np.frombuffer(index, np.uint64)
+    if places := set(np.flatnonzero(np.isin(hashes, np.frombuffer(theirs, np.uint64))).tolist()):
+        erase_rows(folder, places)
+        folder.storage.update(folder.key(RIVALS), partial(_filled, places, _LOST))
+    return bool(places) or bytes([_LOST] * SUBJECT_BYTES) in index
 
 
 def drop_unattributed_quotes(folder: JobFolder) -> None:
@@ -179,6 +198,7 @@ def _forget_rows(folder: JobFolder) -> None:
 
     folder.storage.update(folder.key(RECORD), without_background)
     folder.storage.delete(folder.key(INPUTS))
+    folder.storage.delete(folder.key(RIVALS))
     folder.storage.delete(folder.key(SUBJECTS))
 
 
@@ -188,9 +208,9 @@ def _scrubbed_block(places: Set[int], content: bytes) -> bytes:
     return b""  # no worker can open it, but its bytes may still hold the rows
 
 
-def _zeroed(places: Set[int], content: bytes) -> bytes:
+def _filled(places: Set[int], byte: int, content: bytes) -> bytes:
     hashes = np.frombuffer(content, np.uint8).reshape(-1, SUBJECT_BYTES).copy()
-    hashes[list(places)] = 0
+    hashes[list(places) if content else []] = byte  # a job with no ids has an empty index
     return hashes.tobytes()
 
 

@@ -34,7 +34,7 @@ from whyserve.results.totals import Totals
 from whyserve.storage import Storage, StoreDown
 
 RECORD, INPUTS, SOURCE, CHUNKS = "job.json", "inputs", "source", "chunks"
-SUBJECTS, ERASURES, ENDING = "subjects", "erasures.json", "ending.json"
+SUBJECTS, RIVALS, ERASURES, ENDING = "subjects", "rivals", "erasures.json", "ending.json"
 
 DAMAGE = (BadZipFile, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, TypeError)
 

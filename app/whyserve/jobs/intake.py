@@ -164,7 +164,7 @@ async def _plan_run(
 
     def plan_run() -> tuple[Stored, Run]:
         bulk = Run.plan(plan, request, reader, source, str(request.destination))
-        stored = store(folder, [])
+        stored = store(folder, [], plan.version.profile.schema)
         write_whole(folder / INPUTS / SOURCE, source.model_dump_json().encode())
         stored.rows = bulk.rows
         stored.warnings = [_NOT_RECORDED] * (settings.record and request.record is None)

@@ -50,7 +50,8 @@ class JobRecord(BaseModel, ignored_types=(cached_property,)):
     @property
     def expires(self) -> bool:
         """Whether its files can hold what names a person, and so must not outlast the records."""
-        return bool(self.has_ids or self.log_id or self.carried.kept or self.bulk)
+        has_rivals = "against" in self.header["request"]
+        return bool(self.has_ids or self.log_id or self.carried.kept or self.bulk or has_rivals)
 
     @property
     def is_current(self) -> bool:

@@ -133,7 +133,8 @@ class JobService:
         places, changed = {some.job_id: set(some.instances) for some in rows}, []
 
         def erase(folder: JobFolder) -> None:
-            if erasure.erase_background(folder, subject, digests):
+            steps = erasure.erase_background, erasure.erase_rivals
+            if any(step(folder, subject, digests) for step in steps):
                 changed.append(folder.id)
             if folder.id in places:
                 erasure.erase_rows(folder, places[folder.id])

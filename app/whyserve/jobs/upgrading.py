@@ -34,7 +34,8 @@ def upgrade(folder: JobFolder, registry: Registry) -> None:
     with registry.staging() as staging, folder.reading():
         for name in {_ROWS, _LABELS, _TEXTS}.intersection(storage.list(folder.key(INPUTS))):
             storage.download(folder.key(INPUTS, name), staging / name)
-        stored = store(built := staging / "job", _pieces(staging, version, job.rows))
+        pieces = _pieces(staging, version, job.rows)
+        stored = store(built := staging / "job", pieces, version.profile.schema)
         for name in [*(f"{INPUTS}/{start}" for start in stored.blocks), SUBJECTS, ERASURES]:
             storage.put_if_absent(folder.key(name), (built / name).read_bytes())
     changes = {

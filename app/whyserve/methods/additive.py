@@ -10,6 +10,7 @@ import numpy as np
 
 from whyserve import trees as kernels
 from whyserve.core.arrays import Floats, Ints, batches, of_outputs
+from whyserve.core.batch import Batch
 from whyserve.games.mixes import Mixes
 from whyserve.model.background import background_mean, encoded_background
 from whyserve.model.method import Attribution, Context, Scope
@@ -36,8 +37,22 @@ def prepare_additive(context: Context) -> None:
         background_mean(context, structure.encoding)
 
 
+def explain_additive_pairs(
+    context: Context, instances: Batch, rivals: Batch, outputs: Ints
+) -> Attribution | None:
+    """Each row against its own rival. None where columns are mixed, which takes a table a rival."""
+    if context.model.probes or additive_structure(context).encoding.mixing:
+        return None
+    return explain_additive(context, instances.values, outputs, rivals=rivals.values)
+
+
 def explain_additive(
-    context: Context, rows: Floats, outputs: Ints, *, interventional: bool = True
+    context: Context,
+    rows: Floats,
+    outputs: Ints,
+    *,
+    interventional: bool = True,
+    rivals: Floats | None = None,
 ) -> Attribution:
     structure = additive_structure(context)
     if structure.encoding.mixing:
@@ -46,21 +61,29 @@ def explain_additive(
     trees = structure.trees and kernels.TreeShapley(context, structure, interventional)
     values = np.zeros((*outputs.shape, len(context.players)))
     predictions = np.empty((len(rows), len(context.model.outputs)))
+    base_values = np.empty(outputs.shape)
     width = len(encoding.source) * (outputs.shape[1] if structure.linear else 1)
     for batch in batches(len(rows), max(width, values[:1].size)):
         encoded = encoding.encode(rows[batch], context.texts)
         predictions[batch] = context.model.score(encoded, context.units, encoding)
+        others = None if rivals is None else encoding.encode(rivals[batch], context.texts)
+        if others is not None:
+            theirs = context.model.score(others, context.units, encoding)
+            base_values[batch] = of_outputs(theirs, outputs[batch])
         if trees:
-            values[batch] = trees.explain(encoded, outputs[batch])
+            values[batch] = trees.explain(encoded, outputs[batch], others)
         if structure.linear:
-            change = encoded[:, None] - _mean_row(context, structure)
+            baseline = _mean_row(context, structure) if others is None else others
+            change = (encoded - baseline)[:, None]
             if trees:  # their columns may be missing, and have no weight
                 change = np.nan_to_num(change)
             weights = _weights(context, structure)[outputs[batch]]
             values[batch] += context.players.total(change * weights, encoding.source)
     if trees and not interventional:
-        return _exact(values, predictions, trees.mean_by_cover, outputs)
-    return _exact(values, predictions, background_mean(context, encoding), outputs)
+        base_values = trees.mean_by_cover[outputs]
+    elif rivals is None:
+        base_values = background_mean(context, encoding)[outputs]
+    return _exact(values, predictions, base_values, outputs)
 
 
 def _explain_mixed(
@@ -84,12 +107,13 @@ def _explain_mixed(
                 _add_mixed_weights(mixes, table.cells, _weights(context, structure)[chosen], own)
             encoded[table.row] = mixes.encoded_row(table)
         predictions[batch] = model.score_by_library(rows[batch], encoded, context.units, encoding)
-    return _exact(values / len(context.background), predictions, background_mean(context), outputs)
+    base_values = background_mean(context)[outputs]
+    return _exact(values / len(context.background), predictions, base_values, outputs)
 
 
-def _exact(values: Floats, predictions: Floats, base: Floats, outputs: Ints) -> Attribution:
+def _exact(values: Floats, predictions: Floats, base_values: Floats, outputs: Ints) -> Attribution:
     exact = np.ones(len(values), dtype=bool)
-    return Attribution(values, of_outputs(predictions, outputs), base[outputs], exact)
+    return Attribution(values, of_outputs(predictions, outputs), base_values, exact)
 
 
 def _weights(context: Context, structure: Structure) -> Floats:

@@ -2,7 +2,12 @@
 
 from whyserve.core.arrays import Ints
 from whyserve.core.batch import Batch
-from whyserve.methods.additive import explain_additive, mixing_cost, prepare_additive
+from whyserve.methods.additive import (
+    explain_additive,
+    explain_additive_pairs,
+    mixing_cost,
+    prepare_additive,
+)
 from whyserve.model.method import Attribution, Context, Options, RowMethod, Scope
 
 
@@ -21,6 +26,11 @@ class LinearShap(RowMethod[Options]):
 
     def prepare(self, context: Context) -> None:
         prepare_additive(context)
+
+    def explain_pairs(
+        self, context: Context, instances: Batch, rivals: Batch, outputs: Ints
+    ) -> Attribution | None:
+        return explain_additive_pairs(context, instances, rivals, outputs)
 
     def explain(
         self, context: Context, options: Options, instances: Batch, outputs: Ints

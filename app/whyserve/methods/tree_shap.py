@@ -11,6 +11,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.methods.additive import (
     additive_structure,
     explain_additive,
+    explain_additive_pairs,
     mixing_cost,
     prepare_additive,
 )
@@ -60,6 +61,11 @@ class TreeShap(RowMethod[TreeShapOptions]):
 
     def prepare(self, context: Context) -> None:
         prepare_additive(context)
+
+    def explain_pairs(
+        self, context: Context, instances: Batch, rivals: Batch, outputs: Ints
+    ) -> Attribution | None:
+        return explain_additive_pairs(context, instances, rivals, outputs)
 
     def explain(
         self, context: Context, options: TreeShapOptions, instances: Batch, outputs: Ints

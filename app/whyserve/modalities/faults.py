@@ -34,6 +34,6 @@ def renumbered(error: InvalidInput, first_instance: int) -> InvalidInput:
     """An error about one part of a table, with its rows counted from the table's start."""
     for fault in error.errors:
         match fault["loc"]:
-            case ["instances" | "labels", int(row), *_]:
+            case ["instances" | "labels" | "against", int(row), *_]:
                 fault["loc"][1] = row + first_instance
     return InvalidInput.of(error.errors, error.code) if error.errors else error

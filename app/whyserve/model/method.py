@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from whyserve.core.arrays import Bools, Floats, Ints, row_rng
+from whyserve.core.arrays import Bools, Floats, Ints, digest, row_rng
 from whyserve.core.batch import Batch, Texts, joined
 from whyserve.core.cached import cached_property
 from whyserve.core.inputs import Metadata
@@ -43,6 +43,9 @@ class Scope:
     seed: int
     by_default: bool = field(default=False, kw_only=True)  # whether it is the default background
     backgrounds: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)  # as registered
+    # Whether each row has a background of its own, of one row. Until `Context.against` gives that,
+    # `background` is a stand-in.
+    has_rivals: bool = field(default=False, kw_only=True)
 
     @property
     def is_slow(self) -> bool:
@@ -94,6 +97,11 @@ class Context(Scope):
     def unpack(self, batch: Batch) -> tuple[Context, Floats]:
         """The context for a batch, and its rows as a float matrix that methods may mix."""
         return self.with_texts(batch.texts), batch.values
+
+    def against(self, rival: Batch) -> Context:
+        """The context for the rows whose whole background is this one row."""
+        key, row = digest(self.key, *rival.digests), rival.values
+        return replace(self, background=row, population=row, key=key).with_texts(rival.texts)
 
     def black_box(self) -> Context:
         """A context in which nothing that was parsed from the model is used."""
@@ -188,6 +196,7 @@ class Method(ABC, Generic[OptionsT]):
     is_sampled: ClassVar[bool] = False  # whether its attributions can have standard errors
     needs: CapabilityName | None = None
     needs_labels: ClassVar[bool] = False
+    takes_rivals: ClassVar[bool] = False  # whether it means something against a single row
     checks_probes: ClassVar[bool] = False  # for a dataset method: row by row, by itself
     needs_additive_units: ClassVar[bool] = True  # whether `needs` must hold in the asked units
 
@@ -257,6 +266,7 @@ class RowMethod(Method[OptionsT]):
     """Explains each row on its own: the answer can't depend on the rest of the batch."""
 
     result_kind = "explanations"
+    takes_rivals = True
     adds_up: ClassVar[bool] = True  # whether a visible residual is a fault, to be warned of
 
     @abstractmethod
@@ -264,6 +274,12 @@ class RowMethod(Method[OptionsT]):
         self, context: Context, options: OptionsT, instances: Batch, outputs: Ints
     ) -> Attribution:
         """`outputs` is (n, k): the positions in `model.outputs` to explain for each row."""
+
+    def explain_pairs(
+        self, context: Context, instances: Batch, rivals: Batch, outputs: Ints
+    ) -> Attribution | None:
+        """Each row against its own rival, where the method has a quicker way than one by one."""
+        return None
 
 
 class DatasetMethod(Method[OptionsT]):

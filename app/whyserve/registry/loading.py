@@ -64,6 +64,7 @@ class LoadedModel:
             scope.seed,
             by_default=scope.by_default,
             backgrounds=scope.backgrounds,
+            has_rivals=scope.has_rivals,
             model=self.model,
             sample=sample,
             population=population,
@@ -240,6 +241,7 @@ def default_scope(version: ModelVersion) -> Scope:
 def scope_key(scope: Scope, default_background: bool) -> bytes:
     """Identifies what a method may have prepared for a model."""
     background = b"" if default_background else scope.background.tobytes()
+    background += b"rivals" * scope.has_rivals
     return digest(scope.units.encode(), scope.players.of_position.tobytes(), background)
 
 

@@ -60,18 +60,19 @@ def json_pieces(pages: Iterable[Json]) -> Iterator[bytes]:
 
 
 class _RowNotes:
-    """The ids and the skipped rows of all the pages."""
+    """The ids, the rivals and the skipped rows of all the pages."""
 
     def __init__(self) -> None:
-        self._ids: list[Any] = []
+        self._by_row: dict[str, list[Any]] = {"ids": [], "against": []}
         self._skipped: list[Any] = []
 
     def add(self, page: Json) -> None:
-        self._ids += page["request"].get("ids") or ()
+        for name, own in self._by_row.items():
+            own += page["request"].get(name) or ()
         self._skipped += page.get("skipped") or ()
 
     def added_to(self, page: Json) -> dict[str, Any]:
-        request = page["request"] | ({"ids": self._ids} if self._ids else {})
+        request = page["request"] | {name: own for name, own in self._by_row.items() if own}
         return {**page, "request": request} | ({"skipped": self._skipped} if self._skipped else {})
 
 
@@ -99,7 +100,7 @@ def _first_rows(pages: Iterable[Json]) -> Iterator[Json]:
             yield page
         else:
             warning = f"This shows the first {drawn:,} rows. A .csv or .parquet file holds all."
-            request = page["request"] | {"instances": None, "ids": None}
+            request = page["request"] | {"instances": None, "ids": None, "against": None}
             warnings = [warning, *page["warnings"]]
             yield {**page, section: [], "request": request, "warnings": warnings}
 

@@ -25,6 +25,7 @@ from whyserve.results.totals import Totals
 Json = dict[str, Any]  # a result, or its header: a result with no rows in it yet
 
 _LOOKS_LIKE_A_TOTAL = "This row looks like a total of other rows. If it is, delete it."
+_RIVAL_UNSEEN = "Its row in `against` has a category that was not seen at registration."
 _RECORDED_BEFORE = (
     "A row with this id and time was recorded before, with other values or by another version. "
     "That record stands."
@@ -39,6 +40,7 @@ class Listed:
     instances: list[Json | None] = field(default_factory=list)  # None for a skipped row
     ids: list[Any] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    against: list[Json | None] = field(default_factory=list)
 
     def extend(self, following: Listed) -> None:
         for name, own in vars(self).items():
@@ -83,7 +85,7 @@ class View:
         for instance, note in zip(instances, part.answers.notes, strict=True):
             for text in read_note(note).get("warnings", ()) if b'"warnings"' in note else ():
                 totals.warn(text, [instance])
-        for at, texts in self._of_logging(part).items():
+        for at, texts in self._of_request(part).items():
             for text in texts:
                 totals.warn(text, [instances[at]])
         if instances:
@@ -109,7 +111,8 @@ class View:
                 instance[self.header["request"]["group_by"]] = cohort
         elif shown:
             entries = [entry for own, _ in self._entries(part, shown) for entry in own]
-        listed = Listed(entries, [*shown], inputs.ids or [], [*inputs.skipped])
+        against = [*self._rivals(part)] if shown else []
+        listed = Listed(entries, [*shown], inputs.ids or [], [*inputs.skipped], against)
         return _with_gaps(listed, inputs.instances.tolist()) if with_rows else listed
 
     def storable(self, part: Part) -> Part:
@@ -124,11 +127,13 @@ class View:
     def single_rows(self, part: Part) -> Iterator[tuple[int, RowId | None, Json]]:
         """Each row's place, its id, and all that a result says of that row alone."""
         inputs, shared = part.inputs, read_note(self.storable(part).answers.shared)
-        shown, logged = self.presentation.modality.show(inputs.batch), self._of_logging(part)
+        shown, logged = self.presentation.modality.show(inputs.batch), self._of_request(part)
+        rivals = self._rivals(part)
         for at, (entries, warnings) in enumerate(self._entries(part, shown) if shown else ()):
             row = {
                 self.kind.section: entries,
                 "instance": shown[at],
+                "against": rivals[at : at + 1],
                 "details": shared["details"],
                 "warnings": [*shared["warnings"], *warnings, *logged.get(at, ())],
                 "metadata": inputs.metadata[at] if inputs.metadata else {},
@@ -146,17 +151,22 @@ class View:
             own = read_note(note)["warnings"] if b'"warnings":["' in note else ()
             if own or of_all:
                 warned[at] = [*warned.get(at, ()), *(of_all or ()), *own]
-        for at, texts in self._of_logging(part).items():
+        for at, texts in self._of_request(part).items():
             warned[at] = [*warned.get(at, ()), *texts]
         return warned
 
-    def _of_logging(self, part: Part) -> dict[int, list[str]]:
-        """By position, the warnings about rows that were served elsewhere."""
-        warned: dict[int, list[str]] = {}
-        terms, table = self.presentation.terms, part.answers.table
+    def _rivals(self, part: Part) -> list[Json]:
+        rivals = part.inputs.batch.rivals
+        return self.presentation.modality.show(rivals) if rivals else []
+
+    def _of_request(self, part: Part) -> dict[int, list[str]]:
+        """By position, the warnings about rivals, and about rows that were served elsewhere."""
+        terms, table, rivals = self.presentation.terms, part.answers.table, part.inputs.batch.rivals
+        unseen = warnings_by_row(terms.schema, rivals) if rivals else {}
+        warned = {at: [_RIVAL_UNSEEN] for at in unseen}
         for at, known in enumerate(part.inputs.metadata or ()):
             if (stamp := part.stamps and part.stamps[at]) and stamp[2]:
-                warned[at] = [_RECORDED_BEFORE]
+                warned.setdefault(at, []).append(_RECORDED_BEFORE)
             if "served_score" in known and table.shape[1]:
                 entries = scored_entries(table[at], terms)
                 asked = self.header["units"], terms.outputs, terms.task
@@ -237,6 +247,8 @@ def assemble(header: Json, section: str, listed: Listed, totals: Totals) -> Json
     request = dict(header["request"])
     if request["instances"] is not None:
         request["instances"] = listed.instances
+    if "against" in request:
+        request["against"] = listed.against
     if "ids" in request:
         request["ids"] = listed.ids
     warnings = [*header["warnings"], *totals.warnings()]
@@ -271,6 +283,10 @@ def _with_gaps(listed: Listed, places: list[int]) -> Listed:
     ids = dict(zip(places, listed.ids, strict=False))
     ids |= {row["instance"]: row["id"] for row in listed.skipped if row["id"] is not None}
     order = sorted([*places, *(row["instance"] for row in listed.skipped)])
+    rivals = dict(zip(places, listed.against, strict=False))
     return replace(
-        listed, instances=[rows.get(at) for at in order], ids=[ids.get(at, at) for at in order]
+        listed,
+        instances=[rows.get(at) for at in order],
+        against=[rivals.get(at) for at in order],
+        ids=[ids.get(at, at) for at in order],
     )

@@ -165,6 +165,9 @@ def _append_of(
                 f"{instance_digest(row['instance']).hex()}@{version.version}" if is_dated else "",
                 figures_of(target, result, basis, numbers) if has_figures else None,
                 aliases,
+                Background(row["against"], [row["metadata"].get("rival")])
+                if row["against"]
+                else None,
             )
 
     def check_retry(version: int, first_digest: str) -> None:

@@ -82,6 +82,7 @@ class Service:
         reply = reply_for(plan, request, warnings, has_ids=inputs.ids is not None)
         if large and row_count and not (request.record and origin.key):
             request.instances = []  # parsed, they take a tenth of the memory
+            request.against = request.against and []
         async with time_limit(request.timeout_s):
             for piece in pieces(plan, inputs):
                 part = await self.find(plan, request, piece, fresh, admitted=bool(reply.parts))

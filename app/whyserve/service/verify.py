@@ -82,7 +82,12 @@ def replay_request(saved: Json) -> dict[str, Any]:
     """The /explain body that computes a saved result again, without recording it."""
     from whyserve.results.reasons import migrated_request
 
-    if isinstance(background := saved["request"].get("background"), list) and None in background:
+    background, against, instances = map(
+        saved["request"].get, ("background", "against", "instances")
+    )
+    pairs = zip(instances or (), against, strict=False) if isinstance(against, list) else ()
+    lost_rival = any(row is not None and rival is None for row, rival in pairs)
+    if lost_rival or (isinstance(background, list) and None in background):
         raise _not_replayable(
             "A row of this result's background has been erased, so its numbers can't be computed "
             "again."

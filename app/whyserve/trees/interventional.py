@@ -43,12 +43,15 @@ def walk_interventional(
     forest: Forest,
     failures: Failures,
     background: Failures,
-    background_rows: int,
+    background_rows: int | None,
     values: Floats,
 ) -> None:
-    """Add the sum of each row's Shapley values against each background row to `values`."""
+    """Add the sum of each row's Shapley values against each background row to `values`.
+
+    Where `background_rows` is None, each row has one: the background row in its own place.
+    """
     layout = paths.layout
-    everyone = np.packbits(np.arange(BACKGROUND_ROWS) < background_rows, bitorder="little")
+    everyone = np.packbits(np.arange(BACKGROUND_ROWS) < (background_rows or 0), bitorder="little")
     state = np.zeros((forest.levels, _FIELDS), dtype=np.int64)
     state[0, _ALIVE : _ALIVE + 2] = everyone.view("<i8")
     _walk(
@@ -62,6 +65,7 @@ def walk_interventional(
         paths.previous,
         failures,
         background,
+        int(background_rows is None),
         _leaf_weights(forest.most_players),
         state,
         np.zeros(forest.levels),
@@ -147,6 +151,7 @@ def _walk(
     previous: Indices1,
     failures: Failures,
     background: Failures,
+    is_paired: int,
     weights: Floats3,
     state: Ints2,
     before: Floats1,
@@ -157,6 +162,9 @@ def _walk(
     for walk in range(len(roots) * len(values)):
         tree, row = divmod(walk, len(values))
         node, stop, top, loss = roots[tree] + 1, np.int64(end[roots[tree]]), 0, 0.0
+        if is_paired:
+            state[0, _ALIVE] = state[0, _ALIVE + 1] = 0
+            state[0, _ALIVE + (row >> 6)] = 1 << (row & 63)
         for member in range(BACKGROUND_ROWS):
             gains[member] = 0.0
         while True:

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.model.background import encoded_background
 from whyserve.model.method import Context
 from whyserve.structure.additive import Structure
@@ -59,18 +59,27 @@ class TreeShapley:
         for score in range(len(self._trees.base)):
             self._tables(score, self._plan(score), rows=np.inf)
 
-    def explain(self, encoded: Floats, outputs: Ints) -> Floats:
-        """Shape (rows, outputs, players). A score is computed only for the rows that need it."""
+    def explain(self, encoded: Floats, outputs: Ints, rivals: Floats | None = None) -> Floats:
+        """Shape (rows, outputs, players). A score is computed only for the rows that need it.
+
+        With `rivals`, each row's background is its own row of those.
+        """
+
+        def of_score(score: int, rows: Bools | slice) -> Floats:
+            if rivals is None:
+                return self._explain_score(score, encoded[rows])
+            return self._explain_pairs(score, encoded[rows], rivals[rows])
+
         signs = self._link.matrix
         if len(signs) == 1:
-            return signs[0, outputs, None] * self._explain_score(0, encoded)[:, None]
+            return signs[0, outputs, None] * of_score(0, slice(None))[:, None]
         values = np.zeros((*outputs.shape, self._paths.players))
         asked = np.bincount(outputs.ravel(), minlength=signs.shape[1]) > 0
         for score in np.flatnonzero(signs[:, asked].any(axis=1)).tolist():
             own = signs[score, outputs]
             needed = own.any(axis=1)
             rows, places = own.nonzero()
-            shapley = self._explain_score(score, encoded[needed])
+            shapley = of_score(score, needed)
             values[rows, places] += own[rows, places, None] * shapley[needed.cumsum()[rows] - 1]
         return values
 
@@ -85,6 +94,13 @@ class TreeShapley:
                 self._walk(walked, failures, values[chunk])
             if tables:
                 tables.look_up(failures, values[chunk])
+        return values
+
+    def _explain_pairs(self, score: int, encoded: Floats, rivals: Floats) -> Floats:
+        forest, values = self._plan(score).forest, np.zeros((len(encoded), self._paths.players))
+        for chunk in self._conditions.chunks(len(encoded), BACKGROUND_ROWS) if len(forest) else ():
+            own, theirs = map(self._conditions.failures, (encoded[chunk], rivals[chunk]))
+            walk_interventional(self._paths, forest, own, theirs, None, values[chunk])
         return values
 
     def _walk(self, forest: Forest, failures: Failures, values: Floats) -> None:

@@ -119,6 +119,7 @@ def check_request(request: ExplainRequest, registry: str, destination: str) -> N
     for name, why in {
         "instances": "the rows come from the source",
         "labels": "the rows come from the source",
+        "against": "a folder's rows have no order to match it by; use a background",
         "ids": "name the source's column of ids in id_column",
         "top_k": "the wide table has every feature; ask for reasons",
         "record": "the rows of a folder aren't recorded, since the destination keeps them",

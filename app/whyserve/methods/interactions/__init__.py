@@ -60,6 +60,7 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
     summary = "Which pairs of features act together, and each feature's effect alone."
     result_kind = "interactions"
     options = InteractionOptions
+    takes_rivals = True
 
     def unsupported_reason(self, scope: Scope, options: InteractionOptions) -> str | None:
         if len(scope.players) > MAX_PLAYERS:

@@ -53,7 +53,7 @@ class Lime(MaskingMethod):
     summary = "A simple surrogate fitted around the row, with readable conditions and its R²."
     options = LimeOptions
     parts_options = PartsOptions
-    adds_up = False
+    adds_up = takes_rivals = False
 
     def unsupported_reason(self, scope: Scope, options: LimeOptions) -> str | None:
         if self.masker.has_parts:

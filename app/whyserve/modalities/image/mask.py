@@ -25,6 +25,10 @@ _BLUR_SIDE = 64
 _COMPACTNESS = 20
 # Saved results hold these words, and a replay compares them.
 _IN_PLACE = {"blur": "the picture, blurred", "mean": "the picture's mean colour", "black": "black"}
+_RIVAL_CHANGED = (
+    "The image in `against` was given this one's size and colour mode, so the base value may "
+    "differ from its own prediction."
+)
 
 
 class SuperpixelOptions(Options):
@@ -92,8 +96,8 @@ class SuperpixelMasker(Masker):
     def values_per_output(self) -> int:
         return self.most_players() + PIXEL_VALUES
 
-    def reference(self) -> str:
-        return _IN_PLACE[self.chosen.absent]
+    def reference(self) -> str | None:
+        return None if self.scope.has_rivals else _IN_PLACE[self.chosen.absent]
 
 
 class Superpixels(Parts):
@@ -106,8 +110,15 @@ class Superpixels(Parts):
             np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype(np.uint16)
         )
         super().__init__(context, row, np.zeros(int(self._labels.max()) + 1, dtype=np.intp))
-        self._absent = _absent(image, options.absent)
         self.warnings += image.warnings
+        if context.has_rivals:
+            rival = image_of(context, context.background[0])
+            if (rival.mode, rival.pixels.shape) != (image.mode, image.pixels.shape):
+                rival = ModelImage.of(in_mode(rival.as_pillow(), image.mode))
+                self.warnings.append(_RIVAL_CHANGED)
+            self._absent = scaled_like(image.pixels, rival.pixels)
+        else:
+            self._absent = _absent(image, options.absent)
 
     def predict(self, present: Bools, whole: Floats) -> Floats:
         scores, pixels = [], self._image.pixels

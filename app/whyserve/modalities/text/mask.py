@@ -13,6 +13,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.modalities.masker import Masker
 from whyserve.modalities.parts import Notes, Parts
 from whyserve.modalities.text.cutting import CutText
+from whyserve.modalities.text.edits import EditedText
 from whyserve.model.method import Context, Options
 
 _MOST_WORDS = {False: 256, True: 64}  # by whether the model is slow
@@ -44,7 +45,9 @@ class WordMasker(Masker):
         texts = sum(column.free_text for column in self.scope.profile.schema.columns)
         return len(self.scope.players) + texts * (self._most_words() - 1)
 
-    def reference(self) -> str:
+    def reference(self) -> str | None:
+        if self.scope.has_rivals:
+            return None
         bare = f"the text with its words {'masked' if self.chosen.absent == 'mask' else 'removed'}"
         is_alone = all(column.free_text for column in self.scope.profile.schema.columns)
         return bare if is_alone else f"{bare}, and the background for the other columns"
@@ -69,7 +72,7 @@ class WordsOfRow(Parts):
         self._input, self._positions = row, np.flatnonzero(is_cut).tolist()
         self.texts = _cut(context, row, self._positions, absent == "mask", most)
         self._counted = None
-        if schema.width == len(self.texts) == 1:
+        if schema.width == len(self.texts) == 1 and not context.has_rivals:
             self._counted = context.model.predictor.counted(self.texts[0].pieces)
         if self._counted:
             self.texts = [self.texts[0].with_parts(self._counted.are_read)]
@@ -148,6 +151,10 @@ def _cut(
         for at, column in enumerate(columns)
         if column.free_text
     }
+    if context.has_rivals:
+        rival = context.background[0].tolist()
+        others = {at: columns[at].display(rival[at], context.texts) or "" for at in positions}
+        return [EditedText.between(texts[at], other, most) for at, other in others.items()]
     windows = reader.windows([*texts.values()]) if reader else [(0, len(t)) for t in texts.values()]
     return [
         CutText.of(text, window, reader, masks=masks, most=most)
