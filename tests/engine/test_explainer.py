@@ -141,7 +141,7 @@ def test_long_work_shows_a_bar_and_stops_at_its_timeout(explainer, monkeypatch):
     explainer.transform(rows, progress=False)
     assert not screen.getvalue()
     explainer.explain(rows)
-    assert "50/50" in screen.getvalue()
+    assert "50 of 50 rows" in screen.getvalue()
     with pytest.raises(TimedOut):
         explainer.explain(rows, timeout_s=1e-9)
 

@@ -41,7 +41,7 @@ from whyserve.modalities.vocabulary import warnings_by_row
 from whyserve.registry import Registry
 from whyserve.results.reasons import migrated_request
 from whyserve.results.totals import Totals
-from whyserve.service.counting import Counts
+from whyserve.service.counting import count_part
 from whyserve.service.recording import Origin
 from whyserve.service.service import Service
 from whyserve.storage import STORE_DOWN, Storage
@@ -180,9 +180,10 @@ class ChunkRunner:
         inputs = await Storage.call(_inputs, folder, chunk, plan)
         if job.uses_cache:
             part = await service.find(plan, request, inputs, job.fresh, admitted=True)
+            count_part(plan, part)
         elif request.record:
             part = await service.finder.compute(plan, answered, request, inputs)
-            Counts.of(plan, part).publish(plan)
+            count_part(plan, part)
         else:
             content, counts = await service.finder.compute(plan, computed_chunk, request, inputs)
             counts.publish(plan)

@@ -57,7 +57,10 @@ class Counts(NamedTuple):
             labelled(metrics.DECISIONS, model_id, decision.below).inc(self.rows - self.above)
 
 
-def count_part(plan: Plan, part: Part, distinct_rows: int, computed_rows: int) -> None:
+def count_part(plan: Plan, part: Part) -> None:
+    Counts.of(plan, part).publish(plan)
+
+
+def count_look_ups(distinct_rows: int, computed_rows: int) -> None:
     metrics.CACHE_MISSES.inc(computed_rows)
     metrics.CACHE_HITS.inc(distinct_rows - computed_rows)
-    Counts.of(plan, part).publish(plan)

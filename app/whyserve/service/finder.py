@@ -22,7 +22,7 @@ from whyserve.engine.plan import Plan
 from whyserve.engine.run import without_refused
 from whyserve.results.answers import NO_ANSWERS, Answers
 from whyserve.results.part import Part
-from whyserve.service.counting import count_part
+from whyserve.service.counting import count_look_ups
 from whyserve.service.loop import after_reply, off_loop
 from whyserve.service.work import perform, work_of
 from whyserve.telemetry import metrics
@@ -100,9 +100,7 @@ class AnswerFinder:
                 # It lacks what its request gave up on; the loop then takes those rows over.
                 search.reused |= await asyncio.shield(flight.found)
         part = await off_loop(large, _gathered, search)
-        after_reply(
-            count_part, plan, part, len(first_at) - len(search.refused), len(search.computed)
-        )
+        after_reply(count_look_ups, len(first_at) - len(search.refused), len(search.computed))
         return part
 
     async def compute(self, plan: Plan, function: Callable[..., T], *arguments: Any) -> T:

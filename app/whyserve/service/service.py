@@ -22,6 +22,7 @@ from whyserve.registry import Registry
 from whyserve.registry.version import ModelVersion
 from whyserve.results.part import Part
 from whyserve.results.view import Reply, View
+from whyserve.service.counting import count_part
 from whyserve.service.finder import AnswerFinder
 from whyserve.service.loop import after_reply, off_loop, time_limit
 from whyserve.service.recording import Origin, RecordedBefore, record_parts, settle_record
@@ -33,7 +34,6 @@ from whyserve.workers.pool import Workers
 QUICK_VALUES = 5_000
 # Only one part of a result is JSON at a time.
 _PART_VALUES = 100_000
-_ANYONE = Origin()
 
 
 class Service:
@@ -55,9 +55,12 @@ class Service:
         self._marked: WeakSet[ModelVersion] = WeakSet()
 
     async def answer(
-        self, request: ExplainRequest, *, fresh: bool = False, origin: Origin = _ANYONE
+        self, request: ExplainRequest, *, fresh: bool = False, origin: Origin | None = None
     ) -> Reply:
-        """A request's result, within the limits of one reply. `fresh` bypasses the cache."""
+        """A request's result, within the limits of one reply. `fresh` bypasses the cache.
+
+        With no `origin` it is the server's own work, such as a replay, and no traffic to count.
+        """
         try:
             return await self._answer(request, fresh, origin)
         except RecordedBefore as first_try:
@@ -68,7 +71,7 @@ class Service:
         """`answer`, as JSON values."""
         return await asyncio.to_thread((await self.answer(request, fresh=fresh)).result)
 
-    async def _answer(self, request: ExplainRequest, fresh: bool, origin: Origin) -> Reply:
+    async def _answer(self, request: ExplainRequest, fresh: bool, origin: Origin | None) -> Reply:
         start = time.perf_counter()
         await self.fetch(request)
         plan = self.plan(request)
@@ -80,15 +83,17 @@ class Service:
         if not inputs.count and inputs.ids is None:  # more often a slip than an empty batch
             raise InvalidInput.at(["instances"], "give at least one row")
         reply = reply_for(plan, request, warnings, has_ids=inputs.ids is not None)
-        if large and row_count and not (request.record and origin.key):
+        if large and row_count and not (request.record and origin and origin.key):
             request.instances = []  # parsed, they take a tenth of the memory
             request.against = request.against and []
         async with time_limit(request.timeout_s):
             for piece in pieces(plan, inputs):
                 part = await self.find(plan, request, piece, fresh, admitted=bool(reply.parts))
                 await off_loop(large, reply.add, part)
+                if origin:
+                    after_reply(count_part, plan, part)
         if request.record:  # only now, so that a request that fails leaves no record
-            parts = await self.record(plan, request, reply.view, reply.parts, origin)
+            parts = await self.record(plan, request, reply.view, reply.parts, origin or Origin())
             await off_loop(large, reply.take_recorded, parts)
         latency = metrics.labelled(metrics.LATENCY, plan.resolved.method)
         after_reply(latency.observe, time.perf_counter() - start)
