@@ -7,12 +7,18 @@ from whyserve.methods.auto import MOST_ENUMERATED_PLAYERS, choose_method
 from whyserve.model.method import Scope
 
 _CLOSED_FORMS = ("linear_shap", "tree_shap")
+_UNMEASURED = (
+    "How far deep_shap is from its Shapley values is not known. Registering it again measures "
+    "that, and `auto` then gives the Shapley values if they are affordable."
+)
 
 
 def advice_for(scope: Scope) -> list[str]:
     """Empty where `auto` is as quick as it can be."""
     profile, method = scope.profile, choose_method(scope).name
-    if method == "deep_shap" or profile.media:
+    if method == "deep_shap":
+        return [_UNMEASURED] * (profile.deep_shap is None)
+    if profile.media:
         return []
     if method in _CLOSED_FORMS:
         return _on_probes(scope)
@@ -23,6 +29,8 @@ def advice_for(scope: Scope) -> list[str]:
     ]
     if profile.remote:
         advice.append("Every coalition is sent to its server. Register the model's own file.")
+    elif method == "kernel_shap" and (distance := profile.shapley_distance(scope.units)):
+        advice.append(f"deep_shap is far quicker, but was {distance:.0%} from the Shapley values.")
     elif reason := profile.structure.reason or scope.route.reason:
         advice.append(f"Every coalition is scored by the model itself, because {reason}.")
     if method == "kernel_shap":

@@ -18,6 +18,10 @@ AUTO = "auto"
 AFFORDABLE_EXACT_EVALUATIONS = 2**17
 MOST_ENUMERATED_PLAYERS = 16
 _AFFORDABLE_NANOSECONDS = 5e8
+_AFFORDABLE_OPERATIONS = 5e10  # a network's multiply-adds for one row: a second or two
+# How far deep_shap may be from the Shapley values. For columns, as far as kernel_shap may be. For
+# an image, kernel_shap gives regions in place of a map, which is better only than a poor map.
+_NEAR_ENOUGH, _NEAR_ENOUGH_FOR_A_MAP = 0.02, 0.5
 
 
 def choose_method(scope: Scope) -> Method[Any]:
@@ -27,9 +31,13 @@ def choose_method(scope: Scope) -> Method[Any]:
         method = methods[name]
         # If masked rows failed at registration, kernel_shap would do no better than exact_shap.
         has_failed = name in scope.profile.failures and name != "exact_shap"
-        usable = not has_failed and method.unsupported_reason(scope, method.options()) is None
-        if usable and (name != "exact_shap" or _can_enumerate(scope)):
-            return method
+        if has_failed or method.unsupported_reason(scope, method.options()):
+            continue
+        if name == "exact_shap" and not _can_enumerate(scope):
+            continue
+        if name == "deep_shap" and _sampling_is_better(scope, methods["kernel_shap"]):
+            continue
+        return method
     return methods["kernel_shap"]
 
 
@@ -38,6 +46,22 @@ def _candidates(modality: type[Modality]) -> dict[str, Method[Any]]:
     """The Shapley methods. They aren't read from the table, whose `drift` calls on `auto`."""
     methods: list[Method[Any]] = [LinearShap(), TreeShap(), ExactShap(), DeepShap(), KernelShap()]
     return {method.name: method.for_modality(modality) for method in methods}
+
+
+def _sampling_is_better(scope: Scope, sampling: Method[Any]) -> bool:
+    """Whether deep_shap didn't add up at registration, or was far off and needn't be used."""
+    profile, check = scope.profile, scope.profile.deep_shap
+    if check is None or sampling.name in profile.failures:
+        return False
+    if not check.adds_up:
+        return True
+    distance = profile.shapley_distance(scope.units)
+    if profile.media and (distance or 0) <= _NEAR_ENOUGH_FOR_A_MAP:
+        return False
+    if distance is not None and distance <= _NEAR_ENOUGH:
+        return False
+    evaluations = sampling.cost(scope, sampling.resolve(scope, sampling.options(), False))
+    return evaluations * check.operations <= _AFFORDABLE_OPERATIONS
 
 
 def _can_enumerate(scope: Scope) -> bool:

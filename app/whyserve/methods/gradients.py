@@ -21,6 +21,15 @@ _NOT_CONVERGED = (
     "The attributions miss the change in the prediction by more than 1% (see residual). Raise "
     "steps; if that doesn't help, the model jumps along the path, which deeplift can explain."
 )
+_NOTABLE_DISTANCE = 0.1
+_FAR_OFF = (
+    "deep_shap was {:.0%} from this model's Shapley values at registration (see shapley_distance). "
+    "For those, use kernel_shap."
+)
+_NOT_MEASURED = (
+    "deep_shap only approximates Shapley values, and its distance from them wasn't measured when "
+    "this version was registered. Compare with kernel_shap."
+)
 _RULE = Field(
     "rescale",
     description="`reveal_cancel` treats the terms that raise and lower each activation apart, "
@@ -106,6 +115,20 @@ class DeepShap(GradientMethod):
 
     def attribute(self, backend: Backend, options: Any, outputs: Ints) -> Contributions:
         return backend.deeplift(outputs)
+
+    def explain(
+        self, context: Context, options: Any, instances: Batch, outputs: Ints
+    ) -> Attribution:
+        found = super().explain(context, options, instances, outputs)
+        distance = context.profile.shapley_distance(context.units)
+        doubts = [_NOT_MEASURED] * (context.profile.deep_shap is None)
+        if distance and distance > _NOTABLE_DISTANCE:
+            doubts = [_FAR_OFF.format(distance)]
+        return replace(
+            found,
+            warnings=[own + doubts for own in found.warnings],
+            diagnostics=[[{"shapley_distance": distance}] * outputs.shape[1]] * len(outputs),
+        )
 
 
 class DeepLift(GradientMethod):

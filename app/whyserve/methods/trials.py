@@ -17,9 +17,10 @@ from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.methods import methods_for
 from whyserve.methods.gradients import GradientMethod
 from whyserve.methods.running import run_dataset, run_rows
+from whyserve.methods.shapley_distance import check_deep_shap
 from whyserve.modalities import modality_of
 from whyserve.model.method import Context, DatasetMethod, Method, RowMethod
-from whyserve.model.profile import Failure
+from whyserve.model.profile import Failure, Profile
 from whyserve.model.verify import PASSING_ERRORS
 
 _MASKS = {False: 16, True: 3}  # by whether the model is slow
@@ -27,7 +28,17 @@ _MASKS = {False: 16, True: 3}  # by whether the model is slow
 _OF_SIZE, _OF_CHANGE = 0.01, 0.1
 
 
-def failed_methods(context: Context) -> dict[str, Failure]:
+def tried_profile(context: Context) -> Profile:
+    """The profile, with the methods that fail and with how near deep_shap comes."""
+    profile, checks = replace(context.profile, failures=_failed_methods(context)), []
+    method = methods_for(profile)["deep_shap"]
+    if not method.unsupported_reason(replace(context, profile=profile), method.options()):
+        # It is left unmeasured if the model refuses the masked rows.
+        _attempt(lambda: checks.append(check_deep_shap(context)), "masked rows")
+    return replace(profile, deep_shap=checks[0] if checks else None)
+
+
+def _failed_methods(context: Context) -> dict[str, Failure]:
     """Of the methods that the profile allows with their default options, those that fail."""
     of_masks, failures = _attempt(partial(_score_masks, context), "masked rows"), {}
     # Another request's groups or background give other masked rows.

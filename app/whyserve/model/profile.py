@@ -47,6 +47,16 @@ class StructureProfile:
 
 
 @dataclass(frozen=True)
+class DeepShapCheck:
+    """How deep_shap compared with the Shapley values at registration."""
+
+    # The norm of the difference, as a share of the Shapley values' norm. None where those were 0.
+    distances: dict[Units, float | None]
+    adds_up: bool
+    operations: int  # the multiply-adds of one prediction
+
+
+@dataclass(frozen=True)
 class Outputs:
     """What a `Profile` says of the outputs, for code that has no more than a result's JSON."""
 
@@ -75,6 +85,11 @@ class Profile:
     seen: TrainingRanges | None = None  # None in a version from release 0.1
     failures: dict[str, Failure] = field(default_factory=dict)  # by method
     attributes: tuple[str, ...] = ()  # as in `Spec`
+    deep_shap: DeepShapCheck | None = None  # None in a version from release 0.1
+
+    def shapley_distance(self, units: Units) -> float | None:
+        """How far deep_shap was from the Shapley values at registration, if that is known."""
+        return self.deep_shap.distances.get(units) if self.deep_shap else None
 
     def is_column_wise(self, units: Units) -> bool:
         """Whether the structure has a link to these units, and each of its encoded columns is

@@ -18,7 +18,7 @@ from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.formats.base import Format, Source
 from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
-from whyserve.methods.trials import failed_methods
+from whyserve.methods.trials import tried_profile
 from whyserve.modalities import modality_of
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
@@ -152,8 +152,9 @@ def _build(
         lineage=lineage,
     )
     loaded = _written(manifest, folder, model)
-    if failures := failed_methods(default_context(loaded)):
-        manifest.profile = replace(profile, failures=failures)
+    tried = tried_profile(default_context(loaded))
+    if tried.failures or tried.deep_shap:
+        manifest.profile = tried
         loaded = _written(manifest, folder, model)
     # This compiles any kernels onto the disk, where running workers find them.
     context = default_context(loaded)

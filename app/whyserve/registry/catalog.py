@@ -107,6 +107,9 @@ class ModelInfo(ModelSummary):
     actions: ActionsSpec | None = None
     methods: dict[str, Usability] = Field(description="With default options and units.")
     auto: str = Field(description="The method that `auto` picks by default.")
+    shapley_distance: float | None = Field(
+        None, description="How far deep_shap was from the Shapley values at registration."
+    )
     advice: list[str] = Field([], description="What would make it quicker, or exact.")
     sample_rows: int
     has_labels: bool
@@ -123,7 +126,7 @@ class Sample(BaseModel):
 def list_methods() -> dict[str, Any]:
     auto = MethodInfo(
         name=AUTO,
-        summary="The cheapest exact method that is affordable; else deep_shap or kernel_shap.",
+        summary="Shapley values, exact or sampled. deep_shap if it is as good, or they are slow.",
         fills="explanations",
         needs=None,
         options={"type": "object", "description": "Those of the method that it picks."},
@@ -183,6 +186,7 @@ def describe_model(
         "actions": profile.actions,
         "methods": {AUTO: Usability(usable=True, reason=None)} | methods,
         "auto": choose_method(scope).name,
+        "shapley_distance": profile.shapley_distance(scope.units),
         "advice": advice_for(scope),
         "sample_rows": manifest.sample_rows,
         "has_labels": manifest.has_labels,

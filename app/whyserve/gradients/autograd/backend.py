@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.pacing import checkpoint
 from whyserve.gradients.autograd.grad_cam import class_map
 from whyserve.gradients.autograd.rescale import Rescale
@@ -37,6 +38,20 @@ class AutogradBackend(Backend):
         self.count(outputs.size)
         maps = [class_map(self.forward, self.input, output) for output in outputs[0].tolist()]
         return Contributions(as_array(torch.cat(maps))[None], None)
+
+    def score_mixes(self, baseline: Tensor, kept: Iterable[Bools]) -> Floats:
+        """Outputs (count, outputs) for the input where a mask is true, and else the baseline."""
+        masks = (torch.tensor(mask, device=baseline.device) for mask in kept)
+        with torch.no_grad():
+            scores = [self.forward(self.input.where(mask, baseline)[None]) for mask in masks]
+        self.count(len(scores))
+        return as_array(torch.cat(scores))
+
+    def operations(self) -> int:
+        """The multiply-adds of one forward pass."""
+        with torch.no_grad(), FlopCounterMode(display=False) as counter:
+            self.forward(self.input[None])
+        return counter.get_total_flops() // 2
 
     def _over_baselines(
         self, outputs: Ints, multipliers_of: Callable[[Tensor, int], tuple[Tensor, Tensor]]

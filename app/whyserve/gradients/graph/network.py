@@ -16,6 +16,7 @@ INPUT = 0  # the node that holds the encoded columns; step i makes node i + 1
 _HELD_VALUES = 4_000_000  # of all nodes together, in one pass
 _CACHED_VALUES = 100_000
 _FEWEST_PAIRS = 128
+_OPERATIONS_PER_VALUE = 10  # to write a value takes as long as so many multiply-adds of a product
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,12 @@ class Graph:
     @cached_property
     def sizes(self) -> list[int]:
         return [self.width, *(step.size for step in self.steps.values())]
+
+    @property
+    def operations(self) -> int:
+        """The work of one row's forward pass, in multiply-adds."""
+        products = sum(step.size * step.fan_in for step in self.steps.values())
+        return products + _OPERATIONS_PER_VALUE * sum(self.sizes)
 
     @cached_property
     def most_rows(self) -> int:

@@ -37,6 +37,11 @@ class Step(ABC):
     discrete = False  # takes or makes ids, between which there is no path
     places: Sequence[Place] | None = None  # what it reads of each source, if not all
 
+    @property
+    def fan_in(self) -> int:
+        """The multiply-adds behind each value, where it is a matrix product or a convolution."""
+        return 0
+
     @abstractmethod
     def forward(self, *inputs: Array) -> Array: ...
 

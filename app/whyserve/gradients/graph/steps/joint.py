@@ -64,6 +64,10 @@ class MatrixProduct(Broadcasting):
         self.shapes, self.output = (left, right), (*left[:-1], right[-1])
         self.size = math.prod(self.output)
 
+    @property
+    def fan_in(self) -> int:
+        return self.shapes[0][-1]
+
     def forward(self, *inputs: Array) -> Array:
         return flat(np.matmul(*map(shaped, inputs, self.shapes)))
 

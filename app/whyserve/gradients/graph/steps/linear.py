@@ -149,6 +149,10 @@ class Dense(LinearStep):
     def __init__(self, weights: Array, count: int) -> None:
         self._weights, self._count, self.size = weights, count, count * weights.shape[1]
 
+    @property
+    def fan_in(self) -> int:
+        return len(self._weights)
+
     def forward(self, *inputs: Array) -> Array:
         return _times(inputs[0], self._weights)
 

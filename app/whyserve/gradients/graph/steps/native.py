@@ -80,6 +80,10 @@ class Convolution(LinearStep):
         self._weight, self._geometry, self._shape, self._output = weight, geometry, shape, output
         self.size = math.prod(output)
 
+    @property
+    def fan_in(self) -> int:
+        return self._weight[0].numel()
+
     def forward(self, *inputs: Array) -> Array:
         x = _tensor(inputs[0], -1, *self._shape[1:]).to(self._weight.dtype)
         return _array(torch.convolution(x, self._weight, None, *self._geometry), inputs[0])
