@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from obstore.store import MemoryStore
 from typer.testing import CliRunner
 
 from tests.jobs.test_folders import assert_holds, write_rows
@@ -18,10 +19,12 @@ from tests.support.data import credit, credit_pipeline
 from tests.support.models import WAIT, Stage, actor_rows
 from tests.support.servers import WHYSERVE, Process, wait_until
 from tests.support.tables import KEEP, accounts, assert_same
-from whyserve import Registry
+from whyserve import InvalidInput, Registry
 from whyserve.cli import app
 from whyserve.jobs.bulk import local
 from whyserve.readers.parquet import ParquetReader
+from whyserve.storage import providers
+from whyserve.storage.data import open_data
 from whyserve.workers.pool import InlineWorkers
 
 
@@ -155,6 +158,39 @@ def test_a_file_that_does_not_belong_is_named(explain, tmp_path, name, cause):
     before = set(tmp_path.rglob("*"))
     assert cause in explain()
     assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("source", "log", "cause"),
+    [
+        ("loans/data", "loans/metadata/00001-3f2a.metadata.json", "Iceberg table"),
+        ("loans/data/year=2026", "loans/metadata/v1.gz.metadata.json", "Iceberg table"),
+        ("loans/year=2026/month=3", "loans/_delta_log/0.json", "Delta table"),
+        ("loans/2026/03", "loans/2026/03/.hoodie_partition_metadata", "Hudi table"),
+    ],
+)
+def test_a_folder_inside_a_table_with_deleted_rows_is_refused(
+    explain, tmp_path, source, log, cause
+):
+    for folder in (source, "loans/metadata"):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+    (tmp_path / "loans/metadata/columns.json").touch()
+    pq.write_table(accounts(2), f"{source}/a.parquet")
+    assert len(explain(source=source, out="plain/")) == 2
+    (tmp_path / log).parent.mkdir(exist_ok=True)
+    (tmp_path / log).touch()
+    for out in ("out/", "out.json"):
+        assert cause in " ".join(explain(source=source, out=out).split())
+
+
+def test_a_buckets_folder_inside_such_a_table_is_refused(monkeypatch):
+    store = MemoryStore()
+    monkeypatch.setattr(providers, "connect", lambda *_: store)
+    store.put("loans/data/year=2026/a.parquet", b"rows")
+    assert open_data("s3://lake/loans/data/year=2026").walk() == ["a.parquet"]
+    store.put("loans/metadata/v1.metadata.json", b"{}")
+    with pytest.raises(InvalidInput, match="Iceberg table"):
+        open_data("s3://lake/loans/data/year=2026").walk()
 
 
 def test_rows_are_not_read_twice_through_a_link_or_from_the_destination(explain, tmp_path):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 from whyserve.core.errors import InvalidInput
@@ -12,17 +12,47 @@ Partition = dict[str, int | str | None]  # the columns that a file's folders giv
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")  # not 007, which is a code
-_LOGGED_TABLES = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_LOGGED_TABLES = {
+    "_delta_log": "a Delta",
+    ".hoodie": "a Hudi",
+    ".hoodie_partition_metadata": "a Hudi",
+    ".hoodie_partition_metadata.parquet": "a Hudi",
+}
 
 
 def is_hidden(name: str) -> bool:
     """Whether a file or folder holds no rows, such as `_SUCCESS`, `.crc` files and `_temporary`."""
     if name in _LOGGED_TABLES:
-        raise InvalidInput(
-            f"This is a {_LOGGED_TABLES[name]} table, whose files also hold rows that were deleted "
-            "or replaced. Export it as plain Parquet."
-        )
+        raise _logged_table(_LOGGED_TABLES[name])
     return name[:1] == "." or (name[:1] == "_" and "=" not in name) or name.endswith("_$folder$")
+
+
+def refuse_part_of_table(folder: PurePath, names: Callable[[PurePath], Iterable[str]]) -> None:
+    """Refuse a folder of a table whose log, which says what was deleted, lies outside the folder.
+
+    `folder` is absolute. `names` lists any folder, and gives nothing for one that it can't list.
+    """
+    while "=" in folder.name:
+        folder = folder.parent
+        for name in _LOGGED_TABLES.keys() & names(folder):
+            raise _logged_table(_LOGGED_TABLES[name])
+    table = folder.parent if folder.name == "data" else folder
+    if any(".metadata.json" in name for name in names(table / "metadata")):
+        raise _logged_table("an Iceberg")
+
+
+def _logged_table(kind: str) -> InvalidInput:
+    return InvalidInput(
+        f"These files belong to {kind} table, so they also hold rows that were deleted or "
+        "replaced. Export the table as plain Parquet."
+    )
+
+
+def _local_names(folder: PurePath) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
 
 
 def real_path(path: Path) -> Path:
@@ -32,6 +62,7 @@ def real_path(path: Path) -> Path:
 def walk(folder: Path, resolve: Callable[[Path], Path] = real_path) -> Iterator[str]:
     """The files below a folder that aren't hidden. Each link is followed, by `resolve`."""
     seen, waiting = {resolve(folder): "."}, [folder]
+    refuse_part_of_table(resolve(folder), _local_names)
     while waiting:
         parent = waiting.pop()
         for path in (parent / name for name in sorted(os.listdir(parent)) if not is_hidden(name)):

@@ -10,12 +10,12 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from whyserve.core.errors import Forbidden, InvalidInput
-from whyserve.core.parquet_folders import is_hidden, real_path, walk
-from whyserve.storage import BUCKET_URL, URL, open_storage
+from whyserve.core.parquet_folders import is_hidden, real_path, refuse_part_of_table, walk
+from whyserve.storage import BUCKET_URL, URL, StoreDown, open_storage
 from whyserve.storage.files import flush_to_disk
 
 if TYPE_CHECKING:
@@ -154,6 +154,16 @@ class BucketFiles(DataFiles):
             # Some tools leave an empty object for each folder.
             if not any(map(is_hidden, name.split("/"))) and (size or name.endswith(".parquet"))
         ]
+        if names:
+            scheme, _, bucket, *folders = self.location.split("/")
+            whole = open_storage(f"{scheme}//{bucket}")
+
+            def names_in(folder: PurePath) -> Sequence[str]:
+                with suppress(StoreDown):  # the credentials may reach only the source itself
+                    return whole.list(str(folder).strip("/"))
+                return []
+
+            refuse_part_of_table(PurePosixPath("/", *folders), names_in)
         return names or [""]
 
     def names(self) -> Sequence[str]:
