@@ -143,6 +143,35 @@ def test_only_an_admin_reads_attributes_from_the_sample(bank, october):
     bank.registry.retire(october, 2)
 
 
+@pytest.mark.parametrize("route", ["/explain", "/jobs", "/v1/models/{}:explain"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"method": "fairness"},
+        {"method": "performance", "options": {"by": "afam"}},
+        {"summarize": True, "group_by": "afam"},
+    ],
+)
+def test_only_an_admin_groups_the_sample_by_an_attribute(bank, october, route, fields):
+    def post(key, **more):
+        body, headers = {"model_id": october} | fields | more, {"Authorization": f"Bearer {key}"}
+        return bank.http.post(route.format(october), json=body, headers=headers)
+
+    assert post("first").json()["code"] == "admin_only"
+    if route == "/explain":
+        own = bank.past[:50]
+        assert post("admin").is_success
+        assert post("first", instances=as_json(own), labels=list(own["deny"])).is_success
+
+
+def test_a_review_of_the_sample_has_attributes_only_for_an_admin(bank):
+    name = bank.fresh("undeployed")
+    whole, limited = bank.admin.review(name), bank.first.review(name)
+    assert (bool(whole["fairness"]), limited["fairness"]) == (True, None)
+    assert "Only an admin" in str(limited["not_measured"])
+    assert [entry["by"] for entry in limited["performance"]["performance"]] == [None]
+
+
 def event(kind, number, data, structured=False, **more):
     fields = {"id": f"call-{number}", "type": f"org.kubeflow.serving.inference.{kind}"}
     fields |= {"source": "http://localhost:9081/", "specversion": "1.0", "component": "predictor"}

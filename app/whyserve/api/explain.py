@@ -24,6 +24,7 @@ from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.monitoring.challenger import compare_recorded
 from whyserve.presentation.reports import STREAMED_FORMATS
 from whyserve.results.schema import ExplainResult
+from whyserve.service.attributes import refuse_stored_attributes
 from whyserve.service.compare.methods import compare
 from whyserve.service.compare.schema import CompareRequest, Comparison
 from whyserve.service.compare.versions import compare_versions
@@ -61,6 +62,7 @@ async def explain(request: Request) -> Response:
     """`Cache-Control: no-cache` computes it again. The examples run against `serve --demo`."""
     layout = asked_layout(request, format := asked_format(request))
     body = await (_image_form(request) if is_form(request) else read_body(request, ExplainRequest))
+    await guard_attributes(request, body)
     service = runtime_of(request).service
     answering = service.answer(body, fresh=wants_fresh(request), origin=origin_of(request))
     reply = await while_connected(request, answering)
@@ -111,6 +113,11 @@ async def _image_form(request: Request) -> ExplainRequest:
     return parse_body(
         ExplainRequest, fields | {"instances": [{"b64": as_b64(each)} for each in files]}
     )
+
+
+async def guard_attributes(request: Request, body: ExplainRequest) -> None:
+    if not caller_of(request).is_admin:
+        await refuse_stored_attributes(runtime_of(request).service, body)
 
 
 def origin_of(request: Request) -> Origin:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from whyserve.api.access import caller_of
 from whyserve.api.bodies import read_body, while_connected
-from whyserve.api.explain import wants_fresh
+from whyserve.api.explain import guard_attributes, wants_fresh
 from whyserve.api.forms import Form, is_form, read_form
 from whyserve.api.openapi import (
     FILE,
@@ -104,6 +104,8 @@ async def start_job(
     async def accept(
         body: JobRequest, table: DataFile | None = None, dialect: Dialect | None = None
     ) -> JobFolder:
+        if table is None and body.source is None:
+            await guard_attributes(request, body)
         submission = JobSubmission(
             body, table, caller.owner, idempotency_key, fresh, caller.former_owners, dialect
         )

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field, StrictStr
 
 from whyserve.api.bodies import read_body, while_connected
-from whyserve.api.explain import origin_of, wants_fresh
+from whyserve.api.explain import guard_attributes, origin_of, wants_fresh
 from whyserve.api.openapi import json_body
 from whyserve.api.probes import readiness
 from whyserve.api.replies import reply_response
@@ -57,6 +57,7 @@ async def explain_for_kserve(request: Request, name: Name) -> Response:
     if body.model_id not in ("", name):
         raise InvalidInput.at(["model_id"], "the path names another model; leave this out")
     body.model_id = name
+    await guard_attributes(request, body)
     schema = runtime.registry.get(name, body.model_version).profile.schema
     if body.instances:
         body.instances = await off_loop(

@@ -17,6 +17,7 @@ from whyserve.monitoring.measures import Measures, measure, version_of
 from whyserve.monitoring.monitors import MEASURES
 from whyserve.registry.datasheet import datasheet
 from whyserve.registry.version import ModelVersion
+from whyserve.service.attributes import refuse_stored_attributes
 from whyserve.service.compare.schema import CompareRequest
 from whyserve.service.service import Service
 
@@ -32,6 +33,7 @@ async def review(
 ) -> dict[str, Any]:
     """A section that can't be measured is None, and `not_measured` says why."""
     registry, version = service.registry, await version_of(service, selection)
+    is_admin = selection.owners is None
     asked: dict[str, Json] = {name: {} for name in MEASURES}
     asked["performance"] = {"by": [*version.profile.attributes]}
     found = await measure(service, selection, asked, counts_reasons=True)
@@ -44,11 +46,15 @@ async def review(
         except WhyserveError as error:
             sections[name], missing[name] = None, error.detail
 
-    def of_stored_rows(**fields: Any) -> Awaitable[dict[str, Any]]:
+    async def of_stored_rows(**fields: Any) -> dict[str, Any]:
         body = {"model_id": version.model_id, "model_version": version.version} | fields
-        return service.explain(parse_body(ExplainRequest, body))
+        request = parse_body(ExplainRequest, body)
+        if not is_admin:
+            await refuse_stored_attributes(service, request)
+        return await service.explain(request)
 
     if not found.traffic.rows:  # as before a model is deployed
+        asked["performance"]["by"] *= is_admin
         for name in ("performance", "fairness"):
             del missing[name]
             await attempt(name, of_stored_rows(method=name, options=asked[name]))
