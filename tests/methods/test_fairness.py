@@ -12,6 +12,7 @@ from smclarify.bias import metrics as clarify
 from tests.support import mortgages
 from tests.support.lab import attributions
 from whyserve import Explainer, InvalidInput
+from whyserve.presentation.kinds import PRESENTERS
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +119,19 @@ def test_proxies_are_found_out_of_fold(planted):
     proxies = result["details"]["proxies"]
     assert min(proxies["zip"], proxies["age"]) > 0.95
     assert max(proxies["noise"], proxies["key"]) < 0.56
-    assert "is taken as the favourable outcome" in result["warnings"][0]
+
+
+def test_with_no_decision_the_favourable_outcome_is_not_guessed(planted):
+    explainer, data = planted
+    unsaid, said = (fairness(*planted, by="sex", **more) for more in ({}, {"favorable": "below"}))
+    risk = explainer.transform(data[["zip", "noise", "age", "key"]], units="probability")
+    women = risk["prediction"][data["sex"] == "f"]
+    (name, mean), *others = by_value(unsaid)["f"]["metrics"].items()
+    assert (name, mean["value"], others) == ("mean_prediction", pytest.approx(women.mean()), [])
+    assert "Set the option `favorable`" in unsaid["warnings"][0]
+    assert "The mean prediction, by" in str(PRESENTERS["disparities"].charts(unsaid))
+    rate = by_value(said)["f"]["metrics"]["favorable_rate"]["value"]
+    assert (rate, said["warnings"]) == (pytest.approx((women <= 0.5).mean()), [])
 
 
 def test_a_number_is_binned_and_a_reference_is_named(planted):

@@ -26,6 +26,11 @@ from whyserve.model.target import Target
 
 Side = Literal["above", "below"]
 
+_NO_FAVORABLE = (
+    "Nothing says whether people want {}, so there are no favourable rates or impact ratios. Set "
+    "the option `favorable` to above if they do, or to below. Or register a decision with "
+    "`adverse`."
+)
 _NAMED = 5
 _PROXY_GROUPS = 8  # the largest, which are each told from the rest
 
@@ -54,6 +59,7 @@ class Fairness:
         self._kept = [[np.concatenate(pieces) for pieces in zip(*self._kept, strict=True)]]
         scores, answers, truths, *memberships = self._kept[0]
         side, outcome, warnings = self._favorable(favorable, answers)
+        has_means = side is None or self._target.kind == "number"
         references = self._references(reference, memberships)
         entries, proxies = list[dict[str, Any]](), {}
         for at, (grouping, groups) in enumerate(zip(self._groupings, memberships, strict=True)):
@@ -62,6 +68,9 @@ class Fairness:
                 checkpoint()
                 own = groups == number
                 metrics = _rates(answers[own], answers[groups == base], side, number == base)
+                if has_means:
+                    known = scores[own & ~np.isnan(scores)]
+                    metrics["mean_prediction"] = estimates.mean(known).interval
                 metrics |= self._errors(scores[own], answers[own], truths[own])
                 entries.append(
                     {
@@ -90,19 +99,19 @@ class Fairness:
         if np.isnan(answers).all():
             return None, None, []
         if not rule:
-            names = {"above": str(target.name), "below": f"not {target.name}"}
-            side, why = asked or "above", "this version has no decision on that output"
-        else:
-            names = {"above": rule.above, "below": rule.below}
-            commoner: Side = "above" if np.mean(answers > 0) > 0.5 else "below"
-            known: dict[Any, Side] = {"above": "below", "below": "above"}
-            asked = asked or known.get(rule.adverse)
-            side, why = asked or commoner, "it is the commoner, and the decision has no `adverse`"
+            if asked is None:  # a wrong guess would turn every impact ratio upside down
+                return None, None, [_NO_FAVORABLE.format(quoted(str(target.name)))]
+            return float(asked == "above"), "not " * (asked == "below") + str(target.name), []
+        commoner: Side = "above" if np.mean(answers > 0) > 0.5 else "below"
+        known: dict[Any, Side] = {"above": "below", "below": "above"}
+        asked = asked or known.get(rule.adverse)
+        name = getattr(rule, side := asked or commoner)
         warning = (
-            f"{quoted(names[side])} is taken as the favourable outcome, since {why}. If that is "
-            "wrong, set the option `favorable`, or register a decision with `adverse`."
+            f"{quoted(name)} is taken as the favourable outcome, since it is the commoner, and the "
+            "decision has no `adverse`. If that is wrong, set the option `favorable`, or register "
+            "a decision with `adverse`."
         )
-        return float(side == "above"), names[side], [] if asked else [warning]
+        return float(side == "above"), name, [] if asked else [warning]
 
     def _references(self, asked: Any, memberships: list[Ints]) -> list[int]:
         named = asked if isinstance(asked, dict) else {}
@@ -123,12 +132,10 @@ class Fairness:
         return [largest(by, groups) if number is None else number for number, by, groups in each]
 
     def _errors(self, scores: Floats, answers: Floats, truths: Floats) -> dict[str, Interval]:
-        found, scored = {}, ~np.isnan(scores)
-        if self._target.kind == "number":
-            found["mean_prediction"] = estimates.mean(scores[scored])
+        found, scored = dict[str, estimates.Estimate](), ~np.isnan(scores)
         known = ~np.isnan(truths)
         if np.isnan(self._kept[0][2]).all():  # no row of any group has an outcome
-            return {name: estimate.interval for name, estimate in found.items()}
+            return {}
         scores, positive = scores[known & scored], truths[known & scored] > 0
         if self._target.kind == "number":
             errors = scores - truths[known & scored]
