@@ -60,6 +60,10 @@ class Format(ABC):
         """The columns where the model remembers None as the marker of a missing value."""
         return set()
 
+    def id_columns(self, model: Any, schema: Schema, sample: Floats, spec: Spec) -> list[str]:
+        """The columns of numbers that the model looks up in an embedding, and so are categories."""
+        return []
+
     def save_like(
         self,
         reference: Reference | None,

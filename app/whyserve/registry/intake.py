@@ -15,6 +15,7 @@ from whyserve.formats.base import Format, Source
 from whyserve.formats.layout import Layout
 from whyserve.formats.offsets import with_offset
 from whyserve.modalities import modality_of, parse_rows, read_data
+from whyserve.model.actions import ActionsSpec
 from whyserve.model.spec import Spec
 from whyserve.registry.column_kinds import infer_schema
 from whyserve.registry.data import (
@@ -64,6 +65,13 @@ def parse_data(
     return with_offset(format_, spec, schema), ParsedData(spec, schema, rows, labels, kept, kept)
 
 
+def _ordered_columns(spec: Spec) -> list[str]:
+    """Those that the spec treats as quantities."""
+    actions = spec.actions or ActionsSpec()
+    sided = [name for name, reason in spec.reasons.items() if reason.has_sides]
+    return [*sided, *actions.constraints, *actions.linked_columns]
+
+
 def _parse_table(
     format_: Format, source: Source, data: Any, labels: Any, spec: Spec, dialect: Any
 ) -> tuple[Format, ParsedData]:
@@ -83,6 +91,10 @@ def _parse_table(
     kept = modality_of(schema).affordable(
         rows, sample_order(schema, len(rows))[:SAMPLE_ROWS], is_slow=is_slow
     )
+    ids = format_.id_columns(source.model, schema, rows.values[kept], spec)
+    if ids := [name for name in ids if name not in (*spec.categorical, *_ordered_columns(spec))]:
+        spec = spec.model_copy(update={"categorical": [*spec.categorical, *ids]})
+        schema = infer_schema(table, spec)
     checked = checked_rows(table, rows, kept)
     on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
     others = [*target_names(spec), *filter(None, [spec.id_column])]

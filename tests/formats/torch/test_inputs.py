@@ -15,7 +15,7 @@ from torch import nn
 from tests.support import data, zoo
 from tests.support.lab import attributions
 from tests.support.zoo import Net, field, values
-from whyserve import Forbidden, InvalidInput
+from whyserve import Explainer, Forbidden, InvalidInput
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -57,6 +57,21 @@ def test_an_id_is_credited_with_its_embedding(lab, inputs, forward):
     for unknown in (7, -1):
         with pytest.raises(InvalidInput, match=f"no embedding for the id {unknown} in 'item'"):
             lab.explain(model, [{"price": 1, "user": 0, "item": unknown}], method="deep_shap")
+
+
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_the_ids_of_an_embedding_are_categories_without_being_declared(is_exported):
+    def forward(m, x):  # `user` and `item` share a table, and `age` is cut into buckets
+        ids = x[:, 1:3].long() + torch.tensor([0, 5])
+        return x[:, 0] + x[:, 3] + m[0](ids).sum((1, 2)) + m[1](x[:, 4].long() // 10).sum(1)
+
+    table = TABLE.assign(item=RNG.permutation(30), visits=RNG.permutation(30), age=np.arange(30))
+    model = Net(forward, nn.Embedding(35, 3), nn.Embedding(3, 3))
+    if is_exported:
+        model = torch.export.export(model, (torch.tensor(table[:4].to_numpy(np.float32)),))
+    result = Explainer(model, table).explain(table[3:4], method="lime", options={"samples": 500})
+    conditions = [each["condition"] for each in result.explanations[0]["attributions"]]
+    assert sorted(each.split()[0] for each in conditions if " = " in each) == ["item", "user"]
 
 
 def test_a_one_hot_sequence_against_its_base_frequencies(lab):

@@ -21,6 +21,11 @@ class TorchFormat(Format):
         torch = require("torch", "torch")
         return isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
 
+    def id_columns(self, model: Any, schema: Schema, sample: Floats, spec: Spec) -> list[str]:
+        from whyserve.formats.torch.id_columns import id_columns
+
+        return id_columns(model, schema, sample, spec)
+
     def save(
         self, model: Any, folder: Path, schema: Schema, sample: Floats, spec: Spec
     ) -> FormatState:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -59,16 +59,28 @@ def _evidence(model: Any, runner: Runner, rows: Floats, spec: Spec) -> Evidence:
     )
 
 
-def _store_module(
-    model: Any, folder: Path, schema: Schema, rows: Floats, spec: Spec
-) -> tuple[Runner, FormatState]:
+def own_runner(model: Any, schema: Schema, rows: Floats, spec: Spec) -> Runner:
+    """Runs an exported program, or a copy of a module, as it was given."""
+    if isinstance(model, ExportedProgram):
+        feed = exported_feed(declared_feed(schema, spec, "float32"), _named_inputs(model))
+        if size := _fixed_batch_size(model):
+            return Runner(_padding(exported_function(model), size), feed, schema, 1, size)
+        return Runner(exported_function(model), feed, schema)
     module = modules.private_copy(model)
     floats, passing = modules.float_type(module), modules.passing_of(module, spec)
     feed = declared_feed(schema, spec, floats)
     function = modules.Positional(module, [argument.name for argument in feed], passing)
-    eager = _first_that_runs(
+    return _first_that_runs(
         [Runner(function, each, schema) for each in typings(feed, schema, floats)], rows
     )
+
+
+def _store_module(
+    model: Any, folder: Path, schema: Schema, rows: Floats, spec: Spec
+) -> tuple[Runner, FormatState]:
+    eager = own_runner(model, schema, rows, spec)
+    function = cast(modules.Positional, eager.function)
+    module, passing = function.module, modules.passing_of(function.module, spec)
     if isinstance(module, torch.jit.ScriptModule):
         module.save(folder / SCRIPTED)
         return eager, {"file": SCRIPTED, "passing": passing}
@@ -89,29 +101,26 @@ def _store_module(
 def _store_exported(
     exported: ExportedProgram, folder: Path, schema: Schema, rows: Floats, spec: Spec
 ) -> tuple[Runner, FormatState]:
-    inputs = _named_inputs(exported)
-    feed = exported_feed(declared_feed(schema, spec, "float32"), inputs)
-    sizes = [example.shape[0] for example in inputs.values()]
-    if fixed := [size for size in sizes if isinstance(size, int)]:
-        original = Runner(
-            _padding(exported_function(exported), fixed[0]), feed, schema, 1, fixed[0]
-        )
-    else:
-        original = Runner(exported_function(exported), feed, schema)
+    original = own_runner(exported, schema, rows, spec)
     original(rows[:_EXAMPLE_ROWS])
     try:
         return _store_program(lambda: exporting.to_program(exported), folder, original, rows), {
             "file": GRAPH
         }
     except Unsupported as unsupported:
-        if fixed:
+        if size := _fixed_batch_size(exported):
             raise InvalidInput(
-                f"The model was exported for batches of exactly {fixed[0]}. Export it again, on "
+                f"The model was exported for batches of exactly {size}. Export it again, on "
                 "two rows or more, with dynamic_shapes=({0: torch.export.Dim.DYNAMIC},).",
                 code="unsupported_model",
             ) from None
         torch.export.save(exported, folder / EXPORTED)
         return original, {"file": EXPORTED, "no_graph": str(unsupported)}
+
+
+def _fixed_batch_size(exported: ExportedProgram) -> int | None:
+    sizes = (example.shape[0] for example in _named_inputs(exported).values())
+    return next((size for size in sizes if isinstance(size, int)), None)
 
 
 def _named_inputs(exported: ExportedProgram) -> dict[str, Any]:
