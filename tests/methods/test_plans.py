@@ -203,6 +203,7 @@ def test_registered_actions_hold_and_a_request_only_narrows_them():
         ({"computed": {"age": ["debt", "/", "income"]}}, "age is not debt / income in 400"),
         ({"computed": {"age": ["age", "+", "debt"]}}, "computed from itself"),
         ({"computed": {"age": ["debt", "%", "income"]}}, "'\\+', '-'"),
+        ({"computed": {"age": ["debt", "+", "term", "/", "income"]}}, "or more with"),
         ({"relations": [["debt", "<=", "wealth"]]}, "no column 'wealth'"),
         ({"relations": [["debt", "<=", "debt"]]}, "two columns"),
     ],

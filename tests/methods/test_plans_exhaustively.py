@@ -25,6 +25,8 @@ CASES = {
     "one-hot": ({}, []),
     "relations": ({}, [["housing", "<=", "debt"], ["income", ">", "housing"]]),
     "sum": (SUM, [["total", ">=", "income"]]),
+    "long sum": ({"total": ["debt", "+", "housing", "+", "income"]}, []),
+    "long difference": ({"left": ["income", "-", "debt", "+", "housing"]}, [["left", ">", "debt"]]),
     "ratio": (RATIO, [["housing", "<=", "debt"]]),
     "chain": (SUM | {"load": ["total", "/", "income"], "square": ["income", "*", "income"]}, []),
 }
@@ -74,7 +76,8 @@ def test_a_proof_agrees_with_exhaustive_search(case, name):
         useful = sorted(
             cost
             for own, cost in cheapest.items()
-            if all(cost < other for some, other in cheapest.items() if some & own == some != own)
+            # Costs that are equal may differ in their last bit.
+            if all(cost < c - 1e-9 for some, c in cheapest.items() if some & own == some != own)
         )[:2]
         found = [plan["cost"] for plan in entry["plans"]]
         statuses.append(entry["status"])

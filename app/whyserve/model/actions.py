@@ -1,12 +1,21 @@
 """What a plan may change: the `actions` of a spec, which a request may narrow."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from whyserve.model.formulas import Operator
 
 Comparison = Literal["<", "<=", ">", ">=", "=="]
+
+
+def _checked_formula(words: tuple[str, ...]) -> tuple[str, ...]:
+    allowed = get_args(Operator) if len(words) == 3 else ("+", "-")
+    if len(words) < 3 or len(words) % 2 == 0 or not {*words[1::2]} <= {*allowed}:
+        raise ValueError(
+            "give two columns with '+', '-', '*' or '/' between them, or more with '+' and '-'"
+        )
+    return words
 
 
 class Constraint(BaseModel):
@@ -26,8 +35,10 @@ class ActionsSpec(BaseModel):
 
     fixed: list[str] = Field([], description="The columns or groups that no plan changes.")
     constraints: dict[str, Constraint] = Field({}, description="By column: what a change may be.")
-    computed: dict[str, tuple[str, Operator, str]] = Field(
-        {}, description='Columns that follow from two others, as ["Debt", "/", "Income"].'
+    computed: dict[str, Annotated[tuple[str, ...], AfterValidator(_checked_formula)]] = Field(
+        {},
+        description='Columns that follow from others, as ["Debt", "/", "Income"] or '
+        '["Rent", "+", "Food", "+", "Fuel"].',
     )
     relations: list[tuple[str, Comparison, str]] = Field(
         [], max_length=1_000, description='What must stay true, as ["Amount", "<=", "Price"].'
@@ -36,5 +47,5 @@ class ActionsSpec(BaseModel):
     @property
     def linked_columns(self) -> list[str]:
         """Those that a formula or a relation names."""
-        triples = [*self.computed.values(), *self.relations]
-        return [*self.computed, *(name for left, _, right in triples for name in (left, right))]
+        rules = [*self.computed.values(), *self.relations]
+        return [*self.computed, *(name for words in rules for name in words[::2])]

@@ -1,11 +1,12 @@
-"""Columns that are computed from two others: those that are declared, and those that are found."""
+"""Columns that are computed from others: those that are declared, and those that are found."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
-from typing import Literal
+from itertools import product
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,11 +24,16 @@ _LEAST_EVIDENCE = 5  # rows in which a column is off its commonest value
 _NEAREST_PAIRS, _KEPT_PAIRS = 64, 3  # for each column: tried on a few rows, and then on more
 _SINGLE, _DOUBLE = 1e-6, 1e-12  # the relative rounding of numbers that have been float32, or not
 _INDEPENDENT = 0.2  # a correlation
+_DEPENDENT = 1e-3  # the share of a column that earlier ones leave unexplained
+_WHOLE_WEIGHT = 0.05  # how far a fitted weight may be from 0, 1 or -1
 
 
 @dataclass(frozen=True)
 class Formula:
-    """The column at `position` is `left operator right`, which are positions too."""
+    """The column at `position` is `left operator right`, which are positions too.
+
+    A sum or a difference may go on with `more` terms.
+    """
 
     position: int
     left: int
@@ -36,34 +42,65 @@ class Formula:
     decimals: int | None = None  # the column's, unless it is continuous
     is_rounded: bool = False  # whether the data rounds the result to those
     noise: float = _SINGLE  # the relative rounding of the columns' floats
+    more: tuple[tuple[Operator, int], ...] = ()
 
-    def __call__(self, left: Floats, right: Floats) -> Floats:
+    @classmethod
+    def declared(cls, schema: Schema, name: str, words: Sequence[Any]) -> Formula:
+        """From an entry of `actions.computed`."""
+        left, *others = map(schema.names.index, words[::2])
+        (operator, right), *more = zip(words[1::2], others, strict=True)
+        return cls(schema.names.index(name), left, operator, right, more=tuple(more))
+
+    @property
+    def parts(self) -> list[int]:
+        return [self.left, self.right, *(at for _, at in self.more)]
+
+    def __call__(self, *parts: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            exact: Floats = _OPERATIONS[self.operator](left, right) + 0.0
+            exact = self._exact(parts) + 0.0
             if self.decimals is None:
                 return exact
             near = np.round(exact, self.decimals) + 0.0
-            is_near = np.abs(near - exact) <= self._noise_of(left, right, exact)
+            is_near = np.abs(near - exact) <= self._noise_of(parts, exact)
         return np.where(is_near | self.is_rounded, near, exact)
 
-    def _noise_of(self, left: Floats, right: Floats, result: Floats) -> Floats:
-        return self.noise * (abs(left) + abs(right) if self.operator in "+-" else abs(result))
+    def corners(self, ends: Sequence[Sequence[Floats]]) -> list[Floats]:
+        """Values that include its least and its most, where each part lies between its `ends`."""
+        if not self.more or len(ends[0]) == 1:
+            return [self(*corner) for corner in product(*ends)]
+        subtracted = [each == "-" for each in ("+", self.operator, *(op for op, _ in self.more))]
+        return [
+            self(*(own[minus != most] for own, minus in zip(ends, subtracted, strict=True)))
+            for most in (False, True)
+        ]
 
-    def misses(self, left: Floats, right: Floats, own: Floats) -> Floats:
+    def _exact(self, parts: Sequence[Floats]) -> Floats:
+        result: Floats = _OPERATIONS[self.operator](*parts[:2])
+        for (operator, _), part in zip(self.more, parts[2:], strict=True):
+            result = _OPERATIONS[operator](result, part)
+        return result
+
+    def _noise_of(self, parts: Sequence[Floats], result: Floats) -> Floats:
+        sizes = parts if self.operator in "+-" else [result]
+        return self.noise * sum(map(abs, sizes[1:]), abs(sizes[0]))
+
+    def misses(self, parts: Sequence[Floats], own: Floats) -> Floats:
         """How far the column's values are from the exact ones, beyond the rounding of floats.
         NaN where either is missing or infinite.
         """
         with np.errstate(all="ignore"):
-            exact = _OPERATIONS[self.operator](left, right)
-            misses: Floats = np.maximum(abs(own - exact) - self._noise_of(left, right, exact), 0)
+            exact = self._exact(parts)
+            misses: Floats = np.maximum(abs(own - exact) - self._noise_of(parts, exact), 0)
         return misses
 
     def misses_in(self, rows: Floats) -> Floats:
-        return self.misses(rows[:, self.left], rows[:, self.right], rows[:, self.position])
+        return self.misses([rows[:, at] for at in self.parts], rows[:, self.position])
 
     def said(self, schema: Schema) -> list[str]:
         """As `actions.computed` declares it."""
-        return [schema.names[self.left], self.operator, schema.names[self.right]]
+        terms = [(self.operator, self.right), *self.more]
+        names = schema.names
+        return [names[self.left], *(word for sign, at in terms for word in (sign, names[at]))]
 
 
 def find_formulas(
@@ -87,16 +124,17 @@ def find_formulas(
         and _holds(probe, values, fitted := _fitted(probe, values, each))
     ]
     # c = a + b is also a = c - b. Of such forms, the first in this order is kept.
-    for each in sorted(found, key=lambda each: _unlikeliness(each, probe, values, fixed)):
+    found.sort(key=lambda each: _unlikeliness(each, probe, values, fixed))
+    for each in [*found, *_long_sums(schema, probe, inputs)]:
         is_open = each.position not in kept and not _reads(kept, each)
         if is_open and _holds(rows, values, fitted := _fitted(rows, values, each)):
             kept[each.position] = fitted
-    order = TopologicalSorter({at: (each.left, each.right) for at, each in kept.items()})
+    order = TopologicalSorter({at: each.parts for at, each in kept.items()})
     return tuple(kept[at] for at in order.static_order() if at in kept)
 
 
 def _fitted(rows: Floats, values: Sequence[ColumnValues], bare: Formula) -> Formula:
-    positions, own = [bare.position, bare.left, bare.right], values[bare.position]
+    positions, own = [bare.position, *bare.parts], values[bare.position]
     if own.is_continuous:  # it may have been float32 on its way, or a text of as few digits
         return bare
     cells = rows[:, positions]
@@ -133,8 +171,7 @@ def _likely(schema: Schema, rows: Floats, values: Sequence[ColumnValues]) -> Ite
     """
     unusual = {
         at: np.flatnonzero(abs(rows[:, at] - (values[at].median or 0.0)) > 0)
-        for at, column in enumerate(schema.columns)
-        if (column.is_number and not column.discrete) or column.kind == "boolean"
+        for at in _quantities(schema)
     }
     positions = np.array([at for at, own in unusual.items() if len(own) >= _LEAST_EVIDENCE])
     if not 2 <= len(positions) <= MOST_COLUMNS:
@@ -150,7 +187,7 @@ def _likely(schema: Schema, rows: Floats, values: Sequence[ColumnValues]) -> Ite
         terms = table if operator in "+-" else logarithms
         left, right = _nearest_pairs(terms, weights, is_sum=operator in "+*")
         lefts, rights = (table[trials[:, None], side[..., None]] for side in (left, right))
-        misses = Formula(0, 0, operator, 0).misses(lefts, rights, own)
+        misses = Formula(0, 0, operator, 0).misses([lefts, rights], own)
         allowed = np.array([_rounding(values[at], operator) for at in positions])[:, None, None]
         passes = ~(misses > allowed).any(axis=2) & ~np.isnan(misses[..., :_TRIAL_ROWS]).all(axis=2)
         columns = np.arange(len(positions))[:, None]
@@ -158,6 +195,62 @@ def _likely(schema: Schema, rows: Floats, values: Sequence[ColumnValues]) -> Ite
         for at, pair in np.argwhere(passes & (passes.cumsum(axis=1) <= _KEPT_PAIRS)):
             column, first, second = positions[[at, left[at, pair], right[at, pair]]].tolist()
             yield Formula(column, first, operator, second)
+
+
+def _quantities(schema: Schema) -> list[int]:
+    return [
+        at
+        for at, column in enumerate(schema.columns)
+        if (column.is_number and not column.discrete) or column.kind == "boolean"
+    ]
+
+
+def _long_sums(schema: Schema, rows: Floats, inputs: Collection[int]) -> Iterator[Formula]:
+    """Sums and differences of three columns or more that hold in the rows with no missing value.
+
+    The result is the column that is the plain total of the others, or else the last of them.
+    """
+    candidates = [at for at in _quantities(schema) if at not in inputs]
+    if not 4 <= len(candidates) <= MOST_COLUMNS:
+        return
+    positions, table = _complete(rows, candidates)
+    for weights in _dependences(table) if len(positions) >= 4 else ():
+        signs = np.rint(weights)
+        if abs(weights - signs).max() > _WHOLE_WEIGHT or abs(signs).max() > 1:
+            continue
+        if len(members := positions[signs != 0].tolist()) < 4:
+            continue
+        sign = dict(zip(positions.tolist(), signs.tolist(), strict=True))
+        alone = [at for at in members if (signs == sign[at]).sum() == 1]
+        members.remove(result := (alone or members)[-1])
+        if added := [at for at in members if sign[at] != sign[result]]:
+            terms: list[tuple[Operator, int]] = [
+                ("+" if at in added else "-", at) for at in members if at != added[0]
+            ]
+            yield Formula(result, added[0], *terms[0], more=tuple(terms[1:]))
+
+
+def _complete(rows: Floats, candidates: list[int]) -> tuple[Ints, Floats]:
+    """As many of these columns as leave enough rows with no missing value, and those rows."""
+    known = np.isfinite(rows[:, candidates])
+    order = np.argsort(-known.sum(axis=0), kind="stable")
+    counts = np.logical_and.accumulate(known[:, order], axis=1).sum(axis=0)
+    chosen = np.sort(order[counts > np.arange(len(order)) + 2 * _LEAST_EVIDENCE])
+    table = rows[known[:, chosen].all(axis=1)][:, positions := np.array(candidates)[chosen]]
+    varies = (table != 0).sum(axis=0) >= _LEAST_EVIDENCE
+    return positions[varies], table[:, varies]
+
+
+def _dependences(table: Floats) -> Floats:
+    """For each column that follows from earlier ones, the weights under which they all cancel."""
+    scaled = table / (sizes := abs(table).max(axis=0))
+    triangle = np.linalg.qr(scaled, mode="r")
+    follows = abs(triangle.diagonal()) < _DEPENDENT * np.linalg.norm(triangle, axis=0)
+    weights = -np.eye(len(sizes))[follows]
+    if follows.any():
+        weights[:, ~follows] = np.linalg.lstsq(triangle[:, ~follows], triangle[:, follows])[0].T
+    with np.errstate(all="ignore"):
+        return np.asarray(np.nan_to_num(weights * sizes[follows, None] / sizes))
 
 
 def _nearest_pairs(terms: Floats, weights: Floats, *, is_sum: bool) -> tuple[Ints, Ints]:
@@ -195,8 +288,8 @@ def _unlikeliness(
 
 def _reads(kept: dict[int, Formula], formula: Formula) -> bool:
     """Whether the formula would read its own column, through those that are kept."""
-    pending, seen = {formula.left, formula.right}, set[int]()
+    pending, seen = {*formula.parts}, set[int]()
     while pending:
         seen |= pending
-        pending = {at for p in pending & kept.keys() for at in (kept[p].left, kept[p].right)} - seen
+        pending = {at for p in pending & kept.keys() for at in kept[p].parts} - seen
     return formula.position in seen

@@ -39,10 +39,7 @@ class TrainingRanges:
         values = tuple(map(ColumnValues.of, schema.columns, cells.T))
         one_hot, actions = find_one_hot(schema, cells), actions or ActionsSpec()
         at = {name: position for position, name in enumerate(schema.names)}
-        declared = [
-            Formula(at[name], at[left], operator, at[right])
-            for name, (left, operator, right) in actions.computed.items()
-        ]
+        declared = [Formula.declared(schema, *each) for each in actions.computed.items()]
         members = {position for each in one_hot for position in each.positions}
         fixed = {at[name] for name in actions.fixed}
         computed = find_formulas(schema, cells, values, declared, members, fixed)

@@ -76,16 +76,16 @@ def _as_json(column: Column, given: Constraint) -> Constraint:
 
 
 def _check_formula(actions: ActionsSpec, name: str, schema: Schema, rows: Floats) -> None:
-    left, operator, right = actions.computed[name]
-    own, first, second = map(schema.names.index, (name, left, right))
-    for at in (own, first, second):
+    formula = Formula.declared(schema, name, actions.computed[name])
+    for at in (own := formula.position, *formula.parts):
         if schema.columns[at].kind not in ("number", "integer", "boolean"):
             raise _wrong(f"{schema.names[at]} doesn't hold numbers", "computed", name)
-    misses = Formula(own, first, operator, second).misses_in(rows)
+    misses = formula.misses_in(rows)
     step = ColumnValues.of(schema.columns[own], rows[:, own]).step
     known = rows[:, own][~np.isnan(misses) & (rows[:, own] != 0)]  # zeros fit many formulas
     wrong = np.count_nonzero(misses > step + _ROUGHLY * abs(rows[:, own]))
-    fault = f"{name} is not {left} {operator} {right} in {wrong:,} of the {len(rows):,} rows"
+    said = " ".join(formula.said(schema))
+    fault = f"{name} is not {said} in {wrong:,} of the {len(rows):,} rows"
     if wrong > len(known) / 2:
         raise _wrong(fault, "computed", name)
     if wrong:

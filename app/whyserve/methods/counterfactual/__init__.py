@@ -88,7 +88,7 @@ def _named_in_vain(context: Context, options: CounterfactualOptions) -> list[str
         f"{schema.names[formula.position]} is computed as {' '.join(formula.said(schema))}, so it "
         "changes only with those. Name one of them in mutable."
         for formula in context.ranges.computed
-        if formula.position in named and not {formula.left, formula.right} & (named | computed)
+        if formula.position in named and not {*formula.parts} & (named | computed)
     ]
 
 

@@ -39,7 +39,7 @@ class Rules:
         self.computed = []
         ties = []
         for formula, allowed in computed:
-            if movers := self._movers_of(formula.left, formula.right):
+            if movers := self._movers_of(*formula.parts):
                 self.movers[formula.position] = movers
                 self.computed.append((formula, allowed))
                 ties.append(movers)
@@ -75,15 +75,15 @@ class Rules:
             return [side.get(at, row[at]) for side in ([low] if low is high else [low, high])]
 
         for formula, allowed in self.computed:
-            at, left, right = formula.position, ends(formula.left), ends(formula.right)
-            divisor_moves = changed.get(formula.right, np.False_)
-            moves = changed.get(formula.left, np.False_) | divisor_moves
+            at, parts = formula.position, [*map(ends, formula.parts)]
+            moves = reduce(np.logical_or, (changed.get(part, False) for part in formula.parts))
             if not np.ndim(moves):
                 continue
-            moves = moves & ~np.isnan(left[0] + right[0])
-            corners = [formula(first, second) for first in left for second in right]
+            moves = moves & ~np.isnan(sum(part[0] for part in parts))
+            corners = formula.corners(parts)
             least, most = reduce(np.minimum, corners), reduce(np.maximum, corners)
             if formula.operator == "/":
+                right, divisor_moves = parts[1], changed.get(formula.right, np.False_)
                 is_zero = (right[0] == 0) & (right[-1] == 0)
                 possible &= ~(is_zero & divisor_moves)
                 moves &= ~is_zero  # it has no value, as before
