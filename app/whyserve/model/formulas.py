@@ -244,7 +244,7 @@ def _complete(rows: Floats, candidates: list[int]) -> tuple[Ints, Floats]:
 def _dependences(table: Floats) -> Floats:
     """For each column that follows from earlier ones, the weights under which they all cancel."""
     scaled = table / (sizes := abs(table).max(axis=0))
-    triangle = np.linalg.qr(scaled, mode="r")
+    triangle = np.asarray(np.linalg.qr(scaled, mode="r"))
     follows = abs(triangle.diagonal()) < _DEPENDENT * np.linalg.norm(triangle, axis=0)
     weights = -np.eye(len(sizes))[follows]
     if follows.any():

@@ -54,7 +54,8 @@ async def review(
         return await service.explain(request)
 
     if not found.traffic.rows:  # as before a model is deployed
-        asked["performance"]["by"] *= is_admin
+        if not is_admin:
+            asked["performance"] = {}
         for name in ("performance", "fairness"):
             del missing[name]
             await attempt(name, of_stored_rows(method=name, options=asked[name]))
