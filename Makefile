@@ -16,6 +16,8 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.t
 PINS := pyproject.toml constraints.txt
 MARKED := not slow
 PRETRAINED := .venv-pretrained
+BIOME_VERSION := 2.6.9
+BIOME := $(VENV)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 comma := ,
 RUN_STAMP := $(VENV)/.run-$(subst $(comma),-,$(EXTRAS))
 
@@ -35,7 +37,8 @@ warm: $(VENV)/.dev
 	$(BIN)/pytest --collect-only -qq >/dev/null
 	$(BIN)/python -c 'import whyserve.api.server, whyserve.jobs.worker; from whyserve.trees import *'
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev $(BIOME)
+	$(BIOME) ci --error-on-warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -80,6 +83,11 @@ $(VENV)/.dev: $(PINS) $(VENV)/.torch
 	$(INSTALL) -e '.[dev]'
 	$(INSTALL) --no-deps torch-rechub==0.9.0 smclarify==0.5
 	touch $@
+
+# The explorer's linter and formatter. Only `make lint` needs Node.js.
+$(BIOME): | $(VENV)/.created
+	npm install --silent --no-save --no-package-lock --ignore-scripts \
+		--prefix $(VENV)/biome-$(BIOME_VERSION) @biomejs/biome@$(BIOME_VERSION)
 
 # DiCE would bring a second build of XGBoost.
 $(VENV)/.bench: $(VENV)/.dev

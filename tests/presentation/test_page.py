@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 from tests.presentation.hostile import CLASSES, CLOSER, MARKUP, NUMBERS
+from whyserve.core.wording import number
 from whyserve.presentation import reports
 
 
@@ -73,10 +74,15 @@ def test_charts_in_one_page_share_no_id(digits):
     assert used == set(ids)
 
 
-def test_a_long_result_is_cut_and_says_so(credit):
-    report = report_of(credit(120, top_k=2))
+def test_a_long_result_has_a_line_for_every_row(credit):
+    report = report_of(result := credit(120, top_k=2))
     assert report.fact("Rows") == "120"
-    assert "lists the first 100 of 120 explanations" in report.text
+    assert "Each of the 120 explanations has a line" in report.text
+    for explanation in result["explanations"]:
+        at = report.texts.index(f"Row {explanation['instance']}")
+        output, prediction, largest = report.texts[at + 1 : at + 4]
+        assert (output, prediction) == (explanation["output"], number(explanation["prediction"]))
+        assert largest.startswith(explanation["attributions"][0]["feature"])
 
 
 def test_a_dataset_method_has_its_importances_and_details(credit):

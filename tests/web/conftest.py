@@ -3,6 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.web.pages import settled
+
 PATIENCE_MS = 60_000
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 # Chromium asks its maker's servers all the same, so it may resolve no name but loopback's.
@@ -50,3 +52,13 @@ def visit(browser):
         context.set_default_timeout(PATIENCE_MS)
         yield open_page
     assert faults == []
+
+
+@pytest.fixture
+def explorer(visit, demo_server):
+    """Opens a view of a demo model."""
+
+    def open_view(model, view="row", **how):
+        return settled(visit(demo_server, f"/#model={model}&view={view}", **how))
+
+    return open_view

@@ -1,5 +1,9 @@
 """Steps that the browser tests share."""
 
+import os
+import subprocess
+import sys
+
 from playwright.sync_api import expect
 
 
@@ -15,6 +19,23 @@ def chart(page, kind):
 
 def control(page, label):
     return page.get_by_label(label, exact=True)
+
+
+def in_a_terminal(program):
+    """What a Python program prints where pandas has 80 columns."""
+    env = os.environ | {"COLUMNS": "80", "LINES": "24"}
+    return subprocess.check_output([sys.executable, "-c", program], text=True, env=env)
+
+
+def upload(page, table, name="rows.csv"):
+    content = table if isinstance(table, bytes) else table.to_csv(index=False).encode()
+    file = {"name": name, "mimeType": "text/csv", "buffer": content}
+    page.locator(".dropzone input").set_input_files(file)
+
+
+def tab(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()
+    return page
 
 
 def copied(page, language):

@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from tests.support.models import COLUMNS, WAIT, actor_rows
 from tests.support.sites import Site
-from tests.web.pages import chart, control, settled
+from tests.web.pages import chart, control, settled, upload
 
 pytestmark = pytest.mark.slow
 
@@ -41,15 +41,6 @@ def site(tmp_path_factory):
 @pytest.fixture
 def explorer(visit, site):
     return lambda place, **how: settled(visit(site.server, f"/#{place}", **how))
-
-
-def upload(page, table):
-    file = {
-        "name": "rows.csv",
-        "mimeType": "text/csv",
-        "buffer": table.to_csv(index=False).encode(),
-    }
-    page.locator(".dropzone input").set_input_files(file)
 
 
 def test_an_address_outlasts_a_new_version_and_edits_outlast_a_change_of_version(visit, site):
@@ -105,9 +96,9 @@ def test_a_sorted_file_shows_every_output_and_each_row_opens_as_it_was_explained
     upload(page, SIZES.loc[SIZES.index.repeat(6)])
     for species in BIRDS["species"].unique():
         expect(page.locator("figure", has_text=f"Importance for “{species}”")).to_be_visible()
-    expect(page.get_by_text("hold only the first 400")).to_be_visible()
+    expect(page.get_by_text("only the first 400")).to_be_visible()
     page.get_by_role("button", name="Last").click()
-    expect(page.get_by_role("button", name="Row 1997")).to_be_visible()
+    expect(page.get_by_role("link", name="Row 1997")).to_be_visible()
 
     control(page, "Output").select_option(label="Gentoo")
     control(page, "Background").select_option(label="few")
@@ -115,7 +106,7 @@ def test_a_sorted_file_shows_every_output_and_each_row_opens_as_it_was_explained
     expect(page.get_by_text("3 of 3 rows")).to_be_visible()
     chip = page.locator(".chip b").first.inner_text()
     control(page, "Output").select_option(label="Adelie")
-    page.get_by_role("button", name="Row 0").click()
+    page.get_by_role("link", name="Row 0").click()
     expect(page.get_by_text("Explained: Gentoo")).to_be_visible()
     expect(page.locator(".facts")).to_contain_text("few, 5 rows")
     expect(chart(page, "waterfall")).to_contain_text(chip)

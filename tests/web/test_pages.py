@@ -4,7 +4,6 @@ import base64
 import json
 import re
 import subprocess
-import sys
 from urllib.parse import quote
 
 import pandas as pd
@@ -14,20 +13,12 @@ from playwright.sync_api import expect
 from sklearn.linear_model import LinearRegression
 
 from tests.support.servers import Server
-from tests.web.pages import chart, control, copied, settled
+from tests.web.pages import chart, control, copied, in_a_terminal, settled
 from whyserve import Registry
 from whyserve.demo.requests import EXPLAIN_EXAMPLES
 from whyserve.methods import METHODS
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def explorer(visit, demo_server):
-    def open_view(model, view="row", **how):
-        return settled(visit(demo_server, f"/#model={model}&view={view}", **how))
-
-    return open_view
 
 
 def test_an_edit_redraws_the_waterfall_and_the_copied_requests_run(explorer):
@@ -41,11 +32,12 @@ def test_an_edit_redraws_the_waterfall_and_the_copied_requests_run(explorer):
     page.get_by_text("Request", exact=True).click()
     by_curl = json.loads(subprocess.check_output(["sh", "-c", copied(page, "curl")]))
     program = f"{copied(page, 'Python')}\nimport json; print(json.dumps(result))"
-    *printed, last = subprocess.check_output(
-        [sys.executable, "-c", program], text=True
-    ).splitlines()
+    *printed, last = in_a_terminal(program).splitlines()
     assert json.loads(last) == by_curl
-    assert "bill_length_mm" in "".join(printed) or "rows x" in printed[-1]
+    assert max(map(len, printed)) <= 80
+    shown = {line.split()[0]: float(line.split()[-2]) for line in printed[1:]}
+    attributions = by_curl["explanations"][0]["attributions"]
+    assert shown == pytest.approx({e["feature"]: e["attribution"] for e in attributions}, abs=1e-6)
     prediction = by_curl["explanations"][0]["prediction"]
     expect(page.get_by_text("Explained:")).to_contain_text(f"{abs(prediction):.4g}")
 
@@ -123,7 +115,7 @@ def test_the_answer_comes_first_and_reasons_say_where_they_point(explorer, demo_
     expect(page.locator(".headline")).to_have_text("DecisionclearPredicted classbenign")
     expect(page.get_by_text("Explained: malignant")).to_be_visible()
     expect(page.get_by_text("Reasons for the decision “clear”")).to_be_visible()
-    control(page, "Reasons").select_option("increase")
+    control(page, "Reasons").select_option(label="what raised it")
     expect(page.get_by_text("Reasons: what raised “malignant”")).to_be_visible()
 
     page = explorer("penguins")
@@ -161,18 +153,20 @@ def test_a_bad_value_in_pasted_json_is_named_and_marked(explorer, value):
     expect(control(page, "bmi")).to_have_attribute("aria-invalid", "true")
 
 
-def test_copy_takes_what_is_on_screen_and_a_redraw_keeps_the_focus(explorer):
+def test_a_request_is_copied_only_with_its_result_and_a_redraw_keeps_the_focus(explorer):
     page = explorer("diabetes")
     page.get_by_text("Request", exact=True).click()
     held = []
     page.route("**/explain?*", lambda route: held.append(route))
     control(page, "bmi").fill("44.5")
-    assert '"bmi": 44.5' in copied(page, "curl")
+    expect(page.get_by_role("button", name="Copy as curl")).to_be_disabled()
+    page.get_by_text("Values", exact=True).focus()
     chart(page, "waterfall").locator(".mark-rect path[aria-label]").nth(1).hover(force=True)
     expect(page.locator("#tooltip")).to_be_visible()
     held[0].continue_()
     expect(chart(page, "waterfall")).to_contain_text("bmi = 44.5")
-    expect(page.get_by_role("button", name="Copy as curl")).to_be_focused()
+    expect(page.get_by_text("Values", exact=True)).to_be_focused()
+    assert '"bmi": 44.5' in copied(page, "curl")
 
 
 def test_going_back_while_a_model_loads_leaves_the_picker_true(explorer):
@@ -252,7 +246,7 @@ def test_a_file_dropped_anywhere_runs_as_a_job(explorer):
     )
     page.dispatch_event("header", "drop", {"dataTransfer": dropped})
     expect(page.get_by_text("344 of 344 rows")).to_be_visible()
-    page.get_by_role("button", name="Row 1", exact=True).click()
+    page.get_by_role("link", name="Row 1", exact=True).click()
     expect(chart(page, "waterfall")).to_contain_text("bill_length_mm = 39.5")
 
 

@@ -45,10 +45,9 @@ def json_body(kind: type[BaseModel], examples: Json, *others: type[BaseModel]) -
 
 
 def json_text(kind: type[BaseModel]) -> Json:
-    """A form's field that holds JSON."""
+    """A form's field that holds JSON. With `contentMediaType`, Swagger UI asks for a file."""
     _bodies[kind] = None
-    schema = {"$ref": _SCHEMAS + kind.__name__}
-    return {"type": "string", "contentMediaType": JSON, "contentSchema": schema}
+    return {"type": "string", "contentSchema": {"$ref": _SCHEMAS + kind.__name__}}
 
 
 def form_content(fields: Json, required: list[str]) -> Json:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from whyserve.core.wording import Json, counted, drawable, in_full, number, quoted, said
 
@@ -75,6 +76,29 @@ def entry_label(entry: Json) -> str:
     if isinstance(entry["value"], Mapping | list):
         return str(entry["feature"])
     return f"{entry['feature']} = {said(entry['value'])}"
+
+
+def rival_of(result: Json, explanation: Json) -> Json | None:
+    """The row in the request's `against` that this one is explained against."""
+    rivals = result["request"].get("against") or [None]
+    at = explanation["instance"] - result.get("page", {}).get("offset", 0)
+    return rivals[0] if len(rivals) == 1 else rivals[at] if at < len(rivals) else None
+
+
+def rival_value(rival: Json, entry: Json) -> Any:
+    """The rival's value of an attribution's feature. A group's has each of its columns."""
+    if isinstance(entry["value"], Mapping):
+        return {name: rival.get(name) for name in entry["value"]}
+    return rival.get(entry["feature"])
+
+
+def feature_names(result: Json) -> set[str]:
+    """The names of all the model's features and columns, as far as a result shows them."""
+    row = next(filter(None, result["request"].get("instances") or ()), None)
+    entries = [*result["importances"]]
+    for explanation in result["explanations"][:1]:
+        entries += explanation["attributions"]
+    return {*(row if isinstance(row, Mapping) else ()), *(entry["feature"] for entry in entries)}
 
 
 def units_name(result: Json) -> str:

@@ -33,18 +33,30 @@ async function draw(canvas, chart, width) {
 
 function fitted(chart, width) {
   // Each row's key holds a second, shorter label.
-  const labelled = (key, value) => (key === "labelExpr" && width < NARROW ? value.replace(")[1]", ")[2]") : value);
+  const isOfLabel = (key) => width < NARROW && (key === "labelExpr" || key === "expr");
+  const labelled = (key, value) => (isOfLabel(key) ? value.replace(")[1]", ")[2]") : value);
   const spec = { ...JSON.parse(JSON.stringify(chart), labelled), padding: 2, background: "transparent" };
   if (spec.layer) {
     if (width < NARROW) {
-      spec.config.axis.labelFontSize = (spec.config.text ??= {}).fontSize = 10;
+      spec.config.axis.labelFontSize = 10;
+      spec.config.text = { ...spec.config.text, fontSize: 10 };
       // There is no room for the interval's figure. Its whisker, the tooltip and the table have it.
       for (const bar of spec.data?.values ?? []) bar.text &&= bar.text.split(/ ± | \(/)[0];
     }
+    if (spec.usermeta.kind === "cohorts") fitCohorts(spec, width);
     return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
   }
   const { hconcat, ...rest } = spec;
   return hconcat && width < NARROW ? { ...rest, vconcat: hconcat } : spec;
+}
+
+/** Where columns are narrow, their names are turned upright. Figures that don't fit are left to the tooltip. */
+function fitCohorts(spec, width) {
+  const room = (width - (width < NARROW ? 140 : 250)) / new Set(spec.data.values.map(({ cohort }) => cohort)).size;
+  const upright = { labelAngle: -90, labelAlign: "left", labelBaseline: "middle", labelPadding: 6 };
+  if (room < 84)
+    Object.assign(spec.encoding.x.axis, upright, { labelExpr: "replace(slice(datum.value, 2), '\\t', ', ')" });
+  if (room < (width < NARROW ? 34 : 42)) spec.layer.pop();
 }
 
 function tooltip(_handler, event, _item, text) {

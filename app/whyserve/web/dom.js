@@ -21,11 +21,13 @@ export function fill(element, ...children) {
 }
 
 const FOCUSABLE = "a, button, summary, select, input, textarea, [tabindex]";
-const nameOf = (element) => element.tagName + (element.ariaLabel ?? element.labels?.[0]?.textContent ?? element.textContent);
+const nameOf = (element) =>
+  element.tagName + (element.ariaLabel ?? element.labels?.[0]?.textContent ?? element.textContent);
 
 /** As `fill`, for what is on the page: the focus goes to its like, and no tooltip stays behind. */
 export function replace(element, ...children) {
-  const focused = element !== document.activeElement && element.contains(document.activeElement) && document.activeElement;
+  const focused =
+    element !== document.activeElement && element.contains(document.activeElement) && document.activeElement;
   const name = focused && nameOf(focused);
   fill(element, ...children);
   byId("tooltip").hidden = true;
@@ -37,6 +39,10 @@ export function replace(element, ...children) {
 /** The server's texts mark code with backticks. */
 export const worded = (text = "") => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 
+/** A name may break after an underscore, rather than in the midst of a word. */
+const breakable = (part) =>
+  typeof part === "string" ? part.split(/(?<=_)/).map((piece, at) => [at > 0 && h("wbr"), piece]) : part;
+
 const isPresent = (part) => part !== false && part !== null && part !== undefined;
 
 export const note = (...text) => h("p", { class: "note" }, text);
@@ -45,7 +51,7 @@ export const card = (...children) => h("div", { class: "card" }, children);
 
 export function field(label, control, ...extras) {
   control.id = `field-${++lastId}`;
-  return h("div", { class: "field" }, h("label", { for: control.id }, label), control, extras);
+  return h("div", { class: "field" }, h("label", { for: control.id }, breakable(label)), control, extras);
 }
 
 /** Each choice is a text, or [value, label, disabled]. */
@@ -74,7 +80,13 @@ export function controlCard(title, ...children) {
 export function table(label, headers, rows) {
   const kind = (at) => headers[at].startsWith("#") && "number";
   const head = headers.map((text, at) => h("th", { class: kind(at) }, text.replace(/^#/, "")));
-  const body = rows.map((row) => h("tr", {}, row.map((cell, at) => h("td", { class: kind(at) }, cell))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      row.map((cell, at) => h("td", { class: kind(at) }, breakable(cell))),
+    ),
+  );
   return h(
     "div",
     { class: "scroller", role: "group", "aria-label": label, tabindex: 0 },
@@ -88,5 +100,11 @@ export function facts(pairs, kind = "facts") {
   return h("dl", { class: kind }, pairs.filter(([, value]) => isPresent(value)).map(item));
 }
 
-/** Tell the view that a control has a new value, as typing in it would. */
-export const announceEdit = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
+/** A hidden input that asks for a file. The same file can be chosen again, and its name is never left on show. */
+export function filePicker(take, attributes = {}) {
+  function onchange({ target }) {
+    if (target.files.length) take(target.files[0]);
+    target.value = "";
+  }
+  return h("input", { type: "file", hidden: true, onchange, ...attributes });
+}

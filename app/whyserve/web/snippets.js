@@ -23,7 +23,7 @@ function literal(value, words, indent = "") {
   return `${open}\n${parts.map((part) => inner + part).join(",\n")}\n${indent}${close}`;
 }
 
-function curl(path, request, upload) {
+function curl(path, request, { upload }) {
   const key = apiKey() ? ['-H "Authorization: Bearer $WHYSERVE_API_KEY"'] : [];
   const body = shellWord(literal(request, {}));
   const parts = upload
@@ -36,7 +36,40 @@ function curl(path, request, upload) {
   return [`curl ${shellWord(address(path))}`, ...key, ...parts].join(" \\\n  ");
 }
 
-function python(path, { model_id, instances, ...fields }) {
+// pandas leaves out the columns that a terminal has no room for, so each program names a few.
+const COLUMNS = {
+  counterfactuals: ["feature", "from", "to", "plan_prediction", "cost"],
+  rules: ["precision", "precision_low", "coverage", "text"],
+  interactions: ["feature", "other_feature", "attribution"],
+  cohorts: ["cohort", "feature", "importance"],
+  effects: ["feature", "value", "output", "effect"],
+  performance: ["by", "value", "metric", "estimate"],
+  disparities: ["attribute", "value", "metric", "feature", "estimate"],
+  explanations: ["feature", "value", "attribution", "prediction"],
+};
+
+/** The lines that print the numbers which the page shows. */
+function printing(result) {
+  const each = (name, list, ...fields) => [
+    `for ${name} in ${list}:`,
+    `    print(${fields.map((field) => `${name}["${field}"]`).join(", ")})`,
+  ];
+  if (result.changes) return each("change", "result.changes", "instance", "predictions", "decisions");
+  if (result.methods) {
+    const attributions = each("entry", 'method["explanations"][0]["attributions"]', "feature", "attribution");
+    return [
+      'for method in result["methods"]:',
+      '    print(method["label"], "has a deletion area of", method["deletion"]["area"])',
+      ...attributions.map((line) => `    ${line}`),
+    ];
+  }
+  if (result.importances.length && !result.cohorts)
+    return each("entry", "result.importances", "feature", "output", "importance");
+  const columns = COLUMNS[Object.keys(COLUMNS).find((section) => result[section])];
+  return ["table = result.to_frame()", `print(table[${literal(columns, {})}].to_string(index=False))`];
+}
+
+function python(path, { model_id, instances, ...fields }, { result }) {
   const written = (value) => literal(value, PYTHON_WORDS, "    ");
   const parts = [model_id, ...(instances ? [instances] : [])].map(written);
   parts.push(...Object.entries(fields).map(([name, value]) => `${name}=${written(value)}`));
@@ -47,25 +80,17 @@ function python(path, { model_id, instances, ...fields }) {
     `result = client.${path}(`,
     ...parts.map((part) => `    ${part},`),
     ")",
-    path === "compare" ? "print(result)" : "print(result.to_frame())",
+    ...printing(result),
   ].join("\n");
 }
 
-/** `request` gives the request as the controls have it now, which may be ahead of the result.
- * `upload` is a job's file, as its `name` and the other form `fields`. */
-export function snippets(path, request, upload) {
+/** `about` has the request's `result`, or a job's `upload`: its file's `name`, and the other form `fields`. */
+export function snippets(path, request, about) {
   const code = h("pre", { tabindex: 0, "aria-label": "The request" });
   const status = h("span", { class: "note", role: "status" });
   const writers = Object.entries(path === "jobs" ? { curl } : { curl, Python: python });
-  function written(write) {
-    try {
-      return write(path, request(), upload);
-    } catch {
-      return null; // an entry is mistyped
-    }
-  }
+  const written = (write) => write(path, request, about);
   async function copy(name, text) {
-    if (!text) return fill(status, "Mend the entries first.");
     fill(code, text);
     try {
       await navigator.clipboard.writeText(text);
@@ -76,6 +101,8 @@ export function snippets(path, request, upload) {
       fill(status, "Selected: press Ctrl+C or ⌘C.");
     }
   }
-  const buttons = writers.map(([name, write]) => h("button", { onclick: () => copy(name, written(write)) }, `Copy as ${name}`));
+  const buttons = writers.map(([name, write]) =>
+    h("button", { "data-acts": true, onclick: () => copy(name, written(write)) }, `Copy as ${name}`),
+  );
   return folding("Request", {}, h("div", { class: "buttons" }, buttons, status), fill(code, written(curl)));
 }

@@ -33,7 +33,7 @@ def charts_of(result: Json, *, dependences: bool = False) -> list[Spec]:
 def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spec:
     subject = quoted(explanation["output"]) + f" in row {explanation['instance']}" * name_row
     if "picture" in explanation["attributions"][0]:
-        return overlay(explanation, subject)
+        return overlay(result, explanation, subject)
     if any("parts" in entry for entry in explanation["attributions"]):
         return waterfall(result, with_words_as_features(explanation), subject)
     if "elements" in explanation["attributions"][0]:

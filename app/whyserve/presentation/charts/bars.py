@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from whyserve.core.wording import Json, counted, number, quoted
 from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
-from whyserve.presentation.wording import GATES, entry_label, quantity, reference_said, with_error
+from whyserve.presentation.wording import (
+    GATES,
+    entry_label,
+    feature_names,
+    quantity,
+    reference_said,
+    with_error,
+)
 
 _FEATURES_SHOWN = 20
 
@@ -22,7 +29,7 @@ def row_bars(result: Json, explanation: Json, subject: str) -> Spec:
         kind, title = "slopes", f"Slopes of the prediction for {subject}"
         note = "How the prediction changes close to this row. Slopes don't add up to it."
     notes = heading(kind, title, note, *_notes(entries))
-    return bar_layers(bars, quantity(result).capitalize()) | notes
+    return bar_layers(bars, quantity(result).capitalize(), among=feature_names(result)) | notes
 
 
 def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -> Spec:
@@ -34,7 +41,7 @@ def importance_bars(result: Json, output: str | None, entries: Sequence[Json]) -
         record = _bar(entry["feature"], entry["importance"], entry["stderr"], signed=False)
         bars.append(record | {"color": NEUTRAL} if entry["feature"] in dropped else record)
     title = "Importance" if output is None else f"Importance for {quoted(output)}"
-    return bar_layers(bars, _measure(result)) | heading(
+    return bar_layers(bars, _measure(result), among=feature_names(result)) | heading(
         "importance",
         "Average SENet gates" if result["method"] == GATES else title,
         _rows_averaged(result, output),
@@ -52,7 +59,9 @@ def _drift_bars(result: Json, output: str, entries: Sequence[Json]) -> Spec:
         )
     shift = details["prediction_shift"]
     shift = shift[output] if isinstance(shift, dict) else shift
-    return bar_layers(bars, f"Shift in the mean {quantity(result)}") | heading(
+    return bar_layers(
+        bars, f"Shift in the mean {quantity(result)}", among=feature_names(result)
+    ) | heading(
         "drift",
         f"The mean score for {quoted(output)} has moved by {number(shift, 3, '+')}",
         f"{counted(details['rows'], 'row')} against {reference_said(result)}.",

@@ -7,7 +7,6 @@ from whyserve.presentation.charts.labels import shortened
 from whyserve.presentation.charts.style import (
     INK,
     LOWERS,
-    ROW_HEIGHT,
     ROWS,
     TIP,
     WIDTH,
@@ -16,6 +15,7 @@ from whyserve.presentation.charts.style import (
     bar_layers,
     heading,
     row_keys,
+    rows_height,
 )
 from whyserve.presentation.wording import quantity, units_name
 from whyserve.results.cohorts import with_rows
@@ -32,7 +32,7 @@ def cohort_map(result: Json, output: str) -> Spec:
     ]
     cohorts = sorted(having, key=lambda cohort: -cohort[1][0]["rows"])[:_COHORTS_SHOWN]
     ranked = [e["feature"] for e in result["importances"] if e["output"] == output]
-    rows = dict(zip(ranked, row_keys(ranked[:_FEATURES_SHOWN]), strict=False))
+    rows = dict(zip(ranked, row_keys(ranked[:_FEATURES_SHOWN], ranked), strict=False))
     names = shortened([drawable(name, 400) for name, _ in cohorts], 12)
     cells = [
         {
@@ -58,7 +58,7 @@ def cohort_map(result: Json, output: str) -> Spec:
     scale = {"domainMin": 0, "range": ["#fafafa", "#56b4e9"], "interpolate": "lab"}
     return {
         "width": WIDTH,
-        "height": ROW_HEIGHT * len(rows),
+        "height": rows_height(rows.values()),
         "data": {"values": cells},
         "encoding": {
             "y": ROWS,
@@ -106,11 +106,15 @@ def change_bars(result: Json) -> Spec:
     bars = [bar(name, 0.0, sizes[name], None, number(sizes[name], 3)) | color for name in ranked]
     details = result["details"]
     turns = Counter(" → ".join(entry["decisions"]) for entry in entries if entry["changed"])
+    has_answers = any(entry["decisions"] for entry in entries)
     measure = "Mean absolute shift" if len(entries) > 1 else "Shift"
-    return bar_layers(bars, f"{measure} in attribution ({units_name(result)})") | heading(
+    return bar_layers(
+        bars, f"{measure} in attribution ({units_name(result)})", among=sizes
+    ) | heading(
         "changes",
         f"What moved the score from version {old} to version {new}",
-        f"Of {counted(details['rows'], 'row')}, {details['changed']:,} got another answer.",
+        f"Of {counted(details['rows'], 'row')}, {details['changed']:,} got another answer."
+        * has_answers,
         "; ".join(f"{turn}: {count:,}" for turn, count in turns.most_common(4)),
         f"The largest {len(ranked)} of {len(sizes)} features." * (len(ranked) < len(sizes)),
     )

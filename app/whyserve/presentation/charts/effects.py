@@ -15,6 +15,7 @@ from whyserve.presentation.charts.style import (
     bar,
     bar_layers,
     heading,
+    value_axis,
 )
 from whyserve.presentation.wording import units_name
 from whyserve.results.effects import omitted_said
@@ -64,7 +65,13 @@ def _curve(entry: Json, measure: str) -> tuple[Spec, str]:
         "height": 240,
         "data": {"values": [point for point in points if point["x"] is not None]},
         "encoding": {
-            "x": {"field": "x", "type": kind, "title": drawable(feature, 90), "scale": scale},
+            "x": {
+                "field": "x",
+                "type": kind,
+                "title": drawable(feature, 90),
+                "scale": scale,
+                "axis": value_axis(x for x in grid if x is not None),
+            },
             "y": {"field": "y", "type": "quantitative", "title": measure, "scale": scale},
         },
         "layer": [

@@ -18,8 +18,9 @@ from whyserve.presentation.charts.style import (
     Spec,
     heading,
     row_keys,
+    value_axis,
 )
-from whyserve.presentation.wording import entry_label, quantity, rows_drawn
+from whyserve.presentation.wording import entry_label, feature_names, quantity, rows_drawn
 
 _ROWS_DRAWN = 400
 _SWARMS_SHOWN = 15
@@ -37,6 +38,7 @@ class Spread:
 
     def __init__(self, result: Json, explanations: Sequence[Json]) -> None:
         self._output = explanations[0]["output"]
+        self._names = feature_names(result)
         self._axis_title = quantity(result).capitalize()
         step = -(-len(explanations) // _ROWS_DRAWN)
         drawn = explanations[::step]
@@ -54,7 +56,7 @@ class Spread:
         shown = dict(islice(self._entries.items(), _SWARMS_SHOWN))
         dots = [
             _dot(entry) | {"row": key, "rank": rank}
-            for key, entries in zip(row_keys(list(shown)), shown.values(), strict=True)
+            for key, entries in zip(row_keys(list(shown), self._names), shown.values(), strict=True)
             for entry, rank in zip(entries, _ranks(entries), strict=True)
         ]
         color = {
@@ -94,6 +96,7 @@ class Spread:
     def _scatter(self, feature: str, entries: Sequence[Json]) -> tuple[Spec, str]:
         dots = [_dot(entry) | {"value": entry["value"]} for entry in entries if _is_number(entry)]
         x = {"field": "value", "type": "quantitative", "scale": {"zero": False, "padding": 8}}
+        x["axis"] = value_axis(dot["value"] for dot in dots)
         y = {"field": "attribution", "type": "quantitative", "title": self._axis_title}
         spec = {
             "width": WIDTH,

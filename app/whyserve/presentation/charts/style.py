@@ -1,11 +1,11 @@
 """What all charts share. Users' text reaches a spec as data or a title, never as an expression."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from whyserve.core.wording import drawable
-from whyserve.presentation.charts.labels import shortened
+from whyserve.presentation.charts.labels import shortened, wrapped
 from whyserve.presentation.wording import Z_95, is_rounding
 
 Spec = dict[str, Any]
@@ -15,7 +15,9 @@ RAISES, LOWERS = "#d55e00", "#0072b2"
 NEUTRAL, INK, MUTED = "#9aa3ad", "#1b2430", "#56616e"
 WIDTH = 560
 ROW_HEIGHT = 26
-_LABEL_LENGTHS = (38, 26)
+_TWO_LINES_HIGH = 34
+_LINE_LENGTHS = (38, 24)  # of a label, which may take two lines
+_LABEL = "split(datum.value, '\\t')[1]"
 
 TIP = {"tooltip": {"field": "tip"}, "description": {"field": "tip"}}
 OWN_COLOR = {"field": "color", "type": "nominal", "scale": None}
@@ -24,7 +26,14 @@ ROWS = {
     "field": "row",
     "type": "ordinal",
     "title": None,
-    "axis": {"labelExpr": "split(datum.value, '\\t')[1]", "ticks": False, "labelColor": INK},
+    "axis": {
+        "labelExpr": f"split({_LABEL}, '\\n')",
+        "labelOffset": {"expr": f"indexof({_LABEL}, '\\n') < 0 ? 0 : -6"},
+        "labelLineHeight": 12,
+        "labelLimit": 0,
+        "labelColor": INK,
+        "ticks": False,
+    },
 }
 _CONFIG = {
     "font": "Helvetica Neue, Arial, Liberation Sans, sans-serif",
@@ -78,10 +87,28 @@ def heading(kind: str, title: str, *notes: str, **about: str) -> Spec:
     }
 
 
-def row_keys(labels: Sequence[str]) -> list[str]:
-    """Axis keys that sort in the labels' order. Each holds a label, and a short one for phones."""
-    lengths = zip(*(shortened(labels, limit) for limit in _LABEL_LENGTHS), strict=True)
-    return ["\t".join([f"{place:03}", *each]) for place, each in enumerate(lengths)]
+def row_keys(labels: Sequence[str], among: Collection[str] = ()) -> list[str]:
+    """Axis keys that sort in the labels' order. Each holds a label, and a short one for phones.
+
+    `among` are the names that a shortened label must not be taken for.
+    """
+    forms = [
+        [wrapped(drawable(label, 3 * line), line) for label in shortened(labels, 2 * line, among)]
+        for line in _LINE_LENGTHS
+    ]
+    return ["\t".join([f"{at:03}", *each]) for at, each in enumerate(zip(*forms, strict=True))]
+
+
+def rows_height(keys: Collection[str]) -> int:
+    """Of the rows that have these keys."""
+    is_wrapped = any("\n" in key.split("\t")[1] for key in keys)
+    return (_TWO_LINES_HIGH if is_wrapped else ROW_HEIGHT) * len(keys)
+
+
+def value_axis(values: Iterable[Any]) -> Spec:
+    """For a column's own values. Small ones may be years, which take no comma."""
+    is_small = all(isinstance(value, int | float) and abs(value) < 10_000 for value in values)
+    return {"format": "~f"} if is_small else {}
 
 
 def side_color(value: float) -> str:
@@ -104,19 +131,21 @@ def bar(label: str, start: float, end: float, stderr: float | None, text: str) -
     }
 
 
-def bar_layers(bars: Sequence[Spec], axis_title: str, *, zero: bool = True) -> Spec:
+def bar_layers(
+    bars: Sequence[Spec], axis_title: str, *, zero: bool = True, among: Collection[str] = ()
+) -> Spec:
     def x(field: str) -> Spec:
         scale = {"zero": zero, "nice": False, "padding": 8}
         return {"field": field, "type": "quantitative", "title": axis_title, "scale": scale}
 
-    keys = row_keys([record["label"] for record in bars])
+    keys = row_keys([record["label"] for record in bars], among)
     for at, record in enumerate(bars):
         record["row"], record["below"] = keys[at], keys[at + 1] if at + 1 < len(keys) else None
     erring = [{"filter": "datum.high > datum.low"}]
     whisker = {"type": "tick", "color": INK, "size": 7, "opacity": 1, "aria": False}
     return {
         "width": WIDTH,
-        "height": ROW_HEIGHT * len(bars),
+        "height": rows_height(keys),
         "data": {"values": list(bars)},
         "encoding": {"y": ROWS},
         "layer": [

@@ -1,11 +1,19 @@
 """From the base value to one prediction, a feature at a time."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from whyserve.core.wording import Json, counted, number
+from whyserve.core.wording import Json, counted, number, said
 from whyserve.presentation.charts.style import INK, NEUTRAL, Spec, bar, bar_layers, heading
-from whyserve.presentation.wording import entry_label, units_name, with_error
+from whyserve.presentation.wording import (
+    entry_label,
+    feature_names,
+    rival_of,
+    rival_value,
+    units_name,
+    with_error,
+)
 
 _FEATURES_SHOWN = 12
 _VISIBLE_RESIDUAL = 1e-3  # of the attributions' total size
@@ -19,14 +27,18 @@ class _Step(NamedTuple):
 
 
 def waterfall(result: Json, explanation: Json, subject: str) -> Spec:
-    steps, level = _steps(explanation), explanation["base_value"]
-    bars = [_level("Base value", level)]
+    rival = rival_of(result, explanation)
+    steps = _steps(_contrasted(explanation, rival) if rival else explanation)
+    level = explanation["base_value"]
+    bars = [_level("The other row" if rival else "Base value", level)]
     for label, change, stderr, color in steps:
         record = bar(label, level, level + change, stderr, with_error(change, stderr))
         bars.append(record | {"color": color or record["color"]})
         level += change
-    bars.append(_level("Prediction", explanation["prediction"]))
-    spec = bar_layers(bars, f"Prediction ({units_name(result)})", zero=False)
+    bars.append(_level("This row" if rival else "Prediction", explanation["prediction"]))
+    spec = bar_layers(
+        bars, f"Prediction ({units_name(result)})", zero=False, among=feature_names(result)
+    )
     at_end = {"x": {"field": "end", "type": "quantitative"}}
     connectors = {
         "transform": [{"filter": "datum.below"}],
@@ -45,6 +57,20 @@ def waterfall(result: Json, explanation: Json, subject: str) -> Spec:
         "Orange raises the prediction and blue lowers it.",
         "Whiskers are 95% intervals." * any(step.stderr for step in steps),
     )
+
+
+def _contrasted(explanation: Json, rival: Json) -> Json:
+    """With the features in which the rows differ, each labelled with both its values."""
+    entries = []
+    for entry in explanation["attributions"]:
+        own, other = entry["value"], rival_value(rival, entry)
+        if entry.get("condition") or (own != other and isinstance(own, Mapping | list)):
+            entries.append(entry)
+        elif own != other or entry["attribution"]:
+            entries.append(
+                entry | {"condition": f"{entry['feature']}: {said(other)} → {said(own)}"}
+            )
+    return {**explanation, "attributions": entries}
 
 
 def _level(label: str, value: float) -> Spec:

@@ -21,6 +21,8 @@ class Listing:
     rows: Sequence[Sequence[str]] = ()
     facts: Mapping[str, str] = field(default_factory=dict)
     note: str = ""
+    guide: Sequence[str] = ()  # how to read its figures. It is the same for each listing of a kind
+    instances: Sequence[int] = ()  # where each row is about one instance, its place
 
 
 class Presenter(ABC):

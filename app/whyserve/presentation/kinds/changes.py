@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from whyserve.core.wording import Json, number
 from whyserve.presentation.charts.contrasts import change_bars
@@ -12,6 +13,7 @@ from whyserve.presentation.kinds.base import Listing, Presenter
 from whyserve.presentation.wording import (
     metric_name,
     row_name,
+    units_name,
     with_error,
     with_interval,
 )
@@ -59,6 +61,7 @@ class ChangesPresenter(Presenter):
 
         if "performance" in result["details"]:
             yield _performance(result)
+        entries = sorted(result[self.section], key=order)
         rows = [
             (
                 row_name(entry),
@@ -71,9 +74,15 @@ class ChangesPresenter(Presenter):
                     for s in entry["shifts"][:_SHIFTS_NAMED]
                 ),
             )
-            for entry in sorted(result[self.section], key=order)
+            for entry in entries
         ]
-        yield _summary(result, ("Row", "Answer", "#Prediction", "Largest shifts"), rows)
+        listing = _summary(result, ("Row", "Answer", "#Prediction", "Largest shifts"), rows)
+        guide = (
+            "Rows whose answer changed come first, and then those whose prediction moved furthest.",
+            "A shift is a feature's attribution in the second version, less that in the first. "
+            f"Shifts and predictions are in {units_name(result)}.",
+        )
+        yield replace(listing, guide=guide, instances=[entry["instance"] for entry in entries])
 
 
 def versions_listings(result: Json) -> Iterator[Listing]:

@@ -14,6 +14,7 @@ from whyserve.presentation.wording import (
     prediction_said,
     row_name,
     status_said,
+    units_name,
 )
 
 _COLUMNS = {
@@ -53,13 +54,24 @@ class CounterfactualsPresenter(Presenter):
                 for p in entry["plans"]
             ]
             facts = {f"Prediction for {entry['output']}": number(entry["prediction"])}
+            facts |= {"Decision": entry["decision"]} if entry.get("decision") else {}
             yield Listing(
                 row_name(entry),
                 ("Changes", "#Prediction", "#Cost"),
                 rows,
                 facts,
                 status_said(result, entry),
+                _guide(result) if rows else (),
             )
+
+
+def _guide(result: Json) -> tuple[str, ...]:
+    return (
+        f"A plan's prediction is the model's own, in {units_name(result)}, after all its changes.",
+        "The cost says how large a plan is. A number adds its change, divided by that column's "
+        "usual spread in the stored sample. A changed category or a filled value adds 1.",
+        "A plan describes the model. It promises nothing of what such a change does in the world.",
+    )
 
 
 def _lines(entry: Json) -> list[Json]:

@@ -23,7 +23,7 @@ _COLUMNS = {
     "rows": int,
     "ice_row": int,
 }
-_CHARTED = {True: 60, False: 8}  # by whether the reader can choose among them
+_CHARTED = {True: 300, False: 8}  # by whether the reader can choose among them
 
 
 class EffectsPresenter(Presenter):
@@ -54,7 +54,8 @@ class EffectsPresenter(Presenter):
         return self.noting_the_rest(result, [effect_chart(result, entry) for entry in widest])
 
     def listings(self, result: Json) -> Iterator[Listing]:
-        for entry in result[self.section]:
+        entries = result[self.section]
+        for entry in Effects().top(entries, len(entries)):
             rows = [
                 (*map(said, at), number(value), f"{count:,}")
                 for at, value, count in _points(entry, entry["values"])

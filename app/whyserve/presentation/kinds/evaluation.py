@@ -210,7 +210,8 @@ def _driver_bars(result: Json, group: Json, reference: Json) -> Spec:
         bar(d["feature"], 0.0, d["shift"], d["stderr"], with_error(d["shift"], d["stderr"]))
         for d in drivers[:_SHOWN]
     ]
-    return bar_layers(bars, f"Gap in mean {quantity(result)}") | heading(
+    names = [driver["feature"] for driver in drivers]
+    return bar_layers(bars, f"Gap in mean {quantity(result)}", among=names) | heading(
         "drivers",
         f"What makes the gap for {group['attribute']} = {said(group['value'])}",
         _gap_said(result, group, reference),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from whyserve.core.wording import Json, number, said
+from whyserve.core.wording import Json, counted, number, said
 from whyserve.presentation.charts import charts_of
 from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.columns import Columns, columns_of
@@ -46,7 +46,14 @@ class ImportancesPresenter(Presenter):
             (e["feature"], e["output"] or "all", with_error(e["importance"], e["stderr"], ""))
             for e in result[self.section]
         ]
-        yield Listing("Importances", ("Feature", "Output", "#Importance"), rows)
+        headers = ("Feature", "Output", "#Importance")
+        if "selected" not in result["details"]:
+            yield Listing("Importances", headers, rows)
+            return
+        known = {row[0]: row for row in rows}  # `top_k` leaves some out
+        for fate in ("selected", "dropped"):
+            own = [known.get(name, (name, "", "")) for name in result["details"][fate]]
+            yield Listing(f"{counted(len(own), 'feature')} {fate}", headers, own)
 
 
 def _drift_listing(result: Json) -> Listing:

@@ -12,6 +12,7 @@ from whyserve.presentation.kinds.base import CHARTED_ENTRIES, Listing, Presenter
 from whyserve.presentation.wording import (
     entry_label,
     row_name,
+    units_name,
     with_error,
 )
 
@@ -69,6 +70,15 @@ class InteractionsPresenter(Presenter):
                 "Base value": number(entry["base_value"]),
                 "Exact": said(entry["exact"]),
             }
-            yield Listing(
-                f"{row_name(entry)}: {entry['output']}", ("Feature", "With", "#Effect"), rows, facts
-            )
+            title = f"{row_name(entry)}: {entry['output']}"
+            yield Listing(title, ("Feature", "With", "#Effect"), rows, facts, guide=_guide(result))
+
+
+def _guide(result: Json) -> tuple[str, ...]:
+    return (
+        f"Effects are in {units_name(result)}. A positive one raises the prediction, and a "
+        "negative one lowers it.",
+        "A pair's effect is what its two features do together, beyond what each does alone.",
+        "The base value is the background's mean prediction. With all the effects, it adds up to "
+        "this row's prediction.",
+    )

@@ -25,6 +25,15 @@ _COLUMNS = {
 }
 
 
+_GUIDE = (
+    "Precision is how often the rule is right: of the stored rows that meet it, the share that get "
+    "this answer.",
+    "Precision on perturbed rows is the same share, of stored rows that were changed to meet the "
+    "rule. “At least” is the lower of the two, with 95% confidence.",
+    "Coverage is how widely the rule applies: the share of all stored rows that meet it.",
+)
+
+
 class RulesPresenter(Presenter):
     section = "rules"
     noun = "rule"
@@ -34,7 +43,7 @@ class RulesPresenter(Presenter):
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
         return self.noting_the_rest(
-            result, [*map(rule_bars, result[self.section][:CHARTED_ENTRIES])]
+            result, [rule_bars(result, e) for e in result[self.section][:CHARTED_ENTRIES]]
         )
 
     def listings(self, result: Json) -> Iterator[Listing]:
@@ -49,4 +58,4 @@ class RulesPresenter(Presenter):
                 facts["Coverage"] += f" ({counted(entry['rows'], 'stored row')})"
                 facts["Precision on perturbed rows"] = f"{entry['perturbed_precision']:.1%}"
             note = "It doesn't reach the precision that was asked." * (not entry["reached"])
-            yield Listing(row_name(entry), facts=facts, note=note)
+            yield Listing(row_name(entry), facts=facts, note=note, guide=_GUIDE)

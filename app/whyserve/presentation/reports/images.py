@@ -10,18 +10,19 @@ from whyserve.core.errors import require
 from whyserve.core.wording import Json, counted, drawable
 from whyserve.presentation.charts.style import OWN_SCALES, Spec, standalone
 from whyserve.presentation.kinds import presenter_of
+from whyserve.presentation.rounding import without_rounding
 from whyserve.presentation.wording import provenance
 
-_LISTINGS_SENT = 100
+_LISTINGS_SENT = 300
 _WARNINGS_SHOWN = 5
 _WARNING_COLOR = "#8a4b00"
 
 
 def with_charts(result: Json) -> bytes:
     """The result, with the Vega-Lite `charts` and the `listings` that fit it."""
-    presenter = presenter_of(result)
-    charts = [standalone(spec) for spec in presenter.charts(result, dependences=True)]
-    listings = list(itertools.islice(presenter.listings(result), _LISTINGS_SENT))
+    presenter, shown = presenter_of(result), without_rounding(result)
+    charts = [standalone(spec) for spec in presenter.charts(shown, dependences=True)]
+    listings = list(itertools.islice(presenter.listings(shown), _LISTINGS_SENT))
     return orjson.dumps({**result, "charts": charts, "listings": listings})
 
 
@@ -51,7 +52,7 @@ def _poster(result: Json) -> Spec:
     if (more := len(result["warnings"]) - _WARNINGS_SHOWN) > 0:
         warnings.append(f"The JSON result has {counted(more, 'more warning')}.")
     return {
-        "vconcat": presenter_of(result).charts(result),
+        "vconcat": presenter_of(result).charts(without_rounding(result)),
         "spacing": 36,
         "resolve": OWN_SCALES,
         "title": {

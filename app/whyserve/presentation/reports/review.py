@@ -12,6 +12,7 @@ from whyserve.presentation.kinds import presenter_of
 from whyserve.presentation.kinds.base import Listing
 from whyserve.presentation.kinds.changes import versions_listings
 from whyserve.presentation.reports.page import LIMITS, Figures, template
+from whyserve.presentation.rounding import without_rounding
 from whyserve.presentation.wording import rule
 
 _TITLES = {
@@ -61,6 +62,7 @@ def _measured(review: Json, figure: Figures | None) -> Iterator[_Section]:
         elif name == "challenger":
             yield _Section(title, [*versions_listings(result)], warnings=result["warnings"])
         else:
+            result = without_rounding(result)
             presenter, records = presenter_of(result), result["details"].get("records")
             figures = [*map(figure, presenter.charts(result))] if figure else []
             listings = [] if figures and name in _CHARTED_ONLY else [*presenter.listings(result)]

@@ -1,89 +1,80 @@
-// A form for a method's options, made from their JSON Schema. Each input reads null while it is
-// left alone, so that the server chooses.
+// A form for a method's options, made from their JSON Schema. It is an input like those of inputs.js.
 
-import { announceEdit, field, h, note, select, worded } from "../dom.js";
-import { badEntry } from "../panel.js";
+import { h, note, worded } from "../dom.js";
 import { said } from "../wording.js";
-import { NUMBER_HELP, parseNumber } from "./cells.js";
+import { checksInput, choiceInput, jsonInput, numberInput } from "./inputs.js";
 
-const OF_COLUMNS = ["mutable", "features"];
+const OF_COLUMNS = ["mutable", "features", "by"];
 
-export function optionsForm(schema, model, definitions = schema.$defs, prefix = "") {
+/** `unusable` has, by option, the values that this model can't take. */
+export function optionsForm(schema, { model, unusable = {}, definitions = schema.$defs, prefix = "" }, set) {
+  let values = null;
   const inputs = Object.entries(schema.properties ?? {}).map(([name, property]) => {
-    const input = inputFor(prefix + name, property, definitions, model);
-    return { name, fields: input.fields ?? field(prefix + name, input.control, note(worded(property.description))), ...input };
+    const setOne = (value) => set(present({ ...values, [name]: value }));
+    return [name, inputFor(prefix + name, property, { model, unusable, definitions }, setOne)];
   });
   return {
-    fields: inputs.map(({ fields }) => fields),
-    read: () => Object.fromEntries(inputs.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== null)),
-    write: (values) => inputs.forEach(({ name, write }) => write(values?.[name] ?? null)),
+    element: inputs.map(([, { element }]) => element),
+    read: (given) => present(Object.fromEntries(inputs.map(([name, { read }]) => [name, read(given?.[name] ?? null)]))),
+    show(given) {
+      values = given;
+      for (const [name, { show }] of inputs) show(given?.[name] ?? null);
+    },
   };
 }
 
-function inputFor(name, property, definitions, model) {
-  const kinds = (property.anyOf ?? [property]).map((kind) => (kind.$ref ? definitions[kind.$ref.split("/").at(-1)] : kind));
-  const usual = property.default ?? null;
-  if (name.endsWith(" class")) return choiceInput(classesOf(model), usual);
-  const choices = name.endsWith("output") ? model.outputs : kinds.flatMap((kind) => (kind.type === "boolean" ? [true, false] : kind.enum ?? []));
-  if (choices.length) return choiceInput(choices, usual);
-  if (OF_COLUMNS.includes(name)) return columnsInput(name, property, model);
-  if (kinds.some(({ type }) => type === "number" || type === "integer")) return numberInput(name, usual ?? "automatic");
-  if (!kinds[0].properties) return jsonInput(name);
-  const form = optionsForm(kinds[0], model, definitions, `${name} `);
-  return { ...form, read: () => (Object.keys(form.read()).length ? form.read() : null) };
+/** Without the options that are left alone; null if all are. */
+function present(values) {
+  const entries = Object.entries(values).filter(([, value]) => value !== null);
+  return entries.length ? Object.fromEntries(entries) : null;
+}
+
+function inputFor(name, property, context, set) {
+  const { model, unusable, definitions } = context;
+  const { default: usual = null, description: help } = property;
+  const kinds = (property.anyOf ?? [property]).map((kind) =>
+    kind.$ref ? definitions[kind.$ref.split("/").at(-1)] : kind,
+  );
+  const takes = (...types) => kinds.some(({ type }) => types.includes(type));
+  const listed = kinds.flatMap((kind) => (kind.type === "boolean" ? [true, false] : (kind.enum ?? [])));
+  const values = name.endsWith(" class") ? classesOf(model) : name.endsWith("output") ? model.outputs : listed;
+  if (values.length || name.endsWith(" class")) {
+    const others = values.filter((value) => value !== usual && !unusable[name]?.includes(value));
+    return choiceInput(
+      name,
+      [[null, said(usual ?? "automatic")], ...others.map((value) => [value, said(value)])],
+      set,
+      help,
+    );
+  }
+  if (OF_COLUMNS.includes(name)) return columnsInput(name, model, set, help);
+  if (takes("number", "integer") && !takes("string", "array"))
+    return numberInput(name, usual ?? "automatic", set, help);
+  if (kinds[0].properties) return optionsForm(kinds[0], { ...context, prefix: `${name} ` }, set);
+  return jsonInput(
+    name,
+    { placeholder: takes("string", "integer") ? "automatic" : "as JSON", takesText: takes("string") },
+    set,
+    help,
+  );
 }
 
 function classesOf({ decision, task, outputs }) {
-  return [...new Set([...(decision ? [decision.below, decision.above] : []), ...(task === "regression" ? [] : outputs)])];
+  return [
+    ...new Set([...(decision ? [decision.below, decision.above] : []), ...(task === "regression" ? [] : outputs)]),
+  ];
 }
 
-function choiceInput(choices, usual) {
-  const values = [null, ...choices.filter((choice) => choice !== usual)];
-  const control = select(values.map((value, at) => [at, said(value ?? usual ?? "automatic")]));
-  return { control, read: () => values[control.value], write: (value) => (control.value = Math.max(values.indexOf(value), 0)) };
-}
-
-function columnsInput(name, { description }, { schema, actions }) {
-  const fixed = new Set(name === "mutable" ? actions?.fixed : []);
-  const boxes = schema.columns.map((column) => h("input", { type: "checkbox", value: column.name, disabled: fixed.has(column.name) }));
-  const ticked = () => boxes.filter((box) => box.checked).map((box) => box.value);
-  const checks = h("fieldset", { class: "checks columns", "aria-label": name }, boxes.map((box) => h("label", {}, box, box.value, box.disabled && " (fixed)")));
+function columnsInput(name, { schema, actions, attributes }, set, help) {
+  const fixed = name === "mutable" ? [...(actions?.fixed ?? []), ...attributes] : [];
+  const columns = schema.columns.filter((column) => !column.free_text).map((column) => column.name);
+  const names = [...new Set([...(name === "by" ? attributes : []), ...columns])];
+  const choices = names.map((each) => [each, fixed.includes(each) ? `${each} (fixed)` : each, fixed.includes(each)]);
+  const orNull = (ticked) => (ticked.length ? ticked : null);
+  const { element, read, show } = checksInput(name, choices, (ticked) => set(orNull(ticked)), "columns");
   return {
-    fields: h("div", {}, h("code", {}, name), note(worded(description)), checks),
-    read: () => (ticked().length ? ticked() : null),
-    write: (names) => boxes.forEach((box) => (box.checked = !box.disabled && Array.isArray(names) && names.includes(box.value))),
+    element: h("div", {}, h("code", {}, name), note(worded(help)), element),
+    read: (given) => orNull(read(given)),
+    show,
   };
-}
-
-/** It counts once it is left or entered: half a number can start a long computation. */
-function typedInput(placeholder) {
-  const control = h("input", {
-    placeholder,
-    autocomplete: "off",
-    oninput: (event) => event.stopPropagation(),
-    onchange: () => announceEdit(control.parentElement),
-  });
-  return { control, write: (value) => (control.value = value === null ? "" : JSON.stringify(value)) };
-}
-
-export function numberInput(name, placeholder) {
-  const input = typedInput(placeholder);
-  function read() {
-    const value = parseNumber(input.control.value);
-    if (Number.isNaN(value)) throw badEntry(`${name}: ${NUMBER_HELP}.`);
-    return value;
-  }
-  return { ...input, read };
-}
-
-function jsonInput(name) {
-  const input = typedInput("as JSON");
-  function read() {
-    try {
-      return JSON.parse(input.control.value.trim() || "null");
-    } catch {
-      throw badEntry(`${name}: write it as JSON, with texts in double quotes.`);
-    }
-  }
-  return { ...input, read };
 }

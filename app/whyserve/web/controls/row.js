@@ -1,170 +1,147 @@
-// The row to explain: a stored sample, edited in a form made from the schema, or pasted as JSON.
+// The form for a row: a stored sample, edited in cells made from the schema, or pasted as JSON.
 
-import { announceEdit, controlCard, field, fill, folding, h, note, select } from "../dom.js";
-import { badEntry } from "../panel.js";
-import { unpacked } from "../place.js";
+import { controlCard, field, filePicker, fill, folding, h, note, select } from "../dom.js";
+import { rowOf, sampleAt, takesImage } from "../rows.js";
+import { current, edit, isObject, parsed, same, TOO_LONG } from "../state.js";
 import { counted, said } from "../wording.js";
-import { NUMBER_HELP, cell } from "./cells.js";
+import { cell } from "./cells.js";
 import { thumbnail } from "./thumbnail.js";
 
 const CELLS_SHOWN = 100;
 const FILTER_FROM = 16;
 const OWN = "own";
-const JSON_HELP = 'The row must be one JSON object of columns and values, such as {"age": 41}.';
-const LONGEST_IN_ADDRESS = 20_000;
-// Python's json writes these words, which JSON lacks.
+// Python's json writes these words, which JSON lacks. As texts, they are named as mistyped.
 const STRING_OR_NON_FINITE = /"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)/g;
 
-export class RowForm {
-  #model;
-  #row;
-  #picker;
-  #inputs = new Map();
-  #remark = note();
-  #cells = h("div", { class: "cells" });
-  #filter = h("input", { type: "search", placeholder: "Find a column", "aria-label": "Find a column" });
-  #text = h("textarea", { rows: 6, spellcheck: "false", "aria-label": "The row as JSON" });
+const fileNames = new WeakMap(); // of the rows that were read from an image file
 
-  constructor(model) {
-    this.#model = model;
-    const samples = model.samples.map((_, at) => [at, `Sample ${at + 1}`]);
-    this.#picker = select([...samples, [OWN, "Edited", true]], {
-      oninput: () => this.#pick(this.#picker.value),
-    });
-    this.#filter.addEventListener("input", (event) => {
-      event.stopPropagation();
-      this.#drawCells();
-    });
-    this.#text.addEventListener("input", () => this.#paste());
-    this.element = controlCard(
-      "Row",
-      field("Start from", this.#picker, this.#remark),
-      this.#isImage && field("Your image", h("input", { type: "file", accept: "image/*", oninput: (event) => event.stopPropagation(), onchange: ({ target }) => this.takeImage(target.files[0]) })),
-      model.schema.columns.length >= FILTER_FROM && this.#filter,
-      this.#cells,
-      !this.#isImage && folding("As JSON", { kind: "inset" }, this.#text),
+/** Edits the state's `key`, which a request sends as `requestField`. */
+export function rowForm(model, { title = "Row", key = "row", requestField = "instances" } = {}) {
+  const { columns } = model.schema;
+  const held = () => rowOf(model, current()[key]);
+  const use = (row) => edit({ [key]: row, ...(key === "row" && { was: null, added: null }) });
+  const pick = (at) => use(sampleAt(model, at));
+  const samples = model.samples.map((_, at) => [at, `Sample ${at + 1}`]);
+  const picker = select([...samples, [OWN, "Edited", true]], { oninput: () => pick(picker.selectedIndex) });
+  const remark = note();
+  const inputs =
+    columns[0].kind === "tensor" || takesImage(model)
+      ? gallery(model, pick)
+      : cellList(columns, (name, value) => edit({ [key]: { ...held(), [name]: value } }));
+  const source = takesImage(model) ? imageInput(columns[0].name, held, use) : jsonInput(use);
+  return {
+    element: controlCard(title, field("Start from", picker, remark), inputs.element, source.element),
+    take: source.take,
+    show(state) {
+      const row = rowOf(model, state[key]);
+      const text = JSON.stringify(row);
+      const at = model.samples.findIndex((sample) => JSON.stringify(sample) === text);
+      const { was, added } = key === "row" ? state : {};
+      picker.value = at < 0 ? OWN : at;
+      fill(remark, added?.length > 0 && `This row lacked some columns, which the first sample gave: ${said(added)}.`);
+      inputs.show(row, { at, was });
+      source.show(row);
+    },
+    /** Marks the cells that a request was refused for. */
+    mark: (faults) => inputs.mark?.(faults.filter(({ loc }) => loc[0] === requestField).map(({ loc }) => loc.at(-1))),
+  };
+}
+
+function cellList(columns, set) {
+  const cells = new Map();
+  const list = h("div", { class: "cells" });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Find a column",
+    "aria-label": "Find a column",
+    oninput: draw,
+  });
+  let latest = [];
+  function draw() {
+    const wanted = filter.value.trim().toLowerCase();
+    const matching = columns.filter(({ name }) => name.toLowerCase().includes(wanted));
+    cells.clear();
+    for (const column of matching.slice(0, CELLS_SHOWN))
+      cells.set(
+        column.name,
+        cell(column, (value) => set(column.name, value)),
+      );
+    fill(
+      list,
+      matching.length > cells.size &&
+        note(`The first ${cells.size} of ${counted(matching.length, "column")}. Find the others by name.`),
+      [...cells.values()].map(({ element }) => element),
+      !matching.length && note("No column has that in its name."),
     );
-    this.#pick(0);
+    show(...latest);
   }
-
-  /** The row for a request. Throws if an entry can't be sent as it stands. */
-  read() {
-    if (!this.#row) throw badEntry(JSON_HELP);
-    const mistyped = Object.keys(this.#row).filter((name) => Number.isNaN(this.#row[name]));
-    const fault = (name) => ({ loc: [name], message: `${NUMBER_HELP}, or nothing for a missing value (null in JSON).` });
-    if (mistyped.length) throw badEntry("", mistyped.map(fault));
-    return { ...this.#row };
+  function show(row, { was } = {}) {
+    latest = [row, { was }];
+    list.hidden = !isObject(row);
+    for (const [name, each] of list.hidden ? [] : cells) each.show(row[name] ?? null, was?.[name]);
   }
+  draw();
+  return {
+    element: [columns.length >= FILTER_FROM && filter, list],
+    show,
+    mark(names) {
+      for (const [name, { input }] of cells) input.ariaInvalid = names.includes(name);
+    },
+  };
+}
 
-  /** Runs a task that sends the row, and marks the columns that it is refused for. */
-  async marking(task) {
-    const mark = (faults) => {
-      for (const [name, input] of this.#inputs) input.ariaInvalid = faults.some(({ loc }) => loc.at(-1) === name);
-    };
-    try {
-      const content = await task();
-      mark([]);
-      return content;
-    } catch (error) {
-      mark(error.errors ?? []);
-      throw error;
-    }
+function gallery(model, pick) {
+  const [{ name, shape }] = model.schema.columns;
+  const picture = (sample) =>
+    shape ? thumbnail(sample[name], shape) : h("img", { alt: "", src: `data:image/png;base64,${sample[name].b64}` });
+  const buttons = model.samples.map((sample, at) =>
+    h("button", { onclick: () => pick(at), "aria-label": `Sample ${at + 1}` }, picture(sample)),
+  );
+  return {
+    element: h("div", { class: "gallery" }, buttons),
+    show(_, { at }) {
+      for (const [place, button] of buttons.entries()) button.ariaPressed = place === at;
+    },
+  };
+}
+
+function jsonInput(use) {
+  function typed() {
+    const row = parsed(box.value.replace(STRING_OR_NON_FINITE, (token, word) => (word ? `"${word}"` : token)));
+    return isObject(row) ? row : box.value;
   }
-
-  use(row) {
-    const text = JSON.stringify(row);
-    const sample = this.#model.samples.findIndex((each) => JSON.stringify(each) === text);
-    this.#row = { ...row };
-    this.#changed(sample < 0 ? OWN : sample);
-    this.#drawCells();
+  const box = h("textarea", {
+    rows: 6,
+    spellcheck: "false",
+    "aria-label": "The row as JSON",
+    oninput: () => use(typed()),
+  });
+  const element = folding("As JSON", { kind: "inset" }, box);
+  function show(row) {
+    if (!isObject(row)) element.open = true;
+    if (!same(typed(), row)) box.value = row === TOO_LONG ? "" : typeof row === "string" ? row : JSON.stringify(row);
   }
+  return { element, show };
+}
 
-  /** The row itself where it fits, since another version has other samples. */
-  inAddress() {
-    const text = JSON.stringify(this.read());
-    return text.length <= LONGEST_IN_ADDRESS ? text : this.#picker.value;
-  }
-
-  restore(text) {
-    if (!text || text === JSON.stringify(this.#row)) return;
-    const row = unpacked(text) ?? (/^\d+$/.test(text) && this.#model.samples[text]);
-    if (!row) {
-      if (this.#picker.value !== OWN) fill(this.#remark, "The address could not hold its row, so this is a sample.");
-      return;
-    }
-    const [first] = this.#model.samples;
-    const added = Object.keys(first).filter((name) => !Object.hasOwn(row, name));
-    this.use(Object.fromEntries(Object.keys(first).map((name) => [name, added.includes(name) ? first[name] : row[name]])));
-    if (added.length) fill(this.#remark, `New in this version, and taken from the first sample: ${said(added)}.`);
-  }
-
-  takeImage(file) {
-    if (!file || !this.#isImage) return;
-    const reader = new FileReader();
+function imageInput(column, held, use) {
+  function take(file) {
+    const [reader, before] = [new FileReader(), held()];
     reader.onload = () => {
-      this.use({ [this.#model.schema.columns[0].name]: { b64: reader.result.split(",")[1] } });
-      announceEdit(this.#cells);
+      const row = { [column]: { b64: reader.result.split(",")[1] ?? "" } };
+      fileNames.set(row, file.name);
+      if (held() === before) use(row); // or something else was chosen meanwhile
     };
     reader.readAsDataURL(file);
   }
-
-  get #isImage() {
-    return this.#model.schema.columns[0].kind === "image";
-  }
-
-  #pick(at) {
-    this.use(this.#model.samples[at]);
-    this.#picker.value = at;
-  }
-
-  #changed(origin) {
-    this.#picker.value = origin;
-    fill(this.#remark);
-    this.#text.value = JSON.stringify(this.#row);
-  }
-
-  #paste() {
-    this.#row = unpacked(this.#text.value.replace(STRING_OR_NON_FINITE, (token, word) => (word ? "1e999" : token)));
-    for (const [name, value] of Object.entries(this.#row ?? {})) if (value === Infinity || value === -Infinity) this.#row[name] = NaN;
-    this.#picker.value = OWN;
-    this.#drawCells();
-  }
-
-  #drawCells() {
-    const { columns } = this.#model.schema;
-    if (columns[0].kind === "tensor" || this.#isImage) return this.#drawGallery(columns[0]);
-    const wanted = this.#filter.value.trim().toLowerCase();
-    const matching = this.#row ? columns.filter(({ name }) => name.toLowerCase().includes(wanted)) : [];
-    const cellOf = (column) => {
-      const element = cell(column, this.#row[column.name] ?? null, (value) => {
-        this.#row = { ...this.#row, [column.name]: value };
-        this.#changed(OWN);
-      });
-      this.#inputs.set(column.name, element.children[1]);
-      return element;
-    };
-    const more = matching.length - CELLS_SHOWN;
-    fill(
-      this.#cells,
-      more > 0 && note(`The first ${CELLS_SHOWN} of ${counted(matching.length, "column")}. Find the others by name.`),
-      matching.slice(0, CELLS_SHOWN).map(cellOf),
-      this.#row && !matching.length && note("No column has that in its name."),
-    );
-  }
-
-  #drawGallery({ name, shape }) {
-    const button = (sample, at) => {
-      const onclick = () => {
-        this.#pick(at);
-        announceEdit(this.#cells);
-      };
-      return h("button", { onclick, "aria-label": `Sample ${at + 1}` }, shape ? thumbnail(sample[name], shape) : h("img", { alt: "", src: `data:image/png;base64,${sample[name].b64}` }));
-    };
-    if (!this.#cells.children.length) {
-      fill(this.#cells, this.#model.samples.map(button)).className = "gallery";
-    }
-    for (const [at, child] of [...this.#cells.children].entries()) {
-      child.ariaPressed = String(at) === this.#picker.value;
-    }
-  }
+  const picker = filePicker(take, { accept: "image/*", "aria-label": "Your image" });
+  const name = h("span", { class: "note" });
+  const element = h(
+    "div",
+    { class: "buttons" },
+    h("button", { onclick: () => picker.click() }, "Choose an image"),
+    name,
+    picker,
+  );
+  return { element, take, show: (row) => fill(name, fileNames.get(row) ?? "Or drop one on the page.") };
 }

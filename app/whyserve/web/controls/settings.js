@@ -1,132 +1,113 @@
-// The controls for a request's fields. Each has `element`, `read`, which gives its fields, and
-// `write`, which takes those of them that this model can use.
+// The controls for a request's fields. Each has `element`, `show`, which takes the state's settings,
+// and `read`, which gives those of them that this model can use, as fields of a request.
 
-import { field, fill, folding, h, note, select, worded } from "../dom.js";
-import { counted, said, unitsName } from "../wording.js";
-import { numberInput, optionsForm } from "./options.js";
+import { editSettings, same } from "../state.js";
+import { unitsName } from "../wording.js";
+import { choiceInput, jsonInput, numberInput } from "./inputs.js";
+import { methodControl, misfit } from "./method.js";
 
-export const requestOf = (model, ...controls) =>
-  Object.assign({ model_id: model.id, model_version: model.version }, ...controls.map((c) => c.read()));
+const WITHOUT_REASONS = ["senet_gates", "grad_cam"]; // gates and activations are not contributions
+
+export const requestOf = (model, fields) => ({ model_id: model.id, model_version: model.version, ...fields });
 
 /** What is tried here is no decision, even on a server that records by default. */
-export const trialOf = (model, ...controls) => ({ ...requestOf(model, ...controls), record: false });
+export const trialOf = (model, fields) => ({ ...requestOf(model, fields), record: false });
 
-/** Why a model can't use a method, or null. */
-export function misfit(model, name, units = model.units[0]) {
-  const { reason, units: usable, needs_labels: needsLabels } = model.methods[name];
-  if (needsLabels && !model.has_labels) return "it needs labels, and the model was registered without them";
-  if (!usable || usable.includes(units)) return null;
-  return usable.length ? `it works in ${said(usable.map(unitsName))}, and not in ${unitsName(units)}` : reason;
+/** Several controls as one. */
+export function together(...controls) {
+  return {
+    element: controls.map(({ element }) => element),
+    read: (settings) => Object.assign({}, ...controls.map((control) => control.read(settings))),
+    show(settings) {
+      for (const control of controls) control.show(settings);
+    },
+  };
 }
 
-export const fits = (model, name) => model.units.some((units) => !misfit(model, name, units));
-
-/** One of some values, of which the first is the default. */
-export function choiceControl(label, key, values, wording = String) {
-  const control = select(values.map((value, at) => [at, wording(value)]));
-  const chosen = () => values[control.value];
+/** The control of the field `key`, from a function of inputs.js that has all its arguments but `set`. */
+export function typedControl(key, makeInput) {
+  const input = makeInput((value) => editSettings({ [key]: value ?? undefined }));
   return {
-    element: field(label, control),
+    element: input.element,
+    read: (settings) => (input.read(settings[key]) === null ? {} : { [key]: settings[key] }),
+    show: (settings) => input.show(settings[key]),
+  };
+}
+
+/** The field `key`, as one of `choices`, which are [value, label, disabled] or a function from the
+ * settings to those. The first is the default. Null leaves the field out, and a lone choice is hidden. */
+export function choiceControl(label, key, choices) {
+  const among = (settings) => (choices instanceof Function ? choices(settings) : choices);
+  const input = choiceInput(label, [], (value) => editSettings({ [key]: value }));
+  const chosen = (settings) => input.read(settings[key], among(settings));
+  return {
+    element: input.element,
     chosen,
-    read: () => (control.selectedIndex > 0 ? { [key]: chosen() } : {}),
-    write: (fields) => (control.selectedIndex = Math.max(values.indexOf(fields[key]), 0)),
+    read: (settings) => (chosen(settings) === null ? {} : { [key]: chosen(settings) }),
+    show: (settings) => input.show(settings[key], among(settings)),
   };
 }
 
-/** `groups` are [label, methods]. Those that don't fit are listed apart, with the reason. */
-export function methodControl(model, groups, { open = false } = {}) {
-  const all = groups.flatMap(([, members]) => members);
-  const usable = ({ name }) => fits(model, name);
-  const lists = groups.map(([label, members]) => members.some(usable) && h("optgroup", { label }, members.filter(usable).map(({ name }) => h("option", {}, name))));
-  const choice = h("select", { oninput: draw }, lists);
-  const others = all.filter((each) => !usable(each)).map(({ name }) => note(h("code", {}, name), " ", worded(misfit(model, name))));
-  const summary = note();
-  const holder = h("div");
-  let method, form;
-  function draw() {
-    method = all.find(({ name }) => name === choice.value);
-    form = optionsForm(model.methods[method.name].options ?? method.options, model);
-    fill(summary, worded(method.summary));
-    fill(holder, form.fields.length > 0 && folding("Options", { kind: "inset", open }, form.fields));
-  }
-  draw();
-  return {
-    element: [field("Method", choice, summary), holder, others.length > 0 && folding(`Why not ${counted(others.length, "other method")}`, { kind: "inset" }, others)],
-    chosen: () => method,
-    read() {
-      const options = form.read();
-      return { method: method.name, ...(Object.keys(options).length && { options }) };
-    },
-    write({ method: name, options }) {
-      choice.value = name;
-      const isKept = choice.selectedIndex >= 0;
-      if (!isKept) choice.selectedIndex = 0;
-      draw();
-      if (isKept) form.write(options ?? {});
-    },
-  };
+/** The outputs that a row may be explained for, from the one that the server would choose. */
+export function outputChoices({ task, outputs, decision }) {
+  const named = outputs.map((name) => [[name], name]);
+  const isBinary = task === "classification" && outputs.length === 2;
+  const usual = task === "regression" ? null : (decision?.output ?? (isBinary ? outputs[1] : null));
+  if (usual !== null) return [[[usual], usual], ...named.filter(([, name]) => name !== usual)];
+  return named.length > 1 ? [[null, task === "classification" ? "predicted class" : "all"], ...named] : [];
 }
 
-/** With `predicted`, the server chooses a classifier's output, even among two. */
-export function scopeControl(model, { predicted = false } = {}) {
-  const classes = model.task === "classification";
-  const named = model.outputs.map((name, at) => [at, name]);
-  const usual = classes ? (named.length === 2 ? "automatic" : "predicted class") : "all";
-  const single = (classes && named.length === 2 && !predicted) || named.length === 1;
-  const output = select(single ? named.reverse() : [["", usual], ...named]);
-  const units = choiceControl("Units", "units", model.units);
-  const backgrounds = [...new Set(["default", ...Object.keys(model.backgrounds)])];
+/** Output, units, background and seed. With `method`, only the units that it works in can be chosen. */
+export function scopeControl(model, { method, outputs = outputChoices(model) } = {}) {
+  const isBarred = (settings, units) => Boolean(method && misfit(model, method.chosen(settings).name, units));
+  const units = (settings) =>
+    model.units.map((each, at) => [at ? each : null, unitsName(each), isBarred(settings, each)]);
+  const others = Object.keys(model.backgrounds).filter((name) => name !== "default");
+  const backgrounds = ({ hasAgainst }) =>
+    hasAgainst ? [] : [[null, "default"], ...others.map((name) => [name, name])];
   const background = choiceControl("Background", "background", backgrounds);
-  const seed = numberInput("Seed", 0);
-  return {
-    element: [
-      output.length > 1 && field("Output", output),
-      model.units.length > 1 && units.element,
-      backgrounds.length > 1 && background.element,
-      field("Seed", seed.control),
-    ],
-    /** Rows average best for one output. Importances are of all outputs, unless one is chosen. */
-    suitSummary(ofRows) {
-      if (single) return;
-      output.options[0].text = ofRows ? usual : "all";
-      output.selectedIndex = ofRows ? 1 : 0;
-    },
-    read: () => ({
-      ...(output.value && output.length > 1 && { outputs: [model.outputs[output.value]] }),
-      ...units.read(),
-      ...background.read(),
-      ...(seed.read() && { seed: seed.read() }),
-    }),
-    write(fields) {
-      output.value = fields.outputs?.length === 1 ? model.outputs.indexOf(fields.outputs[0]) : "";
-      if (output.selectedIndex < 0) output.selectedIndex = 0;
-      units.write(fields);
-      background.write(fields);
-      seed.write(fields.seed || null);
-    },
-  };
+  const seed = typedControl("seed", (set) => numberInput("Seed", 0, set));
+  return together(
+    choiceControl("Output", "outputs", outputs),
+    choiceControl("Units", "units", units),
+    background,
+    seed,
+  );
 }
 
-/** Gates, slopes and activations are not contributions, so they give no reasons. */
-export function reasonsControl(model, method) {
-  const choice = select([["", "none"], ...(model.decision ? [["decision", "for the decision"]] : []), ["increase", "what raised it"], ["decrease", "what lowered it"]]);
-  choice.selectedIndex = model.decision || Object.keys(model.reasons).length ? 1 : 0;
-  return {
-    element: field("Reasons", choice),
-    read() {
-      const { method: name, options } = method.read();
-      choice.disabled = ["senet_gates", "grad_cam"].includes(name) || options?.neighborhood === "gaussian";
-      if (!choice.value || choice.disabled) return {};
-      return { reasons: choice.value === "decision" ? {} : { direction: choice.value } };
-    },
-    write({ reasons }) {
-      choice.value = reasons ? (reasons.direction ?? choice.options[1].value) : "";
-    },
-  };
+export function groupsControl() {
+  const help = 'Columns to measure as one, such as `{"size": ["height", "weight"]}`.';
+  return typedControl("groups", (set) => jsonInput("Groups", { placeholder: "as registered" }, set, help));
+}
+
+function reasonsControl(model, method) {
+  const none = [null, "none"];
+  const ways = [
+    ...(model.decision ? [[{}, "for the decision"]] : []),
+    [{ direction: "increase" }, "what raised it"],
+    [{ direction: "decrease" }, "what lowered it"],
+  ];
+  const usual = model.decision || !same(model.reasons, {}) ? [...ways, none] : [none, ...ways];
+  const hasNone = (settings) =>
+    WITHOUT_REASONS.includes(method.chosen(settings).name) || settings.options?.neighborhood === "gaussian";
+  return choiceControl("Reasons", "reasons", (settings) => (hasNone(settings) ? [none] : usual));
 }
 
 /** The controls of a request that explains rows one by one. */
 export function explanationSettings({ model, filling }) {
   const method = methodControl(model, [["Explain each row", filling("explanations")]]);
-  return [method, scopeControl(model), reasonsControl(model, method)];
+  return together(method, scopeControl(model, { method }), reasonsControl(model, method));
+}
+
+/** The settings under which the view Why repeats a result's `request`. */
+export function settingsOf({ method, options, outputs, units, background, seed, reasons }) {
+  return {
+    method,
+    options,
+    outputs,
+    units,
+    background,
+    seed,
+    reasons: reasons && (reasons.direction ? { direction: reasons.direction } : {}),
+  };
 }

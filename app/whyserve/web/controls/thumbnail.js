@@ -11,7 +11,7 @@ export function thumbnail(tensor, shape) {
   const channels = channelsLast ? axes.pop() : 1;
   const [width = 1, height = 1] = axes.reverse();
   const sums = new Float64Array(width * height);
-  values.forEach((value, at) => (sums[Math.floor(at / channels) % sums.length] += value));
+  for (const [at, value] of values.entries()) sums[Math.floor(at / channels) % sums.length] += value;
 
   const low = sums.reduce((a, b) => Math.min(a, b));
   const span = sums.reduce((a, b) => Math.max(a, b)) - low || 1;

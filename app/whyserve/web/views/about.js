@@ -1,10 +1,11 @@
 // What the registry knows of the model.
 
-import { misfit } from "../controls/settings.js";
-import { card, facts, h, note, table, worded } from "../dom.js";
-import { counted, moment, number, said } from "../wording.js";
+import { fits, misfit } from "../controls/method.js";
+import { card, facts, h, note, worded } from "../dom.js";
+import { longTable } from "../lists.js";
+import { counted, moment, number, plainNumber, said, unitsName } from "../wording.js";
 
-const COLUMNS_LISTED = 500;
+const COLUMNS_LISTED = 30;
 const CATEGORIES_LISTED = 12;
 
 export function aboutView({ model, methods: known }) {
@@ -15,6 +16,8 @@ export function aboutView({ model, methods: known }) {
     ["Task", model.task],
     ["Outputs", listed(model.outputs)],
     ["Units", said(model.units)],
+    ["Decision", model.decision && ruleSaid(model.decision)],
+    ["Attributes", said(model.attributes) || null],
     ["Backgrounds", said(backgrounds)],
     ["Stored sample", `${counted(model.sample_rows, "row")}, ${model.has_labels ? "with" : "without"} labels`],
     ["auto picks", model.auto],
@@ -25,19 +28,29 @@ export function aboutView({ model, methods: known }) {
   ]);
   const methods = known.map(({ name, summary }) => {
     const reason = misfit(model, name);
-    const usable = !reason;
+    const usable = fits(model, name);
     const badge = h("span", { class: usable ? "badge exact" : "badge off" }, usable ? "usable" : "not usable");
     return h("div", {}, h("code", {}, name), " ", badge, note(worded(reason ?? summary)));
   });
-  const rows = columns.slice(0, COLUMNS_LISTED).map((column) => [column.name, column.free_text ? "free text" : column.kind, valuesOf(column)]);
-  const shown = rows.length < columns.length ? `The first ${rows.length} of ` : "";
+  const rows = columns.map((column) => [column.name, column.free_text ? "free text" : column.kind, valuesOf(column)]);
   const cards = [
     card(h("h2", {}, `${model.id}, version ${model.version}`), summary),
-    model.advice.length > 0 && card(h("h2", {}, "To make it quicker"), model.advice.map((text) => h("p", {}, worded(text)))),
+    model.advice.length > 0 &&
+      card(
+        h("h2", {}, "To make it quicker"),
+        model.advice.map((text) => h("p", {}, worded(text))),
+      ),
     card(h("h2", {}, "Methods"), methods),
-    card(h("h2", {}, shown + counted(columns.length, "column")), table("Columns", ["Name", "Kind", "Values"], rows)),
+    card(
+      h("h2", {}, counted(columns.length, "column")),
+      longTable("Columns", ["Name", "Kind", "Values"], rows, { few: COLUMNS_LISTED }),
+    ),
   ];
   return { output: h("div", { class: "stack" }, cards) };
+}
+
+function ruleSaid({ above, below, threshold, output, units }) {
+  return `“${above}” from ${number(threshold)} up, in ${unitsName(units)} for ${output ?? "each label"}; else “${below}”`;
 }
 
 function actionFacts(actions) {
@@ -58,7 +71,7 @@ function listed(values) {
 
 function valuesOf({ categories, shape, min, max }) {
   if (categories) return listed(categories);
-  const end = (value) => (typeof value === "number" ? number(value) : value);
+  const end = (value) => (typeof value === "number" ? plainNumber(value) : value);
   const range = min === null ? "" : `${end(min)} to ${end(max)}`;
   return shape ? `${shape.join(" × ")}, from ${range}` : range;
 }

@@ -1,52 +1,60 @@
 // What would change it: a row's cheapest change, the rule that holds it, and what acts together.
 
-import { json, send } from "../api.js";
-import { methodControl, scopeControl, trialOf } from "../controls/settings.js";
+import { json } from "../api.js";
+import { methodControl } from "../controls/method.js";
+import { rowForm } from "../controls/row.js";
+import { outputChoices, scopeControl, together, trialOf } from "../controls/settings.js";
 import { controlCard, h, note } from "../dom.js";
-import { Panel, emptyView } from "../panel.js";
-import { downloads, figures, listings, warnings } from "../result.js";
-import { snippets } from "../snippets.js";
+import { emptyView, Panel } from "../panel.js";
+import { figures, listing, takeaways, warnings } from "../result.js";
+import { instanceOf, openRow } from "../rows.js";
 
 export const CHANGE_KINDS = ["counterfactuals", "rules", "interactions"];
 
-const CAVEAT = "A plan describes the model. It promises nothing about what such a change does in the world.";
-
-export function changeView({ model, rowForm, filling }) {
-  const method = methodControl(model, [["Ask of this row", CHANGE_KINDS.flatMap((kind) => filling(kind))]], { open: true });
-  const settings = [method, scopeControl(model, { predicted: true })];
-  const panel = new Panel();
-  const request = () => ({ ...trialOf(model, ...settings), instances: [rowForm.read()] });
-
-  function apply({ changes }) {
-    const onclick = () => {
-      rowForm.use({ ...rowForm.read(), ...Object.fromEntries(changes.map(({ feature, to }) => [feature, to])) });
-      location.hash = new URLSearchParams({ model: model.id, version: model.version, view: "row", row: rowForm.inAddress() });
-    };
-    return h("button", { onclick }, "Apply");
-  }
-
-  async function ask(signal) {
-    const body = request();
-    const needsGoal = body.method === "counterfactual" && model.task !== "classification" && !model.decision;
-    if (needsGoal && !body.options?.target) {
-      return emptyView("What should the prediction be?", note("Give the target a min or a max, under Options."));
-    }
-    const result = await json("explain?format=charts", { body, signal });
-    const [found] = result.counterfactuals ?? [];
-    return [
-      warnings(result.warnings),
-      listings(result, found && ((at) => apply(found.plans[at]))),
-      found?.plans.length > 0 && note(CAVEAT),
-      await figures(result.charts),
-      snippets("explain", request),
-      downloads(result, (query) => send(`explain${query}`, { body: request() })),
-    ];
-  }
-
+export function changeView({ model, filling }) {
+  const method = methodControl(model, [["Ask of this row", CHANGE_KINDS.flatMap((kind) => filling(kind))]], {
+    open: true,
+  });
+  // Each label has its own decision, so a plan or a rule is for one of them.
+  const isByLabel = model.decision && !model.decision.output;
+  const outputs = outputChoices(model).filter(([names]) => names || !isByLabel);
+  const [form, settings] = [rowForm(model), together(method, scopeControl(model, { method, outputs }))];
+  const panel = new Panel((body, signal) => ask(model, body, signal), form.mark);
   return {
-    settings,
-    controls: [controlCard("Question", settings.map(({ element }) => element)), rowForm.element],
+    controls: [controlCard("Question", settings.element), form.element],
     output: panel.element,
-    refresh: () => panel.show((signal) => rowForm.marking(() => ask(signal))),
+    show(state) {
+      form.show(state);
+      settings.show(state.settings);
+      panel.ask(() => trialOf(model, { ...settings.read(state.settings), instances: [instanceOf(model, state.row)] }));
+    },
   };
+}
+
+async function ask(model, body, signal) {
+  const needsGoal = body.method === "counterfactual" && model.task !== "classification" && !model.decision;
+  const { min, max, class: name } = body.options?.target ?? {};
+  if (needsGoal && (min ?? max ?? name) === undefined) {
+    return emptyView("What should the prediction be?", note("Under Question, give “target min” or “target max”."));
+  }
+  const result = await json("explain?format=charts", { body, signal });
+  function table(each, at) {
+    const plans = result.counterfactuals?.[at].plans;
+    const dress = (cells, place) => [...cells, applyButton(model, body.instances[0], plans[place])];
+    const title = plans ? "Plans" : result.rules ? "The rule" : `Effects on “${result.interactions[at].output}”`;
+    return listing({ ...each, title }, plans ? { dress, more: [""] } : {});
+  }
+  return [
+    warnings(result.warnings),
+    await figures(result.charts),
+    result.listings.map(table),
+    takeaways("explain", body, result),
+  ];
+}
+
+/** A plan is applied to the row that it was made for, whatever the form holds by then. */
+function applyButton(model, row, { changes }) {
+  const side = (end) => Object.fromEntries(changes.map((change) => [change.feature, change[end]]));
+  const onclick = () => openRow(model, { ...row, ...side("to") }, { was: side("from") });
+  return h("button", { "data-acts": true, onclick }, "Apply");
 }

@@ -7,9 +7,16 @@ import { number, said, unitsName } from "../wording.js";
 
 /** `measured` has each period's label and result, oldest first. */
 export async function driftByPeriod(measured, period) {
-  if (!measured.length) return card(h("h2", {}, "Drift"), note(`No recent ${period} has two recorded rows of this version.`));
+  if (!measured.length)
+    return card(h("h2", {}, "Drift"), note(`No recent ${period} has two recorded rows of this version.`));
   const detail = h("div", { class: "stack" });
-  const open = async ({ label, result }) => replace(detail, h("h2", {}, `Drift in the ${period} from ${label}`), warnings(result.warnings), await figures(result.charts));
+  const open = async ({ label, result }) =>
+    replace(
+      detail,
+      h("h2", {}, `Drift in the ${period} from ${label}`),
+      warnings(result.warnings),
+      await figures(result.charts),
+    );
   await open(measured.at(-1));
   const cells = (each) => [
     h("button", { class: "link", onclick: () => open(each) }, each.label),
@@ -18,7 +25,12 @@ export async function driftByPeriod(measured, period) {
     said(each.result.details.drifted) || "none",
   ];
   const headers = ["From (UTC)", "#Rows", "Compared with", "Moved by more than chance"];
-  return [h("h2", {}, "Drift"), await figure(meanScores(measured, period)), card(table("Drift", headers, measured.map(cells))), detail];
+  return [
+    h("h2", {}, "Drift"),
+    await figure(meanScores(measured, period)),
+    card(table("Drift", headers, measured.map(cells))),
+    detail,
+  ];
 }
 
 function referenceSaid({ options: { reference }, details }) {
@@ -30,20 +42,44 @@ function meanScores(measured, period) {
   const values = measured.flatMap(({ label, result: { details, importances } }) => {
     const { prediction_mean: means } = details;
     const byOutput = typeof means === "number" ? { [importances[0].output]: means } : means;
-    return Object.entries(byOutput).map(([output, mean]) => ({ label, output, mean, tip: `${label}, ${output}: ${number(mean, 3)}` }));
+    return Object.entries(byOutput).map(([output, mean]) => ({
+      label,
+      output,
+      mean,
+      tip: `${label}, ${output}: ${number(mean, 3)}`,
+    }));
   });
-  const { units, charts: [{ config }] } = measured[0].result;
+  const {
+    units,
+    charts: [{ config }],
+  } = measured[0].result;
   return {
     usermeta: { kind: "drift-over-time" },
-    title: { text: `The mean score, ${period} by ${period}`, subtitle: ["The table says which moves are more than chance."] },
+    title: {
+      text: `The mean score, ${period} by ${period}`,
+      subtitle: ["The table says which moves are more than chance."],
+    },
     config,
     height: 200,
     data: { values },
     encoding: {
-      x: { field: "label", type: "ordinal", title: null, axis: { labelAngle: 0, labelOverlap: true } },
+      x: {
+        field: "label",
+        type: "ordinal",
+        title: null,
+        axis: { labelAngle: 0, labelOverlap: true, labelSeparation: 12 },
+      },
       y: { field: "mean", type: "quantitative", title: `Mean (${unitsName(units)})`, scale: { zero: false } },
-      color: { field: "output", title: null, scale: { range: ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"] } },
+      color: {
+        field: "output",
+        title: null,
+        ...(new Set(values.map(({ output }) => output)).size === 1 && { legend: null }),
+        scale: { range: ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"] },
+      },
     },
-    layer: [{ mark: "line" }, { mark: { type: "circle", size: 70, opacity: 1 }, encoding: { tooltip: { field: "tip" } } }],
+    layer: [
+      { mark: "line" },
+      { mark: { type: "circle", size: 70, opacity: 1 }, encoding: { tooltip: { field: "tip" } } },
+    ],
   };
 }

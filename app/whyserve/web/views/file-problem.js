@@ -1,5 +1,6 @@
 // Why a file was refused, in the page's own words, with the controls that mend it.
 
+import { DIALECT_LABELS } from "../controls/batch.js";
 import { h, note } from "../dom.js";
 import { counted } from "../wording.js";
 
@@ -8,36 +9,55 @@ const FAULTS_SENT = 20; // the server stops looking after so many
 const FLAG = /--(separator|decimal|date-order|encoding|header-row|sheet|na|text)\b/g;
 const ABSENT = "this column is absent; ";
 
-export function fileProblem({ message, errors }, upload) {
+/** What the server says of a file, with the page's controls in place of flags, and cells in place of JSON. */
+export function inPageWords(message) {
+  return message
+    .replace(`${ABSENT}send null if the value is missing`, "add this column; its cells may be empty")
+    .replace(ABSENT, "")
+    .replace(/^a data file's name ends in one of: /, "This kind of file can't be read. Its name must end in one of: ")
+    .replace("`skipped` says why", "the table of rows says why")
+    .replace(/\bpass (?=--)/g, "set ")
+    .replace(FLAG, (_, flag) => `“${DIALECT_LABELS[flag.replace("-", "_")]}”`)
+    .replace(/\bnull\b/g, "an empty cell");
+}
+
+/** `remedies` are the functions `point`, which takes a field of the dialect, `skipBadRows` and `choose`. */
+export function fileProblem(name, { message, errors }, remedies) {
   const faults = errors.length ? errors : [{ loc: [], message }];
   const absent = faults.filter(({ message }) => message.startsWith(ABSENT));
-  const fields = new Set(faults.flatMap(({ message }) => [...message.matchAll(FLAG)].map(([, flag]) => flag.replace("-", "_"))));
-  const isOfRows = !absent.length && faults.every(({ loc }) => loc.some(Number.isInteger));
-  const count = (faults.length < FAULTS_SENT ? "" : "at least ") + counted(faults.length, absent.length ? "column" : "fault");
+  const fields = new Set(
+    faults.flatMap(({ message }) => [...message.matchAll(FLAG)].map(([, flag]) => flag.replace("-", "_"))),
+  );
+  const isOfRows =
+    !absent.length && faults.every(({ loc }) => loc.some(Number.isInteger) && !Number.isInteger(loc.at(-1)));
+  const count = (noun) => (faults.length < FAULTS_SENT ? "" : "at least ") + counted(faults.length, noun);
+  const title = absent.length
+    ? `lacks ${count("column")}`
+    : isOfRows
+      ? `has ${count("bad cell")}`
+      : "can't be explained as it is";
   return h(
     "div",
     { class: "card problem", role: "alert" },
-    h("h2", {}, absent.length ? `The file lacks ${count}` : `The file has ${count}`),
-    faults.length > FAULTS_SHOWN && note(`The first ${FAULTS_SHOWN}:`),
+    h("h2", {}, `The file ${title}`),
+    note(name, faults.length > FAULTS_SHOWN && `. These are the first ${FAULTS_SHOWN}.`),
     faults.slice(0, FAULTS_SHOWN).map(line),
     h(
       "div",
       { class: "buttons" },
-      [...fields].map((name) => h("button", { onclick: () => upload.point(name) }, `Set “${upload.labels[name]}”`)),
-      isOfRows && h("button", { onclick: upload.skipBadRows }, "Skip bad rows"),
-      h("button", { onclick: upload.choose }, "Choose another file"),
+      [...fields].map((field) =>
+        h("button", { onclick: () => remedies.point(field) }, `Set “${DIALECT_LABELS[field]}”`),
+      ),
+      isOfRows && h("button", { onclick: remedies.skipBadRows }, "Skip bad rows"),
+      h("button", { onclick: remedies.choose }, "Choose another file"),
     ),
   );
+}
 
-  function line({ loc, message }) {
-    const where = loc.filter((part) => part !== "instances" && part !== "file").map((part) => (Number.isInteger(part) ? `row ${part}` : part));
-    const words = message
-      .replace(`${ABSENT}send null if the value is missing`, "add this column; its cells may be empty")
-      .replace(ABSENT, "")
-      .replace(/\bpass (?=--)/g, "set ")
-      .replace(FLAG, (_, flag) => `“${upload.labels[flag.replace("-", "_")]}”`)
-      .replace(/\bnull\b/g, "an empty cell")
-      .replaceAll("`", "");
-    return h("p", {}, where.length ? [h("code", {}, where.join(", ")), " ", words] : words);
-  }
+/** A reader names a line, as an editor counts them. Later checks name a row, as the results do. */
+function line({ loc: [field, ...loc], message }) {
+  const place = (part) =>
+    Number.isInteger(part) ? (field === "line" ? `Line ${part} of the file` : `Row ${part}`) : part;
+  const where = [...(["line", "instances", "file", undefined].includes(field) ? [] : [field]), ...loc.map(place)];
+  return h("p", {}, where.length > 0 && [h("b", {}, where.join(", ")), ": "], inPageWords(message).replaceAll("`", ""));
 }

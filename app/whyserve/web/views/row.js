@@ -1,27 +1,57 @@
 // Why: one row, explained again at each edit.
 
-import { json, send } from "../api.js";
+import { json } from "../api.js";
+import { rowForm } from "../controls/row.js";
 import { explanationSettings, trialOf } from "../controls/settings.js";
-import { controlCard } from "../dom.js";
+import { card, controlCard, h, note, replace } from "../dom.js";
 import { headline, highlights, method, reasons, slopes, values } from "../explanation.js";
 import { Panel } from "../panel.js";
-import { downloads, figures, warnings } from "../result.js";
-import { snippets } from "../snippets.js";
-import { duration } from "../wording.js";
+import { figures, takeaways, warnings } from "../result.js";
+import { instanceOf, rowOf } from "../rows.js";
+import { go, isObject, same } from "../state.js";
+import { duration, said } from "../wording.js";
+import { againstControl, bothRows, hasAgainst } from "./against.js";
 
 export function rowView(context) {
-  const { model, rowForm } = context;
-  const settings = explanationSettings(context);
-  const panel = new Panel();
-  const request = () => ({ ...trialOf(model, ...settings), instances: [rowForm.read()] });
-  async function explain(signal) {
-    const body = request();
-    const started = performance.now();
-    const result = await json("explain?format=charts", { body, signal });
-    const took = duration((performance.now() - started) / 1000);
-    const [charts, predicted] = await Promise.all([figures(result.charts), predictedClass(model, body, result, signal)]);
-    const shown = result.explanations.slice(0, charts.length).map((each, at) => [
+  const { model } = context;
+  const [form, settings, applied] = [rowForm(model), explanationSettings(context), h("div")];
+  const against = againstControl(model);
+  function mark(faults) {
+    form.mark(faults);
+    against.mark(faults);
+  }
+  const panel = new Panel((body, signal) => explain(model, body, signal), mark);
+  return {
+    controls: [form.element, against.element, controlCard("Settings", settings.element)],
+    output: h("div", { class: "stack" }, applied, panel.element),
+    drop: form.take,
+    show(state) {
+      const chosen = { ...state.settings, hasAgainst: hasAgainst(state) };
+      form.show(state);
+      against.show(state);
+      settings.show(chosen);
+      replace(applied, changes(rowOf(model, state.row), state.was));
+      panel.ask(() =>
+        trialOf(model, {
+          ...settings.read(chosen),
+          instances: [instanceOf(model, state.row)],
+          ...(chosen.hasAgainst && { against: [instanceOf(model, state.against, "against")] }),
+        }),
+      );
+    },
+  };
+}
+
+async function explain(model, body, signal) {
+  const started = performance.now();
+  const result = await json("explain?format=charts", { body, signal });
+  const took = duration((performance.now() - started) / 1000);
+  const [charts, predicted] = await Promise.all([figures(result.charts), predictedClass(model, body, result, signal)]);
+  const shown = result.explanations
+    .slice(0, charts.length)
+    .map((each, at) => [
       headline(result, each, predicted),
+      bothRows(result, each),
       highlights(each),
       charts[at],
       slopes(result),
@@ -29,20 +59,27 @@ export function rowView(context) {
       method(result, each, ["Answered in", took + (each.cached ? ", from the cache" : "")]),
       values(each),
     ]);
-    return [
-      warnings(result.warnings),
-      shown,
-      snippets("explain", request),
-      downloads(result, (query) => send(`explain${query}`, { body: request() })),
-    ];
-  }
-  return {
-    settings,
-    controls: [rowForm.element, controlCard("Settings", settings.map(({ element }) => element))],
-    output: panel.element,
-    refresh: () => panel.show((signal) => rowForm.marking(() => explain(signal))),
-    drop: (file) => rowForm.takeImage(file),
-  };
+  return [warnings(result.warnings), shown, takeaways("explain", body, result)];
+}
+
+/** What a plan changed, as far as the row still differs. */
+function changes(row, was) {
+  const moved = isObject(row) && isObject(was) ? Object.keys(was).filter((name) => !same(was[name], row[name])) : [];
+  if (!moved.length) return null;
+  const before = { ...row, ...was };
+  const buttons = [
+    h("button", { onclick: () => go({ against: before }) }, "Explain the change"),
+    h("button", { onclick: () => go({ row: before, was: null, against: null }) }, "Undo"),
+  ];
+  const line = (name) => h("span", { class: "chip changed" }, `${name}: ${said(was[name])} → ${said(row[name])}`);
+  return card(
+    h(
+      "div",
+      { class: "spread" },
+      h("div", {}, note("Changed from the row that the plan was made for"), moved.map(line)),
+      h("div", { class: "buttons" }, buttons),
+    ),
+  );
 }
 
 async function predictedClass(model, body, { units, explanations: [{ output, prediction }] }, signal) {
@@ -52,6 +89,11 @@ async function predictedClass(model, body, { units, explanations: [{ output, pre
   if (isBinary && units !== "uncalibrated") {
     return prediction > (units === "probability" ? 0.5 : 0) ? output : model.outputs.find((name) => name !== output);
   }
-  const plain = { ...trialOf(model), instances: body.instances, top_k: 1 };
-  return predictedClass(model, plain, await json("explain", { body: plain, signal }));
+  // With no outputs, a request explains the likeliest class only if it has no other to go by.
+  const outputs = model.decision || isBinary ? model.outputs : undefined;
+  const { explanations } = await json("explain", {
+    body: trialOf(model, { instances: body.instances, outputs, top_k: 1 }),
+    signal,
+  });
+  return explanations.reduce((best, each) => (each.prediction > best.prediction ? each : best)).output;
 }
