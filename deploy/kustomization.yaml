@@ -1,4 +1,4 @@
-# Set your image and bucket, and make the Secret `whyserve`: docs/operations.md says how.
+# Set your image and bucket, and make the Secret `whyserve`: docs/deployment.md says how.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [api.yaml, worker.yaml]

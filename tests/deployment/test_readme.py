@@ -1,4 +1,4 @@
-"""The README's code, against a server that runs from the wheel, outside the checkout."""
+"""The manual's examples, against a server that runs from the wheel, outside the checkout."""
 
 import json
 import re
@@ -6,17 +6,15 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from itertools import takewhile
 
 import pytest
 
+from tests.support.manual import PAGES, examples_of, run_examples
 from tests.support.servers import ROOT, Server
 
-README = (ROOT / "README.md").read_text()
-
-
-def block(language, holding=""):
-    blocks = re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
-    return next(code for code in blocks if holding in code)
+README, *DOCS = PAGES
+WITHOUT_EXAMPLE = ("explorer.md", "performance.md")  # one is a web page, and the other figures
 
 
 @pytest.fixture(scope="module")
@@ -25,18 +23,18 @@ def server(tmp_path_factory, demo_server):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
     subprocess.run(build, cwd=ROOT, check=True)
     zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
-    for model_id in ("penguins", "diabetes"):
-        shutil.copytree(demo_server.registry / model_id, folder / "models" / model_id)
+    for model in demo_server.registry.glob("[!.]*"):
+        shutil.copytree(model, folder / "models" / model.name)
     from_wheel = Server(folder / "models", env={"PYTHONPATH": str(folder / "site")})
     from_wheel.cwd = folder
     with from_wheel:
         yield from_wheel
 
 
-def run(server, *command):
-    *program, code = command
-    code = code.replace("http://localhost:8000", server.url)
-    return subprocess.check_output([*program, code], cwd=server.cwd, env=server.env, text=True)
+def runnable(page):
+    """tests/pretrained runs a page's examples from the first that downloads a model."""
+    examples = takewhile(lambda example: not example.downloads, examples_of(page))
+    return [example for example in examples if not example.installs]
 
 
 def test_the_wheel_holds_every_file_of_the_package(server):
@@ -44,7 +42,8 @@ def test_the_wheel_holds_every_file_of_the_package(server):
         return {p.relative_to(root) for p in root.rglob("*.*") if "__pycache__" not in p.parts}
 
     assert files(server.cwd / "site/whyserve") == files(ROOT / "app/whyserve")
-    found = run(server, sys.executable, "-c", "import whyserve; print(whyserve.__file__)")
+    command = [sys.executable, "-c", "import whyserve; print(whyserve.__file__)"]
+    found = subprocess.check_output(command, cwd=server.cwd, env=server.env, text=True)
     assert found.startswith(str(server.cwd))
 
 
@@ -60,22 +59,17 @@ def assert_shows(shown, found):
         assert found == (pytest.approx(shown, abs=0.05) if type(shown) is float else shown)
 
 
-def test_the_request_gives_the_answer_that_is_shown(server):
-    answer = json.loads(run(server, "sh", "-c", block("sh", "curl")))
-    assert_shows(json.loads(block("json")), answer)
-
-
-def test_the_python_registers_and_explains(server):
-    printed = run(server, sys.executable, "-c", block("python", "from sklearn"))
-    assert "proline" in printed
+def test_the_readme_gives_the_answers_that_it_shows(server, tmp_path):
+    answer, table, _ = run_examples(runnable(README), tmp_path, server)
+    shown = re.search(r"```json\n(.*?)```", README.read_text(), re.DOTALL)[1]
+    assert_shows(json.loads(shown), json.loads(answer))
+    assert "proline" in table
     assert server.http.get("/models/wine").json()["auto"] == "tree_shap"
 
 
-def test_the_explainer_needs_no_server(server):
-    manual = re.search(r"```python\n(.*?)```", (ROOT / "docs/client.md").read_text(), re.DOTALL)[1]
-    named = "X_train = X_test = rows\n"
-    script = f"{manual}{named}{block('python', 'explainer')}print(len(table), *table)"
-    assert "178 output prediction" in run(server, sys.executable, "-c", script)
+@pytest.mark.parametrize("page", [*filter(runnable, DOCS)], ids=lambda page: page.name)
+def test_the_examples_run(server, page, tmp_path):
+    run_examples(runnable(page), tmp_path, server)
 
 
 FEATURES = """
@@ -121,13 +115,20 @@ def test_a_teams_pipeline_is_served_once_its_modules_are_gone(server):
     assert printed.split() == [b"True", b"True"]
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_a_page_opens_with_an_example_and_the_readme_lists_it(page):
+    opening = page.read_text().partition("\n## ")[0]
+    assert page.name in WITHOUT_EXAMPLE or re.search("^```(python|sh)$", opening, re.MULTILINE)
+    assert f"(docs/{page.name})" in README.read_text()
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ], anchor

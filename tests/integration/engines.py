@@ -17,7 +17,7 @@ from pathlib import Path
 
 ENGINES = ("Spark", "Ray", "Dask")
 WORKERS = 2
-MANUAL = Path(__file__).parents[2] / "docs" / "batches.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "clusters.md"
 _LOOPBACK = {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # one machine, so it listens on loopback alone
@@ -75,7 +75,7 @@ def _dask():
 
 
 def _recipe(engine, names, explainer, fields):
-    code = re.search(rf"### {engine}\n+```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+    code = re.search(rf"## {engine}\n+```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
     exec(code, names | {"explainer": explainer, "fields": fields})
 
 
