@@ -17,7 +17,7 @@ from whyserve.api.paging import Before, Limit, NextPage, next_page
 from whyserve.api.replies import FORMATS, asked_format, json_response, result_response
 from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
-from whyserve.core.ids import checked_id
+from whyserve.core.ids import checked_id, query_subject
 from whyserve.decisions.records import Selection, microseconds_of
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.results.schema import ExplainResult
@@ -30,7 +30,10 @@ router = APIRouter(tags=["decisions"])
 _NOTICE = "notice"
 _RECORD_FORMAT = {"enum": [*FORMATS, _NOTICE], "default": "json"}
 
-Subject = Annotated[str, Query(description="The row's id, as a request gave it.")]
+Subject = Annotated[str | None, Query(description="The row's id, as a request gave it.")]
+OfQuery = Annotated[
+    str | None, Query(description="In its place: a ranker's query, with all its rows.")
+]
 Since = Annotated[str | None, Query(description="An ISO 8601 date or time; UTC unless it says.")]
 Until = Annotated[str | None, Query(description="The same. This moment itself is left out.")]
 
@@ -120,13 +123,15 @@ async def verify_decision(request: Request, record_id: str) -> Response:
 
 
 @router.delete("/decisions", responses={200: {"model": Erasure}})
-async def erase_subject(request: Request, id: Subject) -> Response:
+async def erase_subject(request: Request, id: Subject = None, query: OfQuery = None) -> Response:
     """Needs an admin key. Erases one subject from the log, the jobs and their backgrounds."""
     require_admin(request)
+    if query == "" or (id is None) == (query is None):
+        raise InvalidInput.at(["id"], "give a row's id, or else a ranker's query")
     try:
-        checked_id(id)
+        subject = str(checked_id(id)) if query is None else query_subject(query)
     except ValueError as error:
         raise InvalidInput.at(["id"], str(error)) from None
-    erased = await Storage.call(runtime_of(request).eraser.erase, id)
+    erased = await Storage.call(runtime_of(request).eraser.erase, subject)
     pending = {} if erased.is_scrubbed else {"scrub_pending": True}
     return json_response({"deleted": erased.records} | pending)

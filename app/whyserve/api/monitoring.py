@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictStr
 
 from whyserve.api.access import caller_of, require_admin
 from whyserve.api.bodies import read_body, read_bytes, while_connected
@@ -55,6 +55,11 @@ class Outcomes(BaseModel):
 
     ids: list[RowId] = Field(fail_fast=True, description="As the recorded rows had them.")
     labels: list[Label | list[Label]] = Field(fail_fast=True, description="What happened to each.")
+    queries: list[StrictStr | int | float] | None = Field(
+        None,
+        fail_fast=True,
+        description="For a ranker: each one's query, where an id may be in several.",
+    )
 
 
 class Joined(BaseModel):
@@ -218,7 +223,7 @@ async def add_outcomes(request: Request, version: OfVersion) -> Response:
             )
     else:
         body = await read_body(request, Outcomes)
-        given = body.ids, body.labels
+        given = body.ids, body.labels, body.queries
     labels = await asyncio.to_thread(outcomes.checked, version.profile, *given)
     runtime, owners = runtime_of(request), caller_of(request).sees
     joined = await asyncio.to_thread(outcomes.store, runtime.log, version.model_id, owners, labels)

@@ -100,11 +100,17 @@ def verify(
 
 @app.command()
 @reporting_errors
-def erase(context: typer.Context, id: str, url: flags.Url = None) -> None:
+def erase(
+    context: typer.Context,
+    id: str,
+    query: Annotated[bool, typer.Option("--query", help="ID names a ranker's query.")] = False,
+    url: flags.Url = None,
+) -> None:
     """Erase one subject from the log and the jobs. It needs a server, and an admin key."""
     from whyserve.core.wording import counted
 
-    say(f"Erased {counted(place_of(context, None, url).erase(id), 'record')}.")
+    deleted = place_of(context, None, url).erase(**{"query" if query else "id": id})
+    say(f"Erased {counted(deleted, 'record')}.")
 
 
 def place_of(context: typer.Context, registry: str | None, url: str | None) -> Any:

@@ -49,6 +49,7 @@ def show_model(model: Json) -> None:
         "Units": said(model["units"]),
         "Decision": model.get("decision") and rule(model["decision"]),
         "Id column": model.get("id_column"),
+        "Query column": model.get("query_column"),
         "Backgrounds": said([f"{name} ({n} rows)" for name, n in model["backgrounds"].items()]),
         "Groups": said([f"{name} ({said(c)})" for name, c in model["schema"]["groups"].items()]),
     }
@@ -99,7 +100,12 @@ def show_periods(periods: Sequence[Json]) -> None:
             period["version"],
             f"{period['rows']:,}",
             said(drift["details"]["drifted"]) or "none" if drift else "",
-            said([f"{metric_name(name)} {with_interval(found)}" for name, found in main]),
+            said(
+                [
+                    f"{metric_name(n, performance['details'])} {with_interval(own)}"
+                    for n, own in main
+                ]
+            ),
             with_interval(min(ratios, key=lambda ratio: ratio["value"])) if ratios else "",
         )
 

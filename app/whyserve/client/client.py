@@ -276,11 +276,13 @@ class Client(Monitoring):
         path, query = f"/decisions/{quote(record_id, safe='')}", {"format": "notice"}
         return str(self._connection.call("GET", path, params=query, seconds=_seconds({})))
 
-    def erase(self, id: str | int) -> int:
-        """Erase one subject's records, and return how many there were. It needs an admin key."""
-        reply = self._connection.call(
-            "DELETE", "/decisions", params=query_of({"id": id}), seconds=None
-        )
+    def erase(self, id: str | int | None = None, *, query: str | int | None = None) -> int:
+        """Erase one subject's records, and return how many there were. It needs an admin key.
+
+        The subject is a row's `id`, or a ranker's `query` with all its rows.
+        """
+        subject = query_of({"id": id, "query": query})
+        reply = self._connection.call("DELETE", "/decisions", params=subject, seconds=None)
         return int(reply["deleted"])
 
     def jobs(self, limit: int | None = 50) -> list[dict[str, Any]]:

@@ -20,13 +20,16 @@ class Monitoring:
 
     _connection: Connection
 
-    def outcomes(self, model_id: str, ids: Any, labels: Any = None, **form: Any) -> dict[str, int]:
+    def outcomes(
+        self, model_id: str, ids: Any, labels: Any = None, *, queries: Any = None, **form: Any
+    ) -> dict[str, int]:
         """Say what happened to recorded rows. Gives how many were `matched` and `unmatched`.
 
         Args:
             model_id: The model whose records they join.
             ids: The rows' ids, or the path of a file with a column of ids and one of labels.
             labels: One for each id.
+            queries: For a ranker: each id's query, where an id may be in several.
             **form: For a file: `id_column`, `target`, and how it is written, such as `separator`.
 
         Example:
@@ -36,17 +39,12 @@ class Monitoring:
         if isinstance(ids, str | Path):
             file = {"file": (Path(ids).name, Path(ids).read_bytes())}
             return dict(call("POST", path, files=file, data=query_of(form), seconds=None))
-        ids, labels, total = (
-            plain(ids, "ids"),
-            plain(labels, "labels"),
-            {"matched": 0, "unmatched": 0},
-        )
-        size = _OUTCOMES_IN_ONE_CALL if len(ids) == len(labels or ()) else len(ids) + 1
-        for start in range(0, max(len(ids), 1), size):
-            body = {
-                "ids": ids[start : start + size],
-                "labels": labels and labels[start : start + size],
-            }
+        given = {"ids": ids, "labels": labels} | ({} if queries is None else {"queries": queries})
+        given, total = plain(given), {"matched": 0, "unmatched": 0}
+        *others, count = sorted({len(each or ()) for each in given.values()})
+        size = count if others else _OUTCOMES_IN_ONE_CALL  # so that the server names a miscount
+        for start in range(0, max(count, 1), size):
+            body = {name: each and each[start : start + size] for name, each in given.items()}
             joined = call("POST", path, body=body, seconds=None)
             total = {name: count + joined[name] for name, count in total.items()}
         return total

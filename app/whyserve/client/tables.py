@@ -34,11 +34,9 @@ def transform(
     source = Source(rows, keep, fields.get("id_column") or model.get("id_column"))
     names = [column["name"] for column in columns]
     names += filter(None, map(fields.get, ("time_column", "score_column")))
-    given = (
-        []
-        if source.is_empty
-        else source.features(names + model.get("attributes", []) * bool(fields.get("record")))
-    )
+    if fields.get("record"):
+        names += filter(None, [*model.get("attributes", []), model.get("query_column")])
+    given = [] if source.is_empty else source.features(names)
     fields = fields | {"model_id": model["id"], "model_version": model["version"]}
     if (content := _as_parquet(given)) is None:
         instances = as_instances(flat_rows(given, lambda: columns))

@@ -31,6 +31,23 @@ def subject_hash(subject: RowId) -> bytes:
     return hashlib.blake2b(str(subject).encode(), digest_size=SUBJECT_BYTES).digest()
 
 
+def query_key(cell: Any) -> int | None:
+    """A hash of a ranker's query id, which a float can hold. 7, 7.0 and "7" are one query."""
+    if cell is None or cell == "":
+        return None
+    return int.from_bytes(subject_hash(_whole(cell))) >> 11 or 1
+
+
+def query_subject(query: RowId) -> str:
+    """What stands for a whole query as the subject of an erasure. No row's id has a line break."""
+    return f"\n{query_key(query)}"
+
+
+def query_in(subject: str) -> int | None:
+    """The `query_key` of a `query_subject`, or None if the subject is a row's id."""
+    return int(subject) if subject.startswith("\n") else None
+
+
 def hashed_ids(rows: list[Any], id_column: str | None) -> list[str | None]:
     """For each posted row, the `subject_hash` of the id that it carries, in hex, or None."""
 

@@ -31,6 +31,7 @@ class Metadata(TypedDict, total=False):
     attributes: dict[str, Any]
     time: int  # when it was decided, in microseconds since 1970
     served_score: Any
+    query: int  # a number for a ranker's query: its `query_key`, or its place in the stored sample
     rival: str  # the `subject_hash`, in hex, of the id that its row in `against` carried
 
 

@@ -53,5 +53,5 @@ def quoted(name: str) -> str:
     return f"“{name if len(name) <= 80 else f'{name[:30]}…{name[-49:]}'}”"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"

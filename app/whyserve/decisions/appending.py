@@ -23,7 +23,7 @@ _EARLIER: sa.Executable = sa.union_all(
     ),
 )
 _INSERT, _INSERT_FIGURES = records.insert(), figures.insert()
-_SHARED = ("model_id", "version", "decided_at", "record_id", "owner", "subject")
+_SHARED = ("model_id", "version", "decided_at", "record_id", "owner", "subject", "query")
 
 
 def append(
@@ -115,6 +115,7 @@ def _as_row(each: Append, record: Record, background_id: str | None) -> dict[str
         "version": each.version,
         "subject": None if record.subject is None else str(record.subject),
         "subject_is_number": isinstance(record.subject, int),
+        "query": record.query,
         "decision": record.decision,
         "request_digest": record.row_digest or each.request_digest,
         "job_id": each.job_id,

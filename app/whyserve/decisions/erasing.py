@@ -7,7 +7,7 @@ from itertools import chain
 import orjson
 import sqlalchemy as sa
 
-from whyserve.core.ids import instance_digest
+from whyserve.core.ids import instance_digest, query_in
 from whyserve.core.periods import DAY, now
 from whyserve.decisions import backgrounds, monitors, outcomes
 from whyserve.decisions.database import VALUES_PER_STATEMENT, in_pieces
@@ -23,12 +23,13 @@ Predicate = sa.ColumnElement[bool]
 
 def begin(connection: sa.Connection, subject: str) -> int:
     """Delete all that the log has of a subject, and note the erasure. Gives the records' count."""
-    theirs = records.c.subject == subject
+    theirs = _of_subject(records, subject)
     digests = _digests(connection, theirs) | backgrounds.digests_of(connection, subject)
+    bars = outcomes.erase(connection, subject)  # a query's are found through its records
     deleted = _delete(connection, theirs)
     backgrounds.erase(connection, subject, digests)
-    _delete_events(connection, events.c.subject == subject)
-    for some in in_pieces(outcomes.erase(connection, subject)):
+    _delete_events(connection, _of_subject(events, subject))
+    for some in in_pieces(bars):
         _bar(connection, some, None)
     _note(connection, subject=subject, digests=b"".join(digests))
     return deleted
@@ -46,7 +47,7 @@ def erase_records(
     """
     deleted, digests = 0, digests | _noted_digests(connection, erasure)
     for some in in_pieces(by_job):
-        theirs = (records.c.subject == erasure.subject) & records.c.job_id.in_(some)
+        theirs = _of_subject(records, erasure.subject) & records.c.job_id.in_(some)
         digests |= _digests(connection, theirs)
         deleted += _delete(connection, theirs)
     for some in in_pieces(chain.from_iterable(by_job.values())):
@@ -99,6 +100,11 @@ def awaiting_scrub(connection: sa.Connection) -> list[str]:
 def finish(connection: sa.Connection, ids: Iterable[str]) -> None:
     for some in in_pieces(ids):
         connection.execute(erasures.delete().where(erasures.c.id.in_(some)))
+
+
+def _of_subject(table: sa.Table, subject: str) -> Predicate:
+    query = query_in(subject)
+    return table.c.subject == subject if query is None else table.c.query == query
 
 
 def _note(connection: sa.Connection, **fields: str | bytes) -> None:

@@ -14,7 +14,7 @@ from whyserve.decisions.database import VALUES_PER_STATEMENT, in_pieces, inserti
 from whyserve.decisions.tables import events, figures, records, tombstones
 
 _LEASE = 15 * SECOND
-_OF_A_REQUEST = ("version", "subject", "decided_at", "instance", "error")
+_OF_A_REQUEST = ("version", "subject", "query", "decided_at", "instance", "error")
 _FAILURES_SHOWN = 20
 
 

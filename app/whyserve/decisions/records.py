@@ -43,6 +43,7 @@ class Record(NamedTuple):
     figures: Figures | None = None  # of a record with attributions
     aliases: Sequence[str] = ()  # other ids under which it may have been written or barred
     rival: Background | None = None  # its row in `against`, which may be another person's
+    query: int | None = None  # a ranker's `query_key`
 
 
 class Stamp(NamedTuple):
@@ -77,7 +78,7 @@ class Erasure:
     """An erasure that has begun, and must still reach the jobs."""
 
     id: str
-    subject: str
+    subject: str  # a row's id, or a `query_subject`
     created_at: int
 
 

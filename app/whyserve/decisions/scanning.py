@@ -16,11 +16,12 @@ _ORDER = figures.c["decided_at", "record_id"]
 def block(
     connection: sa.Connection, selection: Selection, after: tuple[int, str] | None, limit: int
 ) -> list[tuple[Any, ...]]:
-    """Columns: each row's time, record id and label, and then the fields of `Figures`.
+    """Columns: each row's time, record id, query and label, and then the fields of `Figures`.
 
     Each block is a query of its own, so that no long read holds up an erasure's scrub.
     """
-    query = sa.select(*_ORDER, outcomes.label_of(figures), *figures.c[Figures._fields])
+    own = figures.c.query, outcomes.label_of(figures)
+    query = sa.select(*_ORDER, *own, *figures.c[Figures._fields])
     query = query.where(*_where(selection, after)).order_by(*_ORDER).limit(limit)
     return list(zip(*connection.execute(query).cursor.fetchall(), strict=True))
 
@@ -48,12 +49,17 @@ def sample(
 ) -> tuple[list[tuple[str, str | None]], int]:
     """The results and labels of at most so many records, and how many records there are.
 
-    Those with a label are taken first. Record ids are hashes, so their order is a random one.
+    Those with a label are taken first. A ranker's are taken by whole queries. Record ids and
+    queries are hashes, so their order is a random one.
     """
     where, label = _where(selection), outcomes.label_of(figures).label("label")
     count = connection.scalar(sa.select(sa.func.count()).select_from(figures).where(*where)) or 0
-    query = sa.select(*_ORDER, label).where(*where).order_by(label.is_(None), figures.c.record_id)
-    chosen: list[Any] = sorted(connection.execute(query.limit(most)))
+    order = label.is_(None), figures.c.query.nulls_last(), figures.c.record_id
+    query = sa.select(*_ORDER, label, figures.c.query).where(*where).order_by(*order)
+    rows = connection.execute(query.limit(most + 1)).all()
+    if len(rows) > most and (cut := rows[most]).query and cut.label and cut.query != rows[0].query:
+        rows = [row for row in rows if row.query != cut.query]
+    chosen: list[Any] = sorted(row[:3] for row in rows[:most])
     found: dict[str, str] = {}
     for some in in_pieces(record_id for _, record_id, _ in chosen):
         found |= results(connection, some)

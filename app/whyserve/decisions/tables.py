@@ -22,6 +22,7 @@ records = sa.Table(
     sa.Column("result", sa.Text, nullable=False),
     sa.Column("background_id", sa.Text),
     sa.Column("decided_at", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("query", sa.BigInteger),  # in every table, a ranker's `query_key`
     sa.Index("whyserve_decisions_by_time", "created_at"),
     sa.Index("whyserve_decisions_by_decided_at", "decided_at"),
     sa.Index("whyserve_decisions_by_subject", "subject", "decided_at"),
@@ -33,6 +34,12 @@ records = sa.Table(
         "background_id",
         sqlite_where=sa.text("background_id IS NOT NULL"),
         postgresql_where=sa.text("background_id IS NOT NULL"),
+    ),
+    sa.Index(
+        "whyserve_decisions_by_query",
+        "query",
+        sqlite_where=sa.text("query IS NOT NULL"),
+        postgresql_where=sa.text("query IS NOT NULL"),
     ),
 )
 
@@ -46,6 +53,7 @@ figures = sa.Table(
     sa.Column("record_id", sa.Text, primary_key=True),
     sa.Column("owner", sa.Text, nullable=False),
     sa.Column("subject", sa.Text),
+    sa.Column("query", sa.BigInteger),
     sa.Column("basis", sa.BigInteger),
     sa.Column("score", sa.Double),
     sa.Column("answer", sa.Double),
@@ -56,12 +64,14 @@ figures = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# What happened to a subject. It holds for the records of `owner`, or of all keys if that is empty.
+# What happened to a subject. It holds for the records of `owner`, or of all keys if that is empty;
+# and for those in `query`, or in any if that is 0.
 outcomes = sa.Table(
     "whyserve_outcomes",
     metadata,
     sa.Column("subject", sa.Text, primary_key=True),
     sa.Column("model_id", sa.Text, primary_key=True),
+    sa.Column("query", sa.BigInteger, primary_key=True),
     sa.Column("owner", sa.Text, primary_key=True),
     sa.Column("label", sa.Text, nullable=False),
     sa.Column("created_at", sa.BigInteger, nullable=False),
@@ -81,6 +91,7 @@ events = sa.Table(
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("decided_at", sa.BigInteger, nullable=False),
+    sa.Column("query", sa.BigInteger),
     sa.Column("instance", sa.Text),
     sa.Column("served", sa.Text),
     sa.Column("due_at", sa.BigInteger),

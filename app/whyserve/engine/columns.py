@@ -10,10 +10,15 @@ from whyserve.core.schema import Schema
 from whyserve.modalities.faults import RowFaults
 
 
-def split_column(data: Any, name: str, schema: Schema) -> tuple[Any, list[Any] | None]:
-    """The rows without a column, unless it is a feature too; and its cells, if it is there."""
+def split_column(
+    data: Any, name: str, schema: Schema, *, by_position: bool = False
+) -> tuple[Any, list[Any] | None]:
+    """The rows without a column, unless it is a feature too; and its cells, if it is there.
+
+    A feature is also found in rows with no names if that is asked, or if parsing would lose it.
+    """
     is_feature = name in schema.names
-    if is_feature and name not in schema.read_names:  # parsing will lose its cells
+    if is_feature and (by_position or name not in schema.read_names):
         data = _with_names(data, schema)
     if is_frame(data) and list(data.columns).count(name) == 1:
         return data if is_feature else data.drop(columns=name), data[name].tolist()
@@ -38,11 +43,14 @@ def _with_names(data: Any, schema: Schema) -> Any:
     ]
 
 
-def scalars(cells: list[Any], name: str, faults: RowFaults) -> list[Any]:
+def scalars(
+    cells: list[Any], name: str, faults: RowFaults, *, any_length: bool = False
+) -> list[Any]:
     """The cells as JSON values that can name a group."""
     values: list[Any] = [None] * len(cells)
     for at, cell in enumerate(cells):
-        if isinstance(cell, list | tuple | dict | np.ndarray) or len(str(cell)) > MAX_ID_LENGTH:
+        is_long = not any_length and len(str(cell)) > MAX_ID_LENGTH
+        if is_long or isinstance(cell, list | tuple | dict | np.ndarray):
             faults.add(at, "expected one number or short text", name)
         elif isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
             values[at] = int(cell)

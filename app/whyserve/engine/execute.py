@@ -48,7 +48,7 @@ def execute(
         before, refused = context.model.evaluations, dict[int, InvalidInput]()
         if isinstance(kind := plan.kind, DatasetKind):
             named = None if plan.resolved.outputs is None else np.array(plan.resolved.outputs)
-            context = replace(context, metadata=metadata)
+            context = replace(context, metadata=metadata, sample_queries=plan.version.rows.queries)
             found = run_dataset(context, plan.method, plan.options, batch, labels, named)
             answers = kind.answers(context, batch, found)
         else:

@@ -41,7 +41,9 @@ def read_inputs(
         file.path,
         schema=reader.profile.schema,
         columns=[*filter(None, [target]), *reader.metadata.columns],
-        as_written=[*filter(None, [reader.id_column, reader.group_by])],
+        as_written=[
+            *filter(None, [reader.id_column, reader.group_by, reader.metadata.query_column])
+        ],
         dialect=file.dialect,
         lenient=reader.skip,
         max_rows=max_rows,

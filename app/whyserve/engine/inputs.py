@@ -10,7 +10,7 @@ import numpy as np
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.core.inputs import Inputs, Metadata
-from whyserve.engine.metadata import grouping_columns
+from whyserve.engine.metadata import grouping_columns, needs_queries
 from whyserve.engine.plan import Plan
 from whyserve.engine.reading import InputReader, with_cohorts
 from whyserve.engine.request import ExplainRequest
@@ -72,6 +72,12 @@ def _stored_inputs(plan: Plan, request: ExplainRequest) -> tuple[Inputs, list[st
             message = f"the stored rows have no {min(absent)[:100]!r}; post rows that do"
             raise InvalidInput.at(["options", "by"], message)
         inputs = replace(inputs, metadata=[Metadata(attributes=row) for row in stored or ()])
+    if (queries := plan.version.rows.queries) is not None and plan.is_dataset:
+        pairs = zip(inputs.metadata or [Metadata()] * len(rows), queries.tolist(), strict=True)
+        inputs = replace(inputs, metadata=[known | Metadata(query=at) for known, at in pairs])
+    elif needs_queries(plan):
+        message = "the queries are too large to be stored whole, so post rows with their labels"
+        raise InvalidInput.at(["instances"], message)
     if stored and request.group_by in stored[0]:
         inputs = replace(
             inputs, cohorts=[row[str(request.group_by)] for row in stored[: len(rows)]]

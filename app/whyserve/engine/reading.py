@@ -98,7 +98,7 @@ class InputReader:
         kept, columns = getattr(data, "attrs", {}).get("kept"), {}
         for name in () if kept else keep:
             rest, cells = split_column(data, name, self.profile.schema)
-            data = data if name == self.id_column else rest
+            data = data if name in (self.id_column, *self.metadata.columns) else rest
             if cells is not None or not len(data):
                 columns[name] = cells or []
         kept = Kept.of_cells(first, columns) if columns else kept

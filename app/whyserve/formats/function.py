@@ -124,6 +124,10 @@ def evidence_of(function: Any, answer: Any, spec: Spec) -> Evidence:
     classes = getattr(getattr(function, "__self__", None), "classes_", None)
     if isinstance(answer := as_pandas(answer), pd.DataFrame):
         classes = answer.columns
-    names = None if classes is None or np.ndim(classes[0]) else [*map(class_name, classes)]
+    names = (
+        None
+        if classes is None or not len(classes) or np.ndim(classes[0])
+        else [*map(class_name, classes)]
+    )
     is_margin = getattr(function, "__name__", "") == "decision_function"  # need not be a logit
     return Evidence(units="margin" if is_margin and spec.task else None, names=names)

@@ -19,6 +19,7 @@ from whyserve.core.errors import (
     Forbidden,
     InvalidInput,
     TimedOut,
+    TooLarge,
     Unavailable,
     WhyserveError,
 )
@@ -38,6 +39,7 @@ from whyserve.jobs.schedule import Lease, Schedule
 from whyserve.jobs.scheduler import Scheduler
 from whyserve.jobs.uncached import computed_chunk
 from whyserve.modalities.vocabulary import warnings_by_row
+from whyserve.model.ranking import whole_queries
 from whyserve.registry import Registry
 from whyserve.results.reasons import migrated_request
 from whyserve.results.totals import Totals
@@ -191,7 +193,7 @@ class ChunkRunner:
         computed_at = time.time()  # no later than its records, so that it never outlives them
         if job.is_dataset:  # of its rows, only those that a warning is about are kept
             warned = np.array(sorted(warnings_by_row(plan.scope.profile.schema, inputs.batch)), int)
-            part = replace(part, inputs=replace(inputs.take(warned), labels=None))
+            part = replace(part, inputs=replace(inputs.take(warned), labels=None, metadata=None))
         if request.record and len(part.inputs):
             origin = Origin(job.owner, None, folder.id, job.digest, job.background_ids)
             (part,) = await service.record(plan, request, job.view, [part], origin)
@@ -261,8 +263,12 @@ def _inputs(folder: JobFolder, chunk: int, plan: Plan) -> Inputs:
         return Inputs.concat(list(blocks))
     if job.rows > (most := most_dataset_rows(plan)):
         drawn = np.zeros(job.rows, dtype=bool)
-        drawn[np.random.default_rng(plan.resolved.seed).choice(job.rows, most, replace=False)] = (
-            True
-        )
+        if len(queries := folder.queries()):
+            drawn[whole_queries(queries, most, plan.resolved.seed)] = True
+        else:
+            rng = np.random.default_rng(plan.resolved.seed)
+            drawn[rng.choice(job.rows, most, replace=False)] = True
+        if not drawn.any():
+            raise TooLarge(f"With this model's columns, a query is limited to {most:,} rows.")
         blocks = (block.take(np.flatnonzero(drawn[block.instances])) for block in blocks)
     return checked_dataset(Inputs.concat(list(blocks)))

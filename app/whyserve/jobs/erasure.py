@@ -16,9 +16,18 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.errors import Unavailable
-from whyserve.core.ids import SUBJECT_BYTES, instance_digest, subject_hash
+from whyserve.core.ids import SUBJECT_BYTES, instance_digest, query_in, subject_hash
 from whyserve.jobs.chunks import packed_block, read_block
-from whyserve.jobs.folder import DAMAGE, ENDING, INPUTS, RECORD, RIVALS, SUBJECTS, JobFolder
+from whyserve.jobs.folder import (
+    DAMAGE,
+    ENDING,
+    INPUTS,
+    QUERIES,
+    RECORD,
+    RIVALS,
+    SUBJECTS,
+    JobFolder,
+)
 from whyserve.jobs.inputs import subject_hashes
 from whyserve.jobs.older_formats import OLDER_CHUNKS, LineChunk, read_record
 from whyserve.jobs.record import Ending, Erasures, JobRecord
@@ -40,6 +49,8 @@ def rows_of(folder: JobFolder, subject: str) -> JobRows:
         index = folder.storage.get(folder.key(SUBJECTS))
     hashes = np.frombuffer(index, f"V{SUBJECT_BYTES}")
     places = np.flatnonzero(hashes == np.void(subject_hash(subject))).tolist()
+    if query := query_in(subject):
+        places = np.flatnonzero(folder.queries() == query).tolist()
     return JobRows(folder.id, job.owner, places, job.log_id is not None, _digests(folder, places))
 
 
@@ -57,7 +68,8 @@ def erase_rows(folder: JobFolder, places: Set[int]) -> None:
         storage.update(folder.key(INPUTS, job.blocks[block]), partial(_scrubbed_block, places))
     _scrub(folder, {place // job.chunk_rows for place in places})
     # The index goes last, since it is how an interrupted erasure finds the rows again.
-    storage.update(folder.key(SUBJECTS), partial(_filled, places, 0))
+    for index in SUBJECTS, QUERIES:
+        storage.update(folder.key(index), partial(_filled, places, 0))
 
 
 def _digests(folder: JobFolder, places: list[int]) -> set[bytes]:
@@ -199,6 +211,7 @@ def _forget_rows(folder: JobFolder) -> None:
     folder.storage.update(folder.key(RECORD), without_background)
     folder.storage.delete(folder.key(INPUTS))
     folder.storage.delete(folder.key(RIVALS))
+    folder.storage.delete(folder.key(QUERIES))
     folder.storage.delete(folder.key(SUBJECTS))
 
 

@@ -5,6 +5,7 @@ inputs/<row>    its rows from that one on, until it ends
 inputs/source   or else the files that its rows are in
 chunks/<n>      the result for each finished chunk of rows
 subjects        a hash of each row's id, by which an erasure finds the row
+queries         the same of each row's query, for a ranker
 erasures.json   what has been erased
 ending.json     how it ended; the first to write it decides
 """
@@ -20,8 +21,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile
 
+import numpy as np
 import orjson
 
+from whyserve.core.arrays import Ints
 from whyserve.core.cached import cached_property
 from whyserve.core.errors import Unavailable, WhyserveError, describe_exception
 from whyserve.core.inputs import Inputs
@@ -34,7 +37,8 @@ from whyserve.results.totals import Totals
 from whyserve.storage import Storage, StoreDown
 
 RECORD, INPUTS, SOURCE, CHUNKS = "job.json", "inputs", "source", "chunks"
-SUBJECTS, RIVALS, ERASURES, ENDING = "subjects", "rivals", "erasures.json", "ending.json"
+SUBJECTS, RIVALS, QUERIES = "subjects", "rivals", "queries"
+ERASURES, ENDING = "erasures.json", "ending.json"
 
 DAMAGE = (BadZipFile, EOFError, zlib.error, sqlite3.Error, ValueError, KeyError, TypeError)
 
@@ -113,6 +117,13 @@ class JobFolder:
         for part in (INPUTS, self._chunks) if results else (INPUTS,):
             with suppress(OSError, StoreDown):  # the next sweep tries again
                 self.storage.delete(self.key(part))
+
+    def queries(self) -> Ints:
+        """Each row's `query_key`, with 0 for none. Empty if no row has one."""
+        with suppress(FileNotFoundError):  # its rows may all be gone
+            if self.job.has_queries:
+                return np.frombuffer(self.storage.get(self.key(QUERIES)), np.int64)
+        return np.empty(0, np.int64)
 
     def erasures(self) -> Erasures:
         with self.reading(), suppress(FileNotFoundError):

@@ -18,7 +18,7 @@ from whyserve.core.schema import Schema
 from whyserve.engine.files import DataFile, read_inputs
 from whyserve.engine.reading import InputReader
 from whyserve.jobs.chunks import packed_block
-from whyserve.jobs.folder import ERASURES, INPUTS, RIVALS, SUBJECTS
+from whyserve.jobs.folder import ERASURES, INPUTS, QUERIES, RIVALS, SUBJECTS
 from whyserve.modalities import modality_of
 from whyserve.results.totals import check_cohort_count
 from whyserve.storage.files import flush_to_disk, make_folder, storing, write_whole
@@ -36,6 +36,7 @@ class Stored:
     bytes_per_row: float = 1  # on average, in the block whose rows are largest
     has_ids: bool = False
     has_labels: bool = False
+    has_queries: bool = False
     carried: Carried = field(default_factory=Carried)
     warnings: list[str] = field(default_factory=list)
 
@@ -48,6 +49,11 @@ def store_read(folder: Path, reader: InputReader, pieces: Iterable[Inputs]) -> S
     stored = store(folder, pieces, reader.profile.schema)
     stored.carried, stored.warnings = reader.carried, list(reader.warnings)
     stored.has_ids |= reader.carried.id_column is not None  # even with no rows
+    if any(keys := reader.metadata.query_keys):
+        with storing("The job"):
+            write_whole(folder / QUERIES, keys.tobytes())
+            flush_to_disk(folder)
+        stored.has_queries = True
     return stored
 
 

@@ -107,7 +107,8 @@ async def write_job(
     elif plan.is_dataset:
         chunk_rows, at_once = stored.rows, min(stored.rows, most_dataset_rows(plan))
         if at_once < stored.rows:
-            drawn = f"Measured on {at_once:,} of the {stored.rows:,} rows, drawn at random."
+            some = "whole queries with up to " * stored.has_queries + f"{at_once:,}"
+            drawn = f"Measured on {some} of the {stored.rows:,} rows, drawn at random."
             header["warnings"].append(drawn)
     else:
         # Recording makes JSON of a chunk's rows, as the cache makes an entry of each.
@@ -124,6 +125,7 @@ async def write_job(
         background_ids=background_ids(plan, request),
         has_ids=stored.has_ids,
         has_labels=stored.has_labels,
+        has_queries=stored.has_queries,
         carried=stored.carried,
         bulk=bulk,
         is_dataset=plan.is_dataset,

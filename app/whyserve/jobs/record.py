@@ -28,6 +28,7 @@ class JobRecord(BaseModel, ignored_types=(cached_property,)):
     background_ids: list[str | None] = []  # of the request's own background rows
     has_ids: bool
     has_labels: bool = False
+    has_queries: bool = False
     carried: Carried = Field(default_factory=Carried)
     bulk: Run | None = None  # of a job with a source. Its chunks hold no rows
     is_dataset: bool  # then there is one chunk, which holds the whole result
@@ -51,7 +52,8 @@ class JobRecord(BaseModel, ignored_types=(cached_property,)):
     def expires(self) -> bool:
         """Whether its files can hold what names a person, and so must not outlast the records."""
         has_rivals = "against" in self.header["request"]
-        return bool(self.has_ids or self.log_id or self.carried.kept or self.bulk or has_rivals)
+        names_rows = self.has_ids or self.has_queries or has_rivals
+        return bool(names_rows or self.log_id or self.carried.kept or self.bulk)
 
     @property
     def is_current(self) -> bool:

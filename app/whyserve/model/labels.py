@@ -1,4 +1,4 @@
-"""Parse labels: class positions for a classifier, and otherwise one column per output."""
+"""Parse labels: class positions for a classifier, and otherwise columns of numbers."""
 
 from __future__ import annotations
 
@@ -44,17 +44,20 @@ def task_of_labels(labels: Any, width: int) -> Task | None:
 def parse_labels(profile: Profile | Outputs, labels: Any, row_count: int) -> Floats:
     """Shape (rows,) of positions in `profile.outputs`, or (rows, outputs) of numbers.
 
-    A multi-label model's are 0 or 1, and may come as the names of each row's labels.
+    A multi-label model's are 0 or 1, and may come as the names of each row's labels. A ranker's
+    are relevance grades, and one column of them may serve all its outputs.
     """
     given = _as_array(labels)
     if given.ndim == 0 or len(given) != row_count:
         count = len(given) if given.ndim else 1
         raise InvalidInput.at(["labels"], f"there are {count} labels for {row_count} rows")
-    if profile.task == "multilabel" and _are_sets(given):
+    if profile.task == "multilabel" and not profile.ranking and _are_sets(given):
         return _from_sets(profile, given)
     given = given.reshape(row_count, -1)
     if (missing := pd.isna(given).any(axis=1)).any():
         raise InvalidInput.at(["labels", int(missing.argmax())], "a label can't be missing")
+    if profile.ranking:
+        return _grades(profile, given)
     has_each_output = given.shape[1] == len(profile.outputs)
     if profile.task == "classification" and has_each_output:
         return _from_one_hot(_indicators(given))
@@ -63,7 +66,37 @@ def parse_labels(profile: Profile | Outputs, labels: Any, row_count: int) -> Flo
         raise InvalidInput.at(["labels"], f"each row takes {width}, not {given.shape[1]}")
     if profile.task == "classification":
         return _class_positions(profile, given[:, 0].tolist())
-    return _indicators(given) if profile.task == "multilabel" else _numbers(given)
+    return _indicators(given) if profile.task == "multilabel" else _numbers(given, "regression")
+
+
+def shown_labels(profile: Profile, labels: Floats) -> list[Any]:
+    """The JSON values that `parse_labels` reads back as these."""
+    if labels.ndim == 1:
+        return [profile.outputs[int(at)] for at in labels]
+    shown = [row if len(row) > 1 else row[0] for row in labels.tolist()]
+    if profile.task == "classification":  # a ranker, where the grade 1 may be a class's name too
+        names = {at: profile.outputs[at] for at in (0, 1) if _as_grade(profile, at) != at}
+        return [names.get(grade, grade) for grade in shown]
+    return shown
+
+
+def _grades(profile: Profile | Outputs, given: Any) -> Floats:
+    has_classes = profile.task == "classification"
+    if given.shape[1] != 1 and (has_classes or given.shape[1] != len(profile.outputs)):
+        raise InvalidInput.at(["labels"], f"each row takes one grade, not {given.shape[1]}")
+    if has_classes:
+        codes, distinct = pd.factorize(given[:, 0])
+        given = np.array([_as_grade(profile, each) for each in distinct], object)[codes, None]
+    grades = _numbers(given, "ranker")
+    if profile.ranking and profile.ranking.query_column:  # or else no metric reads them
+        _finite(np.where(grades < 0, np.nan, grades), "a relevance grade can't be below 0")
+    return grades
+
+
+def _as_grade(profile: Profile | Outputs, label: Any) -> Any:
+    """Where a classifier ranks, its two classes stand for the grades 0 and 1."""
+    found = position_among(class_name(label), profile.outputs, profile.classes)
+    return label if found is None else found
 
 
 def _as_array(labels: Any) -> Any:
@@ -105,12 +138,12 @@ def _indicators(given: Any) -> Floats:
     return _finite(found[codes].reshape(given.shape), "give a 0 or a 1 for each output")
 
 
-def _numbers(given: Any) -> Floats:
+def _numbers(given: Any, kind: str) -> Floats:
     try:
         numbers = given.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         numbers = np.vectorize(_number, otypes=[float])(given)
-    return _finite(numbers, "a regression's label must be a finite number")
+    return _finite(numbers, f"a {kind}'s label must be a finite number")
 
 
 def _finite(numbers: Floats, message: str) -> Floats:

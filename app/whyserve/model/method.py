@@ -66,6 +66,12 @@ class Context(Scope):
     population: Floats  # that sample, or the background if the request chose its own
     key: bytes  # identifies the units, players, background and population, for `Model.prepared`
     metadata: Sequence[Metadata] | None = None  # of a dataset method's rows
+    sample_queries: Ints | None = None  # for a dataset method, as `StoredRows.queries`
+
+    def queries(self, row_count: int) -> Floats:
+        """For each of a dataset method's rows, a number for its query. NaN if it has none."""
+        known = self.metadata or [Metadata()] * row_count
+        return np.array([each.get("query") for each in known], dtype=np.float64)
 
     @property
     def texts(self) -> Texts:
@@ -252,6 +258,10 @@ class Method(ABC, Generic[OptionsT]):
     def attributes(self, profile: Profile, options: OptionsT) -> list[str]:
         """The columns that it groups rows by, which needn't be the model's."""
         return []
+
+    def needs_queries(self, options: OptionsT) -> bool:
+        """Whether it measures a ranker by query, so that each row must name its own."""
+        return False
 
     def values_per_output(self, scope: Scope, options: OptionsT) -> int:
         """The most numbers in one row's entry, by which replies and chunks are bounded."""

@@ -8,6 +8,7 @@ from whyserve.core.units import Units
 from whyserve.model.actions import ActionsSpec
 from whyserve.model.media import MediaProfile
 from whyserve.model.ranges import TrainingRanges
+from whyserve.model.ranking import Ranking
 from whyserve.model.spec import DecisionSpec, Task
 from whyserve.structure.encoding import Reads
 from whyserve.structure.traversal import TraversalStatistics
@@ -65,12 +66,13 @@ class Outputs:
     classes: tuple[str, ...]
     units: tuple[Units, ...]
     decision: DecisionSpec | None
+    ranking: Ranking | None = None
 
 
 @dataclass(frozen=True)
 class Profile:
     schema: Schema
-    task: Task
+    task: Task  # what its scores are, also where it is a ranker
     outputs: tuple[str, ...]  # these three are as in `Predictor`
     units: tuple[Units, ...]
     capabilities: dict[CapabilityName, Capability]
@@ -85,11 +87,21 @@ class Profile:
     seen: TrainingRanges | None = None  # None in a version from release 0.1
     failures: dict[str, Failure] = field(default_factory=dict)  # by method
     attributes: tuple[str, ...] = ()  # as in `Spec`
+    ranking: Ranking | None = None  # None unless it is a ranker
     deep_shap: DeepShapCheck | None = None  # None in a version from release 0.1
 
     def shapley_distance(self, units: Units) -> float | None:
         """How far deep_shap was from the Shapley values at registration, if that is known."""
         return self.deep_shap.distances.get(units) if self.deep_shap else None
+
+    @property
+    def public_task(self) -> str:
+        """The task that users see."""
+        return "ranking" if self.ranking else self.task
+
+    @property
+    def query_column(self) -> str | None:
+        return self.ranking.query_column if self.ranking else None
 
     def is_column_wise(self, units: Units) -> bool:
         """Whether the structure has a link to these units, and each of its encoded columns is

@@ -1,4 +1,4 @@
-"""The one thing that a model is judged on: a yes or a no, a class, or a number."""
+"""The one thing that a model is judged on: a yes or a no, a class, a number, or an order."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ class Target:
 
     @property
     def kind(self) -> Literal["binary", "classes", "number"]:
-        if self.profile.task == "regression":
+        """What its score is. A ranker's is a number, even where a classifier gives it."""
+        if self.profile.task == "regression" or self.profile.ranking:
             return "number"
         return "classes" if self.output is None else "binary"
 
@@ -104,6 +105,9 @@ class Target:
 
     def truths(self, labels: Floats) -> Floats:
         """What happened, in the terms of `judge`, from labels as `parse_labels` gives them."""
+        if self.profile.ranking and labels.shape[1] == 1:
+            is_other_class = self.profile.task == "classification" and self.output == 0
+            return (labels[:, 0] == 0) * 1.0 if is_other_class else labels[:, 0]
         if labels.ndim > 1:
             return labels[:, self.output]
         return labels if self.output is None else (labels == self.output).astype(np.float64)

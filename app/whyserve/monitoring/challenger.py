@@ -7,12 +7,14 @@ from typing import Any
 import orjson
 
 from whyserve.core.errors import NotFound
+from whyserve.core.ids import query_key
 from whyserve.decisions.records import Selection
 from whyserve.decisions.sql import scanning
 from whyserve.engine.inputs import MAX_ATTRIBUTIONS
 from whyserve.engine.request import ExplainRequest
 from whyserve.methods.usual import affordable_rows
 from whyserve.service.compare.schema import CompareRequest
+from whyserve.service.compare.scoring import shared_ranking
 from whyserve.service.compare.versions import compare_versions
 from whyserve.service.service import Service
 
@@ -24,13 +26,17 @@ async def compare_recorded(
     service: Service, request: CompareRequest, selection: Selection
 ) -> Iterator[dict[str, Any]]:
     """The pages of POST /compare. A row's attributes may be columns of the other version."""
-    most, columns = MOST_ROWS, set[str]()
+    most, columns, profiles = MOST_ROWS, set[str](), []
     for name in request.versions or ():
         await service.fetch(own := ExplainRequest(model_id=request.model_id, model_version=name))
         scope = service.plan(own).scope
         values = len(scope.players) * len(scope.profile.outputs)
         most = min(most, affordable_rows(scope), max(1, MAX_ATTRIBUTIONS // values))
         columns.update(scope.profile.schema.names)
+        profiles.append(scope.profile)
+    ranking = shared_ranking(*profiles) if profiles else None
+    query_column = ranking and ranking.query_column
+    columns.update(filter(None, [query_column]))
 
     def recorded() -> tuple[dict[str, Any], int]:
         log = service.log
@@ -41,6 +47,9 @@ async def compare_recorded(
             rows.append(record["request"]["instances"][0] | more)
             ids += record["request"].get("ids", [])
         labels = [label and orjson.loads(label) for _, label in found]
+        if ranking:  # a row in no query can't be judged, but its change is still shown
+            pairs = zip(rows, labels, strict=True)
+            labels = [label if query_key(row.get(query_column)) else None for row, label in pairs]
         return {
             "instances": rows,
             "ids": ids if len(ids) == len(rows) else None,

@@ -21,6 +21,7 @@ from whyserve.methods.drift import (
     MOST_REFERENCE_ROWS,
     REGISTERED,
     may_be_training_rows,
+    registered_queries,
     registered_rows,
 )
 from whyserve.methods.usual import affordable_rows
@@ -113,7 +114,8 @@ async def _explained(service: Service, drift: Plan, example: Json) -> Explained:
     inputs = Inputs(Batch(rows, plan.version.manifest.unseen), np.arange(len(rows)))
     answers = (await service.find(plan, request, inputs, False, admitted=True)).answers
     explained = np.concatenate([answers.values, answers.table[..., PREDICTION, None]], axis=2)
-    return Explained(rows, explained, may_be_training_rows(sample, rows))
+    queries = registered_queries(plan.version.rows.queries, drift.options)  # type: ignore[arg-type]
+    return Explained(rows, explained, may_be_training_rows(sample, rows), queries)
 
 
 def _first_times(log: DecisionLog, selection: Selection, most: int) -> list[int]:

@@ -14,7 +14,7 @@ import orjson
 
 from whyserve.core.arrays import digest
 from whyserve.core.errors import InvalidInput, TooLarge, WhyserveError
-from whyserve.core.ids import RowId, checked_id, id_in_cell
+from whyserve.core.ids import RowId, checked_id, id_in_cell, query_key
 from whyserve.core.periods import moment_of, now, parse_time
 from whyserve.decisions.sql import events
 from whyserve.engine.inputs import MAX_ROWS
@@ -84,6 +84,7 @@ def rows_of(event: Event, version: ModelVersion, owner: str) -> list[dict[str, A
         | {
             "record_id": digest(orjson.dumps([owner, version.model_id, event.id, at])).hex()[:32],
             "subject": str(subject),
+            "query": _query(version, items[at]) if is_request else None,
             "decided_at": event.time,
             "instance" if is_request else "served": text,
         }
@@ -97,6 +98,13 @@ def _subject(event: Event, version: ModelVersion, items: list[Any], at: int) -> 
         with suppress(ValueError):
             return id_in_cell(items[at].get(version.manifest.spec.id_column))
     return checked_id(event.id if len(items) == 1 else f"{event.id}/{at}")
+
+
+def _query(version: ModelVersion, row: Any) -> int | None:
+    """So that its erasure finds a row that isn't recorded yet."""
+    if isinstance(row, list):
+        row = dict(zip(version.profile.schema.names, row, strict=False))
+    return query_key(row.get(version.profile.query_column)) if isinstance(row, dict) else None
 
 
 async def record_due(service: Service) -> bool:

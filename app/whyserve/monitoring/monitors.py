@@ -14,7 +14,6 @@ from whyserve.core.wording import Json
 from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.records import Selection
 from whyserve.decisions.sql import events, monitors, scanning
-from whyserve.methods.evaluation.groups import SMALL_GROUP
 from whyserve.monitoring.measures import measure
 from whyserve.service.service import Service
 
@@ -53,7 +52,7 @@ async def measure_due(service: Service) -> bool:
         entries = [await _report(service, selection.of_version(number)) for number in numbers]
         report = orjson.dumps(entries).decode() if entries else None
         # Outcomes come late, so the gauges of performance are of the newest period with enough.
-        has_outcomes = any(entry["rows_with_outcomes"] >= SMALL_GROUP for entry in entries)
+        has_outcomes = any(map(_has_enough_outcomes, entries))
         await asyncio.to_thread(log.write, monitors.keep, period, report, has_outcomes)
     return True
 
@@ -127,8 +126,12 @@ def _samples(entry: Json, ended_at: float) -> Iterator[Sample]:
             yield from _bounds("fairness", [group["attribute"], group["value"]], group["metrics"])
 
 
+def _has_enough_outcomes(entry: Json) -> bool:
+    return bool(entry["performance"]) and not entry["performance"]["performance"][0]["is_small"]
+
+
 def _of_outcomes(entry: Json, _: float) -> Iterator[Sample]:
-    if entry["performance"] and not entry["performance"]["performance"][0]["is_small"]:
+    if _has_enough_outcomes(entry):
         yield from _bounds("performance", [], entry["performance"]["details"]["metrics"])
 
 

@@ -56,7 +56,9 @@ def blocks(
 
 
 def _as_block(profile: Profile, width: int, basis: Basis | None, *columns: Any) -> Recorded:
-    times, _, labels, bases, scores, answers, served_differs, attributes, reasons, numbers = columns
+    times, _, queries, labels, bases, scores, answers, differs, attributes, reasons, numbers = (
+        columns
+    )
     shape = (basis.outputs, basis.players + 1) if basis else (0, 0)
     size, wanted = width + shape[0] * shape[1], basis and basis.number
     if basis is None or set(bases) != {wanted}:
@@ -77,7 +79,8 @@ def _as_block(profile: Profile, width: int, basis: Basis | None, *columns: Any) 
         [*map(parsed.__getitem__, attributes)],
         np.array(times),
         table[:, width:].reshape(-1, *shape) if basis else None,
-        served_differs=served_differs,
+        queries=np.array(queries, dtype=np.float64) if profile.ranking else None,
+        served_differs=differs,
         reasons=reasons,
     )
 
@@ -100,5 +103,5 @@ def _with_older(log: DecisionLog, profile: Profile, columns: list[Any]) -> list[
         checkpoint()
         results = log.read(scanning.results, older[start : start + _OLDER_AT_ONCE])
         found = figures_of_older(profile, [*map(orjson.loads, results.values())]) if results else ()
-        rows |= {at: (*rows[at][:3], *own) for at, own in zip(results, found, strict=True)}
+        rows |= {at: (*rows[at][:4], *own) for at, own in zip(results, found, strict=True)}
     return list(zip(*(row for row in rows.values() if row[-1] is not None), strict=True))

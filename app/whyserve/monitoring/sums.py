@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -36,6 +37,7 @@ class Explained:
     rows: Floats
     explained: Floats
     may_be_training_rows: bool
+    queries: Floats | None  # a ranker's, where they are known
 
 
 @dataclass(frozen=True)
@@ -118,17 +120,23 @@ def _performance(question: Question, plan: Plan, log: DecisionLog) -> _Sums:
     sums = Performance(Target.of(profile), options.groupings(profile), options.every)  # type: ignore[attr-defined]
 
     def of_version(version: ModelVersion) -> list[dict[str, Any]]:
-        own, selection = Performance(Target.of(version.profile), [], None), question.selection
-        for block in blocks(log, version.profile, selection.of_version(version.version), None):
+        # Its ranking metrics must have the same cut-off and gains, to stand beside these.
+        alike = replace(version.profile, ranking=profile.ranking or version.profile.ranking)
+        own, selection = Performance(Target.of(alike), [], None), question.selection
+        for block in blocks(log, alike, selection.of_version(version.version), None):
             own.add(replace(block, times=None))
-        return own.result().entries if own.with_outcomes else []
+        with suppress(InvalidInput):  # none of its queries has an order to judge
+            return own.result().entries if own.with_outcomes else []
+        return []
 
     def result() -> Measured:
         if not sums.with_outcomes:
             raise NotFound(
                 "None of these records has both an outcome and a score to hold it against. Send "
                 "outcomes to POST /models/{id}/outcomes. If they were sent, register a decision, "
-                "or record in units of probability.",
+                "or record in units of probability."
+                + " A ranker's records also need their query."
+                * bool(profile.ranking),
                 code="no_outcomes",
             )
         found = sums.result()
@@ -161,11 +169,17 @@ def _drift(question: Question, plan: Plan, log: DecisionLog) -> _Sums:
     profile, width = plan.version.profile, plan.version.profile.schema.width
     moments, sample = RunningMoments(), Reservoir(block_rows(width))
 
+    def with_queries(block: Recorded) -> Floats:
+        """The rows' values, and then one more column."""
+        queries = np.full(len(block), np.nan) if block.queries is None else block.queries
+        return np.column_stack([block.values, queries])
+
     def add(block: Recorded) -> None:
         assert block.explained is not None
         known = ~np.isnan(block.explained[:, 0, -1])
-        moments.add(block.explained[known])
-        sample.add(block.values[known])
+        rows = with_queries(block)[known]
+        moments.add(block.explained[known], rows[:, -1])
+        sample.add(rows)
 
     def result() -> Importance:
         given = question.reference
@@ -177,13 +191,14 @@ def _drift(question: Question, plan: Plan, log: DecisionLog) -> _Sums:
                 code="no_decisions",
             )
         pieces = [(slice(None), given.explained)]
-        reference = Reference(plan.scope, given.rows, len(question.outputs), pieces)
+        reference = Reference(plan.scope, given.rows, len(question.outputs), pieces, given.queries)
         outputs = np.array(question.outputs)
         return shifts_from(
             reference,
             plan.scope,
             moments.result(),
-            sample.rows,
+            sample.rows[:, :-1],
+            sample.rows[:, -1],
             outputs,
             lambda: given.may_be_training_rows,
         )
@@ -194,11 +209,12 @@ def _drift(question: Question, plan: Plan, log: DecisionLog) -> _Sums:
         chosen = Reservoir(block_rows(width + shape[0] * shape[1]))
         for block in blocks(log, profile, selection, question.basis):
             assert block.explained is not None
-            both = np.hstack([block.values, block.explained.reshape(len(block), -1)])
+            both = np.hstack([with_queries(block), block.explained.reshape(len(block), -1)])
             chosen.add(both[~np.isnan(both[:, -1])])
         if not len(chosen.rows):
             return None
-        return Explained(chosen.rows[:, :width], chosen.rows[:, width:].reshape(-1, *shape), False)
+        rows, queries, explained = np.hsplit(chosen.rows, [width, width + 1])
+        return Explained(rows, explained.reshape(-1, *shape), False, queries[:, 0])
 
     return _Sums(add, result)
 

@@ -21,6 +21,9 @@ _METRICS = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    "ndcg": "NDCG",
+    "map": "MAP",
+    "mrr": "MRR",
     "favorable_rate": "Favourable rate",
 }
 _STATUSES = {
@@ -65,8 +68,23 @@ def with_interval(found: Json | None) -> str:
     return f"{value} ({low} to {high})".replace("-", "−")
 
 
-def metric_name(name: str) -> str:
-    return _METRICS.get(name) or name.replace("_", " ").capitalize()
+def metric_name(name: str, details: Json | None = None) -> str:
+    """With the `details` of a ranker's result, it names the cut-off too."""
+    return (_METRICS.get(name) or name.replace("_", " ").capitalize()) + cut_off(details or {})
+
+
+def cut_off(details: Json) -> str:
+    return f"@{k}" if (k := details.get("ranking", {}).get("k")) else ""
+
+
+def ranking_facts(details: Json) -> dict[str, str]:
+    """How a ranker was measured. Nothing for any other model."""
+    if not (ranking := details.get("ranking")):
+        return {}
+    gain = "2^grade − 1" if ranking["gain"] == "exponential" else "the grade"
+    relevant = f"{said(ranking['relevant'])} or more" if ranking["relevant"] else "above 0"
+    queries = {"Queries": f"{details['queries']:,}"} if "queries" in details else {}
+    return queries | {"Gain in NDCG": gain, "Relevant in MAP and MRR": f"a grade {relevant}"}
 
 
 def entry_label(entry: Json) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -20,7 +20,9 @@ from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
 from whyserve.modalities import modality_of
 from whyserve.model.actions import ActionsSpec
+from whyserve.model.labels import shown_labels
 from whyserve.model.method import Method, Scope
+from whyserve.model.ranking import RankingSpec
 from whyserve.model.spec import DecisionSpec, ReasonSpec, Task
 from whyserve.registry import Registry
 from whyserve.registry.listings import Listing
@@ -58,7 +60,7 @@ class ModelSummary(BaseModel):
     aliases: dict[str, int]
     fingerprint: str | None = None
     format: str | None = None
-    task: Task | None = None
+    task: Literal[Task, "ranking"] | None = None
     created_at: str | None = None
     tags: dict[str, str] = {}
     error: str | None = Field(None, description="Why this version can't be read or loaded.")
@@ -103,6 +105,8 @@ class ModelInfo(ModelSummary):
     decision: DecisionSpec | None = None
     id_column: str | None = None
     attributes: list[str] = []
+    query_column: str | None = None
+    ranking: RankingSpec | None = None
     inherited: list[str] = Field([], description="The spec fields that its predecessor gave it.")
     actions: ActionsSpec | None = None
     methods: dict[str, Usability] = Field(description="With default options and units.")
@@ -182,6 +186,8 @@ def describe_model(
         "decision": profile.decision,
         "id_column": manifest.spec.id_column,
         "attributes": profile.attributes,
+        "query_column": profile.query_column,
+        "ranking": profile.ranking,
         "inherited": found.inherited,
         "actions": profile.actions,
         "methods": {AUTO: Usability(usable=True, reason=None)} | methods,
@@ -203,13 +209,15 @@ def sample_of(version: ModelVersion, limit: int, *, is_admin: bool = False) -> d
     instances = modality_of(profile.schema).show(rows)
     if hidden := _unread_identifiers(version):
         instances = [instance | dict.fromkeys(hidden) for instance in instances]
+    # A part of the sample has only parts of queries, which must not pass for whole ones.
+    name, is_whole = profile.query_column, limit >= len(stored.sample)
+    if name and name not in profile.schema.read_names and stored.queries is not None and is_whole:
+        instances = [
+            row | {name: at} for row, at in zip(instances, stored.queries.tolist(), strict=True)
+        ]
     if is_admin and stored.attributes:
         instances = [row | more for row, more in zip(instances, stored.attributes, strict=False)]
-    labels: list[Any] | None = None
-    if stored.labels is not None and profile.task == "classification":
-        labels = [profile.outputs[int(at)] for at in stored.labels[:limit]]
-    elif stored.labels is not None:
-        labels = [row if len(row) > 1 else row[0] for row in stored.labels[:limit].tolist()]
+    labels = None if stored.labels is None else shown_labels(profile, stored.labels[:limit])
     return {"instances": instances, "labels": labels}
 
 
@@ -260,7 +268,7 @@ def _summary(listing: Listing, version: ModelVersion, errors: Errors) -> dict[st
         "aliases": listing.aliases,
         "fingerprint": version.fingerprint,
         "format": version.manifest.format,
-        "task": version.profile.task,
+        "task": version.profile.public_task,
         "created_at": version.manifest.created_at,
     }
 

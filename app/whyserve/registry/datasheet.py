@@ -20,7 +20,7 @@ _PARTS = {
 
 def datasheet(version: ModelVersion) -> dict[str, Any]:
     manifest, profile, sample = version.manifest, version.profile, version.rows.sample
-    schema = profile.schema
+    schema, queries = profile.schema, version.rows.queries
     pairs = zip(schema.columns, sample.T, strict=False)
     return {
         "model": {
@@ -29,7 +29,8 @@ def datasheet(version: ModelVersion) -> dict[str, Any]:
             "fingerprint": version.fingerprint,
             "registered_at": manifest.created_at,
             "format": manifest.format,
-            "task": profile.task,
+            "task": profile.public_task,
+            "ranking": profile.ranking and profile.ranking.model_dump(),
             "outputs": profile.outputs,
             "decision": profile.decision and profile.decision.model_dump(),
             "inherited": version.inherited,
@@ -38,6 +39,7 @@ def datasheet(version: ModelVersion) -> dict[str, Any]:
         },
         "data": {
             "sample_rows": manifest.sample_rows,
+            "sample_queries": None if queries is None else int(queries.max()) + 1,
             "has_labels": manifest.has_labels,
             "backgrounds": manifest.backgrounds,
             "attributes": profile.attributes,

@@ -3,9 +3,12 @@
 A stored file is never rewritten, and its fingerprint stays. Only the current format is written.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
+from whyserve.formats.rankers import has_ranking_objective
 from whyserve.modalities.image.conversion import Conversion
 from whyserve.model.verify import additive_capabilities
 
@@ -16,10 +19,14 @@ _READ_LESS = "the release that registered it read fewer kinds of model; register
 Fields = dict[str, Any]  # a manifest as JSON
 
 
-def migrate(fields: Fields) -> None:
+def migrate(fields: Fields, model_file: Callable[[str], Path] | None) -> None:
     """Change the fields in place. A field that an older format lacks takes its default."""
     if fields["format_version"] < 3:
         _to_format_3(fields)
+        # These formats stored a library's ranker as a regression, which only its file shows.
+        is_regression = fields["profile"]["task"] == "regression"
+        if is_regression and model_file and has_ranking_objective(fields["format"], model_file):
+            fields["profile"]["ranking"] = {}
     fields["format_version"] = FORMAT_VERSION
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 import orjson
 from pydantic import BaseModel
 
-from whyserve.core.arrays import Floats
+from whyserve.core.arrays import Floats, Ints
 from whyserve.core.cached import cached_property
 from whyserve.core.errors import Conflict, Unavailable, describe_exception
 from whyserve.model.profile import Profile
@@ -61,15 +61,25 @@ class Manifest(BaseModel):
     lineage: Lineage | None = None  # formats 1 and 2 have none
 
     @classmethod
-    def parse(cls, stored: bytes, subject: str, *, check: bool = True) -> Manifest:
-        """Read a manifest of any format so far. `subject` names the version in an error."""
+    def parse(
+        cls,
+        stored: bytes,
+        subject: str,
+        model_file: Callable[[str], Path] | None = None,
+        *,
+        check: bool = True,
+    ) -> Manifest:
+        """Read a manifest of any format so far. `subject` names the version in an error.
+
+        `model_file` finds a stored file of its model by name, for what older formats don't say.
+        """
         fields = orjson.loads(stored)
         if fields["format_version"] > FORMAT_VERSION:
             message = f"{subject} was stored by a newer whyserve. Upgrade."
             raise Conflict(message, code="newer_format")
         if check and _fingerprint(fields) != fields["fingerprint"]:
             raise ValueError(f"{MANIFEST} doesn't match its fingerprint")
-        migrate(fields)
+        migrate(fields, model_file)
         return cls.model_validate(fields)
 
     def write(self, folder: Path) -> None:
@@ -115,12 +125,15 @@ class StoredRows:
     backgrounds: dict[str, Floats]
     predictions: Floats  # of the first sample rows, to notice a model that has changed
     attributes: list[dict[str, Any]] | None = None  # for each sample row, those that are no inputs
+    queries: Ints | None = None  # the same, where it holds whole queries: numbers, and never ids
 
     def write(self, path: Path) -> None:
         arrays: dict[str, Any] = {"sample": self.sample, "predictions": self.predictions}
         arrays |= {f"background_{at}": rows for at, rows in enumerate(self.backgrounds.values())}
         if self.labels is not None:
             arrays["labels"] = self.labels
+        if self.queries is not None:
+            arrays["queries"] = self.queries
         if self.attributes:
             arrays["attributes"] = np.frombuffer(orjson.dumps(self.attributes), np.uint8)
         np.savez(path, **arrays)
@@ -148,11 +161,14 @@ class ModelVersion:
 
     @classmethod
     def read(cls, model_id: str, version: int, folder: Path, source: str = "") -> ModelVersion:
+        def fetched(name: str) -> Path:
+            if source and not (folder / name).exists():
+                open_storage(source).download(name, folder / name)
+            return folder / name
+
         with _reading(model_id, version):
-            if source and not (folder / MANIFEST).exists():
-                open_storage(source).download(MANIFEST, folder / MANIFEST)
-            subject = f"Version {version} of {model_id!r}"
-            manifest = Manifest.parse((folder / MANIFEST).read_bytes(), subject)
+            stored, subject = fetched(MANIFEST).read_bytes(), f"Version {version} of {model_id!r}"
+            manifest = Manifest.parse(stored, subject, lambda at: fetched(f"{MODEL_FOLDER}/{at}"))
             return cls(model_id, version, folder, manifest, source)
 
     def __repr__(self) -> str:
@@ -192,7 +208,8 @@ class ModelVersion:
         backgrounds = {name: arrays[f"background_{at}"] for at, name in names}
         labels = arrays["labels"] if self.manifest.has_labels else None
         attributes = orjson.loads(arrays["attributes"].data) if "attributes" in arrays else None
-        return StoredRows(arrays["sample"], labels, backgrounds, arrays["predictions"], attributes)
+        sample, predictions, queries = map(arrays.get, ("sample", "predictions", "queries"))
+        return StoredRows(sample, labels, backgrounds, predictions, attributes, queries)
 
     def check_files(self, *names: str) -> None:
         """Call this before reading them, since it also fetches them."""

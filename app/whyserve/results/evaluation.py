@@ -47,6 +47,7 @@ class Slice(BaseModel):
     by: str | None = Field(description="`period`, `version` or a column; null for all the rows.")
     value: Any = Field(description="A period's start, a version's number or a cohort's value.")
     rows: int
+    queries: int | None = Field(None, description="A ranker's: those with an order to judge.")
     is_small: bool
     metrics: dict[str, Interval]
 

@@ -142,9 +142,10 @@ def _append_of(
         for (instance, subject, row), numbers in zip(
             rows, chain.from_iterable(arrays), strict=False
         ):
-            time, attributes = map(row["metadata"].get, ("time", "attributes"))
+            time, attributes, query = map(row["metadata"].get, ("time", "attributes", "query"))
             is_dated = time is not None and subject is not None
             decided = [version.model_id, section, str(subject), time] if is_dated else None
+            decided = [*decided, query] if decided and query else decided
             record_id, *aliases = origin.ids_of(instance, decided)
             stamp = {"instance": 0, "record_id": record_id, "created_at": moment}
             ids = {} if subject is None else {"ids": [subject]}
@@ -168,6 +169,7 @@ def _append_of(
                 Background(row["against"], [row["metadata"].get("rival")])
                 if row["against"]
                 else None,
+                query,
             )
 
     def check_retry(version: int, first_digest: str) -> None:

@@ -50,6 +50,8 @@ class CatBoostFormat(TabularFormat):
             kinds = {"cat_features": last.get_cat_feature_indices()}
             kinds["text_features"] = last.get_text_feature_indices() or None
             inputs = Pool(inputs, baseline=offsets, thread_count=1, **kinds)
+        if is_stock(last, "catboost", "CatBoostRanker"):  # it gives nothing but raw scores
+            return last.predict(inputs, thread_count=1), True
         return last.predict(inputs, prediction_type="RawFormulaVal", thread_count=1), True
 
     def load_estimator(self, folder: Path, settings: FormatState) -> FinalEstimator:

@@ -10,6 +10,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.batch import Texts
+from whyserve.core.heavy import pd
 from whyserve.core.schema import Schema
 from whyserve.formats.layout import Layout, as_pandas
 from whyserve.formats.library_settings import Settings, under
@@ -61,7 +62,7 @@ def layers(model: Any) -> Iterator[Any]:
 
 def _inside(model: Any) -> list[Any] | None:
     if is_stock(model, "sklearn", "Pipeline"):
-        return [step for _, step in model.steps]
+        return _dropping_qid([step for _, step in model.steps])
     if is_stock(model, "imblearn", "Pipeline"):  # a sampler works only in training
         return [step for _, step in model.steps if not hasattr(step, "fit_resample")]
     if is_stock(model, "sklearn", "BaseSearchCV") and hasattr(model, "best_estimator_"):
@@ -71,6 +72,25 @@ def _inside(model: Any) -> list[Any] | None:
     if is_stock(model, "sklearn", "BaseThresholdClassifier"):  # it changes labels, not scores
         return [getattr(model, "estimator_", model.estimator)]
     return None
+
+
+def _dropping_qid(steps: list[Any]) -> list[Any]:
+    """An XGBRanker takes its queries out of a column `qid`. Here that is a step of its own."""
+    *earlier, last = steps
+    if not (earlier and is_stock(last, "xgboost", "XGBRanker")):
+        return steps
+    try:
+        names = list(earlier[-1].get_feature_names_out())
+        if "qid" not in names or len(names) != last.n_features_in_ + 1:
+            return steps
+    except (AttributeError, ValueError):  # it names no columns, or isn't fitted
+        return steps
+    from sklearn.compose import make_column_transformer
+
+    kept = [name for name in names if name != "qid"]
+    step = make_column_transformer(("passthrough", kept), verbose_feature_names_out=False)
+    step.set_output(transform="pandas").fit(pd.DataFrame([[0] * len(names)], columns=names))
+    return [*earlier, step, last]
 
 
 def reachable(model: Any) -> Iterator[Any]:

@@ -100,12 +100,14 @@ class Drift(DatasetMethod[DriftOptions]):
         outputs: Ints | None,
     ) -> Importance:
         context, rows = context.unpack(instances)
+        queries = context.queries(len(rows))
         earlier, rows = _reference_and_rest(context, options, rows)
+        first, queries = np.split(queries, [len(queries) - len(rows)])
         outputs = usual_outputs(context.profile) if outputs is None else outputs
-        reference = _reference(context, options, earlier, outputs)
-        after = moments_of(explained(context, rows, outputs))
+        reference = _reference(context, options, earlier, first, outputs)
+        after = moments_of(explained(context, rows, outputs), queries)
         is_suspect = partial(may_be_training_rows, context.sample, earlier)
-        return shifts_from(reference, context, after, rows, outputs, is_suspect)
+        return shifts_from(reference, context, after, rows, queries, outputs, is_suspect)
 
 
 def shifts_from(
@@ -113,12 +115,14 @@ def shifts_from(
     scope: Scope,
     after: Moments,
     rows: Floats,
+    queries: Floats,
     outputs: Ints,
     is_suspect: Callable[[], bool],
 ) -> Importance:
     """`after` is of the new rows' attributions. `rows` are those rows, or a large sample.
 
-    `is_suspect` says whether the model may have been trained on the reference.
+    `queries` are theirs, or NaN. `is_suspect` says whether the model may have been trained on the
+    reference.
     """
     before = reference.moments
     shifts, (errors, p_values) = after.mean - before.mean, welch(before, after)
@@ -137,7 +141,7 @@ def shifts_from(
         return found if len(found) > 1 else found[shown[0]]
 
     order = np.argsort(-np.abs(shifts[:, :-1]).max(axis=0), kind="stable")
-    stability = dict(zip(names, reference.stability(rows, scope.seed), strict=True))
+    stability = dict(zip(names, reference.stability(rows, queries, scope.seed), strict=True))
     details = {
         "prediction_shift": by_output(shifts),
         "prediction_mean": by_output(after.mean),
@@ -163,6 +167,13 @@ def registered_rows(scope: Scope, sample: Floats, options: DriftOptions) -> Floa
     return np.random.default_rng(scope.seed).permutation(given)[: options.reference_rows]
 
 
+def registered_queries(of_sample: Ints | None, options: DriftOptions) -> Floats | None:
+    """The queries of `registered_rows`, which only a ranker's stored sample has."""
+    if of_sample is None or options.reference not in (None, STORED):
+        return None
+    return of_sample[: options.reference_rows].astype(np.float64)
+
+
 def _reference_and_rest(
     context: Context, options: DriftOptions, rows: Floats
 ) -> tuple[Floats, Floats]:
@@ -175,14 +186,17 @@ def _reference_and_rest(
     return earlier, rows
 
 
-def _reference(context: Context, options: DriftOptions, rows: Floats, outputs: Ints) -> Reference:
-    def build() -> Reference:
-        return Reference(context, rows, len(outputs), explained(context, rows, outputs))
+def _reference(
+    context: Context, options: DriftOptions, rows: Floats, posted_queries: Floats, outputs: Ints
+) -> Reference:
+    def build(queries: Floats | None) -> Reference:
+        return Reference(context, rows, len(outputs), explained(context, rows, outputs), queries)
 
     if isinstance(options.reference, int):
-        return build()
+        return build(posted_queries)
+    queries = registered_queries(context.sample_queries, options)
     key = ("drift", context.key, context.seed, options.reference, len(rows), outputs.tobytes())
-    return context.model.prepared(key, build)
+    return context.model.prepared(key, partial(build, queries))
 
 
 def may_be_training_rows(sample: Floats, rows: Floats) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.pacing import checkpoint
-from whyserve.methods.drift.significance import Moments, pearson, simes, welch
-from whyserve.methods.drift.stability import Stability, stability, tallies_of
+from whyserve.methods.drift.significance import Clustering, Moments, pearson, simes, welch
+from whyserve.methods.drift.stability import Stability, design_effect, stability, tallies_of
 from whyserve.methods.marginals import Bins, levels
 from whyserve.model.method import Scope
 
@@ -16,6 +16,7 @@ Explained = Iterable[tuple[slice, Floats]]
 
 _DECILES, _FINE_BINS = 10, 20
 _RARE = 30  # rows of one level
+_CLUSTERS = 1_024  # queries are merged into so many, which bounds the memory and loses little
 
 
 class RunningMoments:
@@ -24,8 +25,10 @@ class RunningMoments:
     def __init__(self) -> None:
         self.count = 0
         self._first = self._total = self._squares = np.zeros(1)
+        self._sums: Floats | None = None  # by cluster, of the rows whose query is known
+        self._sizes = np.zeros(_CLUSTERS)
 
-    def add(self, values: Floats) -> None:
+    def add(self, values: Floats, queries: Floats | None = None) -> None:
         if len(values) and not self.count:
             self._first = values[0].copy()  # so that a large mean costs the variance no digits
         values = values - self._first
@@ -34,42 +37,64 @@ class RunningMoments:
             self._squares + (values**2).sum(axis=0),
             self.count + len(values),
         )
+        if queries is not None and (known := ~np.isnan(queries)).any():
+            if self._sums is None:
+                self._sums = np.zeros((_CLUSTERS, *values.shape[1:]))
+            clusters = (queries[known] % _CLUSTERS).astype(np.intp)
+            np.add.at(self._sums, clusters, values[known])
+            self._sizes += np.bincount(clusters, minlength=_CLUSTERS)
 
     def result(self) -> Moments:
         mean = self._total / self.count
         variance = np.maximum(self._squares - self._total * mean, 0) / (self.count - 1)
-        return Moments(mean + self._first, variance, self.count)
+        return Moments(mean + self._first, variance, self.count, self._clustering(variance))
+
+    def _clustering(self, variance: Floats) -> Clustering | None:
+        if self._sums is None:
+            return None
+        rows, count = self._sizes.sum(), np.count_nonzero(self._sizes)
+        if count == 1:
+            return Clustering(rows, rows)
+        expected = np.multiply.outer(self._sizes / rows, self._sums.sum(axis=0))
+        spread = ((self._sums - expected) ** 2).sum(axis=0) * count / (count - 1) / rows
+        effect = np.divide(spread, variance, out=np.ones_like(spread), where=variance > 0)
+        return Clustering(effect.clip(1), rows / count)
 
 
-def moments_of(explained: Explained) -> Moments:
+def moments_of(explained: Explained, queries: Floats | None) -> Moments:
     moments = RunningMoments()
-    for _, values in explained:
-        moments.add(values)
+    for batch, values in explained:
+        moments.add(values, None if queries is None else queries[batch])
     return moments.result()
 
 
 class Reference:
     """The rows' moments, each column's bins, and the mean attribution in each bin."""
 
-    def __init__(self, scope: Scope, rows: Floats, outputs: int, explained: Explained) -> None:
-        self._rows, self._players = rows, scope.players
+    def __init__(
+        self, scope: Scope, rows: Floats, outputs: int, explained: Explained, queries: Floats | None
+    ) -> None:
+        self._rows, self._queries, self._players = rows, queries, scope.players
         self._discrete = scope.profile.schema.discrete
         self._bins = [
             Bins.of(column, len(rows) if discrete else _DECILES, method="linear")
             for column, discrete in zip(rows.T, self._discrete, strict=True)
         ]
         self._sums = [np.zeros((len(bins.edges) + 2, outputs)) for bins in self._bins]
-        self.moments = moments_of(self._summing(explained))
+        self.moments = moments_of(self._summing(explained), queries)
         self.nbytes = rows.nbytes + sum(3 * sums.nbytes + 512 for sums in self._sums)
 
-    def stability(self, rows: Floats, seed: int) -> list[Stability]:
+    def stability(self, rows: Floats, queries: Floats, seed: int) -> list[Stability]:
         """Each player's. A group has that of its column with the largest index."""
         rng, found = np.random.default_rng(seed), []
         for at, bins in enumerate(self._bins):
             checkpoint()
             both = np.concatenate([self._rows[:, at], rows[:, at]])
             labels = levels(both, True, 0) if self._discrete[at] else bins.label(both)
-            found.append(stability(tallies_of(labels, len(self._rows)), rng))
+            n, m = len(self._rows), len(rows)
+            before, after = map(design_effect, np.split(labels, [n]), (self._queries, queries))
+            effect = ((before or after or 1) * m + (after or before or 1) * n) / (n + m)
+            found.append(stability(tallies_of(labels, n), rng, effect))
         players = self._players
         return [max(found[at] for at in players.positions(p)) for p in range(len(players))]
 

@@ -7,10 +7,21 @@ import numpy as np
 from whyserve.core.arrays import Bools, Floats, Ints
 
 
+class Clustering(NamedTuple):
+    """How far some rows are from independent, since a ranker's rows of one query are alike."""
+
+    design_effect: Floats | float  # the variance of their mean, over that of independent rows
+    rows_per_query: float
+
+
+INDEPENDENT = Clustering(1.0, 1.0)
+
+
 class Moments(NamedTuple):
     mean: Floats
     variance: Floats
     rows: int
+    clustering: Clustering | None = None  # None where no query is known
 
     @classmethod
     def of(cls, values: Floats) -> "Moments":
@@ -22,18 +33,26 @@ def welch(before: Moments, after: Moments) -> tuple[Floats, Floats]:
     """The standard errors of the shifts in the means (Welch, 1947), and their p-values.
 
     A few rows often hold none of a rare category, and Welch's error is then far too small. So the
-    test takes the pooled error where that is larger.
+    test takes the pooled error where that is larger. Rows whose queries aren't known are taken to
+    be clustered as the other rows are.
     """
     from scipy.special import stdtr
 
-    (_, first, n), (_, second, m) = before, after
+    first, second = before.variance, after.variance
+    (n, n_free), (m, m_free) = _counts(before, after), _counts(after, before)
     variance = first / n + second / m
-    pooled = ((n - 1) * first + (m - 1) * second) / (n + m - 2) * (1 / n + 1 / m)
+    pooled = (n_free * first + m_free * second) / (n_free + m_free) * (1 / n + 1 / m)
     with np.errstate(divide="ignore", invalid="ignore"):
-        freedom = variance**2 / ((first / n) ** 2 / (n - 1) + (second / m) ** 2 / (m - 1))
+        freedom = variance**2 / ((first / n) ** 2 / n_free + (second / m) ** 2 / m_free)
         t = np.abs(after.mean - before.mean) / np.sqrt(np.maximum(variance, pooled))
-    p_values = 2 * stdtr(np.nan_to_num(freedom, nan=min(n, m) - 1), -t)
+    p_values = 2 * stdtr(np.nan_to_num(freedom, nan=min(n_free, m_free)), -t)
     return np.sqrt(variance), np.nan_to_num(p_values, nan=1.0)
+
+
+def _counts(own: Moments, other: Moments) -> tuple[Floats, float]:
+    """As how many independent rows these count, and their degrees of freedom."""
+    effect, size = own.clustering or other.clustering or INDEPENDENT
+    return np.maximum(own.rows / effect, 1), max(own.rows / size - 1, 1)
 
 
 def pearson(tallies: Ints) -> float:

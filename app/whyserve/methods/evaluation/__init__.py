@@ -19,6 +19,7 @@ from whyserve.methods.named import needs_columns
 from whyserve.methods.usual import USUAL_METHODS, explained, row_cost
 from whyserve.model.method import Context, Measured, Method, Options, Scope
 from whyserve.model.profile import Profile
+from whyserve.model.ranking import NO_QUERY_COLUMN
 from whyserve.model.target import Target
 from whyserve.results.totals import MAX_COHORTS
 
@@ -127,6 +128,11 @@ class PerformanceMethod(Method[PerformanceOptions]):
     options = PerformanceOptions
     needs_labels = True
 
+    def unsupported_reason(self, scope: Scope, options: PerformanceOptions) -> str | None:
+        if scope.profile.ranking and not scope.profile.query_column:
+            return NO_QUERY_COLUMN
+        return super().unsupported_reason(scope, options)
+
     def resolve(
         self, scope: Scope, options: PerformanceOptions, has_labels: bool
     ) -> PerformanceOptions:
@@ -136,6 +142,9 @@ class PerformanceMethod(Method[PerformanceOptions]):
 
     def attributes(self, profile: Profile, options: PerformanceOptions) -> list[str]:
         return options.names(profile)
+
+    def needs_queries(self, options: PerformanceOptions) -> bool:
+        return True
 
     def cost(self, scope: Scope, options: PerformanceOptions) -> float:
         return 2

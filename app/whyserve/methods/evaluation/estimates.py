@@ -1,4 +1,4 @@
-"""Metrics with 95% intervals, for rows that are taken to be independent.
+"""Metrics with 95% intervals, for rows, or a ranker's queries, that are taken to be independent.
 
 Each has an influence for every row, whose norm is its standard error. The difference of two
 models' influences on the same rows gives the error of their difference.
@@ -78,6 +78,13 @@ def mean(values: Floats) -> Estimate:
     if not len(values):
         return Estimate(interval())
     return _on_scale(centre := values.mean(), (values - centre) / len(values))
+
+
+def mean_share(shares: Floats) -> Estimate:
+    """The mean of numbers from 0 to 1."""
+    if not len(shares):
+        return Estimate(interval())
+    return _on_scale(centre := shares.mean(), (shares - centre) / len(shares), "logit")
 
 
 def mean_loss(losses: Floats, power: float = 1) -> Estimate:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from whyserve.core.arrays import Floats, Ints
+from whyserve.core.arrays import Bools, Floats, Ints
 from whyserve.core.errors import InvalidInput
 from whyserve.core.pacing import checkpoint
 from whyserve.core.wording import quoted, said
@@ -19,6 +19,7 @@ from whyserve.methods.evaluation import estimates
 from whyserve.methods.evaluation.estimates import Interval
 from whyserve.methods.evaluation.groups import SMALL_GROUP, Grouping
 from whyserve.methods.evaluation.observed import Observed, Reservoir, block_rows
+from whyserve.methods.evaluation.performance import metrics_of
 from whyserve.methods.importance.single_feature import out_of_fold_auc
 from whyserve.methods.named import needs_columns
 from whyserve.model.method import Measured, Scope
@@ -41,6 +42,7 @@ class Fairness:
     def __init__(self, target: Target, scope: Scope, groupings: Sequence[Grouping]) -> None:
         self._target, self._scope, self._groupings = target, scope, groupings
         self._kept: list[list[Any]] = []
+        self._queries: list[Floats] = []  # of a ranker's rows
         self._sums = [_Sums(len(scope.players) + 1) for _ in groupings]
         self._sample = Reservoir(block_rows(scope.profile.schema.width), scope.seed)
 
@@ -48,6 +50,8 @@ class Fairness:
         """Its attributions are of the target's output alone."""
         groups = [grouping.assign(block) for grouping in self._groupings]
         self._kept.append([block.scores, block.answers.astype(np.float16), block.truths, *groups])
+        if block.queries is not None:
+            self._queries.append(block.queries)
         if not needs_columns(self._scope):
             self._sample.add(np.column_stack([block.values, *groups]))
         for sums, own in zip(self._sums, groups, strict=True):
@@ -58,6 +62,7 @@ class Fairness:
         """`reference` is a group's value, those by attribute, or None for the largest groups."""
         self._kept = [[np.concatenate(pieces) for pieces in zip(*self._kept, strict=True)]]
         scores, answers, truths, *memberships = self._kept[0]
+        queries = np.concatenate(self._queries) if self._queries else None
         side, outcome, warnings = self._favorable(favorable, answers)
         has_means = side is None or self._target.kind == "number"
         references = self._references(reference, memberships)
@@ -71,7 +76,10 @@ class Fairness:
                 if has_means:
                     known = scores[own & ~np.isnan(scores)]
                     metrics["mean_prediction"] = estimates.mean(known).interval
-                metrics |= self._errors(scores[own], answers[own], truths[own])
+                if queries is None:
+                    metrics |= self._errors(scores[own], answers[own], truths[own])
+                else:
+                    metrics |= self._ranking(scores, truths, queries, own)
                 entries.append(
                     {
                         "attribute": grouping.name,
@@ -90,6 +98,8 @@ class Fairness:
             "rows": len(scores),
         }
         details["rows_with_outcomes"] = int(np.count_nonzero(~np.isnan(truths)))
+        if ranking := self._target.profile.ranking:
+            details["ranking"] = ranking.model_dump()
         details["proxies"] = proxies if len(proxies) > 1 else proxies[self._groupings[0].name]
         return Measured(entries, details, warnings + _small_groups(entries))
 
@@ -150,6 +160,16 @@ class Fairness:
             if self._target.units == "probability":
                 found["calibration_gap"] = estimates.calibration_gap(scores, positive)
         return {name: estimate.interval for name, estimate in found.items()}
+
+    def _ranking(
+        self, scores: Floats, truths: Floats, queries: Floats, own: Bools
+    ) -> dict[str, Interval]:
+        """How well a group's own rows are ordered within each query."""
+        if not (known := ~np.isnan(scores + truths + queries)).any():
+            return {}
+        scores, truths, queries = (each[own & known] for each in (scores, truths, queries))
+        found = metrics_of(self._target, scores, scores, truths, queries)
+        return {name: estimate.interval for name, estimate in found}
 
     def _proxies(self, at: int) -> dict[str, float]:
         """Each feature's AUC for the group that it most surely tells from the rest."""

@@ -28,6 +28,7 @@ class Observed:
     times: Ints | None = None
     explained: Floats | None = None  # (rows, outputs, players + 1): attributions, then prediction
     texts: Texts = field(default_factory=lambda: NO_TEXTS)
+    queries: Floats | None = None  # a ranker's: a number for each row's query
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -44,6 +45,7 @@ def observe(
     """Score a request's rows, a block at a time."""
     truths = np.full(len(rows), np.nan) if labels is None else target.truths(labels)
     metadata, size = context.metadata or [{}] * len(rows), block_rows(rows.shape[1])
+    queries = context.queries(len(rows)) if context.profile.ranking else None
     for block in (slice(start, start + size) for start in range(0, len(rows), size)):
         scores = context.model.score_rows(rows[block], target.units)
         decided: Floats | float = np.nan
@@ -61,6 +63,7 @@ def observe(
             [each.get("attributes", {}) for each in own],
             np.array([each["time"] for each in own]) if "time" in own[0] else None,
             texts=context.texts,
+            queries=None if queries is None else queries[block],
         )
 
 

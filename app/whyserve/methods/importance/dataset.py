@@ -9,6 +9,7 @@ from whyserve.core.errors import TooLarge
 from whyserve.core.units import Units
 from whyserve.methods.marginals import row_ids
 from whyserve.model.method import Context
+from whyserve.model.ranking import numbered
 
 MAX_PREDICTIONS = 2**22  # rows × outputs, which are held a few times over
 MAX_ENCODED_CELLS = 2**22
@@ -25,16 +26,20 @@ def training_warnings(context: Context, rows: Floats) -> list[str]:
 
 
 def in_fixed_order(
-    context: Context, rows: Floats, labels: Floats | None
-) -> tuple[Floats, Floats | None]:
-    """The rows and labels sorted by content, so that no random draw depends on a row's place."""
+    context: Context, rows: Floats, labels: Floats | None, *, by_query: bool
+) -> tuple[Floats, Floats | None, Ints | None]:
+    """The rows, their labels, and with `by_query` their queries' numbers.
+
+    They are sorted by content, so that no random draw depends on a row's place.
+    """
     most = MAX_PREDICTIONS // len(context.profile.outputs)
     if len(rows) > most:
         raise TooLarge(f"With this model's outputs, importances take {most:,} rows. Send fewer.")
     if labels is None:
-        return rows[np.argsort(row_ids(rows))], None
-    order = np.lexsort((*labels.reshape(len(rows), -1).T, row_ids(rows)))
-    return rows[order], labels[order]
+        return rows[np.argsort(row_ids(rows))], None, None
+    queries = [context.queries(len(rows))] if by_query else []
+    order = np.lexsort((*queries, *labels.reshape(len(rows), -1).T, row_ids(rows)))
+    return rows[order], labels[order], numbered(queries[0][order]) if by_query else None
 
 
 class Mixer:

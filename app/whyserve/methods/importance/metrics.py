@@ -1,42 +1,51 @@
 """Scores of a model's predictions for a set of rows."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from whyserve.core.arrays import Bools, Floats, Ints, of_outputs
 from whyserve.core.errors import InvalidInput
 from whyserve.core.units import Units
+from whyserve.methods.importance.ranking import RANKING_METRICS, GradedQueries
 from whyserve.model.deciding import label_cutoffs
 from whyserve.model.method import Context, Scope
+from whyserve.model.ranking import NO_QUERY_COLUMN
+from whyserve.model.target import Target
 
-Metric = Literal["auc", "log_loss", "accuracy", "r2", "rmse", "mae", "prediction_change"]
+Metric = Literal[
+    "auc", "log_loss", "accuracy", "r2", "rmse", "mae", "ndcg", "map", "mrr", "prediction_change"
+]
 
 METRIC_HELP = (
-    "By default `auc` for a classifier and `r2` for a regression. Without labels, "
+    "By default `auc` for a classifier, `r2` for a regression and `ndcg` for a ranker. "
+    "Without labels, "
     "`prediction_change`: the mean absolute change of the prediction, in the request's units."
 )
-HIGHER_IS_BETTER = ("auc", "accuracy", "r2")
-_FOR_TASK = {
+HIGHER_IS_BETTER = ("auc", "accuracy", "r2", *RANKING_METRICS)
+_FOR_TASK: dict[str, tuple[Metric, ...]] = {  # the default first
     "classification": ("auc", "log_loss", "accuracy", "prediction_change"),
     "multilabel": ("auc", "log_loss", "accuracy", "prediction_change"),
     # A network that predicts clicks is a regression by default, so AUC serves there too.
     "regression": ("r2", "rmse", "mae", "auc", "prediction_change"),
+    "ranking": ("ndcg", "map", "mrr", "prediction_change"),
 }
 _SMALLEST_PROBABILITY = np.finfo(np.float64).eps  # as in scikit-learn
 
 
 def resolve_metric(scope: Scope, metric: Metric | None, has_labels: bool) -> Metric:
-    task, loc = scope.profile.task, ["options", "metric"]
+    task, loc = scope.profile.public_task, ["options", "metric"]
     if metric is None and has_labels:
-        return "r2" if task == "regression" else "auc"
+        metric = _FOR_TASK[task][0]
     if metric is None or metric == "prediction_change":
         return "prediction_change"
     if metric not in _FOR_TASK[task]:
         raise InvalidInput.at(loc, f"the metrics for a {task} are {', '.join(_FOR_TASK[task])}")
     if metric == "log_loss" and "probability" not in scope.profile.units:
         raise InvalidInput.at(loc, "log_loss needs probabilities, which this model lacks; use auc")
+    if task == "ranking" and not scope.profile.query_column:
+        raise InvalidInput.at(loc, f"{NO_QUERY_COLUMN}, or use the metric prediction_change")
     if not has_labels:
         raise no_labels(metric, "or use the metric prediction_change")
     return metric
@@ -56,7 +65,7 @@ def metric_units(scope: Scope, metric: Metric) -> Units:
     if metric == "prediction_change":
         return scope.units
     is_binary = profile.task == "classification" and len(profile.outputs) == 2
-    if metric == "auc" and (is_binary or profile.task == "multilabel"):
+    if profile.ranking or (metric == "auc" and (is_binary or profile.task == "multilabel")):
         return profile.units[0]  # probabilities near 0 and 1 round to ties
     natural: tuple[Units, ...] = ("value", "probability")
     return next((units for units in natural if units in profile.units), profile.units[0])
@@ -102,6 +111,18 @@ def output_names(scope: Scope, outputs: Ints | None) -> tuple[str | None, ...]:
     return (names[1],) if len(names) == 2 else (None,)
 
 
+def graded_queries(
+    scope: Scope, queries: Ints, labels: Floats, outputs: Ints | None, metric: str
+) -> dict[int, GradedQueries]:
+    """What judges each of a ranker's outputs, by its position."""
+    profile, found = scope.profile, {}
+    assert profile.ranking
+    for at in (profile.outputs.index(str(name)) for name in output_names(scope, outputs)):
+        found[at] = GradedQueries(profile.ranking, queries, Target(profile, at).truths(labels))
+        found[at].require(metric)
+    return found
+
+
 def share_below(values: Floats, others: Floats) -> Floats:
     """For each value, the share of `others` below it. A tie counts as half."""
     others = np.sort(others)
@@ -133,18 +154,25 @@ class Scorer:
         metric: Metric,
         rows: Floats,
         labels: Floats | None,
+        queries: Ints | None,
         outputs: Ints | None,
     ) -> None:
         self.metric = metric
         self.units = metric_units(context, metric)
         self.names = output_names(context, outputs)
         self.predictions = context.model.score_rows(rows, self.units)
+        self.details: dict[str, Any] = {"metric": metric, "units": self.units, "rows": len(rows)}
+        self.warnings: list[str] = []
         self.score: Callable[[Floats], Floats]
         if metric == "prediction_change":
             self.score = self._change(context)
+        elif queries is not None:
+            assert labels is not None
+            self.score = self._by_query(graded_queries(context, queries, labels, outputs, metric))
         elif context.profile.task == "multilabel" and metric == "accuracy":
             assert labels is not None
             self.units, cutoffs = label_cutoffs(context.profile)
+            self.details["units"] = self.units
             self.predictions = context.model.score_rows(rows, self.units)
             chosen = slice(None) if outputs is None else outputs
             self.score = lambda scores: ((scores >= cutoffs) == labels).mean(axis=0)[chosen]
@@ -161,6 +189,14 @@ class Scorer:
     def loss(self, scores: Floats) -> Floats:
         """How much worse than the intact model these scores are."""
         return self.baseline - scores if self.metric in HIGHER_IS_BETTER else scores - self.baseline
+
+    def _by_query(self, graded: dict[int, GradedQueries]) -> Callable[[Floats], Floats]:
+        first = next(iter(graded.values()))
+        self.details |= first.details()
+        self.warnings += first.warnings()
+        return lambda scores: np.array(
+            [own.measured(self.metric, scores[:, at]).mean() for at, own in graded.items()]
+        )
 
     def _change(self, context: Context) -> Callable[[Floats], Floats]:
         before = self.predictions

@@ -11,6 +11,7 @@ from whyserve.core.batch import Batch
 from whyserve.methods.importance.correlation import correlated_groups, correlation_warnings
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order, training_warnings
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
+from whyserve.methods.importance.ranking import RANKING_METRICS
 from whyserve.methods.importance.replacements import Replace, donor_rows
 from whyserve.methods.intervals import widened_stderr
 from whyserve.methods.marginals import row_ids
@@ -44,6 +45,9 @@ class Permutation(DatasetMethod[PermutationOptions]):
         metric = resolve_metric(scope, options.metric, has_labels)
         return options.model_copy(update={"metric": metric})
 
+    def needs_queries(self, options: PermutationOptions) -> bool:
+        return options.metric in RANKING_METRICS
+
     def cost(self, scope: Scope, options: PermutationOptions) -> float:
         return 1 + len(scope.players) * options.trials
 
@@ -56,12 +60,13 @@ class Permutation(DatasetMethod[PermutationOptions]):
         outputs: Ints | None,
     ) -> Importance:
         context, rows = context.unpack(instances)
-        rows, labels = in_fixed_order(context, rows, labels)
         metric = resolve_metric(context, options.metric, labels is not None)
-        scorer = Scorer(context, metric, rows, labels, outputs)
+        by_query = metric in RANKING_METRICS
+        rows, labels, queries = in_fixed_order(context, rows, labels, by_query=by_query)
+        scorer = Scorer(context, metric, rows, labels, queries, outputs)
         donors, warnings = donor_rows(context, options.replace, rows)
         total, squares = np.zeros((2, len(scorer.names), len(context.players)))
-        for player, predictions in _trials(context, options, rows, donors, scorer):
+        for player, predictions in _trials(context, options, rows, queries, donors, scorer):
             loss = scorer.loss(scorer.score(predictions))
             total[:, player] += loss
             squares[:, player] += loss**2
@@ -72,22 +77,25 @@ class Permutation(DatasetMethod[PermutationOptions]):
         elif options.replace != "zero":
             warnings.append("One repeat gives no standard errors. Raise `repeats`.")
         groups = correlated_groups(context, rows)
-        details = {
-            "metric": metric,
-            "units": scorer.units,
-            "rows": len(rows),
+        details = scorer.details | {
             "baseline": [
                 {"output": name, "score": score}
                 for name, score in zip(scorer.names, scorer.baseline.tolist(), strict=True)
             ],
             "correlated": groups,
         }
-        warnings += correlation_warnings(groups) + training_warnings(context, instances.values)
+        warnings += scorer.warnings + correlation_warnings(groups)
+        warnings += training_warnings(context, instances.values)
         return Importance(total / count, scorer.names, stderr, details, warnings)
 
 
 def _trials(
-    context: Context, options: PermutationOptions, rows: Floats, donors: Floats, scorer: Scorer
+    context: Context,
+    options: PermutationOptions,
+    rows: Floats,
+    queries: Ints | None,
+    donors: Floats,
+    scorer: Scorer,
 ) -> Iterator[tuple[int, Floats]]:
     """The predictions of each player's each repeat. Many are stacked into one model call."""
     mixer = Mixer(context, rows, donors, scorer.units)
@@ -95,9 +103,11 @@ def _trials(
     while stack := list(islice(trials, max(1, STACKED_PREDICTIONS // scorer.predictions.size))):
         plans = []
         for player, its_trials in groupby(stack, key=lambda trial: trial[0]):
-            drawn = [_draw(context, options, repeat, rows, donors) for _, repeat in its_trials]
             positions = context.players.positions(player)
-            changes = _changes(rows[:, positions], donors[:, positions], np.array(drawn))
+            own, offered = rows[:, positions], donors[:, positions]
+            rngs = (np.random.default_rng([context.seed, repeat, 1]) for _, repeat in its_trials)
+            drawn = [_draw(rng, options.replace, own, len(donors), queries) for rng in rngs]
+            changes = _changes(own, offered, np.array(drawn))
             plans.append((player, *changes))
         players, which_rows, which_donors, places = zip(*plans, strict=True)
         counts = list(map(len, which_rows))
@@ -112,13 +122,31 @@ def _trials(
 
 
 def _draw(
-    context: Context, options: PermutationOptions, repeat: int, rows: Floats, donors: Floats
+    rng: np.random.Generator, replace: Replace, own: Floats, donors: int, queries: Ints | None
 ) -> Ints:
-    """Each row's donor. All players share it, which makes their differences less noisy."""
-    rng = np.random.default_rng([context.seed, repeat, 1])
-    if options.replace == "shuffle":
-        return rng.permutation(len(rows))
-    return rng.integers(len(donors), size=len(rows))
+    """Each row's donor. Players share a repeat's seed, which makes their differences less noisy.
+
+    A player that is the same throughout each query, such as the user, must stay so. Else it would
+    add noise to the order, and look important though it only ever moves a query's scores together.
+    """
+    if replace == "shuffle":
+        return rng.permutation(len(own)) if queries is None else _from_one_query(rng, queries)
+    drawn = rng.integers(donors, size=len(own))
+    if queries is None:
+        return drawn
+    ids, leaders = row_ids(own), np.unique(queries, return_index=True)[1][queries]
+    return drawn[leaders] if (ids == ids[leaders]).all() else drawn
+
+
+def _from_one_query(rng: np.random.Generator, queries: Ints) -> Ints:
+    """Shuffle the queries, and deal each one's rows at random to the query that took its place."""
+    sizes = np.bincount(queries)
+    starts = sizes.cumsum() - sizes
+    givers, takers = (np.lexsort((rng.random(len(queries)), queries)) for _ in range(2))
+    own, drawn = queries[takers], np.empty_like(takers)
+    other = rng.permutation(len(sizes))[own]
+    drawn[takers] = givers[starts[other] + (np.arange(len(own)) - starts[own]) % sizes[other]]
+    return drawn
 
 
 def _changes(own: Floats, offered: Floats, drawn: Ints) -> tuple[Ints, Ints, Ints]:

@@ -14,6 +14,7 @@ from whyserve.core.batch import Batch
 from whyserve.methods.importance.dataset import Mixer, in_fixed_order, training_warnings
 from whyserve.methods.importance.metrics import METRIC_HELP, Metric, Scorer, resolve_metric
 from whyserve.methods.importance.permutation import Permutation, PermutationOptions
+from whyserve.methods.importance.ranking import RANKING_METRICS
 from whyserve.methods.importance.single_feature import SingleFeatureAuc
 from whyserve.methods.tree_importance import TreeImportance
 from whyserve.model.method import Context, DatasetMethod, Importance, Options, Scope
@@ -67,6 +68,9 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
             tolerance = DEFAULT_TOLERANCE
         return options.model_copy(update={"metric": metric, "tolerance": tolerance})
 
+    def needs_queries(self, options: FeatureSelectionOptions) -> bool:
+        return options.metric in RANKING_METRICS or options.rank_by == SingleFeatureAuc.name
+
     def cost(self, scope: Scope, options: FeatureSelectionOptions) -> float:
         ranker, its_options = _ranker(options)
         count = len(scope.players)
@@ -86,9 +90,10 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
         ranker, its_options = _ranker(options)
         ranking = ranker.measure(context, its_options, instances, labels, outputs)
         order = np.argsort(-ranking.values.mean(axis=0), kind="stable")
-        rows, labels = in_fixed_order(context, rows, labels)
         metric = resolve_metric(context, options.metric, labels is not None)
-        scorer = Scorer(context, metric, rows, labels, outputs)
+        by_query = metric in RANKING_METRICS
+        rows, labels, queries = in_fixed_order(context, rows, labels, by_query=by_query)
+        scorer = Scorer(context, metric, rows, labels, queries, outputs)
         mixer = Mixer(context, rows, _references(context, options.references), scorer.units)
         scores = {len(order): scorer.baseline}
 
@@ -108,10 +113,7 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
             {"features": at, "removed": names[at:before], "score": float(scores[at].mean())}
             for before, at in pairwise([len(order), *sorted(scores, reverse=True)])
         ]
-        details = {
-            "metric": metric,
-            "units": scorer.units,
-            "rows": len(rows),
+        details = scorer.details | {
             "tolerance": tolerance,
             "selected": names[:size],
             "dropped": names[size:],
@@ -120,7 +122,7 @@ class FeatureSelection(DatasetMethod[FeatureSelectionOptions]):
             "curve": curve,
             "retrained": False,
         }
-        warnings = [*ranking.warnings, *training_warnings(context, instances.values)]
+        warnings = ranking.warnings + scorer.warnings + training_warnings(context, instances.values)
         return replace(
             ranking, details=details, warnings=[_NOT_RETRAINED, *dict.fromkeys(warnings)]
         )

@@ -6,6 +6,7 @@ from whyserve.core.wording import Json, counted, number, quoted
 from whyserve.presentation.charts.style import LOWERS, NEUTRAL, Spec, bar, bar_layers, heading
 from whyserve.presentation.wording import (
     GATES,
+    cut_off,
     entry_label,
     feature_names,
     quantity,
@@ -97,8 +98,9 @@ def _measure(result: Json) -> str:
         return f"Mean {'absolute ' * (result['method'] != GATES)}{quantity(result)}"
     options = result["options"]
     method = options.get("rank_by", result["method"])
+    metric = f"{options.get('metric')}{cut_off(result['details'])}"
     measures = {
-        "permutation": f"Permutation importance ({options.get('metric')})",
+        "permutation": f"Permutation importance ({metric})",
         "single_feature_auc": "AUC of the feature alone",
         "tree_importance": f"Tree importance ({options.get('kind', 'total_gain')})",
     }

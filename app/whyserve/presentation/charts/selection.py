@@ -11,10 +11,11 @@ from whyserve.presentation.charts.style import (
     Spec,
     heading,
 )
+from whyserve.presentation.wording import cut_off
 
 
 def selection_curve(details: Json) -> Spec:
-    kept, metric = len(details["selected"]), details["metric"]
+    kept, metric = len(details["selected"]), details["metric"] + cut_off(details)
     total = kept + len(details["dropped"])
     points = [
         {

@@ -12,6 +12,7 @@ from whyserve.presentation.columns import Columns, columns_of
 from whyserve.presentation.kinds.base import Listing, Presenter
 from whyserve.presentation.wording import (
     metric_name,
+    ranking_facts,
     row_name,
     units_name,
     with_error,
@@ -104,7 +105,7 @@ def _performance(result: Json) -> Listing:
     details, (old, new) = result["details"], result["details"]["performance"]
     rows = [
         (
-            metric_name(name),
+            metric_name(name, details),
             *(
                 with_interval(own[name])
                 for own in (old["metrics"], new["metrics"], details["differences"])
@@ -121,7 +122,7 @@ def _performance(result: Json) -> Listing:
         "Which does better",
         ("Metric", f"#Version {old['version']}", f"#Version {new['version']}", "#Difference"),
         rows,
-        {"Rows with an outcome": f"{details['rows_with_outcomes']:,}"},
+        {"Rows with an outcome": f"{details['rows_with_outcomes']:,}"} | ranking_facts(details),
         f"By {rows[0][0]}, {verdict}. In brackets are 95% intervals; a difference's is of the same "
         "rows, in pairs.",
     )

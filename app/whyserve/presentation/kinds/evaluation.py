@@ -11,7 +11,13 @@ from whyserve.presentation.charts.intervals import interval_rows, interval_serie
 from whyserve.presentation.charts.style import Spec, bar, bar_layers, heading
 from whyserve.presentation.columns import Columns, columns_of
 from whyserve.presentation.kinds.base import CHARTED_ENTRIES, Listing, Presenter
-from whyserve.presentation.wording import metric_name, quantity, with_error, with_interval
+from whyserve.presentation.wording import (
+    metric_name,
+    quantity,
+    ranking_facts,
+    with_error,
+    with_interval,
+)
 
 _SHOWN = 12
 _INTERVAL = {"metric": str, "estimate": float, "low": float, "high": float}
@@ -78,8 +84,11 @@ class DisparitiesPresenter(Presenter):
                 * bool(details["favorable"]),
             )
             if errors := [name for name in names if name not in _RATES]:
-                note = f"Of the rows with an outcome. Positive means {quoted(details['output'])}."
-                yield _table(f"Errors by {attribute}", groups, errors, note)
+                title, note = "Errors", f"Positive means {quoted(details['output'])}."
+                if "ranking" in details:
+                    title, note = "Ranking", "A group's rows are ranked among themselves."
+                note = f"Of the rows with an outcome. {note}"
+                yield _table(f"{title} by {attribute}", groups, errors, note, details)
             for group in groups:
                 if group["drivers"] and not group["is_small"]:
                     yield _drivers(result, group, _reference(groups))
@@ -100,13 +109,15 @@ class PerformancePresenter(Presenter):
 
     def columns(self, result: Json) -> Columns:
         lines = [line for entry in result[self.section] for line in _metric_lines(entry)]
+        sizes = {"rows": int} | ({"queries": int} if "queries" in result["details"] else {})
         return columns_of(
-            lines, {"by": str, "value": object, "rows": int, "is_small": bool, **_INTERVAL}
+            lines, {"by": str, "value": object, **sizes, "is_small": bool, **_INTERVAL}
         )
 
     def charts(self, result: Json, *, dependences: bool = False) -> list[Spec]:
         name, charts = next(iter(result["details"]["metrics"])), []
         whole, *slices = _by(result[self.section], "by")
+        title = metric_name(name, result["details"])
         for by, entries in [each for each in slices if each[1][1:]][:CHARTED_ENTRIES] or [whole]:
             shown = entries[-400:] if by == "period" else entries[: 2 * _SHOWN]
             points = [
@@ -118,14 +129,12 @@ class PerformancePresenter(Presenter):
                 for e in shown
                 if name in e["metrics"]
             ]
-            chart = (interval_series if by == "period" else interval_rows)(
-                points, metric_name(name)
-            )
+            chart = (interval_series if by == "period" else interval_rows)(points, title)
             charts.append(
                 chart
                 | heading(
                     "performance",
-                    metric_name(name) + f", by {by}" * bool(by),
+                    title + f", by {by}" * bool(by),
                     _BARS,
                     _GREY * any(small for *_, small in points),
                     f"{len(shown)} of {len(entries)} are drawn." * (len(shown) < len(entries)),
@@ -138,13 +147,17 @@ class PerformancePresenter(Presenter):
         yield Listing(
             "Performance",
             ("Metric", "#Estimate (95% interval)"),
-            [(metric_name(name), with_interval(each)) for name, each in details["metrics"].items()],
-            {"Rows with an outcome": f"{details['rows']:,}", "Output": details["output"] or "all"},
+            [
+                (metric_name(n, details), with_interval(own))
+                for n, own in details["metrics"].items()
+            ],
+            {"Rows with an outcome": f"{details['rows']:,}", "Output": details["output"] or "all"}
+            | ranking_facts(details),
         )
         for by, entries in _by(result[self.section], "by")[1:]:
             first, *others = details["metrics"]
             names = [first, *(name for name in others if name not in ("log_loss", "brier", "f1"))]
-            yield _table(f"Performance by {by}", entries, names[:4])
+            yield _table(f"Performance by {by}", entries, names[:4], details=details)
 
 
 def _by(entries: Sequence[Json], field: str) -> list[tuple[str, list[Json]]]:
@@ -161,6 +174,8 @@ def _name(entry: Json) -> str:
 
 
 def _label(entry: Json) -> str:
+    if "queries" in entry:
+        return f"{_name(entry)}, {counted(entry['queries'], 'query', 'queries')}"
     return f"{_name(entry)}, {counted(entry['rows'], 'row')}"
 
 
@@ -171,16 +186,24 @@ def _metric_lines(entry: Json) -> list[Json]:
     ]
 
 
-def _table(title: str, entries: Sequence[Json], names: Sequence[str], note: str = "") -> Listing:
+def _table(
+    title: str,
+    entries: Sequence[Json],
+    names: Sequence[str],
+    note: str = "",
+    details: Json | None = None,
+) -> Listing:
+    size = "queries" if all("queries" in entry for entry in entries) else "rows"
     rows = [
         (
             _name(entry),
-            f"{entry['rows']:,}" + " (few)" * entry["is_small"],
+            f"{entry[size]:,}" + " (few)" * entry["is_small"],
             *(with_interval(entry["metrics"].get(name)) for name in names),
         )
         for entry in entries
     ]
-    return Listing(title, ("", "#Rows", *(f"#{metric_name(n)}" for n in names)), rows, note=note)
+    headers = ("", f"#{size.capitalize()}", *(f"#{metric_name(n, details)}" for n in names))
+    return Listing(title, headers, rows, note=note)
 
 
 def _gap_said(result: Json, group: Json, reference: Json) -> str:

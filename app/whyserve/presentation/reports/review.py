@@ -83,6 +83,7 @@ def _model(model: Json) -> Listing:
         "Registered": model["registered_at"],
         "Format": model["format"],
         "Task": model["task"],
+        "Query column": model["ranking"] and model["ranking"]["query_column"],
         "Outputs": said(model["outputs"][:20]),
         "Decision": rule(model["decision"]) if model["decision"] else "none",
         "Adverse outcome": (d := model["decision"]) and d.get("adverse") and d[d["adverse"]],
@@ -105,8 +106,10 @@ def _data(data: Json) -> Iterator[Listing]:
         return "" if column["is_read"] else "not read by the model"
 
     columns = {column["name"]: column for column in data["columns"]}
+    queries = (count := data["sample_queries"]) and f" of {counted(count, 'query', 'queries')}"
+    sample = counted(data["sample_rows"], "row") + (queries or "")
     facts = {
-        "Stored sample": counted(data["sample_rows"], "row") + ", with labels" * data["has_labels"],
+        "Stored sample": sample + ", with labels" * data["has_labels"],
         "Backgrounds": said({name: counted(n, "row") for name, n in data["backgrounds"].items()}),
     }
     for name in data["attributes"]:

@@ -5,14 +5,36 @@ from typing import Any
 
 import numpy as np
 
+from whyserve.core.arrays import Floats
+from whyserve.core.errors import InvalidInput
+from whyserve.core.ids import query_key
 from whyserve.core.wording import Json
 from whyserve.methods.evaluation.performance import metrics_of
+from whyserve.methods.importance.ranking import GradedQueries
 from whyserve.model.labels import parse_labels
-from whyserve.model.profile import Outputs
+from whyserve.model.profile import Outputs, Profile
+from whyserve.model.ranking import Ranking
 from whyserve.model.spec import DecisionSpec
 from whyserve.model.target import Target
 
 _LOWER_IS_BETTER = ("rmse",)
+
+
+def shared_ranking(old: Profile, new: Profile) -> Ranking | None:
+    """How both versions are measured, if either is a ranker."""
+    return old.ranking if old.query_column or not new.ranking else new.ranking
+
+
+def queries_in(instances: Sequence[Any], labels: Sequence[Any], ranking: Ranking) -> Floats:
+    """The `query_key` of each row that has a label."""
+    name, keys = str(ranking.query_column), []
+    for at, (row, label) in enumerate(zip(instances, labels, strict=True)):
+        if label is not None:
+            keys.append(query_key(row.get(name)) if isinstance(row, dict) else None)
+            if keys[-1] is None:
+                message = "a ranker is measured by query, so a row with a label needs this"
+                raise InvalidInput.at(["instances", at, name], message)
+    return np.array(keys, dtype=np.float64)
 
 
 class Scores:
@@ -20,9 +42,12 @@ class Scores:
 
     def __init__(self, results: Sequence[Json], request: Json) -> None:
         self._results, self._labels = results, request["labels"]
+        judged, self._instances = dict(request["judged"]), request["instances"]
+        ranking = (given := judged.pop("ranking", None)) and Ranking(**given)
         terms = [
             Outputs(
-                **request["judged"],
+                **judged,
+                ranking=ranking,
                 decision=(rule := each.get("decision")) and DecisionSpec(**rule),
             )
             for each in results
@@ -46,8 +71,12 @@ class Scores:
             return {"rows_with_outcomes": 0}
         labels = [label for label, is_known in zip(self._labels, known, strict=True) if is_known]
         truths = target.truths(parse_labels(target.profile, labels, len(labels)))
-        judged = rows[known].transpose(1, 2, 0)
-        old, new = (dict(metrics_of(target, scores, answers, truths)) for scores, answers in judged)
+        judged, queries, details = rows[known].transpose(1, 2, 0), None, {}
+        if ranking := target.profile.ranking:
+            instances = [self._instances[at] for at in np.flatnonzero(known)]
+            queries = queries_in(instances, labels, ranking)
+            details = GradedQueries(ranking, queries, truths).details()
+        old, new = (dict(metrics_of(target, *own, truths, queries)) for own in judged)
         differences = {name: new[name].less(old[name]) for name in old if name in new}
         numbers = [result["model"]["version"] for result in self._results]
         name, main = next(iter(differences.items()))
@@ -55,6 +84,7 @@ class Scores:
         is_new = (low > 0) != (name in _LOWER_IS_BETTER)
         return {
             "rows_with_outcomes": len(labels),
+            **details,
             "performance": [
                 {"version": at, "metrics": {name: each.interval for name, each in own.items()}}
                 for at, own in zip(numbers, (old, new), strict=True)

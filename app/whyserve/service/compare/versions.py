@@ -1,18 +1,21 @@
 """POST /compare with `versions`: the same rows through two versions of a model."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from whyserve.core.errors import InvalidInput, TooLarge
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
+from whyserve.model.ranking import NO_QUERY_COLUMN
 from whyserve.registry.data import DEFAULT_BACKGROUND
 from whyserve.registry.inheriting import background_instances
 from whyserve.registry.version import ModelVersion
 from whyserve.service.compare.changes import change_pages, requests_of
 from whyserve.service.compare.methods import MAX_ROWS
 from whyserve.service.compare.schema import CompareRequest
+from whyserve.service.compare.scoring import queries_in, shared_ranking
 from whyserve.service.loop import time_limit
 from whyserve.service.service import Service
 
@@ -62,7 +65,7 @@ def settle(service: Service, request: CompareRequest) -> dict[str, Any]:
 
     usual, classes, notes = (
         plan(old, outputs=request.outputs).replay["outputs"],
-        old.profile.task == "classification",
+        old.profile.public_task == new.profile.public_task == "classification",
         [],
     )
     outputs = list(old.profile.outputs) if classes else usual
@@ -78,27 +81,32 @@ def settle(service: Service, request: CompareRequest) -> dict[str, Any]:
         "outputs": usual,
         "classes": classes,
         "notes": notes,
-        **_judged(request, old.profile, new.profile),
+        **_judged(request, old.profile, new.profile, units),
         **{name: getattr(request, name) for name in ("top_k", "instances", "ids", "id_column")},
     }
 
 
-def _judged(request: CompareRequest, old: Profile, new: Profile) -> dict[str, Any]:
+def _judged(request: CompareRequest, old: Profile, new: Profile, units: str) -> dict[str, Any]:
     """What scoring the versions against labels takes. A bad label is refused before any work."""
     if request.labels is None:
         return {}
     if (count := len(request.labels)) != len(request.instances):
         message = f"there are {count:,} labels for {len(request.instances):,} rows"
         raise InvalidInput.at(["labels"], message)
+    if (ranking := shared_ranking(old, new)) and not ranking.query_column:
+        raise InvalidInput.at(["labels"], f"{NO_QUERY_COLUMN}, or leave the labels out")
+    if ranking:
+        queries_in(request.instances, request.labels, ranking)
     if known := [label for label in request.labels if label is not None]:
-        parse_labels(old, known, len(known))
-    units = [each for each in old.units if each in new.units]
-    judged = {
+        parse_labels(replace(old, ranking=ranking), known, len(known))
+    judged: dict[str, Any] = {
         "task": old.task,
         "outputs": [*old.outputs],
         "classes": [*old.classes],
-        "units": units,
+        # A ranker's order is the same in any of its units.
+        "units": [units] if ranking else [each for each in old.units if each in new.units],
     }
+    judged |= {"ranking": ranking.model_dump()} if ranking else {}
     return {"labels": request.labels, "judged": judged}
 
 

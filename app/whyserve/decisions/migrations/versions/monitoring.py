@@ -1,4 +1,4 @@
-"""When each row was decided, its figures, outcomes, events and monitors."""
+"""When each row was decided, its query and figures, outcomes, events and monitors."""
 
 from typing import Any
 
@@ -10,9 +10,10 @@ down_revision = "2"
 
 RECORDS = "whyserve_decisions"
 PERSONAL = {
-    "whyserve_figures": ["subject", "score", "attributes", "reasons", "numbers"],
-    "whyserve_outcomes": ["subject", "label"],
-    "whyserve_events": ["subject", "instance", "served", "error"],
+    RECORDS: ["query"],
+    "whyserve_figures": ["subject", "query", "score", "attributes", "reasons", "numbers"],
+    "whyserve_outcomes": ["subject", "query", "label"],
+    "whyserve_events": ["subject", "query", "instance", "served", "error"],
     "whyserve_periods": ["report"],
 }
 
@@ -26,6 +27,11 @@ def upgrade() -> None:
     for column in ("subject", "model_id", "decision", "owner"):
         name = f"{RECORDS}_by_{column.removesuffix('_id')}"
         op.create_index(name, RECORDS, [column, "decided_at"])
+    op.add_column(RECORDS, sa.Column("query", sa.BigInteger))
+    some = sa.text("query IS NOT NULL")
+    op.create_index(
+        f"{RECORDS}_by_query", RECORDS, ["query"], sqlite_where=some, postgresql_where=some
+    )
     _create_tables()
     shared = "model_id, version, decided_at, record_id, owner, subject"
     op.execute(f"INSERT INTO whyserve_figures ({shared}) SELECT {shared} FROM {RECORDS}")
@@ -44,6 +50,7 @@ def _create_tables() -> None:
         _key("record_id", sa.Text),
         _required("owner", sa.Text),
         sa.Column("subject", sa.Text),
+        sa.Column("query", sa.BigInteger),
         sa.Column("basis", sa.BigInteger),
         sa.Column("score", sa.Double),
         sa.Column("answer", sa.Double),
@@ -55,7 +62,10 @@ def _create_tables() -> None:
     )
     op.create_table(
         "whyserve_outcomes",
-        *(_key(name, sa.Text) for name in ("subject", "model_id", "owner")),
+        _key("subject", sa.Text),
+        _key("model_id", sa.Text),
+        _key("query", sa.BigInteger),
+        _key("owner", sa.Text),
         _required("label", sa.Text),
         _required("created_at", sa.BigInteger),
         sa.Index("whyserve_outcomes_by_time", "created_at"),
@@ -70,6 +80,7 @@ def _create_tables() -> None:
         _required("version", sa.Integer),
         _required("subject", sa.Text),
         _required("decided_at", sa.BigInteger),
+        sa.Column("query", sa.BigInteger),
         sa.Column("instance", sa.Text),
         sa.Column("served", sa.Text),
         sa.Column("due_at", sa.BigInteger),
