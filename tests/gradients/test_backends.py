@@ -67,3 +67,19 @@ def test_the_backends_agree(lab, name):
         assert size > 0.01
         np.testing.assert_allclose(ours.values, theirs.values, atol=1e-4 * size)
         np.testing.assert_allclose(ours.base_value, theirs.base_value, rtol=1e-5, atol=1e-6)
+
+
+def test_patches_that_become_tokens_after_a_batch_norm_keep_their_places():
+    """The network is linear, so each element's value is its change times its own weight."""
+    torch.manual_seed(0)
+    norm, weights = nn.BatchNorm2d(4).eval(), torch.randn(9, 4)
+    x, first = torch.randn(4, 3, 3), np.array([[0]])
+
+    def forward(images):
+        return (
+            nn.functional.linear(norm(images).flatten(2).mT, weights).diagonal(0, 1, 2).sum(1, True)
+        )
+
+    backend = AutogradBackend(forward, x, [0 * x], lambda count: None)
+    for found in (backend.deeplift(first), backend.integrated_gradients(first, steps=1)):
+        np.testing.assert_allclose(found.values[0, 0], x * weights.T.reshape(4, 3, 3), rtol=1e-4)

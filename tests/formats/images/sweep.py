@@ -144,14 +144,13 @@ def check_against_brute_force(explainer, image, transform, score, output, units)
 
 
 def check_gradient_methods(explainer, image, output, network):
-    """Both run, and DeepLIFT adds up. On the two networks where it doesn't, its result warns."""
+    """Both run, and DeepLIFT adds up."""
     _, entry = only(explainer.explain(image, method="grad_cam", outputs=[output]))
     assert unpacked(entry["map"]).min() >= 0
     result = explainer.explain(image, method="deeplift", outputs=[output])
     explanation, entry = only(result)
-    if abs(explanation["residual"]) > 2e-3 * np.abs(unpacked(entry["map"])).sum() + 1e-5:
-        assert type(network).__name__ in ("LevitForImageClassification", "Xcit")
-        assert "don't add up" in str(result["warnings"])
+    allowed = 2e-3 * np.abs(unpacked(entry["map"])).sum() + 1e-5
+    assert abs(explanation["residual"]) <= allowed, type(network).__name__
 
 
 def check_pipeline(pipeline):
