@@ -189,7 +189,7 @@ def test_registered_actions_hold_and_a_request_only_narrows_them():
     for wider in ({"step": 5}, {"direction": "increase"}, {"max": 10}):
         with pytest.raises(InvalidInput, match="model's actions"):
             plans(-65, **wider)
-    with pytest.raises(InvalidInput, match="actions fix age"):
+    with pytest.raises(InvalidInput, match="actions or attributes fix age"):
         ask(explainer, ROW, target={"max": -65}, mutable=["age"])
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -80,7 +80,7 @@ class Features:
         asked = {} if "constraints" in lifted else options.constraints
         self.texts: dict[int, str] = {}  # the categories that only the constraints name
         limits = limits_of(schema, actions.constraints, asked, self.texts)
-        fixed = {*map(schema.names.index, fixed_columns(context.profile))}
+        fixed = {*map(schema.names.index, fixed_columns(replace(context.profile, actions=actions)))}
         fixed |= {
             at for each in ranges.one_hot if fixed & {*each.positions} for at in each.positions
         }
