@@ -1,4 +1,4 @@
-"""A recommender with embeddings and a SENet: what each field contributes, and what its gate does.
+"""A recommender with a SENet: why one film is above another, what ranks well, and what gates do.
 
 The data is 100,004 real MovieLens ratings (GroupLens): `movielens`, from the R package dslabs.
 This one file runs anywhere that whyserve is installed with its `torch` extra:
@@ -43,16 +43,16 @@ def load():
         "movie": ratings["movieId"],
         "genre": ratings["genres"].str.partition("|")[0],
         "decade": ratings["year"] // 10,
-        "weekday": moment.dt.weekday,
+        "weekday": moment.dt.day_of_week,
         "hour": moment.dt.hour,
     }
     ids = pd.DataFrame({name: pd.factorize(column)[0] for name, column in fields.items()})
     return ids, (ratings["rating"] >= 4).to_numpy(), ratings["title"].to_numpy()
 
 
-def train(ids, liked):
+def train(ids, liked, sizes):
     torch.manual_seed(0)
-    model = Recommender((ids.max() + 1).to_dict())
+    model = Recommender(sizes)
     columns = {name: torch.tensor(ids[name].to_numpy()) for name in ids}
     labels, optimizer = torch.tensor(liked).float(), torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(2):
@@ -66,10 +66,13 @@ def train(ids, liked):
 
 def main():
     ids, liked, titles = load()
+    is_new = ids.index % 5 == 0
     explainer = Explainer(
-        train(ids, liked),
+        train(ids[~is_new], liked[~is_new], sizes=(ids.max() + 1).to_dict()),
         ids,
         labels=liked,
+        query_column="user",
+        ranking={"k": 10},
         inputs="dict",
         categorical=list(ids),
         task="classification",
@@ -80,9 +83,23 @@ def main():
     for entry in first["attributions"]:
         print(f"  {entry['feature']:8} {entry['attribution']:+.2f}")
 
-    overall = {}
+    films = ids[ids["user"] == 0].assign(weekday=0, hour=0)  # as one list, shown at one moment
+    scores = explainer.transform(films, method="deep_shap")["prediction"]
+    a, b = scores.idxmax(), scores.idxmin()
+    (why,) = explainer.explain(films.loc[[a]], against=films.loc[[b]]).explanations
+    print(f"\nWhy is {titles[a]} above {titles[b]}, by {scores[a] - scores[b]:.2f}?")
+    for entry in why["attributions"]:
+        print(f"  {entry['feature']:8} {entry['attribution']:+z.2f}")
+
+    found = explainer.explain(ids[is_new], labels=liked[is_new], method="permutation")
+    ndcg = found.details["baseline"][0]["score"]
+    print(f"\nNDCG@10 of each user's held-out films is {ndcg:.3f}. Shuffling a field loses:")
+    for entry in found.importances:
+        print(f"  {entry['feature']:8} {entry['importance']:+z.3f}")
+
+    overall, some = {}, ids.sample(2_000, random_state=0)
     for method in ("deep_shap", "senet_gates"):
-        found = explainer.explain(method=method, summarize=True).importances
+        found = explainer.explain(some, method=method, summarize=True).importances
         overall[method] = {entry["feature"]: entry["importance"] for entry in found}
     print("\nThe mean size of each field's contribution, and its mean gate:")
     print(pd.DataFrame(overall).round(2))

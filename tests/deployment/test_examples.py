@@ -39,3 +39,8 @@ def test_the_recommender_leans_on_user_and_movie(tmp_path):
     printed = run_alone("recommender.py", tmp_path)
     ranked = re.findall(r"^(\w+) +\d\.\d+ +\d\.\d+$", printed, re.MULTILINE)
     assert (len(ranked), set(ranked[:2])) == (6, {"user", "movie"})
+    _, why, losses, _ = printed.split("\n\n")
+    gap, *parts = map(float, re.findall(r"(?:by |  )([+-]?\d\.\d\d)\b", why))
+    assert sum(parts) == pytest.approx(gap, abs=0.02)
+    assert "user     +0.00" in why
+    assert losses.splitlines()[1].split()[0] == "movie"

@@ -4,8 +4,10 @@ import pytest
 
 from tests.support.data import credit, credit_pipeline
 from tests.support.lab import as_json
+from tests.support.searches import FEATURES, fitted, searches
 from whyserve.cache.memory import MemoryCache
 from whyserve.config.settings import Settings
+from whyserve.jobs import chunk_runner
 from whyserve.jobs.chunk_runner import ChunkRunner
 from whyserve.jobs.intake import JobSubmission
 from whyserve.jobs.request import JobRequest
@@ -38,6 +40,24 @@ async def accepted(lab):
 async def test_a_job_never_mixes_two_revisions_of_its_method(accepted, monkeypatch):
     monkeypatch.setattr(type(METHODS["tree_shap"]), "revision", 99)
     assert (await accepted[1]())["code"] == "method_changed"
+
+
+async def test_a_job_with_too_many_rows_draws_whole_queries(lab, monkeypatch):
+    monkeypatch.setattr(chunk_runner, "DATASET_VALUES", 100 * len(FEATURES))
+    rows = searches().sample(frac=1, random_state=0)
+    model = fitted("lightgbm", searches())
+    request = JobRequest(
+        model_id=lab.register(model, rows, target="grade", query_column="search"),
+        instances=as_json(rows.drop(columns="grade")),
+        labels=rows["grade"].tolist(),
+        method="performance",
+    )
+    jobs = JobService(Settings(registry=lab.registry.path), lab.service, MemoryCache(2**20, 60))
+    jobs._scheduler.engine.send = lambda job_id, chunk: None
+    folder = await jobs.accept(JobSubmission(request, None, "", None, fresh=False))
+    drawn = rows.iloc[chunk_runner._inputs(folder, 0, lab.service.plan(request)).instances]
+    assert 85 < len(drawn) == rows["search"].isin(drawn["search"]).sum() <= 100
+    assert "whole queries" in folder.job.header["warnings"][0]
 
 
 async def test_a_damaged_file_of_rows_is_called_damage(accepted):

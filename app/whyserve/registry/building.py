@@ -34,6 +34,7 @@ from whyserve.registry.deciding import check_wording, decision_for
 from whyserve.registry.determinism import RESCORED_ROWS, check_filling, deterministic_predictions
 from whyserve.registry.intake import ParsedData, parse_data
 from whyserve.registry.loading import LoadedModel, default_context, export_portable
+from whyserve.registry.queries import naming_query_column, ranking_of
 from whyserve.registry.reference import (
     check_markers,
     check_served,
@@ -72,7 +73,7 @@ def build_version(
     """Write a version into `folder`, and return the stored model as it was loaded and checked."""
     try:
         format_, parsed = parse_data(source, data, labels, spec, dialect)
-        with under({}):
+        with under({}), naming_query_column(spec, parsed.schema):
             return _build(folder, source, format_, parsed, dialect, lineage)
     except (WhyserveError, OSError):
         raise
@@ -107,7 +108,7 @@ def _build(
         folder / MODEL_FOLDER,
         schema,
         sample.values,
-        spec.with_labels(data.labels),
+        spec.with_labels(None if spec.is_ranker else data.labels),  # grades show nothing of scores
     )
     # From here on it is the stored model that is tried, as a worker will load it.
     predictor = format_.load(folder / MODEL_FOLDER, schema, spec, settings)
@@ -125,7 +126,9 @@ def _build(
 
     decision = decision_for(spec, source.model, predictor, lineage.inherited if lineage else ())
     spec = spec.model_copy(update={"decision": decision})
-    profile = replace(_profile(model, data, spec, sample.values), decision=decision)
+    ranking = ranking_of(spec, source.model, predictor, format_.name, folder / MODEL_FOLDER)
+    profile = _profile(model, data, spec, sample.values)
+    profile = replace(profile, decision=decision, ranking=ranking)
     labels = None if data.labels is None else parse_labels(profile, data.labels, len(data.rows))
     StoredRows(
         sample.values,
@@ -133,6 +136,7 @@ def _build(
         {name: background.values for name, background in backgrounds.items()},
         predictions[:RESCORED_ROWS],
         data.attributes,
+        data.queries,
     ).write(folder / ROWS)
     export_portable(folder, model, sample.values)
     manifest = Manifest(

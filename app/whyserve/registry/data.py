@@ -30,20 +30,24 @@ Table: TypeAlias = "pd.DataFrame | np.ndarray"  # an array only for a tensor inp
 def load_data(
     data: Any, labels: Any, spec: Spec, model_columns: list[str] | None, dialect: Any
 ) -> tuple[Table, Any, pd.DataFrame]:
-    """The inputs in the model's own column order, any labels, and the columns of `attributes`."""
-    targets = target_names(spec)
+    """The inputs in the model's column order, any labels, and the attributes with the queries."""
+    targets, queries = target_names(spec), [*filter(None, [spec.query_column])]
+    beside = list(dict.fromkeys([*spec.attributes, *queries]))
+    # A model that doesn't name its inputs gets one of those only if the spec treats it as one.
+    fed = spec.inputs.values() if isinstance(spec.inputs, dict) else ()
+    withheld = {*beside} - {*(model_columns or columns_named_in(spec).union(*fed))}
     if isinstance(data, str | Path):
         offset = [spec.offset.column] if spec.offset else []
-        columns = [*(model_columns or ()), *offset, *targets, *spec.attributes]
-        data = _read(data, columns=columns, dialect=dialect)
+        columns = [*(model_columns or ()), *offset, *targets, *beside]
+        ids = [*withheld.intersection(queries)]
+        data = _read(data, columns=columns, as_written=ids, dialect=dialect)
     table = _as_table(data)
     named = pd.DataFrame() if isinstance(table, np.ndarray) else table.rename(columns=str)
     _require_columns(named, spec.attributes, "attributes")
-    attributes = named[spec.attributes]
+    _require_columns(named, queries, "query_column")
+    attributes = named[beside]
     if isinstance(table, np.ndarray):
         return table, labels, attributes
-    # A model that doesn't name its inputs gets an attribute only if the spec treats it as one.
-    withheld = {*spec.attributes} - {*(model_columns or columns_named_in(spec))}
     table = table.loc[:, ~named.columns.isin(withheld)] if withheld else table
     if spec.id_column:
         table = table.loc[:, table.columns.map(str) != spec.id_column]

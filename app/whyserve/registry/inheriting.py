@@ -41,6 +41,8 @@ INHERITED: dict[str, Callable[[ModelVersion, str], Any]] = {
     "backgrounds": _background_rows,
     "actions": _as_stored,
     "attributes": _as_stored,
+    "query_column": _as_stored,
+    "ranking": _as_stored,
 }
 
 

@@ -25,6 +25,7 @@ from whyserve.registry.data import (
     target_names,
     thinned,
 )
+from whyserve.registry.queries import sample_by_query, with_query_text, without_dropped_query
 from whyserve.registry.raw_input import raw_inputs
 from whyserve.registry.reference import (
     Scored,
@@ -47,6 +48,7 @@ class ParsedData:
     checked: Ints  # those, and a few more on which the stored model is checked
     scored: Scored | None = None
     attributes: list[dict[str, Any]] | None = None  # of the stored rows, but for the model's inputs
+    queries: Ints | None = None  # as in `StoredRows`
 
 
 def parse_data(
@@ -57,8 +59,9 @@ def parse_data(
     format_ = format_of(source.model, own.schema if own else None)
     if not own:
         return _parse_table(format_, source, data, labels, spec, dialect)
-    if spec.attributes:
-        raise InvalidInput.at(["attributes"], "they are columns, and this data is no table")
+    for field in ("attributes", "query_column"):
+        if getattr(spec, field):
+            raise InvalidInput.at([field], "this names columns, and the data is no table")
     schema, rows, labels, given = own
     spec = spec.with_data(given)
     kept = sample_order(schema, len(rows))
@@ -77,6 +80,8 @@ def _parse_table(
 ) -> tuple[Format, ParsedData]:
     columns = format_.column_names(source.model) or source.columns
     columns = columns and [name for name in columns if name != spec.id_column]
+    columns = columns and without_dropped_query(source.model, columns, spec)
+    spec = with_query_text(spec, format_.name)
     data, labels = thinned(source.example if data is None else data, labels)
     texts = as_text_column(data, columns)
     given = data if texts is None else texts
@@ -95,10 +100,13 @@ def _parse_table(
     if ids := [name for name in ids if name not in (*spec.categorical, *_ordered_columns(spec))]:
         spec = spec.model_copy(update={"categorical": [*spec.categorical, *ids]})
         schema = infer_schema(table, spec)
+    queries = None
+    if spec.query_column:
+        kept, queries = sample_by_query(attributes[spec.query_column], kept)
     checked = checked_rows(table, rows, kept)
     on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
     others = [*target_names(spec), *filter(None, [spec.id_column])]
-    others += [name for name in spec.attributes if name not in schema.names]
+    others += [name for name in map(str, attributes) if name not in schema.names]
     forms = raw_inputs(data, table, others, on_none)
     scored = score_first(format_, source.model, spec, forms, on_none, rows, [checked, kept])
     layout = scored.reference.layout if scored else Layout("frame")
@@ -110,4 +118,4 @@ def _parse_table(
     scored = scored and scored.without_unread(schema)
     apart = [name for name in spec.attributes if name not in schema.read_names]
     stored = as_instances(attributes[apart].iloc[kept], "attributes") if apart else None
-    return format_, ParsedData(spec, schema, rows, labels, kept, checked, scored, stored)
+    return format_, ParsedData(spec, schema, rows, labels, kept, checked, scored, stored, queries)

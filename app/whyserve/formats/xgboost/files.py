@@ -30,8 +30,7 @@ def read_xgboost(path: Path) -> Any:
     booster = read_booster(path)
     if (saved_by := booster.attr("scikit_learn")) is None:
         return booster
-    kinds = {"classifier": xgboost.XGBClassifier, "ranker": xgboost.XGBRanker}
-    estimator = next((kinds[name] for name in kinds if name in saved_by), xgboost.XGBRegressor)()
+    estimator = xgboost.XGBClassifier() if "classifier" in saved_by else xgboost.XGBRegressor()
     booster.set_attr(scikit_learn=None)
     estimator.load_model(booster.save_raw("ubj"))
     return estimator

@@ -55,10 +55,12 @@ class RunningMoments:
         rows, count = self._sizes.sum(), np.count_nonzero(self._sizes)
         if count == 1:
             return Clustering(rows, rows)
-        expected = np.multiply.outer(self._sizes / rows, self._sums.sum(axis=0))
-        spread = ((self._sums - expected) ** 2).sum(axis=0) * count / (count - 1) / rows
+        # By the jackknife, since one long query may hold much of the rows and pull their mean.
+        shares = (self._sizes / rows).reshape(-1, *[1] * variance.ndim)
+        pulls = (self._sums - shares * self._sums.sum(axis=0)) / (1 - shares)
+        spread = (pulls**2).sum(axis=0) * (count - 1) / count / rows
         effect = np.divide(spread, variance, out=np.ones_like(spread), where=variance > 0)
-        return Clustering(effect.clip(1), rows / count)
+        return Clustering(effect.clip(1), (self._sizes**2).sum() / rows)
 
 
 def moments_of(explained: Explained, queries: Floats | None) -> Moments:

@@ -51,7 +51,7 @@ export function choiceControl(label, key, choices) {
 /** The outputs that a row may be explained for, from the one that the server would choose. */
 export function outputChoices({ task, outputs, decision }) {
   const named = outputs.map((name) => [[name], name]);
-  const isBinary = task === "classification" && outputs.length === 2;
+  const isBinary = ["classification", "ranking"].includes(task) && outputs.length === 2;
   const usual = task === "regression" ? null : (decision?.output ?? (isBinary ? outputs[1] : null));
   if (usual !== null) return [[[usual], usual], ...named.filter(([, name]) => name !== usual)];
   return named.length > 1 ? [[null, task === "classification" ? "predicted class" : "all"], ...named] : [];

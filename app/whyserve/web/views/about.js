@@ -14,6 +14,7 @@ export function aboutView({ model, methods: known }) {
   const summary = facts([
     ["Format", model.format],
     ["Task", model.task],
+    ["Query column", model.query_column],
     ["Outputs", listed(model.outputs)],
     ["Units", said(model.units)],
     ["Decision", model.decision && ruleSaid(model.decision)],
