@@ -191,3 +191,29 @@ def test_a_shortened_label_keeps_its_numbers_whole_and_its_name_apart(limit):
     assert first != second
     assert first.endswith(" = 0.05598")
     assert re.fullmatch(r"0\.125 < .* ≤ 0\.25", third)
+
+
+def test_a_shortened_label_is_not_taken_for_a_column_that_is_not_drawn():
+    names = [
+        f"customer_{what}_balance_in_the_last_{days}_days"
+        for what in ("low", "high")
+        for days in (3, 30, 300)
+    ]
+    for name in names:
+        (short,) = shortened([name], 24, among=names)
+        pattern = ".*".join(short.split("…"))
+        assert [other for other in names if re.fullmatch(pattern, other)] == [name]
+        assert len(short) <= 24
+
+
+def test_rounding_is_drawn_as_zero_but_a_small_model_keeps_its_numbers(credit):
+    result = json.loads(json.dumps(credit(1, top_k=3)))
+    (explanation,) = result["explanations"]
+    explanation["attributions"][2] |= {"attribution": 2e-16, "value": 3e-17}
+    sent = json.loads(reports.render(result, "charts"))
+    assert sent["explanations"] == result["explanations"]
+    assert sent["charts"][0]["data"]["values"][3]["tip"].endswith(" = 3e-17: 0")
+
+    explanation |= {"prediction": 1e-15, "base_value": 8e-16, "rest": 0.0, "residual": 0.0}
+    del explanation["attributions"][:2]
+    assert charts(result)[0]["data"]["values"][1]["text"] == "+2e−16"

@@ -42,3 +42,16 @@ def copied(page, language):
     page.get_by_role("button", name=f"Copy as {language}").click()
     expect(page.get_by_text(f"Copied as {language}")).to_be_visible()
     return page.evaluate("navigator.clipboard.readText()")
+
+
+def try_it_out(page, path):
+    operation = page.locator(f".opblock-post:has([data-path='{path}'])")
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_role("button", name="Try it out").click()
+    return operation
+
+
+def execute(page, operation):
+    with page.expect_response(lambda response: response.request.method == "POST") as waiting:
+        operation.get_by_role("button", name="Execute").click()
+    return waiting.value

@@ -1,8 +1,10 @@
 """The explorer on a team's own models, with jobs on Redis and Celery."""
 
 import io
+import json
 import re
 from contextlib import ExitStack
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -66,15 +68,31 @@ def test_an_address_outlasts_a_new_version_and_edits_outlast_a_change_of_version
     expect(page.get_by_role("heading", name="From version 1 to 2")).to_be_visible()
 
 
+@pytest.fixture
+def wide(explorer, site):
+    """Opens Overall on a model of 100 columns with long names that are much alike."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 100)), columns=LONG_NAMES)
+    labels = table @ rng.random(100) ** 4
+    table["branch"] = np.arange(150) % 8
+    model = LinearRegression().fit(table, labels)
+    site.registry.register(
+        "long", model, table, labels=labels, categorical=["branch"], if_changed=True
+    )
+    return lambda width, **settings: explorer(
+        f"model=long&view=model&with={json.dumps(settings)}", width=width
+    )
+
+
 @pytest.mark.parametrize("width", [1280, 360])
-def test_long_names_can_be_told_apart(explorer, site, width):
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 100)), columns=LONG_NAMES)
-    model = LinearRegression().fit(table, table.sum(axis=1))
-    site.registry.register("long", model, table, if_changed=True)
-    page = explorer("model=long&view=model", width=width)
+def test_a_long_label_names_one_of_all_the_columns(wide, width):
+    page = wide(width)
     labels = page.locator("figure").first.locator(".role-axis-label").last.locator("text")
     texts = labels.all_text_contents()
-    assert len(set(texts)) == len(texts) >= 20
+    assert len(texts) == 20
+    for text in texts:
+        pattern = ".*".join(map(re.escape, text.split("…")))
+        assert sum(bool(re.fullmatch(pattern, name)) for name in LONG_NAMES) == 1
     for view in ("Why", "About"):
         page.get_by_role("link", name=view).click()
         if view == "Why":
@@ -82,6 +100,33 @@ def test_long_names_can_be_told_apart(explorer, site, width):
         overflows = "es => es.filter(e => e.scrollWidth > e.clientWidth + 1).length"
         assert settled(page).locator("html, .scroller").evaluate_all(overflows) == 0
     expect(control(page, "Columns")).not_to_contain_text(re.compile(r"\.\d{7}"))
+
+
+def test_many_features_show_the_strongest_few_with_a_search(wide):
+    page = wide(1280, method="partial_dependence")
+    assert page.evaluate("document.documentElement.scrollHeight") < 3_000
+    control(page, "Find a feature").fill("maximum count total 60")
+    expect(page.locator("figure h2")).to_have_text([re.compile(LONG_NAMES[-2])])
+
+    page = wide(1280, method="feature_selection")
+    titles = page.get_by_role("heading", name=re.compile(r"^\d+ features (selected|dropped)$"))
+    assert sum(int(title.split()[0]) for title in titles.all_text_contents()) == 101
+    assert page.locator("tbody tr").count() == 20
+    control(page, "Find in this table").last.fill("branch")
+    expect(page.locator("table").last.locator("tbody tr")).to_have_text([re.compile("^branch")])
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_no_text_of_a_cohort_map_is_printed_over_another(wide, width):
+    boxes = (
+        chart(wide(width, group_by="branch"), "cohorts")
+        .locator("svg text")
+        .evaluate_all("texts => texts.map(text => text.getBoundingClientRect().toJSON())")
+    )
+    assert len(boxes) >= 15 + 8
+    for a, b in combinations(boxes, 2):
+        across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+        assert across < 1 or min(a["bottom"], b["bottom"]) - max(a["top"], b["top"]) < 1
 
 
 def test_a_method_that_needs_labels_says_so(explorer):

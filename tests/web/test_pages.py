@@ -1,6 +1,5 @@
-"""The explorer and Swagger UI, in one file so that they share a demo server."""
+"""The explorer and Swagger UI, on the demo's models."""
 
-import base64
 import json
 import re
 import subprocess
@@ -13,7 +12,7 @@ from playwright.sync_api import expect
 from sklearn.linear_model import LinearRegression
 
 from tests.support.servers import Server
-from tests.web.pages import chart, control, copied, in_a_terminal, settled
+from tests.web.pages import chart, control, copied, execute, in_a_terminal, settled, try_it_out
 from whyserve import Registry
 from whyserve.demo.requests import EXPLAIN_EXAMPLES
 from whyserve.methods import METHODS
@@ -203,16 +202,6 @@ def test_words_are_highlighted_where_they_stand(explorer):
     expect(page.get_by_role("link", name="Overall")).to_be_hidden()
 
 
-def test_a_picture_of_ones_own_is_explained(explorer):
-    page = explorer("digit-pictures")
-    three = base64.b64decode(EXPLAIN_EXAMPLES["grad_cam"]["value"]["instances"][0]["image"]["b64"])
-    control(page, "Your image").set_input_files(
-        {"name": "3.png", "mimeType": "image/png", "buffer": three}
-    )
-    expect(page.locator(".headline dd")).to_have_text("3")
-    expect(chart(page, "overlay").locator("image")).to_have_count(2)
-
-
 def test_a_decision_is_found_verified_and_printed_and_drift_is_drawn(explorer, demo_server):
     sample = demo_server.http.get("/models/cancer/sample?limit=1000").json()
     rows = [row for row, label in zip(*sample.values(), strict=True) if label == "malignant"][:40]
@@ -271,19 +260,6 @@ def test_the_keyboard_alone_edits_a_row(explorer):
     page.keyboard.press("ArrowUp")
     assert float(mass.input_value()) > before
     expect(chart(page, "waterfall")).to_contain_text(f"body_mass_g = {mass.input_value()}")
-
-
-def try_it_out(page, path):
-    operation = page.locator(f".opblock-post:has([data-path='{path}'])")
-    operation.locator(".opblock-summary-control").click()
-    operation.get_by_role("button", name="Try it out").click()
-    return operation
-
-
-def execute(page, operation):
-    with page.expect_response(lambda response: response.request.method == "POST") as waiting:
-        operation.get_by_role("button", name="Execute").click()
-    return waiting.value
 
 
 @pytest.mark.slow

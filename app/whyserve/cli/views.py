@@ -15,6 +15,7 @@ from whyserve.presentation.charts.media import with_words_as_features
 from whyserve.presentation.highlights import highlights
 from whyserve.presentation.kinds import presenter_of
 from whyserve.presentation.kinds.base import Listing
+from whyserve.presentation.rounding import without_rounding
 from whyserve.presentation.wording import (
     Z_95,
     metric_name,
@@ -144,8 +145,12 @@ class Preview:
                 _show_explanation(explanation)
         elif is_listed:
             shown = result if kind.section == "changes" else {**result, kind.section: self.first}
-            for listing in kind.listings(shown):
+            guide: Sequence[str] = ()
+            for listing in kind.listings(without_rounding(shown)):
                 _show_listing(listing)
+                guide = listing.guide or guide
+            if guide:
+                _print("", *map(_text, guide))
         if ((rows and explained) or (is_listed and kind.section != "changes")) and self.count > len(
             self.first
         ):
@@ -155,7 +160,8 @@ class Preview:
         elif result["importances"] and not is_listed:
             _show_importances(result, "Mean size" if explained else "Importance")
         for entry in self.skipped:
-            _print(_text(f"{row_name(entry)} was skipped. {entry['message']}"))
+            line = f", on line {entry['line']} of the file," if "line" in entry else ""
+            _print(_text(f"{row_name(entry)}{line} was skipped. {entry['message']}"))
 
 
 def _show_listing(listing: Listing) -> None:
@@ -222,8 +228,8 @@ def _show_importances(result: Json, measure: str) -> None:
     _print("", _bar_table(["Feature", "Output", measure], lines, sign=""))
     if len(entries) > len(shown):
         _print(f"Showing {len(shown)} of {len(entries):,}. -o FILE saves them all.")
-    if "selected" in result["details"]:
-        _print("", _text(f"Selected: {said(result['details']['selected'])}"))
+    for fate in ("selected", "dropped") if "selected" in result["details"] else ():
+        _print("", _text(f"{fate.capitalize()}: {said(result['details'][fate]) or 'none'}"))
 
 
 def _bar_table(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Skipped(TypedDict):
     instance: int
     id: RowId | None
     message: str
+    line: NotRequired[int]  # in its file, as an error about that file would name it
 
 
 class Metadata(TypedDict, total=False):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from whyserve.core.errors import InvalidInput
 from whyserve.core.inputs import Inputs
 from whyserve.engine.reading import InputReader
@@ -57,6 +59,12 @@ def read_inputs(
         labels = table.pop(target) if target else None
         if labels is not None:
             reader.labels += labels.astype(object).where(labels.notna(), None).tolist()
-        yield (piece := reader.read(table, labels, start))
+        piece, lines = (
+            reader.read(table, labels, start),
+            np.frombuffer(notes.get("lines", b""), np.int64),
+        )
+        for row in piece.skipped if len(lines) else ():
+            row["line"] = int(lines[row["instance"] - start])
+        yield piece
         start += piece.count
     reader.check_id_count(start)

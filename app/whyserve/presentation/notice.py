@@ -12,7 +12,7 @@ from whyserve.results.reasons import PLAIN_EFFECT, score_effect
 
 def as_notice(entry: Json, explanation: Json) -> str:
     """`entry` is the record's, with its id, time and decision. `explanation` has the reasons."""
-    moment = datetime.fromisoformat(entry["created_at"])
+    moment = datetime.fromisoformat(entry.get("time") or entry["created_at"])
     return _template().render(
         id=entry.get("id"),
         day=moment.date().isoformat(),

@@ -90,6 +90,7 @@ def read_chunks(
     The file is read twice, since its last line can decide what the first one means. So a
     fault anywhere in it is raised before the first chunk. A file with columns and no rows gives
     one empty chunk. A chunk's `attrs["kept"]` has those of the `kept` columns that the file has.
+    With `lenient`, `attrs["lines"]` has each row's line in a text file or a sheet, as int64 bytes.
     """
     request = ReadRequest(
         Path(path), schema, columns, dialect or Dialect(), rows, max_rows, as_written, lenient
@@ -108,6 +109,8 @@ def read_chunks(
         start, request.max_rows = 0, None
         for chunk in read(request):
             frame = converter.convert(chunk).set_axis(range(start, start + len(chunk)))
+            if lenient and read not in (read_images, read_parquet):
+                frame.attrs["lines"] = chunk.index.to_numpy(np.int64).tobytes()
             if kept:
                 own = chunk.attrs.get("kept") or _kept_cells(chunk, frame, request, start)
                 frame = frame.drop(columns=list(request.only_kept), errors="ignore")

@@ -18,6 +18,7 @@ from whyserve.formats import portable
 from whyserve.methods import METHODS, methods_for
 from whyserve.methods.advice import advice_for
 from whyserve.methods.auto import AUTO, choose_method
+from whyserve.methods.choices import takes_against, unusable_options
 from whyserve.modalities import modality_of
 from whyserve.model.actions import ActionsSpec
 from whyserve.model.labels import shown_labels
@@ -91,6 +92,10 @@ class Usability(BaseModel):
     reason: str | None
     units: list[Units] | None = Field(None, description="Those in which it is usable.")
     needs_labels: bool = False
+    takes_against: bool = Field(True, description="Whether it can explain a row against another.")
+    unusable_options: dict[str, list[Any]] = Field(
+        {}, description="By option, the listed values that are refused on the stored sample."
+    )
     options: dict[str, Any] | None = Field(
         None, description="Where they aren't those of GET /methods."
     )
@@ -172,7 +177,10 @@ def describe_model(
     schema, scope = profile.schema, default_scope(found)
     shown = max(1, min(_SAMPLES_SHOWN, _SAMPLE_VALUES_SHOWN // schema.width))
     samples = sample_of(found, shown)["instances"]
-    methods = {name: _usability(scope, method) for name, method in methods_for(profile).items()}
+    methods = {
+        name: _usability(scope, method, found.rows.labels)
+        for name, method in methods_for(profile).items()
+    }
     columns = [
         _column(column, sample if schema.tensor_shape else sample[:, at])
         for at, column in enumerate(schema.columns)
@@ -236,7 +244,7 @@ def _unread_identifiers(version: ModelVersion) -> list[str]:
     return [name for at, name in suspects.items() if at not in read]
 
 
-def _usability(scope: Scope, method: Method[Any]) -> Usability:
+def _usability(scope: Scope, method: Method[Any], labels: Floats | None) -> Usability:
     def unsupported_reason(units: Units) -> str | None:
         reason = method.unsupported_reason(replace(scope, units=units), method.options())
         failure = scope.profile.failures.get(method.name)
@@ -246,10 +254,14 @@ def _usability(scope: Scope, method: Method[Any]) -> Usability:
         unsupported_reason(scope.units),
         method.options is METHODS[method.name].options,
     )
+    usable_in = [units for units in scope.profile.units if not unsupported_reason(units)]
+    own = replace(scope, units=usable_in[0]) if usable_in else None
     return Usability(
         usable=reason is None,
         reason=reason,
-        units=[units for units in scope.profile.units if not unsupported_reason(units)],
+        units=usable_in,
+        takes_against=bool(own) and takes_against(scope, method),
+        unusable_options=unusable_options(own, method, labels) if own else {},
         needs_labels=method.needs_labels,
         options=None if is_usual else method.options.model_json_schema(),
     )

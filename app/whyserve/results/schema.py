@@ -49,6 +49,7 @@ class Skipped(BaseModel):
     instance: int
     id: int | str | None
     message: str
+    line: int | None = Field(None, description="In its file, counted from 1 with the header.")
 
 
 class ExplainResult(_Sections):

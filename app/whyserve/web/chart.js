@@ -39,6 +39,7 @@ function fitted(chart, width) {
   if (spec.layer) {
     if (width < NARROW) {
       spec.config.axis.labelFontSize = 10;
+      spec.config.axisX = { titleAnchor: "end", titleFontSize: 11 }; // it may be wider than its axis
       spec.config.text = { ...spec.config.text, fontSize: 10 };
       // There is no room for the interval's figure. Its whisker, the tooltip and the table have it.
       for (const bar of spec.data?.values ?? []) bar.text &&= bar.text.split(/ ± | \(/)[0];
@@ -55,7 +56,7 @@ function fitCohorts(spec, width) {
   const room = (width - (width < NARROW ? 140 : 250)) / new Set(spec.data.values.map(({ cohort }) => cohort)).size;
   const upright = { labelAngle: -90, labelAlign: "left", labelBaseline: "middle", labelPadding: 6 };
   if (room < 84)
-    Object.assign(spec.encoding.x.axis, upright, { labelExpr: "replace(slice(datum.value, 2), '\\t', ', ')" });
+    Object.assign(spec.encoding.x.axis, upright, { labelExpr: "replace(slice(datum.value, 2), '\\t', ' (') + ')'" });
   if (room < (width < NARROW ? 34 : 42)) spec.layer.pop();
 }
 

@@ -30,15 +30,17 @@ export function headline(result, explanation, predicted) {
       "Explained: ",
       h("b", {}, output),
       `, which scores ${number(prediction)} in ${unitsName(result.units)}.`,
-      rule(result, explanation),
+      rule(result, explanation, predicted),
     ),
     outside.length > 0 && h("p", { class: "warning" }, `Outside what registration saw: ${said(outside)}.`),
   );
 }
 
-function rule({ decision: rule }, { output, decision_score: score }) {
+function rule({ decision: rule }, { output, decision, decision_score: score }, predicted) {
   if (!rule) return null;
-  return ` The decision is “${rule.above}” from ${number(rule.thresholds?.[output] ?? rule.threshold)} up, in ${unitsName(rule.units)} for ${rule.output ?? output}; this row has ${number(score)}.`;
+  const differs = predicted && (decision === rule.above) !== (predicted === rule.output);
+  const why = differs ? " The predicted class is only the likeliest one, and ignores that threshold." : "";
+  return ` The decision is “${rule.above}” from ${number(rule.thresholds?.[output] ?? rule.threshold)} up, in ${unitsName(rule.units)} for ${rule.output ?? output}; this row has ${number(score)}.${why}`;
 }
 
 function verdict({ exact, base_value: base, attributions }) {

@@ -34,7 +34,7 @@ from whyserve.model.method import (
     RowMethod,
     Scope,
 )
-from whyserve.results.explanations.answers import RESIDUAL_WARNING, is_visible
+from whyserve.results.explanations.answers import is_visible, residual_warning
 
 MAX_PLAYERS = 500
 
@@ -103,7 +103,7 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
         failed = [
             any(not e["exact"] and np.isnan(e["main"][0]["stderr"]) for e in own) for own in entries
         ]
-        return Findings(entries, [[RESIDUAL_WARNING] * each for each in failed])
+        return Findings(entries, [[residual_warning(self.name)] * each for each in failed])
 
     def measure(
         self, context: Context, options: InteractionOptions, rows: Floats, outputs: Ints

@@ -31,16 +31,12 @@ POOR_R2 = 0.5
 FEWEST_NEIGHBORS = 20
 PREPARE_SECONDS = 0.3
 
-POOR_FIT = (
+_POOR_FIT = (
     f"LIME's surrogate fits poorly: its weighted R² is under {POOR_R2} (see diagnostics.r2), so "
-    "it misses most of what the model does around the row. Try another `neighborhood` or "
-    "`surrogate`, or a Shapley method."
+    "it misses most of what the model does around the row. Try {}a Shapley method."
 )
-FLAT = (
-    "The model gives all of LIME's neighbours the same prediction, so there is nothing to fit. "
-    "With `gaussian`, raise `scale` or use `bins`."
-)
-FEW_NEIGHBORS = (
+_FLAT = "The model gives all of LIME's neighbours the same prediction, so there is nothing to fit."
+_FEW_NEIGHBORS = (
     "Too few of LIME's neighbours carry weight for its values and their errors to be trusted. "
     "Raise `kernel_width` or `samples`."
 )
@@ -137,7 +133,7 @@ class Lime(MaskingMethod):
                 sum_stderr=None if fit.sum_stderr is None else fit.sum_stderr[None],
                 diagnostics=[fit.diagnostics],
                 annotations=[[{"condition": around.conditions}] * len(wanted)],
-                warnings=[around.warnings + _warnings(around, fit)],
+                warnings=[around.warnings + _warnings(around, fit, options, has_parts)],
             )
 
 
@@ -152,13 +148,17 @@ def _fit(around: Neighborhood, options: LimeOptions, sums: Floats | None) -> Fit
     return fit
 
 
-def _warnings(around: Neighborhood, fit: Fit) -> list[str]:
+def _warnings(around: Neighborhood, fit: Fit, options: LimeOptions, has_parts: bool) -> list[str]:
+    others = "" if has_parts else "another `neighborhood` or `surrogate`, or "
+    wider = " Raise `scale`, or use the neighborhood `bins`." * (options.neighborhood == "gaussian")
     fitted = effective_samples(around.weights) - 2 * len(around.features)
     faults = {
-        POOR_FIT: any(diagnostics["r2"] < POOR_R2 for diagnostics in fit.diagnostics),
-        FLAT: around.features.any()
+        _POOR_FIT.format(others): any(
+            diagnostics["r2"] < POOR_R2 for diagnostics in fit.diagnostics
+        ),
+        _FLAT + wider: around.features.any()
         and (around.scores == around.scores[0]).all()
         and not fit.values.any(),
-        FEW_NEIGHBORS: min(fitted, around.contrasts.fewest_samples) < FEWEST_NEIGHBORS,
+        _FEW_NEIGHBORS: min(fitted, around.contrasts.fewest_samples) < FEWEST_NEIGHBORS,
     }
     return [text for text, found in faults.items() if found]

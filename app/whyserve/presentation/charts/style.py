@@ -51,7 +51,7 @@ _CONFIG = {
         "titleFontWeight": "normal",
         "titlePadding": 8,
     },
-    "axisQuantitative": {"tickCount": 5},
+    "axisQuantitative": {"tickCount": 5, "labelSeparation": 6},
     "legend": {
         "orient": "bottom",
         "gradientLength": 140,

@@ -20,10 +20,17 @@ from whyserve.results.answers import (
 
 # Past this share of the numbers involved, a residual is more than float32 rounding.
 _RESIDUAL_TOLERANCE = 1e-3
-RESIDUAL_WARNING = (
-    "The attributions don't add up to the prediction (see residual), so don't rely on them. "
-    "Compare with kernel_shap, which needs only the model's predictions."
-)
+_BY_PREDICTIONS = ("exact_shap", "kernel_shap")
+
+
+def residual_warning(method: str) -> str:
+    advice = (
+        "Check that the model gives a row the same prediction every time, and in any batch."
+        if method in _BY_PREDICTIONS
+        else "Compare with kernel_shap, which needs only the model's predictions."
+    )
+    fault = "The attributions don't add up to the prediction (see residual), so don't rely on them."
+    return f"{fault} {advice}"
 
 
 def packed(
@@ -62,16 +69,18 @@ def packed(
     unsound = None
     if method.adds_up and visible is not False:
         unsound = np.broadcast_to(visible, outputs.shape)
-    notes = _notes(found, outside_of(context, batch.values), unsound)
+    notes = _notes(found, outside_of(context, batch.values), unsound, method.name)
     shared = {"details": found.details, "warnings": context.model.predictor.notices}
     return Answers(table, players, notes, as_json(shared | {"features": found.features}))
 
 
-def _notes(found: Attribution, outside: list[list[str]], unsound: Bools | None) -> list[bytes]:
+def _notes(
+    found: Attribution, outside: list[list[str]], unsound: Bools | None, method: str
+) -> list[bytes]:
     warnings = found.warnings
     if unsound is not None and unsound.any():
         given = zip(warnings or [[]] * len(outside), unsound.tolist(), strict=True)
-        warnings = [[*own, *[RESIDUAL_WARNING] * any(fails)] for own, fails in given]
+        warnings = [[*own, *[residual_warning(method)] * any(fails)] for own, fails in given]
     fields: dict[str, Any] = {
         "outside": outside,
         "warnings": warnings,

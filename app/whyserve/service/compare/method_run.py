@@ -30,6 +30,11 @@ _UNSIGNED = (
     "These values are not contributions to the prediction, so their deletion curve masks "
     "features by size alone. That puts it at a disadvantage."
 )
+_OTHER_REFERENCE = (
+    "This method compares a row with {}, but deletion curves mask features with the background. "
+    "So its curve may look no better than chance. "
+    "The option `reference` at `mean` is a fairer match."
+)
 _PARTIAL = (
     "This method gives no value to some features. Its deletion curve masks them last, and its "
     "agreement leaves them out."
@@ -81,6 +86,9 @@ class MethodRun:
         for part in self.parts:
             totals.merge(view.totals(part))
         warnings = [*totals.warnings(), *[_UNSIGNED] * (not self.is_signed)]
+        reference = view.header["options"].get("reference", "mean")
+        if reference != "mean" and self.plan.scope.profile.media is None:
+            warnings.append(_OTHER_REFERENCE.format(view.header["background"]["reference"]))
         return {name: view.header[name] for name in ("method", "options", "background")} | {
             "label": self.label,
             "seconds": self.seconds,

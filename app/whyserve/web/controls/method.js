@@ -1,6 +1,7 @@
 // The choice of a method, with its options.
 
 import { field, fill, folding, h, note, worded } from "../dom.js";
+import { takesImage } from "../rows.js";
 import { editSettings } from "../state.js";
 import { counted, said, unitsName } from "../wording.js";
 import { optionsForm } from "./options.js";
@@ -17,6 +18,10 @@ export const fits = (model, name) => model.units.some((units) => !misfit(model, 
 
 export const optionsOf = (model, method) => model.methods[method.name].options ?? method.options;
 
+/** Options in place of defaults that can only fail: exact_shap would try every set of an image's 50 regions. */
+export const startingOptions = (model, name) =>
+  name === "exact_shap" && takesImage(model) ? { segments: 9 } : undefined;
+
 /** A control like those of settings.js. `groups` are [label, methods]; those that don't fit are listed apart. */
 export function methodControl(model, groups, { open = false } = {}) {
   const all = groups.flatMap(([, members]) => members);
@@ -30,7 +35,7 @@ export function methodControl(model, groups, { open = false } = {}) {
     );
   const choice = h(
     "select",
-    { oninput: () => editSettings({ method: choice.value, options: undefined }) },
+    { oninput: () => editSettings({ method: choice.value, options: startingOptions(model, choice.value) }) },
     groups.map(list),
   );
   const others = all

@@ -4,15 +4,18 @@ import { h, note, worded } from "../dom.js";
 import { said } from "../wording.js";
 import { checksInput, choiceInput, jsonInput, numberInput } from "./inputs.js";
 
+const OF_RECORDS = ["every"]; // stored rows have no times
 const OF_COLUMNS = ["mutable", "features", "by"];
 
 /** `unusable` has, by option, the values that this model can't take. */
 export function optionsForm(schema, { model, unusable = {}, definitions = schema.$defs, prefix = "" }, set) {
   let values = null;
-  const inputs = Object.entries(schema.properties ?? {}).map(([name, property]) => {
-    const setOne = (value) => set(present({ ...values, [name]: value }));
-    return [name, inputFor(prefix + name, property, { model, unusable, definitions }, setOne)];
-  });
+  const inputs = Object.entries(schema.properties ?? {})
+    .filter(([name]) => !OF_RECORDS.includes(name))
+    .map(([name, property]) => {
+      const setOne = (value) => set(present({ ...values, [name]: value }));
+      return [name, inputFor(prefix + name, property, { model, unusable, definitions }, setOne)];
+    });
   return {
     element: inputs.map(([, { element }]) => element),
     read: (given) => present(Object.fromEntries(inputs.map(([name, { read }]) => [name, read(given?.[name] ?? null)]))),

@@ -142,6 +142,12 @@ function jobView(model, id, onEnd) {
 }
 
 function invitation(model) {
+  if (takesImage(model)) {
+    return emptyView(
+      "No file yet",
+      note("Give an image. For a folder of them, use ", h("code", {}, "whyserve explain"), "."),
+    );
+  }
   const { columns } = model.schema;
   const names = columns.slice(0, COLUMNS_NAMED).map(({ name }) => [h("code", {}, name), " "]);
   const more = columns.length - names.length;
@@ -149,7 +155,5 @@ function invitation(model) {
     "No file yet",
     note("Give one row for each prediction, with these columns in any order:"),
     h("p", {}, names, more > 0 && `and ${number(more)} more`),
-    takesImage(model) &&
-      note("A cell holds an image file's bytes. For a folder of images, use ", h("code", {}, "whyserve explain"), "."),
   );
 }

@@ -3,7 +3,7 @@
 import { json } from "../api.js";
 import { figure } from "../chart.js";
 import { checksInput } from "../controls/inputs.js";
-import { fits, misfit, optionsOf } from "../controls/method.js";
+import { fits, misfit, optionsOf, startingOptions } from "../controls/method.js";
 import { rowForm } from "../controls/row.js";
 import { choiceControl, requestOf, scopeControl, together } from "../controls/settings.js";
 import { card, controlCard, h, note, table } from "../dom.js";
@@ -49,7 +49,8 @@ export function compareView({ model, filling }) {
       offered.find((each) => each.name === name),
     ).properties?.reference;
     const takesMean = (reference?.anyOf ?? [reference]).some((kind) => kind?.enum?.includes("mean"));
-    return takesMean ? { method: name, options: { reference: "mean" } } : name;
+    const options = takesMean ? { reference: "mean" } : startingOptions(model, name);
+    return options ? { method: name, options } : name;
   }
 
   function request({ settings, row }) {
@@ -115,20 +116,20 @@ function scores({ methods, random }, count) {
   const rows = methods.map(
     ({ label, explanations, seconds, evaluations, one_off_evaluations: once, background, deletion }) => [
       h("code", {}, label),
-      explanations.every(({ exact }) => exact) ? "yes" : "no",
+      number(deletion.area, 3),
       background.reference ?? counted(background.rows, "background row"),
       duration(seconds / count),
       number(evaluations / count),
       number(once),
-      number(deletion.area, 3),
+      explanations.every(({ exact }) => exact) ? "yes" : "no",
     ],
   );
-  rows.push(["Random order", "", "", "", "", "", withError(random.area, random.stderr, "negative")]);
+  rows.push(["Random order", withError(random.area, random.stderr, "negative"), "", "", "", "", ""]);
   return card(
     h("h2", {}, "Cost and faithfulness"),
     table(
       "Cost and faithfulness",
-      ["Method", "Exact Shapley", "Against", "#Time a row", "#Model rows a row", "#Model rows, once", "#Deletion area"],
+      ["Method", "#Deletion area", "Against", "#Time a row", "#Model rows a row", "#Model rows, once", "Exact Shapley"],
       rows,
     ),
     note(

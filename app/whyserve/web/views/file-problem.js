@@ -7,6 +7,7 @@ import { counted } from "../wording.js";
 const FAULTS_SHOWN = 8;
 const FAULTS_SENT = 20; // the server stops looking after so many
 const FLAG = /--(separator|decimal|date-order|encoding|header-row|sheet|na|text)\b/g;
+const KINDS = "Choose a CSV, Parquet, JSON Lines or xlsx file.";
 const ABSENT = "this column is absent; ";
 
 /** What the server says of a file, with the page's controls in place of flags, and cells in place of JSON. */
@@ -14,11 +15,16 @@ export function inPageWords(message) {
   return message
     .replace(`${ABSENT}send null if the value is missing`, "add this column; its cells may be empty")
     .replace(ABSENT, "")
-    .replace(/^a data file's name ends in one of: /, "This kind of file can't be read. Its name must end in one of: ")
+    .replace(
+      /^(a data file's name ends in one of|this model takes no images).*/,
+      `this kind of file can't be read. ${KINDS}`,
+    )
+    .replace(/^it can't be read( as \w+)?\. \w+: .*/s, "it is damaged, or not the kind of file that its name says.")
+    .replace(/^Instance(s? \d)/, "Row$1")
     .replace("`skipped` says why", "the table of rows says why")
     .replace(/\bpass (?=--)/g, "set ")
     .replace(FLAG, (_, flag) => `“${DIALECT_LABELS[flag.replace("-", "_")]}”`)
-    .replace(/\bnull\b/g, "an empty cell");
+    .replace(/(?<!write )\bnull\b/g, "an empty cell");
 }
 
 /** `remedies` are the functions `point`, which takes a field of the dialect, `skipBadRows` and `choose`. */
@@ -59,5 +65,10 @@ function line({ loc: [field, ...loc], message }) {
   const place = (part) =>
     Number.isInteger(part) ? (field === "line" ? `Line ${part} of the file` : `Row ${part}`) : part;
   const where = [...(["line", "instances", "file", undefined].includes(field) ? [] : [field]), ...loc.map(place)];
-  return h("p", {}, where.length > 0 && [h("b", {}, where.join(", ")), ": "], inPageWords(message).replaceAll("`", ""));
+  const words = inPageWords(message).replaceAll("`", "");
+  return h(
+    "p",
+    {},
+    where.length ? [h("b", {}, where.join(", ")), ": ", words] : words[0].toUpperCase() + words.slice(1),
+  );
 }

@@ -3,7 +3,7 @@
 import { json, send } from "../api.js";
 import { settingsOf } from "../controls/settings.js";
 import { card, field, h, note, table } from "../dom.js";
-import { Panel } from "../panel.js";
+import { emptyView, Panel } from "../panel.js";
 import { downloads, figures, foldedListings, provenance, warnings } from "../result.js";
 import { rowLink } from "../rows.js";
 import { number, withError, withoutRounding } from "../wording.js";
@@ -16,6 +16,8 @@ const FEATURES_LISTED = 3;
 export async function jobResult(model, job) {
   const path = `jobs/${job.id}/result`;
   if (job.destination) return folderResult(await json(path));
+  if (!job.progress.total)
+    return emptyView("The file has no rows", note("It has the model's columns, and nothing under them."));
   const result = await json(`${path}?format=charts&limit=${ROWS_CHARTED}`);
   const { limit, total, next } = result.page;
   const wide = result.explanations.length > 0 ? ["wide.csv", "wide.parquet"] : [];

@@ -67,9 +67,10 @@ async function list(model, { find, pages }, signal) {
     );
     return emptyView("No recorded decisions", how);
   }
+  const ifDecided = (cell) => (decisions.some(({ decision }) => decision) ? [cell] : []);
   const cells = (each) => [
     link({ record: each.record_id }, String(each.id ?? "(no id)"), showResult),
-    each.decision ?? "",
+    ...ifDecided(each.decision),
     moment(each.time),
     String(each.model.version),
   ];
@@ -88,7 +89,7 @@ async function list(model, { find, pages }, signal) {
       : "Decisions";
   return card(
     h("div", { class: "spread" }, h("h2", {}, title), h("div", { class: "buttons" }, all, buttons)),
-    table("Decisions", ["Id", "Decision", "Decided", "#Version"], decisions.map(cells)),
+    table("Decisions", ["Id", ...ifDecided("Decision"), "Decided", "#Version"], decisions.map(cells)),
   );
 }
 

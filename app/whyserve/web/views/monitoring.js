@@ -35,6 +35,7 @@ export async function overTime(model, chosen, signal) {
       );
     } catch (error) {
       if (error.status === 404) return null; // no outcomes, or the rows are another version's
+      if (error.status === 422 && name !== "drift") return error; // the other sections may still be shown
       throw error;
     }
   };
@@ -66,7 +67,9 @@ export async function overTime(model, chosen, signal) {
         ? `Version ${model.version} has no record in this time.`
         : "This needs a version with `attributes`, and a `decision` if it has several classes.",
     ),
-    model.methods.drift.usable && (await driftByPeriod(drifts, period)),
+    model.methods.drift.usable
+      ? await driftByPeriod(drifts, period)
+      : await section("Drift", null, `It isn't measured, since ${model.methods.drift.reason}.`),
   ];
 }
 
@@ -96,6 +99,7 @@ async function recordedPeriods(model, period, signal) {
 
 async function section(title, result, wayOut) {
   if (!result) return card(h("h2", {}, title), note(worded(wayOut)));
+  if (result instanceof Error) return card(h("h2", {}, title), note(worded(result.message)));
   const tables = foldedListings(`${title.split(" ")[0]} in tables`, result);
   const overall =
     result.performance &&
