@@ -80,6 +80,13 @@ def test_a_large_network_keeps_deep_shap_and_is_measured_on_few_rows():
     assert explainer.explain(NUMBERS[:1], groups=few).method == "exact_shap"
 
 
+def test_a_summary_of_the_stored_rows_can_afford_less_than_one_row():
+    torch.manual_seed(0)
+    explainer = Explainer(nn.Sequential(nn.Linear(20, 800), nn.ReLU(), nn.Linear(800, 1)), NUMBERS)
+    assert explainer.explain(NUMBERS[:1], summarize=True).method == "kernel_shap"
+    assert explainer.explain(summarize=True).method == "deep_shap"
+
+
 def test_an_image_network_that_does_not_add_up_is_sampled():
     """Its residual is small enough for the method to stay usable."""
     network = Features(lambda x: x + 0.05 * (x - x.detach()))  # its gradient is 5% too large

@@ -19,6 +19,14 @@ def windows():
     return np.stack([series[at : at + 4] for at in range(len(series) - 4)]), series[4:, 1]
 
 
+def forecast(x):
+    """Two quarters ahead, the second from the first, and their total. It never reads inflation."""
+    growth, jobless = x[:, -2:, 0].mean(axis=1), [x[:, -2, 1], x[:, -1, 1]]
+    for _ in range(2):
+        jobless.append(0.6 * jobless[-1] - 0.1 * jobless[-2] * (1 + np.tanh(growth)) - 0.3 * growth)
+    return np.column_stack([*jobless[2:], jobless[2] + jobless[3]])
+
+
 class Lstm(nn.Module):
     def __init__(self, hidden=8):
         super().__init__()

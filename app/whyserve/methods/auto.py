@@ -18,13 +18,15 @@ AUTO = "auto"
 AFFORDABLE_EXACT_EVALUATIONS = 2**17
 MOST_ENUMERATED_PLAYERS = 16
 _AFFORDABLE_NANOSECONDS = 5e8
-_AFFORDABLE_OPERATIONS = 5e10  # a network's multiply-adds for one row: a second or two
+# A network's multiply-adds for one row, by whether it is one of many. 5e10 take a second or two.
+_AFFORDABLE_OPERATIONS = {False: 5e10, True: 1e9}
 # How far deep_shap may be from the Shapley values. For columns, as far as kernel_shap may be. For
 # an image, kernel_shap gives regions in place of a map, which is better only than a poor map.
 _NEAR_ENOUGH, _NEAR_ENOUGH_FOR_A_MAP = 0.02, 0.5
 
 
-def choose_method(scope: Scope) -> Method[Any]:
+def choose_method(scope: Scope, *, over_rows: bool = False) -> Method[Any]:
+    """`over_rows` is for a mean over hundreds of rows, of which each can afford less."""
     modality = type(modality_of(scope.profile.schema))
     methods = _candidates(modality)
     for name in modality.preferred_methods:
@@ -35,7 +37,7 @@ def choose_method(scope: Scope) -> Method[Any]:
             continue
         if name == "exact_shap" and not _can_enumerate(scope):
             continue
-        if name == "deep_shap" and _sampling_is_better(scope, methods["kernel_shap"]):
+        if name == "deep_shap" and _sampling_is_better(scope, methods["kernel_shap"], over_rows):
             continue
         return method
     return methods["kernel_shap"]
@@ -48,7 +50,7 @@ def _candidates(modality: type[Modality]) -> dict[str, Method[Any]]:
     return {method.name: method.for_modality(modality) for method in methods}
 
 
-def _sampling_is_better(scope: Scope, sampling: Method[Any]) -> bool:
+def _sampling_is_better(scope: Scope, sampling: Method[Any], over_rows: bool) -> bool:
     """Whether deep_shap didn't add up at registration, or was far off and needn't be used."""
     profile, check = scope.profile, scope.profile.deep_shap
     if check is None or sampling.name in profile.failures:
@@ -61,7 +63,7 @@ def _sampling_is_better(scope: Scope, sampling: Method[Any]) -> bool:
     if distance is not None and distance <= _NEAR_ENOUGH:
         return False
     evaluations = sampling.cost(scope, sampling.resolve(scope, sampling.options(), False))
-    return evaluations * check.operations <= _AFFORDABLE_OPERATIONS
+    return evaluations * check.operations <= _AFFORDABLE_OPERATIONS[over_rows]
 
 
 def _can_enumerate(scope: Scope) -> bool:

@@ -121,7 +121,7 @@ class DeepShap(GradientMethod):
     ) -> Attribution:
         found = super().explain(context, options, instances, outputs)
         distance = context.profile.shapley_distance(context.units)
-        doubts = [_NOT_MEASURED] * (context.profile.deep_shap is None)
+        doubts = [_NOT_MEASURED] * (distance is None)
         if distance and distance > _NOTABLE_DISTANCE:
             doubts = [_FAR_OFF.format(distance)]
         return replace(

@@ -1,4 +1,4 @@
-"""One array of a fixed shape, whose elements are the players."""
+"""One array of a fixed shape. Its elements are the players, unless a request goes `by` an axis."""
 
 from __future__ import annotations
 
@@ -57,7 +57,8 @@ class Tensor(Modality):
         except ValueError:
             raise ValueError(f"{expected}, got uneven lists") from None
         if array.shape not in (shape, (self.schema.width,)):
-            raise ValueError(f"{expected}, got shape {list(array.shape)}")
+            hint = "; to send one instance, put it in a list" * (array.shape == shape[1:])
+            raise ValueError(f"{expected}, got shape {list(array.shape)}{hint}")
         if array.dtype.kind in "biuf":
             with np.errstate(over="ignore"):
                 elements = self._column.canonical(array.ravel().astype(np.float64))
@@ -70,17 +71,32 @@ class Tensor(Modality):
         return [{TENSOR_NAME: each} for each in elements.reshape(-1, *self._column.shape).tolist()]
 
     def players(self, groups: Groups) -> Players:
-        _refuse(groups)
-        return Players(self.schema.position_names, np.arange(self.schema.width))
+        if groups:
+            message = "a tensor has no columns to group; with `axes`, group the features of `by`"
+            raise InvalidInput.at(["groups"], message)
+        names, shape = self.schema.position_names, self._column.shape
+        return Players(names, np.arange(len(names)), shape)
 
     def features(self, groups: Groups) -> Players:
-        _refuse(groups)
+        """Its elements, if they have names. Otherwise the tensor is one feature."""
+        elements = self.players(groups)
+        if self.schema.axes:
+            return elements
         return Players((TENSOR_NAME,), np.zeros(self.schema.width, dtype=np.intp))
+
+    def values_of(self, players: Players, instance: Instance) -> Instance:
+        """For each player, its number, or its numbers as a flat list."""
+        held: list[list[Any]] = [[] for _ in players.names]
+        cells = np.array(instance[TENSOR_NAME], dtype=object).flat
+        for player, cell in zip(players.of_position.tolist(), cells, strict=True):
+            held[player].append(cell)
+        named = zip(players.names, held, strict=True)
+        return {name: own if len(own) > 1 else own[0] for name, own in named}
 
     def attributions(
         self, players: Players, instance: Instance, found: Attribution, at: int, k: int
     ) -> list[dict[str, Any]]:
-        if found.features:
+        if found.features or not players.shape:
             return super().attributions(players, instance, found, at, k)
         shape = self._column.shape
         values = found.values[at, k]
@@ -95,8 +111,3 @@ class Tensor(Modality):
             entry["stderr"] = found.annotations[at][k].get(SUM_STDERR, [None])[0]
             entry["elements_stderr"] = errors.reshape(shape).tolist()
         return [entry]
-
-
-def _refuse(groups: Groups) -> None:
-    if groups:
-        raise InvalidInput.at(["groups"], "a tensor input has no columns to group")

@@ -1,0 +1,63 @@
+"""The spec's `axes` and a request's `by`, and the check that axes fit a model's input."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    StrictInt,
+    StringConstraints,
+)
+
+from whyserve.core.axes import Axes, shape_of
+from whyserve.core.errors import InvalidInput
+from whyserve.core.python_values import plain
+from whyserve.core.schema import Schema
+
+
+def _listed(labels: Any) -> Any:
+    """A range, an array or an index serves as a list."""
+    is_sequence = isinstance(labels, Iterable) and not isinstance(labels, str | Mapping | set)
+    return plain([*labels], "spec", "axes") if is_sequence else labels
+
+
+def _distinct(labels: list[Any]) -> list[Any]:
+    if min(len(set(labels)), len(set(map(str, labels)))) < len(labels):
+        raise ValueError("two labels are the same")
+    return labels
+
+
+def _axis_or_windows(by: Any) -> Any:
+    """One message, in place of one for each form that it isn't."""
+    lengths = by.values() if isinstance(by, dict) else [None]
+    if not (isinstance(by, str) or all(type(each) is int and each > 0 for each in lengths)):
+        raise ValueError('give an axis, or windows of one step or more, such as {"lag": 7}')
+    return by
+
+
+ByAxes = Annotated[str | dict[str, PositiveInt], BeforeValidator(_axis_or_windows)]
+
+_Name = Annotated[str, StringConstraints(min_length=1, max_length=100, pattern="^[^=]*$")]
+_Label = (
+    StrictInt
+    | Annotated[float, Field(strict=True, allow_inf_nan=False)]
+    | Annotated[str, StringConstraints(min_length=1, max_length=100)]
+)
+AxesSpec = dict[_Name, Annotated[list[_Label], AfterValidator(_distinct), BeforeValidator(_listed)]]
+
+
+def check_axes(axes: Axes, schema: Schema) -> None:
+    shape, given = shape_of(axes), " × ".join(f"{len(each)} {name}" for name, each in axes.items())
+    if schema.tensor_shape and shape != schema.tensor_shape:
+        message = f"these are {given}, and an instance has the shape {list(schema.tensor_shape)}"
+    elif any(column.free_text or column.kind in ("image", "texts") for column in schema.columns):
+        message = "these are for a tensor, or for a table that holds a flattened one"
+    elif math.prod(shape) != schema.width:
+        message = f"these are {given}, and the model has {schema.width} columns"
+    else:
+        return
+    raise InvalidInput.at(["spec", "axes"], message)
