@@ -72,6 +72,8 @@ class Estimate:
         freedom = _freedom(squares, self.doubt[:players].sum(axis=0))
         largest, checks = (values**2).max(axis=0), self.checks[:players].max(axis=0)
         all_agree = (typical <= NOISE**2 * largest) & (checks > 0)
+        # Rounding differs by processor, so it must not decide the freedom.
+        freedom = np.where(all_agree, checks, freedom)
         by_chance = all_agree * largest * CHANCE_AGREEMENT**checks
         return np.maximum(typical / (freedom + 1), by_chance), freedom
 
