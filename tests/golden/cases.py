@@ -50,6 +50,7 @@ REQUESTS = {
         ask("auto", {"summarize": True}),
         BY_COVER,
         ask("exact_shap"),
+        ask("leave_one_out"),
         *(sampled(400, fields) for fields in ({}, PROBABILITY, INLINE | {"seed": 7})),
         ask("kernel_shap", GROUPS),
         *(lime(fields) for fields in ({}, GROUPS, INLINE | {"seed": 7})),
@@ -147,6 +148,11 @@ REQUESTS = {
     "word_counts": [AUTO, sampled(120, PROBABILITY)],
     "text_in_a_table": [ask("exact_shap"), sampled(1000), lime()],
     "transformer": [AUTO, sampled(120), sampled(120, absent="mask"), lime(), *GRADIENTS],
+    "language_network": [
+        AUTO,
+        ask("leave_one_out", per="sentence"),
+        ask("kernel_shap", parts="sentence", max_evaluations=30),
+    ],
     "image_network": [
         *GRADIENTS,
         ask("deeplift", reference="black"),
@@ -197,6 +203,8 @@ def _instances(model, data, places):
     if model.startswith("image"):
         data[2].save(file := io.BytesIO(), "PNG")
         return [{"image": {"b64": base64.b64encode(file.getvalue()).decode()}}]
+    if model.startswith("language"):
+        return data
     if isinstance(data, list):
         return [{"text": text} for text in models.TEXTS]
     rows = as_json(

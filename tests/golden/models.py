@@ -277,6 +277,12 @@ def transformer():
     return {"model": model, "data": _reviews()[0][:8]}
 
 
+def language_network():
+    from tests.modalities.generation.models import ROW, tiny
+
+    return {"model": tiny(), "data": [ROW]}
+
+
 @cache
 def images():
     """Blocks of colour with some noise, 12 pixels a side."""

@@ -18,11 +18,12 @@ from whyserve.core.cached import cached_property
 from whyserve.core.errors import InvalidInput
 from whyserve.core.heavy import pd
 
-Kind = Literal["number", "integer", "boolean", "text", "datetime", "tensor", "image"]
+Kind = Literal["number", "integer", "boolean", "text", "texts", "datetime", "tensor", "image"]
 
 LARGEST_EXACT_INTEGER = 2**53
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 MAX_TEXT_LENGTH = 100_000
+MAX_TEXTS_LENGTH = 1_000_000  # of a list of texts, together
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Column:
     Numbers are themselves (rounded, in a float32 column), booleans are 0 and 1, datetimes
     are microseconds since 1970, and a text is its place in `categories`, or else its `text_code`.
     A duration is a number of seconds, and an interval is a text. A tensor column takes one
-    float per element. An image is the `text_code` of its file in base64.
+    float per element. An image is the `text_code` of its file in base64, and a list of `texts`
+    that of its JSON.
     """
 
     name: str
@@ -62,7 +64,7 @@ class Column:
     @property
     def discrete(self) -> bool:
         """Whether the floats are labels, with no order or distance."""
-        return self.kind in ("boolean", "image") or self.categories is not None
+        return self.kind in ("boolean", "image", "texts") or self.categories is not None
 
     @cached_property
     def codes(self) -> dict[Any, float]:
@@ -107,6 +109,8 @@ class Column:
             return math.nan
         if self.kind == "text":
             return self._parse_text(value, texts)
+        if self.kind == "texts":
+            return _parse_texts(value, texts)
         if self.kind == "datetime":
             return self._parse_datetime(value)
         if self.kind == "boolean":
@@ -173,6 +177,8 @@ class Column:
             return None
         if self.kind == "image":
             return {"b64": texts[int(value)]}
+        if self.kind == "texts":
+            return orjson.loads(texts[int(value)])
         if self.kind == "text":
             code = int(value)
             return (self.categories or ())[code] if code >= 0 else texts[code]
@@ -276,6 +282,22 @@ class Column:
         if self.dtype == "date":
             return moments.dt.date
         return moments.astype(pd.api.types.pandas_dtype(self.dtype))
+
+
+def _parse_texts(value: Any, texts: dict[int, str]) -> float:
+    if not isinstance(value, list | tuple | np.ndarray):
+        raise ValueError(f"expected a list of texts, got {_shown(value)}")
+    for each in value:
+        if not isinstance(each, str):
+            raise ValueError(f"expected a list of texts, but it holds {_shown(each)}")
+    if sum(map(len, value)) + len(value) > MAX_TEXTS_LENGTH:
+        raise ValueError(f"together they are limited to {MAX_TEXTS_LENGTH:,} characters")
+    try:
+        joined = orjson.dumps([*map(str, value)]).decode()
+    except TypeError:
+        raise ValueError("a text holds half of a surrogate pair") from None
+    texts[code := text_code(joined)] = joined
+    return float(code)
 
 
 def _shortest(float32: Any) -> Any:

@@ -83,6 +83,16 @@ class Schema:
         return bool(self.columns) and self.columns[0].kind == "image"
 
     @cached_property
+    def has_sources(self) -> bool:
+        """Whether an instance is a question with its sources and an answer."""
+        return any(column.kind == "texts" for column in self.columns)
+
+    @cached_property
+    def optional_names(self) -> frozenset[str]:
+        """The columns that a row may leave out: an answer, which the model then writes."""
+        return frozenset(self.names[-1:] if self.has_sources else ())
+
+    @cached_property
     def width(self) -> int:
         return math.prod(self.tensor_shape) if self.tensor_shape else len(self.columns)
 

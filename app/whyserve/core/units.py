@@ -2,4 +2,6 @@
 
 from typing import Literal
 
-Units = Literal["log_odds", "margin", "log_value", "probability", "value", "uncalibrated"]
+Units = Literal[
+    "log_odds", "margin", "log_value", "probability", "value", "uncalibrated", "log_probability"
+]

@@ -57,6 +57,7 @@ EXPLAIN_EXAMPLES = {
     **_by("linear_shap", "exact for linear models", _DIABETES),
     **_by("exact_shap", "exact for any model with few features", _PENGUINS, units="probability"),
     **_by("kernel_shap", "any model, with error bars", _DIABETES, options={"tolerance": 0.02}),
+    **_by("leave_one_out", "what is lost without each feature", _PENGUINS),
     **_by("lime", "a local surrogate", _PENGUINS),
     **_by("deep_shap", "a network, against its background", _NETWORK),
     **_by("deeplift", "a network, against one reference", _NETWORK, options=_FROM_MEAN),

@@ -283,7 +283,7 @@ def _outputs(
         return tuple(dict.fromkeys(found))
     if isinstance(kind, DatasetKind):
         return None
-    if profile.task == "regression":
+    if profile.task in ("regression", "generation"):
         return tuple(range(len(profile.outputs)))
     if profile.decision and profile.decision.output:
         return (profile.outputs.index(profile.decision.output),)

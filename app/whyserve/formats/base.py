@@ -39,6 +39,10 @@ class Format(ABC):
     def claims(self, model: Any) -> bool:
         """Whether a live object is of this format."""
 
+    def generates_text(self, model: Any) -> bool:
+        """Whether a live object is a language model, so that its task is `generation`."""
+        return False
+
     def column_names(self, model: Any) -> list[str] | None:
         """The raw columns that the model names, in its own order."""
         return None

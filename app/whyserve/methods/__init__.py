@@ -1,5 +1,6 @@
 """The table of methods. It yields the request schema, GET /methods and the conformance tests."""
 
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from whyserve.methods.gradients import DeepLift, DeepShap, GradCam, IntegratedGr
 from whyserve.methods.importance import FeatureSelection, Permutation, SingleFeatureAuc
 from whyserve.methods.interactions import ShapInteractions
 from whyserve.methods.kernel_shap import KernelShap
+from whyserve.methods.leave_one_out import LeaveOneOut
 from whyserve.methods.lime import Lime
 from whyserve.methods.linear_shap import LinearShap
 from whyserve.methods.senet_gates import SenetGates
@@ -28,6 +30,7 @@ _ALL: list[Method[Any]] = [
     TreeShap(),
     ExactShap(),
     KernelShap(),
+    LeaveOneOut(),
     DeepShap(),
     DeepLift(),
     IntegratedGradients(),
@@ -58,4 +61,17 @@ def methods_for(profile: Profile) -> dict[str, Method[Any]]:
 
 @cache
 def _of_modality(modality: type[Modality]) -> dict[str, Method[Any]]:
-    return {name: method.for_modality(modality) for name, method in METHODS.items()}
+    only = modality.only_methods
+    reason = f"the methods for {modality.name} are {', '.join(only)}"
+    return {
+        name: _refusing(method, reason)
+        if only and name not in only
+        else method.for_modality(modality)
+        for name, method in METHODS.items()
+    }
+
+
+def _refusing(method: Method[Any], reason: str) -> Method[Any]:
+    own: Any = copy(method)
+    own.unsupported_reason = lambda scope, options: reason
+    return own

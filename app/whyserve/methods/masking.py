@@ -1,4 +1,4 @@
-"""What the methods share that play a masker's games: exact_shap, kernel_shap and lime."""
+"""What the methods share that play a masker's games: exact_shap, kernel_shap and others."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -25,12 +25,16 @@ class MaskingMethod(RowMethod[Any]):
 
     def __init__(self, masker: type[Masker] = ColumnMasker) -> None:
         self.masker = masker
-        own = self.parts_options if masker.has_parts else self.options
+        own = self.own_options()
         if masker.options is not Options:
             name = f"{masker.options.__name__.removesuffix('Options')}{type(self).__name__}Options"
             bases = (masker.options,) if own is Options else (own, masker.options)
             own = create_model(name, __base__=bases)
         self.options = own
+
+    def own_options(self) -> type[Options]:
+        """Its options for this masker, without the masker's."""
+        return self.parts_options if self.masker.has_parts else self.options
 
     def for_modality(self, modality: Any) -> Self:
         return type(self)(modality.masker)
@@ -52,10 +56,11 @@ class MaskingMethod(RowMethod[Any]):
         for space, group in groupby(masker.mask_all(context, rows), lambda m: m.space):
             masked = list(group)
             part = slice(len(found), len(found) + len(masked))
+            wanted = np.array([*map(masked[0].outputs, outputs[part])])
             if len(space.players):
-                estimates = self.estimate(context, options, masked, outputs[part])
+                estimates = self.estimate(context, options, masked, wanted)
             else:  # a text with no words is its own reference
-                own = context.model.score_rows(rows[part], context.units)[:, outputs[part.start]]
+                own = space.score(masked[0].row[None])[:, wanted[0]]
                 nothing, exact = np.zeros((*own.shape, 0)), np.array([self.adds_up])
                 estimates = iter([Attribution(nothing, own, own, exact, None, [[{}] * own.size])])
             found += [each.pool(own) for each, own in zip(masked, estimates, strict=True)]

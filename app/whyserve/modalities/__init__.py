@@ -6,13 +6,14 @@ from whyserve.core.batch import Batch
 from whyserve.core.schema import Schema
 from whyserve.modalities.base import Modality, RegistrationData
 from whyserve.modalities.faults import Loc, RowFaults
+from whyserve.modalities.generation import Generation
 from whyserve.modalities.image import Image
 from whyserve.modalities.table import Table
 from whyserve.modalities.tensor import Tensor
 from whyserve.modalities.text import Text
 from whyserve.model.spec import Spec
 
-MODALITIES: list[type[Modality]] = [Tensor, Image, Text, Table]
+MODALITIES: list[type[Modality]] = [Generation, Tensor, Image, Text, Table]
 
 
 def modality_of(schema: Schema) -> Modality:

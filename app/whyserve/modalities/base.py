@@ -37,6 +37,9 @@ class Modality(ABC):
     gradient_view: ClassVar[type[GradientView]]
     # `auto` takes the first of these that can serve the model, and otherwise kernel_shap.
     preferred_methods: ClassVar[tuple[str, ...]] = ()
+    only_methods: ClassVar[tuple[str, ...]] = ()  # if no others mean anything for it
+    # Whether an instance has outputs of its own, into which `explanations` splits the model's.
+    has_own_outputs: ClassVar[bool] = False
     # Whether every feature is one number, date or category, as counterfactuals and effects need.
     has_scalar_features: ClassVar[bool] = False
     background_rows: ClassVar[int] = 100  # by default
@@ -98,6 +101,13 @@ class Modality(ABC):
     def values_of(self, players: Players, instance: Instance) -> Instance:
         """The `value` of each feature's attribution, for one shown instance."""
         return instance
+
+    def explanations(self, whole: dict[str, Any], instance: Instance) -> list[dict[str, Any]]:
+        """What a result lists for one explained output, whose attributions may hold more.
+
+        It fills in any value of `instance` that the model supplied.
+        """
+        return [whole]
 
     def attributions(
         self, players: Players, instance: Instance, found: Attribution, at: int, k: int

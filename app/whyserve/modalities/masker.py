@@ -31,6 +31,10 @@ class Masked(ABC):
         `evaluations` is about how many masks will be scored; None if it will be enumerated.
         """
 
+    def outputs(self, wanted: Ints) -> Ints:
+        """The outputs of its space that stand for these of the model."""
+        return wanted
+
     def rng(self) -> np.random.Generator:
         return row_rng(self.space.seed, self.row)
 
@@ -51,6 +55,9 @@ class Masker(ABC):
     # Whether each instance has players of its own, such as its words, so that their number is
     # not known when a request is planned.
     has_parts: ClassVar[bool] = False
+    # Set where coalitions are dear and few players matter, so that kernel_shap screens them first:
+    # the standard error that is not worth more coalitions, unless the request gives a budget.
+    small_error: ClassVar[float | None] = None
 
     def __init__(self, scope: Scope, options: Any) -> None:
         self.scope, self.chosen = scope, options

@@ -103,7 +103,8 @@ class Parts(Masked):
     def _score(self, rows: Floats) -> Floats:
         """Each distinct row is scored once."""
         whole, present = rows[:, : len(self.whole)], rows[:, len(self.whole) :] > 0
-        keys = np.hstack([np.ascontiguousarray(whole).view(np.uint8), np.packbits(present, axis=1)])
+        bits = np.packbits(np.pad(present, [(0, 0), (0, 1)]), axis=1)  # a key can't be empty
+        keys = np.hstack([np.ascontiguousarray(whole).view(np.uint8), bits])
         _, first, places = np.unique(
             keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True
         )

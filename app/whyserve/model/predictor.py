@@ -32,6 +32,7 @@ class Predictor(ABC):
     words: Words | None = None
     images: ImageModel | None = None
     notices: tuple[str, ...] = ()  # warnings for every answer
+    rounding = 0.0  # how far a prediction may move between calls, if more than float32 would
 
     def __init__(
         self,

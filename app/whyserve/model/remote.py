@@ -14,6 +14,7 @@ TOKEN_PREFIX = "WHYSERVE_REMOTE_TOKEN_"
 RowShape = Literal["columns", "arrays", "lists"]
 MissingAs = Literal["null", "nan"]
 
+_OF_TABLES = ("layout", "gaps", "input_name", "output_name")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # So narrow that the allow-list and the HTTP client can't read different hosts from one URL.
 _URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?([/?][!-~]*)?", re.I | re.ASCII)
@@ -28,7 +29,9 @@ class RemoteSpec(BaseModel):
     )
 
     url: str = Field(max_length=2000, description="The full predict URL.")
-    protocol: Literal["v1", "v2", "mlflow"]
+    protocol: Literal["v1", "v2", "mlflow", "openai"]
+    model: str | None = Field(None, description="For openai: the server's name for the model.")
+    chat: bool | None = Field(None, description="For openai: whether to apply its chat template.")
     revision: str | None = Field(None, description="Your name for what the URL serves now.")
     token_env: str | None = Field(
         None, description=f"The {TOKEN_PREFIX}* variable that holds the bearer token."
@@ -68,6 +71,20 @@ class RemoteSpec(BaseModel):
     def _layout_fits_protocol(self) -> Self:
         if self.layout == "lists" and self.protocol != "v1":
             raise ValueError("the lists layout is for the v1 protocol; use columns or arrays")
+        return self
+
+    @model_validator(mode="after")
+    def _fields_fit_openai(self) -> Self:
+        is_openai = self.protocol == "openai"
+        for name in _OF_TABLES if is_openai else ("model", "chat"):
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} is not for the {self.protocol} protocol")
+        if is_openai and not self.model:
+            raise ValueError("the openai protocol needs `model`, the server's name for the model")
+        if is_openai and urlsplit(self.url).path.endswith("/chat/completions"):
+            raise ValueError("a chat route can't score a given answer; use /v1/completions")
+        if is_openai and "truncate_prompt_tokens" in self.parameters:
+            raise ValueError("a prompt is never cut; leave truncate_prompt_tokens out")
         return self
 
     @property

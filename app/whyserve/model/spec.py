@@ -23,7 +23,7 @@ from whyserve.core.units import Units
 from whyserve.model.actions import ActionsSpec
 from whyserve.model.remote import RemoteSpec
 
-Task = Literal["regression", "classification", "multilabel"]
+Task = Literal["regression", "classification", "multilabel", "generation"]
 Side = Literal["low", "high"]
 
 # An output's name, or the model's own label for it, such as 1.0 or true.
@@ -212,6 +212,10 @@ class Spec(BaseModel):
     free_text: list[str] = Field([], description="Columns that are explained word by word.")
     image: ImageSpec | None = Field(None, description="Where the model doesn't carry this itself.")
     actions: ActionsSpec | None = Field(None, description="What a counterfactual may change.")
+    prompt: str | None = Field(
+        None, description="For generation: a template with `{sources}` and `{question}`."
+    )
+    system_prompt: str | None = Field(None, description="For a model with a chat template.")
     # These are no part of the stored spec, and so of the fingerprint.
     tags: Tags = Field({}, max_length=100, exclude=True, description="Shown with the version.")
     code: Annotated[list[str], BeforeValidator(_code_entries)] = Field(
@@ -226,6 +230,13 @@ class Spec(BaseModel):
     def _none_is_empty(cls, given: Any) -> Any:
         """None drops what a version would inherit."""
         return {} if given is None else given
+
+    @field_validator("prompt")
+    @classmethod
+    def _has_both_fields(cls, prompt: str | None) -> str | None:
+        if prompt is not None and not ("{sources}" in prompt and "{question}" in prompt):
+            raise ValueError("it must hold {sources} and {question}")
+        return prompt
 
     @field_validator("attributes", mode="before")
     @classmethod

@@ -32,6 +32,8 @@ def to_shap(result: Json, output: str | None, labels: list[Any] | None) -> Any:
     entries = [[{a["feature"]: a for a in e["attributions"]} for e in row] for row in rows]
     names = _in_column_order(result, list(entries[0][0]))
     first = entries[0][0][names[0]]
+    if "answer" in rows[0][0]:
+        return _of_sources(explanation, rows)
     if "parts" in first and "picture" not in first and len(names) == 1:
         return _of_texts(explanation, rows)
     if "picture" in first:
@@ -54,6 +56,18 @@ def to_shap(result: Json, output: str | None, labels: list[Any] | None) -> Any:
         return explanation(values[..., 0], base_values[:, 0], **inputs)
     outputs = [explanation["output"] for explanation in rows[0]]
     return explanation(values, base_values, output_names=outputs, **inputs)
+
+
+def _of_sources(explanation: Any, rows: list[list[Json]]) -> Any:
+    """One of shap's rows for each explanation, since answers differ in their sentences."""
+    found = [each for row in rows for each in row]
+    values, data = np.empty((2, len(found)), dtype=object)
+    for at, each in enumerate(found):
+        parts = each["attributions"][0]["parts"] or [{"text": "", "attribution": 0.0}]
+        values[at] = np.array([part["attribution"] for part in parts])
+        data[at] = np.array([f"{part['text']} " for part in parts], dtype=object)
+    bases, names = (np.array([each[key] for each in found]) for key in ("base_value", "answer"))
+    return explanation(values, bases, data=tuple(data), instance_names=names.tolist())
 
 
 def _of_texts(explanation: Any, rows: list[list[Json]]) -> Any:

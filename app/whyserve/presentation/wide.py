@@ -11,6 +11,7 @@ import pyarrow as pa
 from whyserve.core.arrays import Floats, Ints
 from whyserve.core.inputs import Skipped
 from whyserve.model.deciding import thresholds_of
+from whyserve.presentation.columns import columns_of
 from whyserve.results.answers import (
     BASE_VALUE,
     DECISION_SCORE,
@@ -25,6 +26,8 @@ from whyserve.results.answers import (
 from whyserve.results.part import Part
 from whyserve.results.view import View
 
+_OF_AN_ANSWER: dict[str, type] = {"output": str, "prediction": float, "base_value": float}
+_OF_AN_ANSWER |= {"residual": float, "exact": bool, "answer": str, "supported": bool}
 _OF_A_REASON = {
     "feature": pa.string(),
     "code": pa.string(),
@@ -45,10 +48,11 @@ def wide_table(
     for part in parts:
         skipped += part.inputs.skipped
         if len(part.inputs):
-            tables.append(_table(view, part))
-            places.append(part.inputs.instances.repeat(part.answers.table.shape[1]))
+            table, counts = _table(view, part)
+            tables.append(table)
+            places.append(part.inputs.instances.repeat(counts))
     if not tables:
-        tables, places = [_table(view, example()).slice(0, 0)], [np.arange(0)]
+        tables, places = [_table(view, example())[0].slice(0, 0)], [np.arange(0)]
     if not skipped:
         return pa.concat_tables(tables), np.concatenate(places)
     tables.append(pa.table({"warnings": [row["message"] for row in skipped]}))
@@ -74,7 +78,10 @@ def row_columns(view: View, answers: Answers) -> dict[str, pa.Array]:
     return columns
 
 
-def _table(view: View, part: Part) -> pa.Table:
+def _table(view: View, part: Part) -> tuple[pa.Table, Any]:
+    """The table, and how many of its rows each explained row has."""
+    if view.presentation.modality.has_own_outputs:
+        return _of_entries(view, part)
     answers, columns = part.answers, row_columns(view, part.answers)
     if view.presentation.reasoner:
         reasons, warned = _reasons(view, part)
@@ -82,7 +89,23 @@ def _table(view: View, part: Part) -> pa.Table:
     else:
         columns |= _attributions(view, answers)
         warned = view.row_warnings(part)
-    return pa.table(columns | {"warnings": warnings_column(warned, *answers.table.shape[:2])})
+    rows, outputs = answers.table.shape[:2]
+    return pa.table(columns | {"warnings": warnings_column(warned, rows, outputs)}), outputs
+
+
+def _of_entries(view: View, part: Part) -> tuple[pa.Table, list[int]]:
+    """For generated answers, whose sentences the arrays don't hold."""
+    by_row = [row["explanations"] for _, _, row in view.single_rows(part)]
+    entries = [entry for own in by_row for entry in own]
+    columns: dict[str, Any] = columns_of(entries, _OF_AN_ANSWER)
+    if view.presentation.reasoner:
+        columns |= _reasons(view, part)[0]
+    else:
+        numbers = dict.fromkeys(["attribution", *["stderr"] * view.is_sampled], float)
+        totals = columns_of([entry["attributions"][0] for entry in entries], numbers)
+        columns |= {f"{name}_sources": column for name, column in totals.items()}
+    warnings = [" ".join(entry.get("warnings", ())) or None for entry in entries]
+    return pa.table(columns | {"warnings": pa.array(warnings, pa.string())}), [*map(len, by_row)]
 
 
 def _attributions(view: View, answers: Answers) -> dict[str, pa.Array]:

@@ -13,6 +13,7 @@ _MOST_DECIMALS = 6
 _UNITS = {
     "log_odds": "log-odds",
     "log_value": "log of the value",
+    "log_probability": "log-probability",
     "value": "the model's units",
     "uncalibrated": "uncalibrated score",
 }

@@ -78,7 +78,7 @@ class Converter:
         as_written = [*self.request.as_written, *self.request.only_kept]
         if schema and schema.tensor_shape and name not in (*self.request.columns, *as_written):
             column = schema.columns[0]
-        if column and column.kind == "image":
+        if column and column.kind in ("image", "texts"):
             return
         asked = schema is None or name in self.request.wanted
         if column or (asked and fold(name) not in self.verbatim and name not in as_written):

@@ -89,7 +89,8 @@ class ParquetReader:
         self._kept = {name: stored[name] for name in request.kept if name in stored}
         self._request, self._schema = request, schema
         if name and request.schema and not request.schema.tensor_shape:
-            for absent in sorted(request.schema.read_names - self._fields.keys()):
+            required = request.schema.read_names - request.schema.optional_names
+            for absent in sorted(required - self._fields.keys()):
                 raise unreadable(f"{name} doesn't have it", column=absent)
         read = {field.name: field for field in (*self._fields.values(), *self._kept.values())}
         added = self._partition | self._ranges
@@ -162,7 +163,10 @@ def _data_fields(schema: pa.Schema, request: ReadRequest) -> list[pa.Field]:
     """The columns that a model could take, without a saved pandas index."""
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
     index = [name for name in saved if fold(name) not in request.wanted.values()]
-    return [field for field in schema if field.name not in index and _is_usable(field.type)]
+    columns = request.schema.columns if request.schema else ()
+    lists = [fold(column.name) for column in columns if column.kind == "texts"]
+    usable = (field for field in schema if _is_usable(field.type) or fold(field.name) in lists)
+    return [field for field in usable if field.name not in index]
 
 
 def _saved_ranges(schema: pa.Schema, rows: int, request: ReadRequest) -> dict[str, range]:

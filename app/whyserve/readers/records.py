@@ -100,8 +100,9 @@ def _as_object(number: int, row: Any, request: ReadRequest, names: Names) -> dic
     if keys not in names:
         matched = request.names(keys)
         names[keys] = {matched[at]: keys[at] for at in request.worth_reading(matched)}
+        optional = schema.optional_names if schema else ()
         for name in schema.names if schema else ():
-            if name not in names[keys]:
+            if name not in names[keys] and name not in optional:
                 raise unreadable("absent; write null if the value is missing", number, name)
     return {name: row[key] for name, key in names[keys].items()}
 

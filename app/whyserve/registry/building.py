@@ -32,6 +32,7 @@ from whyserve.registry.data import (
 )
 from whyserve.registry.deciding import check_wording, decision_for
 from whyserve.registry.determinism import RESCORED_ROWS, check_filling, deterministic_predictions
+from whyserve.registry.generation import settle_generation
 from whyserve.registry.intake import ParsedData, parse_data
 from whyserve.registry.loading import LoadedModel, default_context, export_portable
 from whyserve.registry.queries import naming_query_column, ranking_of
@@ -72,6 +73,7 @@ def build_version(
 ) -> LoadedModel:
     """Write a version into `folder`, and return the stored model as it was loaded and checked."""
     try:
+        data, spec = settle_generation(source.model, data, spec, dialect)
         format_, parsed = parse_data(source, data, labels, spec, dialect)
         with under({}), naming_query_column(spec, parsed.schema):
             return _build(folder, source, format_, parsed, dialect, lineage)

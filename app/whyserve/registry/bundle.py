@@ -131,7 +131,7 @@ def _check_and_prepare(folder: Path, expected: Floats) -> None:
     try:
         loaded = load_unchecked(version)
         predictions = predict_sample(version, loaded.model.predictor, len(expected))
-        if not same_predictions(predictions, expected):
+        if not same_predictions(predictions, expected, loaded.model.predictor.rounding):
             raise ValueError("it predicts otherwise than it did for the sender")
         loaded.check_unchanged()
     except Exception as error:

@@ -32,7 +32,7 @@ def deterministic_predictions(model: Model, sample: Floats, *, remote: bool) -> 
         except InvalidInput as error:
             detail = f" Rows that it took in a large batch fail in a small one. {error}"
             raise _not_deterministic(detail) from error
-        if not same_predictions(again, predictions):
+        if not same_predictions(again, predictions, model.predictor.rounding):
             raise _not_deterministic()
     if model.schema.has_text and not (remote or model.predictor.words):
         _check_lengths(model, sample[:1], predictions)

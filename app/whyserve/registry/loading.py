@@ -198,7 +198,7 @@ def _check_python(version: ModelVersion) -> None:
 
 def predicts_as_stored(version: ModelVersion, model: Predictor) -> bool:
     stored = version.rows.predictions
-    return same_predictions(predict_sample(version, model, len(stored)), stored)
+    return same_predictions(predict_sample(version, model, len(stored)), stored, model.rounding)
 
 
 def predict_sample(version: ModelVersion, model: Predictor, count: int | None = None) -> Floats:
@@ -223,12 +223,12 @@ def libraries_note(version: ModelVersion) -> str:
     )
 
 
-def same_predictions(first: Floats, second: Floats) -> bool:
+def same_predictions(first: Floats, second: Floats, rounding: float = 0.0) -> bool:
     if first.shape != second.shape:
         return False
     # Measured against the spread, so that a large offset hides no change.
     spread = float(np.ptp(second, axis=0).max())
-    return np.allclose(first, second, rtol=1e-5, atol=SAME_PREDICTION_TOLERANCE * spread + 1e-9)
+    return np.allclose(first, second, 1e-5, SAME_PREDICTION_TOLERANCE * spread + rounding + 1e-9)
 
 
 def default_scope(version: ModelVersion) -> Scope:

@@ -41,8 +41,9 @@ def _words(entry: Json) -> Iterator[Json]:
     for part in entry.get("parts", ()):
         text = part["text"]
         short = text[:_QUOTED_CHARACTERS] + "…" * (len(text) > _QUOTED_CHARACTERS)
-        place = {"start": part["start"], "end": part["end"]}
-        yield _reason(part, text, f"“{short}” in {entry['feature']}", place)
+        place = {name: part[name] for name in ("source", "start", "end") if name in part}
+        where = f"source {part['source']}" if "source" in part else entry["feature"]
+        yield _reason(part, text, f"“{short}” in {where}", place)
 
 
 def _superpixels(entry: Json) -> Iterator[Json]:

@@ -35,7 +35,7 @@ CORRECTIONS: dict[tuple[str, int], str] = {
 
 _ESTIMATES = ("attribution", "importance", "interaction", "shift")
 _NEVER_SAMPLED = ("prediction", "decision", "decision_score")
-_NAMES = ("instance", "output", "feature", "features", "value", "start", "segment")
+_NAMES = ("instance", "output", "feature", "features", "value", "source", "start", "segment")
 _FALSE_ALARMS = 0.05  # for all of a section's values together
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from whyserve.core.batch import Batch, Texts
 from whyserve.core.errors import InvalidInput, WhyserveError, describe_exception
 from whyserve.core.units import Units
 
+T = TypeVar("T")
 Reads = tuple[tuple[int, ...], ...]  # for each column, the positions that it is computed from
 Transform = Callable[[Batch], Floats]
 Predict = Callable[[Batch, Units], Floats]  # its rows are encoded; only raw ones have texts
@@ -120,7 +121,7 @@ def join_encodings(encodings: Sequence[Encoding], predict: Predict) -> Encoding:
     )
 
 
-def blaming_input(call: Callable[..., Floats], *arguments: Any) -> Floats:
+def blaming_input(call: Callable[..., T], *arguments: Any) -> T:
     """Call a model or its steps. They ran at registration, so a failure now is due to the rows."""
     try:
         return call(*arguments)

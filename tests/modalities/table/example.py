@@ -14,7 +14,7 @@ from tests.support.lab import as_json
 from whyserve.demo.networks import senet
 
 ANY_MODEL = ["exact_shap", "kernel_shap", "lime", "permutation", "feature_selection", "drift"]
-ANY_MODEL += ["shap_interactions", "partial_dependence", "ale", "performance"]
+ANY_MODEL += ["shap_interactions", "partial_dependence", "ale", "performance", "leave_one_out"]
 CLASSIFIER = ["single_feature_auc", "counterfactual", "anchors"]
 METHODS = {
     "binary": ["tree_shap", "tree_importance", "fairness", *CLASSIFIER],

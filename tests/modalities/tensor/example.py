@@ -12,6 +12,6 @@ EXAMPLES = {
     "tensor": Example(
         lambda: {"model": lambda rows: np.log1p(rows).prod(axis=1).sum(axis=1), "data": squares()},
         lambda: squares()[[0, 8, 160, 300, 47]].tolist(),
-        ["exact_shap", "kernel_shap", "lime", "permutation"],
+        ["exact_shap", "kernel_shap", "lime", "leave_one_out", "permutation"],
     )
 }

@@ -9,6 +9,6 @@ EXAMPLES = {
     "text": Example(
         registration,
         lambda: [{"text": text} for text in registration()["data"][:5]],
-        ["kernel_shap", "lime", "permutation"],
+        ["kernel_shap", "lime", "leave_one_out", "permutation"],
     )
 }

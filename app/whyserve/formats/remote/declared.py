@@ -39,7 +39,7 @@ def read_declared(transport: Transport) -> Declared:
 
 
 def _open_inference_metadata(transport: Transport) -> Declared:
-    described = transport.get_beside("/infer", "")["inputs"]
+    described = transport.call_beside("/infer", "")["inputs"]
     config = _triton_config(transport)
     optional = {entry.get("name") for entry in config.get("input", []) if entry.get("optional")}
     inputs = {
@@ -54,14 +54,14 @@ def _open_inference_metadata(transport: Transport) -> Declared:
 
 def _triton_config(transport: Transport) -> dict[str, Any]:
     try:
-        config = transport.get_beside("/infer", "/config")
+        config = transport.call_beside("/infer", "/config")
         return config if "max_batch_size" in config else {}
     except _UNDECLARED:
         return {}
 
 
 def _tensorflow_signature(transport: Transport) -> Declared:
-    signatures = transport.get_beside(":predict", "/metadata")["metadata"]["signature_def"]
+    signatures = transport.call_beside(":predict", "/metadata")["metadata"]["signature_def"]
     called = transport.spec.parameters.get("signature_name") or "serving_default"
     inputs = {}
     for name, tensor in signatures["signature_def"][called]["inputs"].items():

@@ -49,7 +49,7 @@ class RemotePredictor(Predictor):
     def predict(self, batch: Batch, units: Units) -> Floats:
         endpoint = replace(self._endpoint, schema=self.schema.with_texts(batch.texts))
         transport = endpoint.transport
-        with _blaming_server(transport):
+        with blaming_server(transport):
             scores, checks = (gather_scores(o, self._names) for o in endpoint.outputs(batch.values))
             if (width := scores.shape[1]) != self._width:
                 if width == 1 and self.task == "classification" and not (scores % 1).any():
@@ -71,7 +71,7 @@ def survey(
 ) -> tuple[FormatState, Floats]:
     """The settings that a RemotePredictor needs, and the scores that they were found from."""
     transport = Transport(remote)
-    with _blaming_server(transport):
+    with blaming_server(transport):
         found = discover(transport, schema, sample, spec)
     dialect = found.endpoint.dialect
     if dialect.layout == "arrays" and not remote.layout:
@@ -103,7 +103,7 @@ def _warn_of_order(transport: Transport, schema: Schema, dialect: CallStyle, spe
 
 
 @contextmanager
-def _blaming_server(transport: Transport) -> Iterator[None]:
+def blaming_server(transport: Transport) -> Iterator[None]:
     try:
         yield
     except Labels as labels:

@@ -60,12 +60,16 @@ class Transport:
     def post(self, content: bytes) -> Any:
         return self._retried("POST", self.spec.url, content)
 
-    def get_beside(self, ending: str, route: str) -> Any:
-        """Another route of the same model, if the predict URL has the protocol's own ending."""
+    def call_beside(self, ending: str, route: str, content: bytes | None = None) -> Any:
+        """Another route of the same model, if the predict URL has the protocol's own ending.
+
+        It is a GET, unless there is `content` to post.
+        """
         address, mark, query = self.spec.url.partition("?")
         if not address.endswith(ending):
             return {}
-        return self._retried("GET", address.removesuffix(ending) + route + mark + query)
+        url = address.removesuffix(ending) + route + mark + query
+        return self._retried("GET" if content is None else "POST", url, content)
 
     def _retried(self, method: str, url: str, content: bytes | None = None) -> Any:
         retrying = tenacity.Retrying(
@@ -180,7 +184,8 @@ def _retry_after(header: str) -> float | None:
 def _error_text(reply: bytes) -> str:
     try:
         body = json.loads(reply)
-        return next(str(body[key]) for key in ("error", "detail", "message") if key in body)
+        said = next(body[key] for key in ("error", "detail", "message") if key in body)
+        return str(said.get("message", said) if isinstance(said, dict) else said)
     except (ValueError, TypeError, RecursionError, StopIteration):
         return reply.decode(errors="replace")
 

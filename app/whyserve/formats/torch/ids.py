@@ -5,7 +5,7 @@ after which the process can't use the GPU again.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import torch
@@ -33,16 +33,23 @@ class UnknownId(InvalidInput):
     id: int
 
 
+@contextmanager
+def blaming_device(device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except (torch.AcceleratorError, torch.OutOfMemoryError) as error:
+        detail = f"The device {device} failed. {describe_exception(error)}"
+        raise Unavailable(detail, code="device_failed") from error
+
+
 def call_checked(device: torch.device, network: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """Call a network on its device. A failure of the device is not blamed on the input."""
     try:
         if device == CPU:
+            with blaming_device(device):
+                return network(*args, **kwargs)
+        with blaming_device(device), (check := _IdCheck()):
             return network(*args, **kwargs)
-        with (check := _IdCheck()):
-            return network(*args, **kwargs)
-    except (torch.AcceleratorError, torch.OutOfMemoryError) as error:
-        detail = f"The device {device} failed. {describe_exception(error)}"
-        raise Unavailable(detail, code="device_failed") from error
     except (IndexError, RuntimeError):  # TorchScript turns any exception into the second
         if device == CPU:  # its kernels are safe, so the slow check is only run to name the id
             with suppress(Exception), (check := _IdCheck()):

@@ -51,7 +51,7 @@ class ImageTransformer(ImagePredictor):
         self._scale = ScoreMeaning.from_json(settings["scale"])
         super().__init__(schema, self._scale, MediaProfile(True, None), settings)
         with quietly():
-            self._network = open_network(folder, is_image=True).to(device())
+            self._network = open_network(folder, "ImageClassification").to(device())
             processor = open_processor(folder, settings["backend"])
             self._steps = Measured(partial(pixel_values, processor))
 

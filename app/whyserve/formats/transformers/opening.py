@@ -28,12 +28,9 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def open_network(folder: Path, is_image: bool) -> Any:
-    kind: Any = (
-        transformers.AutoModelForImageClassification
-        if is_image
-        else transformers.AutoModelForSequenceClassification
-    )
+def open_network(folder: Path, head: str) -> Any:
+    """`head` ends the name of an automatic class, as `CausalLM` does."""
+    kind = getattr(transformers, f"AutoModelFor{head}")
     # Importing GPT-Neo's module would otherwise fetch an attention kernel, and run it.
     with patch.object(constants, "HF_HUB_OFFLINE", True):
         network, found = kind.from_pretrained(

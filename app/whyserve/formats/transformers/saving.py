@@ -71,16 +71,21 @@ def _check_supported(pipeline: Any, schema: Schema) -> None:
             'A pipeline takes a list of strings, or rows of {"text", "text_pair"}. The data has '
             f"the columns {', '.join(schema.names[:10])}."
         )
-    for name in _STEPS:
-        if getattr(getattr(pipeline, name), "__func__", None) is not getattr(stock, name):
-            raise _unsupported(f"This pipeline has a {name} of its own. {_WAY_OUT}")
-    for part in (pipeline.model, pipeline.tokenizer):
-        if type(part).__module__.partition(".")[0] != "transformers":
-            raise _unsupported(f"This {type(part).__name__} needs code of its own. {_WAY_OUT}")
-    if not (pipeline.tokenizer and pipeline.tokenizer.is_fast):
-        raise _unsupported(f"This tokenizer gives no offsets. {_WAY_OUT}")
+    check_unmodified(pipeline, stock, _WAY_OUT)
     for name in sorted(pipeline._preprocess_params.keys() - _CARRIED):
         raise _unsupported(f"The pipeline's setting {name} can't be carried over. {_WAY_OUT}")
+
+
+def check_unmodified(pipeline: Any, stock: type, way_out: str) -> None:
+    """Refuse a pipeline of the class `stock` that its saved files wouldn't bring back."""
+    for name in _STEPS:
+        if getattr(getattr(pipeline, name), "__func__", None) is not getattr(stock, name):
+            raise _unsupported(f"This pipeline has a {name} of its own. {way_out}")
+    for part in (pipeline.model, pipeline.tokenizer):
+        if type(part).__module__.partition(".")[0] != "transformers":
+            raise _unsupported(f"This {type(part).__name__} needs code of its own. {way_out}")
+    if not (pipeline.tokenizer and pipeline.tokenizer.is_fast):
+        raise _unsupported(f"This tokenizer gives no offsets. {way_out}")
     if pipeline.model.training:
         raise _unsupported("The network is in training mode. Put it in eval mode.")
 

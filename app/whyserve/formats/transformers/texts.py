@@ -37,7 +37,7 @@ class TextTransformer(Predictor):
         self._scale = scale = ScoreMeaning.from_json(settings["scale"])
         super().__init__(schema, scale.task, scale.outputs, scale.units, scale.classes)
         with quietly():
-            self._network = network = open_network(folder, is_image=False).to(device())
+            self._network = network = open_network(folder, "SequenceClassification").to(device())
             if settings.get("eager_attention"):  # the quicker kind leaves out Gemma's soft cap
                 network.set_attn_implementation("eager")
             self.tokenizer = Tokenizer(folder, schema.names, settings, network.config, self._logits)

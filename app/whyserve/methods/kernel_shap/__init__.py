@@ -12,7 +12,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.games import cost_of, prepare_games
 from whyserve.games.coalitions import MAX_EVALUATIONS, enumeration_rows, exact_values
 from whyserve.games.game import Game
-from whyserve.methods.kernel_shap import budget
+from whyserve.methods.kernel_shap import budget, screening
 from whyserve.methods.kernel_shap.allocation import allocate, can_allocate
 from whyserve.methods.kernel_shap.designs import stored_designs
 from whyserve.methods.kernel_shap.estimate import Estimate
@@ -23,6 +23,7 @@ from whyserve.modalities.masker import Masked
 from whyserve.model.method import Attribution, Context, Options, Scope
 
 ROUNDING = 1e-12  # relative to the predictions
+_ENUMERATED_BEFORE_SCREENING, _AFTER_SCREENING = 128, 256  # coalitions
 NOT_CONVERGED = (
     "kernel_shap ran out of max_evaluations before it converged to the tolerance. "
     "See each value's stderr, or raise max_evaluations."
@@ -61,6 +62,19 @@ class PartsOptions(Options):
     tolerance: float = KernelShapOptions.model_fields["tolerance"]  # type: ignore[assignment]
 
 
+class ScreenedOptions(Options):
+    max_evaluations: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_EVALUATIONS,
+        description="The most coalitions for each instance. Default: all of them for up to 7 "
+        "parts; else about 3 for each part, and 12 more if that leaves large errors.",
+    )
+    tolerance: float = Field(
+        0.25, ge=0, le=1, description=PartsOptions.model_fields["tolerance"].description
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Answer:
     """The Shapley values of one row."""
@@ -70,6 +84,7 @@ class Answer:
     converged: list[bool]  # for each output
     exact: bool = False
     warnings: tuple[str, ...] = ()
+    screened: bool = False
 
     @classmethod
     def enumerated(cls, game: Game, sums: Sums) -> Self:
@@ -90,6 +105,18 @@ class Answer:
             warnings += (NOT_CONVERGED,)
         return cls(values.T, stderr.T, met.tolist(), warnings=warnings)
 
+    @classmethod
+    def of_screening(
+        cls, game: Game, pairs: int, tolerance: float, sums: Sums, rng: np.random.Generator
+    ) -> Self:
+        """The outputs are terms of one score, so each error is held against the largest values."""
+        values, stderr = screening.screen(game, pairs, rng)
+        met = np.linalg.norm(stderr, axis=0) <= tolerance * np.linalg.norm(values, axis=0).max()
+        inside = sums.of_all(stderr)[len(stderr) :]  # a sum errs as much as the others' sum does
+        stderr = np.vstack([stderr, np.minimum(inside, np.abs(stderr.sum(axis=0) - inside))])
+        warnings = (NOT_CONVERGED,) * (tolerance > 0 and not met.all())
+        return cls(values.T, stderr.T, met.tolist(), warnings=warnings, screened=True)
+
 
 class KernelShap(MaskingMethod):
     name = "kernel_shap"
@@ -98,6 +125,9 @@ class KernelShap(MaskingMethod):
     summary = "Shapley values of any model, sampled within a budget, with error bars."
     options = KernelShapOptions
     parts_options = PartsOptions
+
+    def own_options(self) -> type[Options]:
+        return ScreenedOptions if self.masker.small_error else super().own_options()
 
     def resolve(self, scope: Scope, options: Any, has_labels: bool) -> Any:
         if self.masker.has_parts or "max_evaluations" in options.model_fields_set:
@@ -110,7 +140,8 @@ class KernelShap(MaskingMethod):
         most, rows = options.max_evaluations, enumeration_rows(scope)
         if self.masker.has_parts:
             players = self.masker(scope, options).most_players()
-            return float(most or max(USUAL_EVALUATIONS[scope.is_slow], 12 * players))
+            usual = max(USUAL_EVALUATIONS[scope.is_slow], 12 * players)
+            return float(most or (3 * players if self.masker.small_error else usual))
         return cost_of(scope, min(most, rows), enumerated=rows <= most)
 
     def prepare(self, context: Context) -> None:
@@ -126,8 +157,17 @@ class KernelShap(MaskingMethod):
         members = masked[0].space.sums
         for each, wanted in zip(masked, outputs, strict=True):
             game = each.game(wanted, options.max_evaluations)
-            most = options.max_evaluations or _usual_budget(game, context.is_slow)
-            answer = solve(game, most, options.tolerance, Sums(game, members), each.rng())
+            most, given = (
+                options.max_evaluations,
+                (options.tolerance, Sums(game, members), each.rng()),
+            )
+            if self.masker.small_error:
+                answer = solve_by_screening(game, most, *given, self.masker.small_error)
+            else:
+                answer = solve(game, most or _usual_budget(game, context.is_slow), *given)
+            notes = {"evaluations": game.model_rows} | (
+                {"screened": True} if answer.screened else {}
+            )
             stderr, of_sums = np.split(answer.stderr[None], game.shape[:1], axis=2)
             yield Attribution(
                 answer.values[None],
@@ -136,9 +176,7 @@ class KernelShap(MaskingMethod):
                 exact=np.array([answer.exact]),
                 stderr=stderr,
                 sum_stderr=None if members is None else of_sums,
-                diagnostics=[
-                    [{"evaluations": game.model_rows, "converged": met} for met in answer.converged]
-                ],
+                diagnostics=[[notes | {"converged": met} for met in answer.converged]],
                 warnings=[list(answer.warnings)],
             )
 
@@ -157,7 +195,7 @@ def solve(
     rng: np.random.Generator,
 ) -> Answer:
     """A game's Shapley values: exact if the budget covers every coalition, and else sampled."""
-    _check_budget(game, max_evaluations)
+    _check_budget(game, max_evaluations, game.model_rows + budget.least_budget(game.sizes))
     rows = max_evaluations - game.model_rows
     if budget.covers_all(game.sizes, rows):
         return Answer.enumerated(game, sums)
@@ -176,8 +214,36 @@ def solve(
     return answer
 
 
-def _check_budget(game: Game, max_evaluations: int) -> None:
-    least = game.model_rows + budget.least_budget(game.sizes)
+def solve_by_screening(
+    game: Game,
+    max_evaluations: int | None,
+    tolerance: float,
+    sums: Sums,
+    rng: np.random.Generator,
+    small_error: float,
+) -> Answer:
+    """`solve`, but for a budget that is too small for that, and as a first try with none."""
+    players, sampling = game.shape[0], budget.least_budget(game.sizes)
+    alone_and_without, pairs = game.model_rows + 2 * players, screening.usual_pairs(players)
+    if max_evaluations is not None:
+        if max_evaluations >= game.model_rows + sampling or players > screening.MOST_PLAYERS:
+            return solve(game, max_evaluations, tolerance, sums, rng)
+        least = min(alone_and_without + 2 * screening.FEWEST_PAIRS, game.model_rows + sampling)
+        _check_budget(game, max_evaluations, least)
+        pairs = min((max_evaluations - alone_and_without) // 2, screening.MOST_PAIRS)
+        return Answer.of_screening(game, pairs, tolerance, sums, rng)
+    if (
+        2**players > _ENUMERATED_BEFORE_SCREENING
+        and players <= screening.MOST_PLAYERS
+        and tolerance
+    ):
+        answer = Answer.of_screening(game, pairs, tolerance, sums, rng)
+        if all(answer.converged) or answer.stderr.max() <= small_error:
+            return answer
+    return solve(game, game.model_rows + max(sampling, _AFTER_SCREENING), tolerance, sums, rng)
+
+
+def _check_budget(game: Game, max_evaluations: int, least: int) -> None:
     if max_evaluations < least:
         raise InvalidInput.at(
             ["options", "max_evaluations"],

@@ -54,13 +54,18 @@ def words_in(text: str, special: Sequence[Span] = ()) -> list[Span]:
     return sorted([*whole, *(span for span in pieces if _WORD.search(text, *span))])
 
 
-def sentences_of(text: str, words: Sequence[Span], most: int) -> list[Span]:
-    """At most `most` spans of whole sentences, or of runs of words if there is one sentence."""
+def sentence_spans(text: str) -> Iterator[Span]:
+    """They cover the text: each has the white space after it, and a blank line is one too."""
     text = _SURROGATE.sub(" ", text)
     if text.islower():  # ICU starts a sentence only at a capital
         text = "".join(letter.upper()[0] for letter in text)
+    return _spans(SentenceBreaker(text, _SENTENCE_RULES))
+
+
+def sentences_of(text: str, words: Sequence[Span], most: int) -> list[Span]:
+    """At most `most` spans of whole sentences, or of runs of words if there is one sentence."""
     starts = [start for start, _ in words]
-    firsts = {bisect_left(starts, end) for _, end in _spans(SentenceBreaker(text, _SENTENCE_RULES))}
+    firsts = {bisect_left(starts, end) for _, end in sentence_spans(text)}
     cuts = [0, *(sorted(firsts - {0, len(words)}) or range(1, len(words))), len(words)]
     chosen = np.unique(np.linspace(0, len(cuts) - 1, most + 1).round().astype(int))
     return [(words[cuts[first]][0], words[cuts[stop] - 1][1]) for first, stop in pairwise(chosen)]

@@ -31,7 +31,8 @@ def charts_of(result: Json, *, dependences: bool = False) -> list[Spec]:
 
 
 def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spec:
-    subject = quoted(explanation["output"]) + f" in row {explanation['instance']}" * name_row
+    subject = quoted(explanation.get("answer") or explanation["output"])
+    subject += f" in row {explanation['instance']}" * name_row
     if "picture" in explanation["attributions"][0]:
         return overlay(result, explanation, subject)
     if any("parts" in entry for entry in explanation["attributions"]):

@@ -8,7 +8,7 @@ import numpy as np
 
 from whyserve.core.arrays import Floats, unpacked
 from whyserve.core.pixel_maps import by_pixel
-from whyserve.core.wording import Json, number
+from whyserve.core.wording import Json, drawable, number
 from whyserve.presentation.charts.style import LOWERS, RAISES, TIP, Spec, heading
 from whyserve.presentation.wording import quantity, with_error
 from whyserve.results.media import seen_image
@@ -18,6 +18,7 @@ _REGIONS_NUMBERED = 60
 _MIDDLE_GREY = "#c4c4c4"
 _SMOOTHING = 1 / 100  # of a side; single pixels' values are speckle to the eye
 _STRONGEST = 0.85
+_QUOTED_CHARACTERS = 28  # of a source
 
 
 def overlay(result: Json, explanation: Json, subject: str) -> Spec:
@@ -148,13 +149,18 @@ def _tinted(image: Any, entry: Json, values: Floats) -> Any:
     return Image.fromarray(mixed.astype(np.uint8))
 
 
+def _label(part: Json) -> str:
+    if "source" in part:
+        return f"[{part['source']}] {drawable(part['text'], _QUOTED_CHARACTERS)}"
+    return f"“{part['text']}”"
+
+
 def with_words_as_features(explanation: Json) -> Json:
     """An explanation in which each word of a text is a feature, for the usual charts to draw."""
     entries = []
     for entry in explanation["attributions"]:
         words = [
-            part
-            | {"feature": entry["feature"], "value": part["text"], "condition": f"“{part['text']}”"}
+            part | {"feature": entry["feature"], "value": part["text"], "condition": _label(part)}
             for part in entry.get("parts", ())
         ]
         entries += words or [entry]

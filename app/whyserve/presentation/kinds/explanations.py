@@ -34,6 +34,7 @@ _OF_REASON = {
     "reason_uncertain": bool,
 }
 _OF_PART = {"text": str, "start": int, "end": int, "segment": int}
+_OF_SOURCE = {"source": int, "start": int, "end": int}
 _FIRST = ("instance", "output", "feature", "value", "attribution", "stderr")
 
 
@@ -45,7 +46,9 @@ class ExplanationsPresenter(Presenter):
         explanations, types = result["explanations"], dict(_OF_ATTRIBUTION)
         if result["method"] == "lime":
             types["condition"] = str
-        if "absent" in result["options"] or any(
+        if result["units"] == "log_probability":
+            types |= _OF_SOURCE
+        elif "absent" in result["options"] or any(
             "parts" in e for x in explanations for e in x["attributions"]
         ):
             types |= _OF_PART
@@ -66,6 +69,8 @@ class ExplanationsPresenter(Presenter):
 
 def _added_fields(result: Json) -> dict[str, type]:
     fields: dict[str, type] = {}
+    if result["units"] == "log_probability":
+        fields |= {"answer": str, "supported": bool}
     if "decision" in result:
         fields |= {"decision": str, "decision_score": float}
     if result.get("recorded"):
@@ -87,8 +92,8 @@ def _with_reasons_marked(explanation: Json) -> Json:
             entries[name, rank] = own
             restored.append(own["attribution"] or 0.0)
         elif parts := "part" in reason and entries[name].get("parts"):
-            key = "start" if "start" in reason["part"] else "segment"
-            parts = [part | marks if part[key] == reason["part"][key] else part for part in parts]
+            place = {key: at for key, at in reason["part"].items() if key != "box"}.items()
+            parts = [part | marks if place <= part.items() else part for part in parts]
             entries[name] = {**entries[name], "parts": parts}
         else:  # a map has one row, for its first reason
             entries[name] = {**entries[name], **({} if "reason" in entries[name] else marks)}

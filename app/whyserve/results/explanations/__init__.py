@@ -79,12 +79,14 @@ class Explanations(RowKind):
         if "map" in entry["attributions"][0]:  # a deep network's gradients round far more
             values.append(_DEEP * abs(by_pixel(entry["attributions"][0])).sum())
         scores = [entry["prediction"], entry["base_value"], entry.get("decision_score")]
-        return rounding_of(values, scores)
+        return rounding_of(values, scores) + entry["diagnostics"].get("rounding", 0.0)
 
 
 def predictions_of(explanations: Iterable[Json]) -> list[dict[str, float]]:
     """For each instance, its explained outputs by name."""
     predictions: dict[int, dict[str, float]] = {}
     for entry in explanations:
-        predictions.setdefault(entry["instance"], {})[entry["output"]] = entry["prediction"]
+        own = predictions.setdefault(entry["instance"], {})
+        name = "answer" if "answer" in entry else entry["output"]  # its sentences add up to it
+        own[name] = own.get(name, 0.0) + entry["prediction"]
     return list(predictions.values())

@@ -14,7 +14,7 @@ from whyserve.core.wording import quoted
 from whyserve.model.method import Attribution
 from whyserve.results.answers import EXACT, FIELDS, PREDICTION, Answers, as_json, read_note
 from whyserve.results.kind import Presentation
-from whyserve.results.reasons import GROUNDS, Grounds
+from whyserve.results.reasons import GROUNDS, Grounds, Reasoner
 
 Json = dict[str, Any]
 
@@ -51,19 +51,26 @@ def explanations(
                 each["stderr"] = each["stderr"] and _or_null(each["stderr"])
             diagnostics = note["diagnostics"][k] if "diagnostics" in note else {}
             diagnostics["outside"] = note.get("outside", [])
-            entries.append(entry := _explanation(numbers, attributions, diagnostics, asked))
-            if asked.reasoner:
-                grounds = note.get(GROUNDS, {})
-                others = _from_others(grounds, found, shown[at], k, asked)
-                entry["reasons"], withheld = asked.reasoner.reasons(entry, grounds, others)
-                if others and not entry["reasons"]:
-                    warnings[_NO_REASON] = None
-                warnings |= {_WITHHELD.format(quoted(name)): None for name in withheld}
-                if any(reason["uncertain"] for reason in entry["reasons"]):
-                    warnings[_UNCERTAIN_REASONS] = None
-            if asked.top_k:
-                keep_top(entry, asked.top_k)
+            whole = _explanation(numbers, attributions, diagnostics, asked)
+            for entry in asked.modality.explanations(whole, shown[at]):
+                entries.append(entry)
+                if asked.reasoner:
+                    grounds = note.get(GROUNDS, {})
+                    others = _from_others(grounds, found, shown[at], k, asked)
+                    warnings |= dict.fromkeys(_add_reasons(entry, grounds, others, asked.reasoner))
+                if asked.top_k:
+                    keep_top(entry, asked.top_k)
         yield entries, list(warnings)
+
+
+def _add_reasons(
+    entry: Json, grounds: Grounds, others: list[Json] | None, reasoner: Reasoner
+) -> list[str]:
+    """Give an explanation its reasons, and return the warnings about them."""
+    entry["reasons"], withheld = reasoner.reasons(entry, grounds, others)
+    warnings = [_NO_REASON] if others and not entry["reasons"] else []
+    warnings += [_WITHHELD.format(quoted(name)) for name in withheld]
+    return warnings + [_UNCERTAIN_REASONS] * any(each["uncertain"] for each in entry["reasons"])
 
 
 def _from_others(

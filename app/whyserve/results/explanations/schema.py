@@ -15,6 +15,10 @@ class WordPart(BaseModel):
     stderr: float | None
 
 
+class SourcePart(WordPart):
+    source: int = Field(description="Its place in `sources`, from 0. The span lies in that one.")
+
+
 class SegmentPart(BaseModel):
     segment: int
     attribution: float
@@ -33,7 +37,9 @@ class FeatureAttribution(BaseModel):
     elements: list[Any] | None = Field(None, description="For a tensor, in its own shape.")
     elements_stderr: list[Any] | None = None
     condition: str | None = Field(None, description="For LIME, such as `Age > 45`.")
-    parts: list[WordPart] | list[SegmentPart] | None = Field(None, description="They add up to it.")
+    parts: list[SourcePart] | list[WordPart] | list[SegmentPart] | None = Field(
+        None, description="They add up to it."
+    )
     segments: File | None = Field(None, description="A .npy array of each pixel's segment.")
     map: File | None = Field(None, description="A .npy array of each pixel's attribution.")
     picture: File | None = Field(None, description="A JPEG of the pixels that the model saw.")
@@ -57,8 +63,8 @@ class Reason(BaseModel):
     )
     part: dict[str, Any] | None = Field(
         None,
-        description="For a word, its `start` and `end`. For a region, its `box` in pixels (left, "
-        "top, right, bottom), and any `segment`.",
+        description="For a text, its `start` and `end`, and any `source`. For a region, its `box` "
+        "in pixels (left, top, right, bottom), and any `segment`.",
     )
     against: str | None = Field(
         None, description="Measured from stored rows of this outcome, and not the background."
@@ -74,3 +80,7 @@ class Explanation(RowEntry):
     exact: bool
     diagnostics: dict[str, Any]
     reasons: list[Reason] | None = None
+    answer: str | None = Field(None, description="For generation: the answer, or one sentence.")
+    start: int | None = Field(None, description="Where that lies in the whole answer.")
+    end: int | None = None
+    supported: bool | None = Field(None, description="Whether the sources make it much likelier.")

@@ -147,7 +147,9 @@ def _planned(service: Service, request: CompareRequest) -> list[MethodRun]:
             message = f"the methods that explain single rows are {', '.join(COMPARABLE)}"
             raise InvalidInput.at(["method"], message)
         fields = ExplainRequest.model_construct(**shared, **dict(choice))
-        return MethodRun(_label(choice), fields, service.plan(fields))
+        if (plan := service.plan(fields)).resolved.options.get("per") == "sentence":
+            raise InvalidInput.at(["options", "per"], "methods are compared on the whole answer")
+        return MethodRun(_label(choice), fields, plan)
 
     found: dict[str, MethodRun] = {}
     if request.methods is None:

@@ -1,0 +1,1 @@
+"""A language model behind a server with OpenAI's route for completions."""

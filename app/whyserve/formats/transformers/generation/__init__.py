@@ -1,0 +1,1 @@
+"""A text-generation pipeline, which scores and writes answers to questions about sources."""
