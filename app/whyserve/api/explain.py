@@ -19,7 +19,7 @@ from whyserve.api.runtime import runtime_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import as_b64
 from whyserve.decisions.records import Selection, microseconds_of
-from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES
+from whyserve.demo.requests import COMPARE_EXAMPLES, EXPLAIN_EXAMPLES, SOURCES_EXAMPLE
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.monitoring.challenger import compare_recorded
 from whyserve.presentation.reports import STREAMED_FORMATS
@@ -40,7 +40,7 @@ _IMAGE_FORM = {
         "example": '{"model_id": "photos"}',
     },
 }
-_BODY = json_body(ExplainRequest, EXPLAIN_EXAMPLES)
+_BODY = json_body(ExplainRequest, EXPLAIN_EXAMPLES | {"sources": SOURCES_EXAMPLE})
 _BODY["requestBody"]["content"][MULTIPART] = {
     "schema": {"type": "object", "properties": _IMAGE_FORM, "required": ["image"]}
 }

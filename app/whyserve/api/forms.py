@@ -66,7 +66,10 @@ class Form:
         """The `request` field, with any of its own fields that the form has."""
         fields = await self.json("request")
         fields |= {name: given for name in _JSON_FIELDS if (given := await self.json(name))}
-        return fields | self.texts(*ExplainRequest.model_fields)
+        texts = self.texts(*ExplainRequest.model_fields)
+        if texts.get("by", "").startswith("{"):
+            fields["by"] = parse_json(texts.pop("by").encode(errors="replace"), "by")
+        return fields | texts
 
     def names(self, field: str) -> list[str]:
         """From a field that is repeated, or has commas or a JSON array."""

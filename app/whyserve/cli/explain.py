@@ -59,6 +59,9 @@ def explain(
     against: Annotated[
         Path | None, _flag("A file with the row to explain each row against.", "FILE")
     ] = None,
+    by: Annotated[
+        list[str] | None, _flag("Explain by an axis, or windows along it. Repeatable.", "AXIS[=N]")
+    ] = None,
     top_k: Annotated[int | None, _flag("Keep the K largest attributions.", "K")] = None,
     reasons: Annotated[int | None, _flag("Give up to N reason codes.", "N")] = None,
     direction: Annotated[str | None, _flag("Of reasons: increase or decrease.", "WAY")] = None,
@@ -111,6 +114,8 @@ def explain(
         "outputs": outputs or None,
         "units": units,
         "background": background,
+        "by": dict(_parse_option(each if "=" in each else f"{each}=1") for each in by or ())
+        or None,
         "top_k": top_k,
         "reasons": {name: flag for name, flag in asked.items() if flag is not None} or None,
         "summarize": summarize or rows_file is None or group_by is not None,

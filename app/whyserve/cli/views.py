@@ -52,6 +52,7 @@ def show_model(model: Json) -> None:
         "Id column": model.get("id_column"),
         "Query column": model.get("query_column"),
         "Backgrounds": said([f"{name} ({n} rows)" for name, n in model["backgrounds"].items()]),
+        "Axes": said([f"{name} ({len(own)})" for name, own in model["schema"]["axes"].items()]),
         "Groups": said([f"{name} ({said(c)})" for name, c in model["schema"]["groups"].items()]),
     }
     _heading(f"{model['id']}, version {model['version']} · {model['format']} {model['task']}")

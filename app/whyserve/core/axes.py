@@ -49,6 +49,11 @@ def windows_of(labels: Sequence[int | float | str], length: int) -> tuple[list[s
     return names, np.searchsorted(stops, np.arange(len(labels)), side="right")
 
 
+def is_along(axes: Axes, feature: str) -> bool:
+    """Whether a feature is named for one of the axes."""
+    return "=" in feature and feature.partition("=")[0] in axes
+
+
 def names_feature(axes: Axes, name: str) -> bool:
     """Whether this has the form of a feature along the axes, with labels that they have."""
     pattern = ""

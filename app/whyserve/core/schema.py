@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from whyserve.core.arrays import Bools, Floats, Ints
+from whyserve.core.axes import cell_names
 from whyserve.core.batch import Texts, joined
 from whyserve.core.cached import cached_property
 from whyserve.core.columns import Column
@@ -25,6 +26,7 @@ class Players:
 
     names: tuple[str, ...]
     of_position: Ints  # the player of each position in a canonical row
+    shape: tuple[int, ...] | None = None  # of the tensor, if they are its elements
 
     def __len__(self) -> int:
         return len(self.names)
@@ -46,6 +48,7 @@ class Schema:
 
     columns: tuple[Column, ...]
     groups: dict[str, list[str]] = field(default_factory=dict)
+    axes: dict[str, list[int | float | str]] = field(default_factory=dict)
     # What negative codes stand for, when rows are handed to a model. It is never stored.
     texts: Annotated[Texts, Field(exclude=True)] = field(
         default_factory=dict, compare=False, repr=False
@@ -109,6 +112,8 @@ class Schema:
         """A name for each position of a row: a column's own, or one such as `input[2, 0]`."""
         if not self.tensor_shape:
             return self.names
+        if self.axes:
+            return cell_names(self.axes)
         return tuple(f"{TENSOR_NAME}{list(at)}" for at in np.ndindex(self.tensor_shape))
 
     @cached_property

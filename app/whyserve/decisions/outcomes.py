@@ -41,7 +41,9 @@ def add(
     bars = {part: _tombstone(model_id, part) for key in labels.keys() - matched for part in key}
     erased = sa.select(tombstones.c.record_id).where(tombstones.c.record_id.in_(bars.values()))
     barred = set(connection.scalars(erased))
-    kept = sorted(key for key in labels if key in matched or barred.isdisjoint(map(bars.get, key)))
+    kept = sorted(
+        key for key in labels if key in matched or barred.isdisjoint(bars[p] for p in key)
+    )
     if owners is None:
         earlier = outcomes.c.subject.in_(subjects) & (outcomes.c.model_id == model_id)
         same = sa.tuple_(*outcomes.c["subject", "query"]).in_(kept)

@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from whyserve.demo.demand import demand
 from whyserve.demo.reviews import reviews
 from whyserve.registry import Registry
 from whyserve.storage.files import storing
@@ -118,4 +119,10 @@ def _digit_images() -> dict[str, Any]:
     return digit_images()
 
 
-TRAINERS = {"penguins": _penguins, "cancer": _cancer, "diabetes": _diabetes, "reviews": reviews}
+TRAINERS = {
+    "penguins": _penguins,
+    "cancer": _cancer,
+    "diabetes": _diabetes,
+    "reviews": reviews,
+    "demand": demand,
+}

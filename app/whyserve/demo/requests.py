@@ -20,6 +20,7 @@ _DIABETES = {"model_id": "diabetes", "instances": [_PATIENT]}
 _CODED = {name: value for name, value in PENGUIN.items() if name not in ("island", "sex")}
 _NETWORK = {"model_id": "penguins-senet", "instances": [_CODED | {"island_id": 1, "sex_id": 0}]}
 _AREA = {"features": ["worst area"], "grid": 10}
+_WEEK = [[215, 22], [212, 24], [230, 28], [258, 33], [281, 38], [250, 37], [244, 36]]
 _REVIEW = {"text": "The screen is lovely, but delivery was slow and support awful."}
 _THREE = (
     "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAAAAADhZOFXAAAARElEQVR42jXGMRGAMBAAsBzHzkuolJeCBHBQB0jA"
@@ -63,6 +64,16 @@ EXPLAIN_EXAMPLES = {
     **_by("deeplift", "a network, against one reference", _NETWORK, options=_FROM_MEAN),
     **_by("integrated_gradients", "a network, along a path", _NETWORK, options=_FROM_MEAN),
     **_by("senet_gates", "what a network's gates pass on", _NETWORK),
+    "against": _example(
+        "against: why this penguin, and not that one",
+        _PENGUINS,
+        against=[PENGUIN | {"island": "Biscoe", "flipper_length_mm": 215}],
+    ),
+    "by": _example(
+        "by: which series made a forecast",
+        {"model_id": "demand", "instances": [_WEEK]},
+        by="series",
+    ),
     "text": _example("text: which words did it", {"model_id": "reviews", "instances": [_REVIEW]}),
     "image": _example("image: which regions did it", _IMAGE, method="kernel_shap"),
     **_by("grad_cam", "where an image network looks", _IMAGE),
@@ -102,6 +113,18 @@ EXPLAIN_EXAMPLES = {
     ),
     **_by("drift", "what has moved the score", _DIABETES, instances=_HEAVIER),
 }
+# The demo has no language model, since that would be a download.
+SOURCES_EXAMPLE = _example(
+    "sources: what an answer rests on, once a language model is registered as `answers`",
+    {"model_id": "answers", "options": {"per": "sentence"}},
+    instances=[
+        {
+            "question": "When was the bridge built?",
+            "sources": ["The river floods in spring.", "The bridge was built in 1874."],
+            "answer": "It was built in 1874. It is blue.",
+        }
+    ],
+)
 COMPARE_EXAMPLES = {
     "penguin": _example("Three methods", _PENGUINS, methods=["tree_shap", "kernel_shap", "lime"]),
     "versions": _example("Two versions", _PENGUINS, versions=[1, "latest"]),

@@ -14,7 +14,6 @@ from whyserve.engine.metadata import grouping_columns, needs_queries
 from whyserve.engine.plan import Plan
 from whyserve.engine.reading import InputReader, with_cohorts
 from whyserve.engine.request import ExplainRequest
-from whyserve.modalities import modality_of
 
 MAX_ROWS = 100_000
 MAX_ATTRIBUTIONS = 1_000_000
@@ -48,7 +47,7 @@ def check_fields_suit_method(plan: Plan, request: ExplainRequest) -> None:
     if request.on_error == "skip" and plan.method.counts_instances(plan.options):
         raise InvalidInput.at(["on_error"], "the options count instances, so none can be skipped")
     for at, name in enumerate(request.reasons.exclude if request.reasons else ()):
-        if name not in modality_of(plan.scope.profile.schema).features(plan.resolved.groups).names:
+        if name not in plan.features.names:
             groups = [group for group, members in plan.resolved.groups.items() if name in members]
             message = "the model has no such feature or group"
             if groups:

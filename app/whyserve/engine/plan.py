@@ -10,9 +10,11 @@ import orjson
 from cachetools import LRUCache
 
 from whyserve.core.arrays import digest
+from whyserve.core.axes import By
 from whyserve.core.batch import Batch
 from whyserve.core.cached import cached_property
 from whyserve.core.errors import InvalidInput
+from whyserve.core.schema import Players
 from whyserve.core.units import Units
 from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.methods import METHODS, methods_for
@@ -20,6 +22,7 @@ from whyserve.methods.auto import AUTO, choose_method
 from whyserve.methods.revisions import revisions_of
 from whyserve.modalities import modality_of
 from whyserve.modalities.faults import RowFaults
+from whyserve.modalities.players import players_of
 from whyserve.modalities.vocabulary import OutOfVocabulary
 from whyserve.model.labels import output_position
 from whyserve.model.method import Method, Options, Scope
@@ -50,6 +53,7 @@ class Resolved(NamedTuple):
     options: dict[str, Any]
     units: Units
     groups: dict[str, list[str]]
+    by: By | None
     outputs: tuple[int, ...] | None  # None leaves the choice to each row, or to the method
     background: Background
     seed: int
@@ -84,12 +88,19 @@ class Plan:
     @cached_property
     def scope(self) -> Scope:
         own = self.resolved
-        scope = _scope(self.version, own.method, own.units, own.groups, own.background, own.seed)
+        players = _players(self.version.profile, own.method, own.groups, own.by)
+        scope = _scope(self.version, own.units, players, own.background, own.seed)
         profile, rule = scope.profile, scope.profile.decision
         if rule and rule.output is None and own.outputs and len(own.outputs) == 1:
             rule = rule.on(profile.outputs[own.outputs[0]])
             return replace(scope, profile=replace(profile, decision=rule))
         return scope
+
+    @cached_property
+    def features(self) -> Players:
+        """What a reason can name."""
+        schema, own = self.version.profile.schema, self.resolved
+        return players_of(schema, own.groups, own.by, over_rows=True)
 
     @cached_property
     def scope_key(self) -> bytes:
@@ -104,7 +115,7 @@ class Plan:
         """The plan's part of a cache key."""
         own = self.resolved
         parts = [_ANSWERS_REVISION, self.version.fingerprint, self.revisions]
-        parts += [own.options, own.groups, own.outputs, own.seed, own.reasons]
+        parts += [own.options, own.groups, own.by, own.outputs, own.seed, own.reasons]
         rows = own.background.digests if isinstance(own.background, Batch) else ()
         return digest(orjson.dumps(parts), self.scope_key, *rows)
 
@@ -138,6 +149,8 @@ class Plan:
             "outputs": own.outputs and [profile.outputs[at] for at in own.outputs]
         }
         del fields["reasons"]  # a result echoes them in full
+        if own.by is None:
+            del fields["by"]
         if isinstance(own.background, Batch):
             fields["background"] = modality_of(profile.schema).show(own.background)
         if own.background is None:
@@ -158,7 +171,13 @@ class Planner:
         fields = (request.method, request.options, request.outputs, request.units, request.groups)
         given = (request.instances is None, request.labels is None, request.against is None)
         reasons = request.reasons and request.reasons.model_dump_json(exclude_unset=True)
-        key = (version, f"{fields!r}{reasons}", request.background, request.seed, given)
+        key = (
+            version,
+            f"{fields!r}{request.by!r}{reasons}",
+            request.background,
+            request.seed,
+            given,
+        )
         with self._lock:
             plan = self._plans.get(key)
         if plan is None:
@@ -177,10 +196,13 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         raise InvalidInput.at(["units"], f"this model has {', '.join(profile.units)}{advice}")
     if request.method != AUTO and request.method not in METHODS:
         raise InvalidInput.at(["method"], f"the methods are {AUTO}, {', '.join(METHODS)}")
-    groups = profile.schema.groups if request.groups is None else request.groups
+    registered = profile.schema.groups if request.by is None else {}
+    groups = registered if request.groups is None else request.groups
     background, warnings = _background(version, request)
-    scope = _scope(version, request.method, units, groups, background, request.seed)
-    method = methods_for(profile).get(request.method) or choose_method(scope)
+    players = _players(profile, request.method, groups, request.by)
+    scope = _scope(version, units, players, background, request.seed)
+    is_summary = request.instances is None
+    method = methods_for(profile).get(request.method) or choose_method(scope, over_rows=is_summary)
     options = _options(method, request)
     if reason := method.unsupported_reason(scope, options):
         raise InvalidInput.at(
@@ -199,6 +221,7 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
         options.model_dump(mode="json", by_alias=True),
         units,
         groups,
+        request.by,
         _outputs(profile, method, [named] if named else request.outputs),
         background,
         request.seed,
@@ -207,17 +230,14 @@ def make_plan(version: ModelVersion, request: ExplainRequest) -> Plan:
     return Plan(version, resolved, tuple(f"Background: {text}" for text in warnings))
 
 
-def _scope(
-    version: ModelVersion,
-    method: str,
-    units: Units,
-    groups: dict[str, list[str]],
-    background: Background,
-    seed: int,
-) -> Scope:
-    modality = modality_of(version.profile.schema)
+def _players(profile: Profile, method: str, groups: dict[str, list[str]], by: By | None) -> Players:
     over_rows = method != AUTO and isinstance(KINDS[METHODS[method].result_kind], DatasetKind)
-    players = modality.features(groups) if over_rows else modality.players(groups)
+    return players_of(profile.schema, groups, by, over_rows=over_rows)
+
+
+def _scope(
+    version: ModelVersion, units: Units, players: Players, background: Background, seed: int
+) -> Scope:
     named = version.rows.backgrounds
     if background is None:
         rows = named[DEFAULT_BACKGROUND][:1]

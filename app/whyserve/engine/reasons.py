@@ -13,7 +13,6 @@ from whyserve.engine.plan import Plan
 from whyserve.engine.sides import Sides
 from whyserve.methods.auto import choose_method
 from whyserve.methods.running import run_rows
-from whyserve.modalities import modality_of
 from whyserve.model.deciding import adverse_side, sample_scores
 from whyserve.model.method import Attribution, Context
 from whyserve.results.answers import (
@@ -75,7 +74,7 @@ def _is_above(context: Context, answers: Answers) -> Bools:
 
 def _lack_reasons(context: Context, plan: Plan, reasoner: Reasoner, answers: Answers) -> Bools:
     """The rows that no feature pushes towards their decision, as the request counts features."""
-    features = modality_of(context.profile.schema).features(plan.resolved.groups)
+    features = plan.features
     first_positions = np.unique(context.players.of_position, return_index=True)[1]
     values = features.total(answers.values, first_positions)
     signs = np.zeros(values.shape[:2])

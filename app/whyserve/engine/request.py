@@ -18,6 +18,7 @@ from whyserve.core.ids import checked_id
 from whyserve.core.units import Units
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
+from whyserve.model.axes import ByAxes
 from whyserve.model.spec import OutputName
 from whyserve.results.reasons import ReasonsRequest
 
@@ -90,6 +91,11 @@ class ExplainRequest(BaseModel):
     )
     groups: dict[str, list[str]] | None = Field(
         None, description="Columns explained as one player. Default: the registered groups."
+    )
+    by: ByAxes | None = Field(
+        None,
+        description="One of the model's `axes`, whose labels become the features; or the length "
+        'of the windows along some, such as `{"lag": 7}`.',
     )
     top_k: int | None = Field(None, ge=1, le=2**31, description="The others are summed in `rest`.")
     summarize: bool = Field(False, description="Also give the mean absolute attributions.")

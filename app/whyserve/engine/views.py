@@ -64,6 +64,8 @@ def header_for(plan: Plan, request: ExplainRequest, *, has_ids: bool = False) ->
         "importances": [],
         plan.kind.section: [],
     }
+    if version.profile.schema.axes:
+        header["axes"] = version.profile.schema.axes
     if version.profile.decision and plan.kind.decides:
         header["decision"] = version.profile.decision.model_dump()
     if request.on_error == "skip":

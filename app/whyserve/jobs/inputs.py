@@ -12,7 +12,7 @@ import numpy as np
 
 from whyserve.core.errors import TooLarge
 from whyserve.core.ids import SUBJECT_BYTES, RowId, instance_digest, subject_hash
-from whyserve.core.inputs import Inputs
+from whyserve.core.inputs import Inputs, Metadata
 from whyserve.core.kept import Carried
 from whyserve.core.schema import Schema
 from whyserve.engine.files import DataFile, read_inputs
@@ -91,7 +91,7 @@ def subject_hashes(ids: dict[int, RowId], places: range) -> bytes:
 def _rival_hashes(block: Inputs, schema: Schema, places: range) -> bytes:
     """What an erasure knows each row's rival by: its id, or else its values."""
     shown = modality_of(schema).show(block.batch.rivals) if block.batch.rivals else []
-    rows = zip(block.instances.tolist(), shown, block.metadata or repeat({}), strict=False)
+    rows = zip(block.instances.tolist(), shown, block.metadata or repeat(Metadata()), strict=False)
     hashes = {
         at: bytes.fromhex(known.get("rival", "")) or instance_digest(rival)[:SUBJECT_BYTES]
         for at, rival, known in rows

@@ -38,5 +38,5 @@ def explained(context: Context, rows: Floats, outputs: Ints) -> Iterator[tuple[s
 
 
 def _usual(scope: Scope) -> tuple[Any, Any]:
-    method = choose_method(scope)
+    method = choose_method(scope, over_rows=True)
     return method, method.resolve(scope, method.options(), False)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import (
@@ -13,7 +14,7 @@ from pydantic import (
     StringConstraints,
 )
 
-from whyserve.core.axes import Axes, shape_of
+from whyserve.core.axes import shape_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.python_values import plain
 from whyserve.core.schema import Schema
@@ -50,7 +51,14 @@ _Label = (
 AxesSpec = dict[_Name, Annotated[list[_Label], AfterValidator(_distinct), BeforeValidator(_listed)]]
 
 
-def check_axes(axes: Axes, schema: Schema) -> None:
+def with_axes(schema: Schema, axes: AxesSpec, groups: Mapping[str, Any]) -> Schema:
+    """The schema with a spec's axes, if they fit it. `groups` are the spec's."""
+    if not axes:
+        return schema
+    if groups and schema.tensor_shape:
+        raise InvalidInput.at(
+            ["spec", "groups"], "group a tensor's features in a request, with `by`"
+        )
     shape, given = shape_of(axes), " × ".join(f"{len(each)} {name}" for name, each in axes.items())
     if schema.tensor_shape and shape != schema.tensor_shape:
         message = f"these are {given}, and an instance has the shape {list(schema.tensor_shape)}"
@@ -59,5 +67,5 @@ def check_axes(axes: Axes, schema: Schema) -> None:
     elif math.prod(shape) != schema.width:
         message = f"these are {given}, and the model has {schema.width} columns"
     else:
-        return
+        return replace(schema, axes=axes)
     raise InvalidInput.at(["spec", "axes"], message)

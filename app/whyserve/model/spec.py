@@ -21,6 +21,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from whyserve.core.units import Units
 from whyserve.model.actions import ActionsSpec
+from whyserve.model.axes import AxesSpec
+from whyserve.model.ranking import RankingSpec
 from whyserve.model.remote import RemoteSpec
 
 Task = Literal["regression", "classification", "multilabel", "generation"]
@@ -183,7 +185,15 @@ class Spec(BaseModel):
     derived: dict[str, list[str]] = Field(
         {}, description="The raw columns that each column made by your own step reads."
     )
-    task: Task | None = None
+    task: Annotated[
+        Task | None,
+        BeforeValidator(
+            lambda given: given, json_schema_input_type=Literal[Task, "ranking"] | None
+        ),
+    ] = None
+    query_column: str | None = Field(None, description="Names each row's query, for a ranker.")
+    ranking: RankingSpec | None = Field(None, description="How a ranker's order is measured.")
+    axes: AxesSpec = Field({}, description="A name and labels for each axis of an instance.")
     outputs: list[str] | None = Field(None, description="Output or class names.")
     output_units: Literal["log_odds", "margin", "probability", "log_value", "value"] | None = None
     missing: float | None = Field(None, allow_inf_nan=False, description="XGBoost's sentinel.")
@@ -225,7 +235,22 @@ class Spec(BaseModel):
     _labels: Any = PrivateAttr(None)
     _data: Any = PrivateAttr(None)
 
-    @field_validator("backgrounds", "groups", "reasons", mode="before")
+    @model_validator(mode="before")
+    @classmethod
+    def _ranking_is_no_kind_of_score(cls, given: Any) -> Any:
+        """A ranker's scores are still those of a regression or of a classifier."""
+        if isinstance(given, dict) and given.get("task") == "ranking":
+            return given | {"task": None, "ranking": given.get("ranking") or {}}
+        return given
+
+    @model_validator(mode="after")
+    def _query_is_its_own_column(self) -> Self:
+        targets = [self.target] if isinstance(self.target, str) else self.target or ()
+        if self.query_column and self.query_column in (self.id_column, *targets):
+            raise ValueError("query_column must be another column than the id and the target")
+        return self
+
+    @field_validator("backgrounds", "groups", "reasons", "axes", mode="before")
     @classmethod
     def _none_is_empty(cls, given: Any) -> Any:
         """None drops what a version would inherit."""
@@ -242,6 +267,10 @@ class Spec(BaseModel):
     @classmethod
     def _none_is_no_names(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given or []
+
+    @property
+    def is_ranker(self) -> bool:
+        return self.query_column is not None or self.ranking is not None
 
     @property
     def given_labels(self) -> Any:

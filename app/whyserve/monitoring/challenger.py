@@ -35,7 +35,7 @@ async def compare_recorded(
         columns.update(scope.profile.schema.names)
         profiles.append(scope.profile)
     ranking = shared_ranking(*profiles) if profiles else None
-    query_column = ranking and ranking.query_column
+    query_column = ranking.query_column if ranking else None
     columns.update(filter(None, [query_column]))
 
     def recorded() -> tuple[dict[str, Any], int]:

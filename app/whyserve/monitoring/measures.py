@@ -21,6 +21,7 @@ from whyserve.engine.request import ExplainRequest, parse_body
 from whyserve.engine.views import reply_for
 from whyserve.methods.evaluation import fairness_target
 from whyserve.modalities import modality_of
+from whyserve.modalities.players import players_of
 from whyserve.model.target import Target
 from whyserve.monitoring.drift import drift_by_model, drift_reference
 from whyserve.monitoring.recorded import Basis
@@ -143,7 +144,7 @@ def _basis(version: ModelVersion, example: Json | None) -> tuple[Basis | None, t
     if not example:
         return None, ()
     profile, request = version.profile, example["request"]
-    players = modality_of(profile.schema).players(request["groups"])
+    players = players_of(profile.schema, request["groups"], request.get("by"))
     outputs = tuple(map(profile.outputs.index, request["outputs"]))
     return Basis(example["basis"], len(outputs), len(players)), outputs
 
@@ -151,7 +152,8 @@ def _basis(version: ModelVersion, example: Json | None) -> tuple[Basis | None, t
 def _plan(
     version: ModelVersion, method: str, options: Json, example: Json | None
 ) -> tuple[Plan, ExplainRequest]:
-    alike = {name: example["request"][name] for name in ("units", "groups")} if example else {}
+    asked = example["request"] if example else {}
+    alike = {name: asked.get(name) for name in ("units", "groups", "by")}
     given = {name: value for name, value in options.items() if value is not None}
     body = {"model_id": version.model_id, "method": method, "instances": [], "labels": []}
     request = parse_body(ExplainRequest, body | alike | {"options": given})
@@ -186,7 +188,7 @@ def _coverage(method: str, traffic: Traffic) -> list[str]:
     if method != "performance" and 0 < traffic.with_attributions < traffic.rows:
         notes.append(
             f"The attributions are those of {traffic.with_attributions:,} of the {traffic.rows:,} "
-            "records. The others were explained with another method, background, units or groups."
+            "records. The others were explained with another method, background, units or features."
         )
     return notes
 

@@ -17,7 +17,7 @@ from whyserve.decisions.log import DecisionLog
 from whyserve.decisions.records import Selection
 from whyserve.decisions.sql import scanning
 from whyserve.methods.evaluation.observed import Observed, block_rows
-from whyserve.modalities import modality_of
+from whyserve.modalities.players import has_fixed_players
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
 from whyserve.model.target import Target
@@ -44,7 +44,7 @@ class Recorded(Observed):
 def blocks(
     log: DecisionLog, profile: Profile, selection: Selection, basis: Basis | None
 ) -> Iterator[Recorded]:
-    width = profile.schema.width * modality_of(profile.schema).has_scalar_features
+    width = profile.schema.width * has_fixed_players(profile.schema)
     size, after = block_rows(max(width, 1)), None
     while columns := log.read(scanning.block, selection, after, size):
         after = columns[0][-1], columns[1][-1]

@@ -11,7 +11,7 @@ from whyserve.core.periods import moment_of, now
 from whyserve.core.wording import Json
 from whyserve.decisions.records import Selection
 from whyserve.engine.request import ExplainRequest, parse_body
-from whyserve.modalities import modality_of
+from whyserve.modalities.players import players_of
 from whyserve.monitoring.challenger import compare_recorded
 from whyserve.monitoring.measures import Measures, measure, version_of
 from whyserve.monitoring.monitors import MEASURES
@@ -100,7 +100,7 @@ async def _importances(version: ModelVersion, found: Measures, of_stored_rows: A
         result = await of_stored_rows(summarize=True)
         return result | {"explanations": []}
     request = found.example["request"]
-    features = modality_of(version.profile.schema).players(request["groups"]).names
+    features = players_of(version.profile.schema, request["groups"], request.get("by")).names
     entries = [
         {"feature": feature, "output": output, "importance": size / rows, "stderr": None}
         for output, sizes in zip(request["outputs"], found.traffic.sizes.tolist(), strict=True)

@@ -13,6 +13,7 @@ from whyserve.core.errors import InvalidInput
 from whyserve.core.pixel_maps import by_pixel
 from whyserve.core.wording import Json, said
 from whyserve.model.labels import position_among
+from whyserve.presentation.features import features_in_order
 from whyserve.results.media import seen_image
 
 
@@ -111,10 +112,8 @@ def _rows(result: Json, output: str | None) -> list[list[Json]]:
 
 
 def _in_column_order(result: Json, names: list[str]) -> list[str]:
-    request = result["request"]
-    group_of = {name: group for group, columns in request["groups"].items() for name in columns}
-    columns = [group_of.get(name, name) for name in (request["instances"] or [{}])[0]]
-    return [name for name in dict.fromkeys([*columns, *sorted(names)]) if name in names]
+    ordered = dict.fromkeys([*features_in_order(result), *sorted(names)])
+    return [name for name in ordered if name in names]
 
 
 def _inputs(columns: dict[str, list[Any]]) -> dict[str, Any]:
@@ -127,7 +126,8 @@ def _inputs(columns: dict[str, list[Any]]) -> dict[str, Any]:
             numbers.append(np.where(codes < 0, np.nan, codes))
             shown.append([said(label) for label in labels])
         else:
-            numbers.append(np.array(cells, dtype=float))
+            held = np.array(cells, dtype=float).reshape(len(cells), -1)
+            numbers.append(held.mean(axis=1))  # of a series or a window
             shown.append(numbers[-1].tolist())
     return {
         "data": np.column_stack(numbers),

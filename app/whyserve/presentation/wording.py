@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from whyserve.core.wording import Json, counted, drawable, in_full, number, quoted, said
+from whyserve.presentation.features import values_by
 
 Z_95 = 1.96
 GATES = "senet_gates"
@@ -101,7 +102,8 @@ def rival_of(result: Json, explanation: Json) -> Json | None:
     """The row in the request's `against` that this one is explained against."""
     rivals = result["request"].get("against") or [None]
     at = explanation["instance"] - result.get("page", {}).get("offset", 0)
-    return rivals[0] if len(rivals) == 1 else rivals[at] if at < len(rivals) else None
+    rival = rivals[0] if len(rivals) == 1 else rivals[at] if at < len(rivals) else None
+    return rival | values_by(result, rival) if rival and "by" in result["request"] else rival
 
 
 def rival_value(rival: Json, entry: Json) -> Any:

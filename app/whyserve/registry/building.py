@@ -20,6 +20,7 @@ from whyserve.formats.library_settings import under
 from whyserve.methods.auto import choose_method
 from whyserve.methods.trials import tried_profile
 from whyserve.modalities import modality_of
+from whyserve.model.axes import with_axes
 from whyserve.model.labels import parse_labels
 from whyserve.model.profile import Profile
 from whyserve.model.ranges import TrainingRanges
@@ -94,6 +95,7 @@ def _build(
     dialect: Any,
     lineage: Lineage | None,
 ) -> LoadedModel:
+    data = replace(data, schema=with_axes(data.schema, data.spec.axes, data.spec.groups))
     check_wording(data.spec, data.schema)
     sample = data.rows.take(data.kept)
     backgrounds = parse_backgrounds(data.schema, data.rows, data.spec, dialect)

@@ -85,6 +85,7 @@ class ColumnInfo(BaseModel):
 class SchemaInfo(BaseModel):
     columns: list[ColumnInfo]
     groups: dict[str, list[str]]
+    axes: dict[str, list[int | float | str]]
 
 
 class Usability(BaseModel):
@@ -186,7 +187,7 @@ def describe_model(
         for at, column in enumerate(schema.columns)
     ]
     fields = _summary(Listing(registry.storage, model_id), found, errors or {}) | {
-        "schema": {"columns": columns, "groups": schema.groups},
+        "schema": {"columns": columns, "groups": schema.groups, "axes": schema.axes},
         "outputs": profile.outputs,
         "units": profile.units,
         "backgrounds": manifest.backgrounds,

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from whyserve.core.axes import names_feature
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Schema
 from whyserve.core.units import Units
@@ -65,7 +66,7 @@ def check_wording(spec: Spec, schema: Schema) -> None:
     columns = {column.name: column for column in schema.columns}
     for name, reason in spec.reasons.items():
         column = columns.get(name)
-        if column is None and name not in spec.groups:
+        if column is None and name not in spec.groups and not names_feature(schema.axes, name):
             raise InvalidInput.at(["reasons", name], "the model has no feature of this name")
         if (reason.high or reason.low) and (not column or column.discrete or column.shape):
             message = "only a number or a date has a high and a low side; give `text`"

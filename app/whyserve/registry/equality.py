@@ -31,7 +31,8 @@ def _defining_files(version: ModelVersion) -> dict[str, str]:
 
 
 def _identity(version: ModelVersion) -> list[Any]:
-    return identity_of(version.manifest.model_dump(mode="json") | {"files": None})
+    fields = version.manifest.model_dump(mode="json") | {"files": None}
+    return [*identity_of(fields), *version.profile.schema.axes]  # equal dicts may differ in order
 
 
 def _hold_the_same(first: ModelVersion, second: ModelVersion, name: str) -> bool:

@@ -102,7 +102,7 @@ def _parse_table(
         schema = infer_schema(table, spec)
     queries = None
     if spec.query_column:
-        kept, queries = sample_by_query(attributes[spec.query_column], kept)
+        kept, queries = sample_by_query(attributes.loc[:, spec.query_column], kept)
     checked = checked_rows(table, rows, kept)
     on_none = format_.columns_fitted_on_none(source.model) & set(schema.names)
     others = [*target_names(spec), *filter(None, [spec.id_column])]

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from whyserve.core.axes import is_along
 from whyserve.core.errors import InvalidInput
 from whyserve.results.parts import as_parts
+from whyserve.results.tensors import numbers_in, with_named_cells
 
 if TYPE_CHECKING:
     from whyserve.core.arrays import Bools, Floats
+    from whyserve.core.axes import Axes
     from whyserve.model.spec import ReasonSpec
     from whyserve.results.terms import ModelTerms
 
@@ -116,11 +119,12 @@ class Reasoner:
         towards *= 1 if is_above else -1
         sign = towards if towards and self._decision else _SIGNS[self._asked.direction]
 
-        entries, fields = explanation["attributions"], {}
+        axes = self._terms.schema.axes
+        entries, fields = with_named_cells(explanation["attributions"], axes), {}
         withheld = self._strongest(entries, sign)[0] if excluded else []
         chosen, ranked = self._strongest(entries, sign, excluded)
         if decision and from_others and not chosen and sign == towards:
-            chosen, ranked = self._strongest(from_others, sign, excluded)
+            chosen, ranked = self._strongest(with_named_cells(from_others, axes), sign, excluded)
             fields = {"against": decision.below if is_above else decision.above}
 
         # With no decision there is no other outcome, so the texts are for every reason.
@@ -133,7 +137,7 @@ class Reasoner:
         reasons = [
             {
                 "feature": entry["feature"],
-                **_worded(entry, self._wording.get(entry["feature"]), texts, effect),
+                **_worded(entry, self._wording.get(entry["feature"]), texts, effect, axes),
                 **{name: entry[name] for name in _CARRIED if name in entry},
                 "uncertain": _is_uncertain(entry, ranked),
                 **fields,
@@ -235,10 +239,16 @@ def _is_uncertain(entry: Json, ranked: list[Json]) -> bool:
 
 
 def _worded(
-    entry: Json, spec: ReasonSpec | None, texts: dict[str, TextName] | None, effect: str
+    entry: Json, spec: ReasonSpec | None, texts: dict[str, TextName] | None, effect: str, axes: Axes
 ) -> dict[str, str]:
     """`texts` is as in `Grounds`, and None unless the reason is for the adverse outcome."""
     feature, value = entry["feature"], entry["value"]
+    if (
+        axes
+        and (isinstance(value, list) or is_along(axes, feature))
+        and (held := numbers_in(value))
+    ):
+        value = tuple(sorted({min(held), max(held)}))
     code, template = _code(feature, spec), None
     if spec and value is None:  # "Income is too low" would be untrue of a missing value
         template = None if texts is None else spec.if_missing
@@ -259,6 +269,8 @@ def _worded(
 def _said(value: Any, number_format: str | None = None) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}: {_said(member)}" for name, member in value.items())
+    if isinstance(value, tuple):
+        return " to ".join(_said(end, number_format) for end in value)
     if isinstance(value, list):
         return "tensor"
     if type(value) in (int, float) and number_format:

@@ -54,6 +54,7 @@ class Skipped(BaseModel):
 
 class ExplainResult(_Sections):
     decision: DecisionSpec | None = Field(None, description="The rule behind each `decision`.")
+    axes: dict[str, list[int | float | str]] | None = Field(None, description="The model's.")
     versions: list[ModelReference] | None = Field(
         None, description="Those that `changes` compares."
     )

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from whyserve.core.axes import Axes, cell_names
+from whyserve.core.wording import Json
 
-Json = dict[str, Any]
 
-
-def as_cells(entry: Json, axes: Axes | None) -> list[Json]:
+def as_cells(entry: Json, axes: Axes | None) -> list[Any]:
     """They are named by the axes, or else by position, as in `input[2, 0]`."""
     shape = np.shape(entry["elements"])
     names = cell_names(axes) if axes else [f"{entry['feature']}{[*at]}" for at in np.ndindex(shape)]
@@ -23,7 +22,7 @@ def as_cells(entry: Json, axes: Axes | None) -> list[Json]:
     ]
 
 
-def with_named_cells(entries: list[Json], axes: Axes | None) -> list[Json]:
+def with_named_cells(entries: list[Any], axes: Axes | None) -> list[Any]:
     """An explanation's attributions, with a tensor that has axes taken apart."""
     return as_cells(entries[0], axes) if axes and "elements" in entries[0] else entries
 

@@ -11,6 +11,7 @@ from whyserve.core.inputs import Metadata, Skipped
 from whyserve.core.periods import moment_of
 from whyserve.core.wording import counted
 from whyserve.modalities import modality_of
+from whyserve.modalities.players import players_of
 from whyserve.modalities.vocabulary import OutOfVocabulary, warnings_by_row
 from whyserve.model.method import Method
 from whyserve.results import KINDS
@@ -60,7 +61,7 @@ class View:
         self.presentation = Presentation(
             terms,
             modality,
-            modality.players(request["groups"]),
+            players_of(terms.schema, request["groups"], request.get("by")),
             request["top_k"],
             request["summarize"],
             reasons,
@@ -111,8 +112,8 @@ class View:
                 instance[self.header["request"]["group_by"]] = cohort
         elif shown:
             entries = [entry for own, _ in self._entries(part, shown) for entry in own]
-        against = [*self._rivals(part)] if shown else []
-        listed = Listed(entries, [*shown], inputs.ids or [], [*inputs.skipped], against)
+        against = self._rivals(part) if shown else []
+        listed = Listed(entries, [*shown], inputs.ids or [], [*inputs.skipped], [*against])
         return _with_gaps(listed, inputs.instances.tolist()) if with_rows else listed
 
     def storable(self, part: Part) -> Part:

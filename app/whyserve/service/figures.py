@@ -10,10 +10,12 @@ import numpy as np
 import orjson
 
 from whyserve.core.arrays import digest
+from whyserve.core.axes import features_by
 from whyserve.core.wording import Json
 from whyserve.decisions.records import Figures
 from whyserve.methods import METHODS
 from whyserve.modalities import modality_of, parse_rows
+from whyserve.modalities.players import has_fixed_players
 from whyserve.model.profile import Profile
 from whyserve.model.target import Target
 from whyserve.results.answers import PREDICTION
@@ -26,9 +28,11 @@ def basis_of(profile: Profile, result: Json) -> int | None:
     request, method = result["request"], METHODS[result["method"]]
     if not (request["outputs"] and request["background"] and getattr(method, "adds_up", False)):
         return None
-    if not modality_of(profile.schema).has_scalar_features:
+    if not has_fixed_players(profile.schema):
         return None
     parts = [request[name] for name in ("method", "units", "groups", "outputs", "background")]
+    if by := request.get("by"):
+        parts.append(features_by(profile.schema.axes, by)[0])
     hashed = digest(orjson.dumps([*parts, result["background"].get("reference")]))
     return int.from_bytes(hashed[:7])
 
@@ -36,7 +40,7 @@ def basis_of(profile: Profile, result: Json) -> int | None:
 def numbers_of(profile: Profile, part: Part) -> Iterator[bytes]:
     """Each row's `Figures.numbers`."""
     rows, answers = part.inputs.batch.values, part.answers
-    if not (len(rows) and modality_of(profile.schema).has_scalar_features):
+    if not (len(rows) and has_fixed_players(profile.schema)):
         return iter([b""] * len(rows))
     explained = np.concatenate([answers.values, answers.table[..., PREDICTION, None]], axis=2)
     return (row.tobytes() + own.tobytes() for row, own in zip(rows, explained, strict=True))

@@ -43,7 +43,7 @@ function rule({ decision: rule }, { output, decision, decision_score: score }, p
   return ` The decision is “${rule.above}” from ${number(rule.thresholds?.[output] ?? rule.threshold)} up, in ${unitsName(rule.units)} for ${rule.output ?? output}; this row has ${number(score)}.${why}`;
 }
 
-function verdict({ exact, base_value: base, attributions }) {
+export function verdict({ exact, base_value: base, attributions }) {
   if (exact) return h("span", { class: "badge exact" }, "Exact Shapley values");
   const sampled = attributions
     .flatMap((entry) => entry.parts ?? entry)
@@ -99,12 +99,30 @@ export function reasons({ request, decision: rule }, { reasons, output, decision
 export function highlights({ attributions }, title) {
   const texts = attributions.filter((entry) => entry.parts && !entry.picture);
   const key = note("Orange words raise the output, and blue ones lower it.");
-  return texts.map((entry, at) => card(h("h2", {}, title ?? entry.feature), highlighted(entry), at === 0 && key));
+  const draw = (entry) => (Array.isArray(entry.value) ? highlightedSources(entry) : highlighted(entry));
+  return texts.map((entry, at) => card(h("h2", {}, title ?? entry.feature), draw(entry), at === 0 && key));
 }
 
-function highlighted({ value, parts }) {
+const largestOf = (parts) => Math.max(0, ...parts.map(({ attribution }) => Math.abs(attribution)));
+
+/** Each source with its total. The colours are full only from 1 up, so that no noise looks like a cause. */
+export function highlightedSources({ value: sources, parts }) {
+  const largest = Math.max(largestOf(parts), 1);
+  return sources.map((value, at) => {
+    const own = parts.filter(({ source }) => source === at);
+    const total = (name) => own.reduce((sum, part) => sum + part[name], 0);
+    const figure = h("b", {}, withError(total("attribution"), total("stderr")));
+    return h(
+      "div",
+      { class: "source" },
+      h("div", { class: "spread note" }, h("span", {}, `Source ${at}`), figure),
+      highlighted({ value, parts: own }, largest),
+    );
+  });
+}
+
+function highlighted({ value, parts }, largest = largestOf(parts) || 1) {
   const letters = [...(value ?? "")]; // offsets count code points
-  const largest = Math.max(...parts.map(({ attribution }) => Math.abs(attribution))) || 1;
   const runs = parts.map(({ text, start, attribution, stderr }, at) => {
     const style = `--strength: ${(55 * Math.abs(attribution)) / largest}%`;
     const word = h(
@@ -123,7 +141,11 @@ export function values(explanation) {
   const { attributions, base_value: base } = withoutRounding(explanation);
   const part =
     ({ feature }) =>
-    (each) => ({ ...each, feature, value: each.text ?? `region ${each.segment}` });
+    (each) => ({
+      ...each,
+      feature: "source" in each ? `source ${each.source}` : feature,
+      value: each.text ?? `region ${each.segment}`,
+    });
   const entries = attributions.flatMap((entry) => entry.parts?.map(part(entry)) ?? entry);
   entries.sort((a, b) => Math.abs(b.attribution) - Math.abs(a.attribution));
   const cells = (entry) => [entry.feature, shownValue(entry), withError(entry.attribution, entry.stderr)];

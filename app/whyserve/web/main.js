@@ -16,7 +16,8 @@ import { rowView } from "./views/row.js";
 import { versionsView } from "./views/versions.js";
 
 const canChange = ({ model, filling }) => filling(...CHANGE_KINDS).some(({ name }) => fits(model, name));
-const hasFeatures = ({ model }) => model.schema.columns.some(({ kind, free_text }) => kind !== "image" && !free_text);
+const hasFeatures = ({ model }) =>
+  model.task !== "generation" && model.schema.columns.some(({ kind, free_text }) => kind !== "image" && !free_text);
 
 // A view is made anew at each visit, so it remembers nothing. It has `output`, and may have
 // `controls`, `show`, which takes the state after each change, and `drop`, which takes a file.

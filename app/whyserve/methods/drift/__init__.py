@@ -20,7 +20,7 @@ from whyserve.methods.auto import choose_method
 from whyserve.methods.drift.reference import Reference, moments_of
 from whyserve.methods.drift.significance import Moments, holm, welch
 from whyserve.methods.marginals import row_ids
-from whyserve.methods.named import needs_columns
+from whyserve.methods.named import needs_features
 from whyserve.methods.usual import USUAL_METHODS, affordable_rows, explained, row_cost
 from whyserve.model.deciding import usual_outputs
 from whyserve.model.method import (
@@ -73,7 +73,7 @@ class Drift(DatasetMethod[DriftOptions]):
     checks_probes = True
 
     def unsupported_reason(self, scope: Scope, options: DriftOptions) -> str | None:
-        return needs_columns(scope)
+        return needs_features(scope)
 
     def resolve(self, scope: Scope, options: DriftOptions, has_labels: bool) -> DriftOptions:
         reference = options.reference
@@ -151,7 +151,7 @@ def shifts_from(
         "psi_chance_high": {name: own.chance_high for name, own in stability.items()},
         "rows": after.rows,
         "reference_rows": before.rows,
-        "explained_by": choose_method(scope).name,
+        "explained_by": choose_method(scope, over_rows=True).name,
     }
     warnings = [_FEW_ROWS] * (min(after.rows, before.rows) < _ENOUGH_ROWS)
     if unconfirmed := [quoted(names[at]) for at in order if shifted[at] and not moved[at]]:

@@ -45,11 +45,11 @@ def design_effect(labels: Ints, queries: Floats | None) -> float | None:
     """
     if queries is None or not (known := ~np.isnan(queries)).any():
         return None
-    labels, queries = numbered(labels[known]), numbered(queries[known])
-    totals, sizes = np.bincount(labels), np.bincount(queries)
+    labels, numbers = numbered(labels[known]), numbered(queries[known])
+    totals, sizes = np.bincount(labels), np.bincount(numbers)
     if len(totals) == 1 or len(sizes) == 1:
         return float(sizes.mean())
-    cells, counts = np.unique(queries * len(totals) + labels, return_counts=True)
+    cells, counts = np.unique(numbers * len(totals) + labels, return_counts=True)
     spread = (counts**2 / totals[cells % len(totals)]).sum() - (sizes**2).sum() / len(labels)
     return max(float(spread) / (len(totals) - 1) * len(sizes) / (len(sizes) - 1), 1.0)
 

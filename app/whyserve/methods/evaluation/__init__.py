@@ -15,7 +15,7 @@ from whyserve.methods.evaluation.groups import Grouping
 from whyserve.methods.evaluation.observed import observe
 from whyserve.methods.evaluation.performance import Performance
 from whyserve.methods.importance.metrics import no_labels
-from whyserve.methods.named import needs_columns
+from whyserve.methods.named import needs_features
 from whyserve.methods.usual import USUAL_METHODS, explained, row_cost
 from whyserve.model.method import Context, Measured, Method, Options, Scope
 from whyserve.model.profile import Profile
@@ -97,7 +97,7 @@ class FairnessMethod(Method[FairnessOptions]):
         return options.names(profile)
 
     def cost(self, scope: Scope, options: FairnessOptions) -> float:
-        return 2 + (0 if needs_columns(scope) else row_cost(scope))
+        return 2 + (0 if needs_features(scope) else row_cost(scope))
 
     def measure(
         self,
@@ -111,7 +111,7 @@ class FairnessMethod(Method[FairnessOptions]):
         target = fairness_target(_target(context, outputs))
         sums = Fairness(target, context, options.groupings(context.profile))
         for block in observe(context, target, rows, labels):
-            if needs_columns(context):  # whose parts differ from row to row, and can't be averaged
+            if needs_features(context):  # whose parts differ from row to row, and can't be averaged
                 sums.add(block)
                 continue
             pieces = explained(context, block.values, np.array([target.output]))

@@ -21,7 +21,7 @@ from whyserve.methods.evaluation.groups import SMALL_GROUP, Grouping
 from whyserve.methods.evaluation.observed import Observed, Reservoir, block_rows
 from whyserve.methods.evaluation.performance import metrics_of
 from whyserve.methods.importance.single_feature import out_of_fold_auc
-from whyserve.methods.named import needs_columns
+from whyserve.methods.named import needs_features
 from whyserve.model.method import Measured, Scope
 from whyserve.model.target import Target
 
@@ -52,7 +52,7 @@ class Fairness:
         self._kept.append([block.scores, block.answers.astype(np.float16), block.truths, *groups])
         if block.queries is not None:
             self._queries.append(block.queries)
-        if not needs_columns(self._scope):
+        if not needs_features(self._scope):
             self._sample.add(np.column_stack([block.values, *groups]))
         for sums, own in zip(self._sums, groups, strict=True):
             if block.explained is not None:

@@ -38,7 +38,7 @@ class _Order(NamedTuple):
 
     def in_tie(self, values: Any) -> Floats:
         """For each place, the sum of its tie's values."""
-        return np.bincount(self.tie, values[self.rows])[self.tie]
+        return np.asarray(np.bincount(self.tie, values[self.rows])[self.tie], np.float64)
 
     def above_tie(self, values: Any) -> Floats:
         """For each place, the sum of the values that its group has before its tie."""
@@ -129,7 +129,8 @@ class GradedQueries:
 
     def _summed(self, order: _Order, terms: Floats) -> Floats:
         """Over each query's first k places."""
-        return np.bincount(self._by_place, terms * (order.rank < (self._ranking.k or np.inf)))
+        counted = terms * (order.rank < (self._ranking.k or np.inf))
+        return np.asarray(np.bincount(self._by_place, counted), np.float64)
 
 
 def _chance_of_first_hit(tied: Ints, hits: Floats, offset: Ints) -> Floats:

@@ -22,9 +22,9 @@ from whyserve.methods.interactions.estimates import (
 )
 from whyserve.methods.kernel_shap import KernelShap, KernelShapOptions
 from whyserve.methods.linear_shap import LinearShap
-from whyserve.methods.named import needs_columns
+from whyserve.methods.named import needs_features
 from whyserve.methods.tree_shap import TreeShap
-from whyserve.modalities.table import Table
+from whyserve.modalities import modality_of
 from whyserve.model.method import (
     Attribution,
     Context,
@@ -69,7 +69,7 @@ class ShapInteractions(EntryMethod[InteractionOptions]):
         is_set = "max_evaluations" in options.model_fields_set
         if is_set and options.max_evaluations < least and not _closed_form(scope):
             return f"it needs a max_evaluations of at least {least:,.0f} for so many features"
-        return needs_columns(scope)
+        return needs_features(scope)
 
     def resolve(
         self, scope: Scope, options: InteractionOptions, has_labels: bool
@@ -151,7 +151,7 @@ def _played(context: Context, options: InteractionOptions, row: Floats, outputs:
 
 
 def _entries(context: Context, row: Floats, outputs: Ints, found: Pairs) -> list[dict[str, Any]]:
-    kind, names = Table(context.profile.schema), context.players.names
+    kind, names = modality_of(context.profile.schema), context.players.names
     shown = kind.values_of(context.players, kind.show(Batch(row[None], context.texts))[0])
     first, second = np.triu_indices(len(names), 1)
     entries = []

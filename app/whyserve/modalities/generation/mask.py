@@ -132,7 +132,10 @@ class SourcesOfRow(Parts):
                 }
             )
         flagged = [UNSUPPORTED[self._by_sentence]] * any(not e["supported"] for e in explained)
-        notes = {"explained": [explained], ANSWER: [self._answer if self._is_generated else None]}
+        notes: Notes = {
+            "explained": [explained],
+            ANSWER: [self._answer if self._is_generated else None],
+        }
         return Attribution(
             pooled.values[:, :1],
             found.prediction[:, :1],

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from whyserve.core.axes import is_along
 from whyserve.core.batch import Batch
 from whyserve.core.errors import InvalidInput
 from whyserve.core.schema import Players, Schema
@@ -55,11 +57,7 @@ class Table(Modality):
         return super().feature_values(players, batch)
 
     def players(self, groups: Groups) -> Players:
-        """In column order, with a group in the place of its first column."""
-        group_of = self._group_of_each_column(groups)
-        owners = [group_of.get(name, name) for name in self.schema.names]
-        index = {name: place for place, name in enumerate(dict.fromkeys(owners))}
-        return Players(tuple(index), np.array([index[name] for name in owners], dtype=np.intp))
+        return grouped(self.schema.names, groups, "column")
 
     def values_of(self, players: Players, instance: Instance) -> Instance:
         """The instance, and for each group an object of its columns."""
@@ -68,20 +66,27 @@ class Table(Modality):
         members: dict[str, Instance] = {}
         for name, player in zip(self.schema.names, players.of_position.tolist(), strict=True):
             members.setdefault(players.names[player], {})[name] = instance[name]
-        return instance | {name: held for name, held in members.items() if list(held) != [name]}
+        values = dict(instance)
+        for name, held in members.items():
+            is_one = len(held) == 1 and (name in held or is_along(self.schema.axes, name))
+            values[name] = next(iter(held.values())) if is_one else held
+        return values
 
-    def _group_of_each_column(self, groups: Groups) -> dict[str, str]:
-        known = set(self.schema.names)
-        group_of: dict[str, str] = {}
-        for group, members in groups.items():
-            loc = ["groups", group]
-            if not members:
-                raise InvalidInput.at(loc, "a group needs at least one column")
-            if group in known and group not in members:
-                raise InvalidInput.at(loc, "a column outside the group has this name; rename it")
-            for member in members:
-                if member not in known:
-                    raise InvalidInput.at(loc, f"the model has no column {member!r}")
-                if group_of.setdefault(member, group) != group:
-                    raise InvalidInput.at(loc, f"{member!r} is already in {group_of[member]!r}")
-        return group_of
+
+def grouped(names: Sequence[str], groups: Groups, noun: str) -> Players:
+    """In the order of `names`, with a group in the place of its first member."""
+    known, group_of = set(names), dict[str, str]()
+    for group, members in groups.items():
+        loc = ["groups", group]
+        if not members:
+            raise InvalidInput.at(loc, f"a group needs at least one {noun}")
+        if group in known and group not in members:
+            raise InvalidInput.at(loc, f"a {noun} outside the group has this name; rename it")
+        for member in members:
+            if member not in known:
+                raise InvalidInput.at(loc, f"the model has no {noun} {member!r}")
+            if group_of.setdefault(member, group) != group:
+                raise InvalidInput.at(loc, f"{member!r} is already in {group_of[member]!r}")
+    owners = [group_of.get(name, name) for name in names]
+    index = {name: place for place, name in enumerate(dict.fromkeys(owners))}
+    return Players(tuple(index), np.array([index[name] for name in owners], dtype=np.intp))

@@ -36,7 +36,7 @@ def column_space(context: Context) -> FeatureSpace:
         context.seed,
         lambda rows: context.model.score_rows(rows, context.units),
         lambda key, build: context.model.prepared((key, context.key), build),
-        np.ones((len(context.players), 1)) if context.profile.schema.tensor_shape else None,
+        np.ones((len(context.players), 1)) if context.players.shape else None,
     )
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from whyserve.core.wording import Json, quoted
+from whyserve.presentation.charts.axes import mean_grid, outputs_grid, row_grid
 from whyserve.presentation.charts.bars import importance_bars, row_bars
 from whyserve.presentation.charts.heatmap import mean_heat_map, row_heat_map
 from whyserve.presentation.charts.media import overlay, with_words_as_features
@@ -14,6 +15,7 @@ from whyserve.presentation.charts.selection import selection_curve
 from whyserve.presentation.charts.spread import Spread
 from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.charts.waterfall import waterfall
+from whyserve.presentation.features import features_in_order
 
 _OUTPUTS_SHOWN = 4
 _ROWS_SHOWN_SINGLY = 4
@@ -27,7 +29,16 @@ def charts_of(result: Json, *, dependences: bool = False) -> list[Spec]:
     elif count > _OUTPUTS_SHOWN:
         left_out = f"Only {_OUTPUTS_SHOWN} of {count:,} outputs are drawn; ask for others by name."
         specs[0]["title"]["subtitle"].append(left_out)
-    return specs
+    return [*horizon_charts(result), *specs]
+
+
+def horizon_charts(result: Json) -> list[Spec]:
+    """A grid of features by outputs, for one row of a model that has axes."""
+    explanations = result["explanations"]
+    is_one_row = len(explanations) > 1 and len({each["instance"] for each in explanations}) == 1
+    if not (is_one_row and "axes" in result) or "elements" in explanations[0]["attributions"][0]:
+        return []
+    return [outputs_grid(result, explanations, features_in_order(result))]
 
 
 def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spec:
@@ -38,7 +49,7 @@ def row_chart(result: Json, explanation: Json, *, name_row: bool = False) -> Spe
     if any("parts" in entry for entry in explanation["attributions"]):
         return waterfall(result, with_words_as_features(explanation), subject)
     if "elements" in explanation["attributions"][0]:
-        return row_heat_map(result, explanation, subject)
+        return (row_grid if "axes" in result else row_heat_map)(result, explanation, subject)
     if explanation["base_value"] is None:
         return row_bars(result, explanation, subject)
     return waterfall(result, explanation, subject)
@@ -69,7 +80,7 @@ def _charts(result: Json, *, dependences: bool) -> Iterator[Spec]:
     for output in list(explained | importances)[:_OUTPUTS_SHOWN]:
         rows = explained.get(output)
         if rows and "elements" in rows[0]["attributions"][0]:
-            yield mean_heat_map(result, rows)
+            yield (mean_grid if "axes" in result else mean_heat_map)(result, rows)
             continue
         if output in importances:
             yield importance_bars(result, output, importances[output])

@@ -7,13 +7,12 @@ import numpy as np
 
 from whyserve.core.arrays import Floats
 from whyserve.core.wording import Json, number, quoted
-from whyserve.presentation.charts.style import LOWERS, OWN_SCALES, RAISES, Spec, heading
+from whyserve.presentation.charts.style import LOWERS, OWN_SCALES, RAISES, WHITE, Spec, heading
 from whyserve.presentation.wording import quantity, rows_drawn
 
 _CELLS_ALONG = 64
 _MOST_CHANNELS = 4
 _SIDE = 240
-_WHITE = "#fafafa"
 
 
 def row_heat_map(result: Json, explanation: Json, subject: str) -> Spec:
@@ -21,7 +20,7 @@ def row_heat_map(result: Json, explanation: Json, subject: str) -> Spec:
     plane, note = _plane(entry["elements"])
     image = _plane(entry["value"])[0] / _plane(np.ones_like(entry["elements"]))[0]
     limit = float(np.abs(plane).max()) or 1.0
-    diverging = {"domain": [-limit, 0, limit], "range": [LOWERS, _WHITE, RAISES]}
+    diverging = {"domain": [-limit, 0, limit], "range": [LOWERS, WHITE, RAISES]}
     panels = [
         _panel(image, "Input", {"range": ["#000000", "#ffffff"]}),
         _panel(plane, quantity(result).capitalize(), diverging),
@@ -42,7 +41,7 @@ def row_heat_map(result: Json, explanation: Json, subject: str) -> Spec:
 def mean_heat_map(result: Json, explanations: Sequence[Json]) -> Spec:
     sizes = sum(np.abs(e["attributions"][0]["elements"]) for e in explanations)
     plane, note = _plane(sizes / len(explanations))
-    scale = {"domainMin": 0, "range": [_WHITE, LOWERS]}
+    scale = {"domainMin": 0, "range": [WHITE, LOWERS]}
     panel = _panel(plane, f"Mean absolute {quantity(result)}", scale)
     return {"hconcat": [panel]} | heading(
         "heatmap",

@@ -12,7 +12,7 @@ Spec = dict[str, Any]
 
 # From the Okabe-Ito palette, which stays distinct under the common colour blindnesses.
 RAISES, LOWERS = "#d55e00", "#0072b2"
-NEUTRAL, INK, MUTED = "#9aa3ad", "#1b2430", "#56616e"
+NEUTRAL, INK, MUTED, WHITE = "#9aa3ad", "#1b2430", "#56616e", "#fafafa"
 WIDTH = 560
 ROW_HEIGHT = 26
 _TWO_LINES_HIGH = 34

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from whyserve.core.wording import Json
 from whyserve.presentation.charts import charts_of
 from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.columns import Columns, columns_of, repeated
 from whyserve.presentation.kinds.base import Presenter
+from whyserve.results.tensors import as_cells, with_named_cells
 
 _OF_EXPLANATION = {
     "instance": int,
@@ -44,6 +43,11 @@ class ExplanationsPresenter(Presenter):
 
     def columns(self, result: Json) -> Columns:
         explanations, types = result["explanations"], dict(_OF_ATTRIBUTION)
+        if axes := result.get("axes"):
+            explanations = [
+                {**each, "attributions": with_named_cells(each["attributions"], axes)}
+                for each in explanations
+            ]
         if result["method"] == "lime":
             types["condition"] = str
         if result["units"] == "log_probability":
@@ -103,22 +107,10 @@ def _with_reasons_marked(explanation: Json) -> Json:
 
 def _entries(attributions: list[Json]) -> list[Json]:
     """A tensor takes one row per element, and a text or an image one per part."""
-    if "elements" not in attributions[0]:
-        return [
-            {**entry, "value": part.get("text"), **part} if part else entry
-            for entry in attributions
-            for part in entry.get("parts") or [{}]
-        ]
-    (tensor,) = attributions
-    elements = np.array(tensor["elements"])
-    values = np.array(tensor["value"], dtype=object)
-    errors = np.array(tensor.get("elements_stderr") or np.full(elements.shape, None), dtype=object)
+    if "elements" in attributions[0]:
+        return as_cells(attributions[0], None)
     return [
-        {
-            "feature": f"{tensor['feature']}{list(at)}",
-            "value": values[at],
-            "attribution": element,
-            "stderr": errors[at],
-        }
-        for at, element in np.ndenumerate(elements)
+        {**entry, "value": part.get("text"), **part} if part else entry
+        for entry in attributions
+        for part in entry.get("parts") or [{}]
     ]

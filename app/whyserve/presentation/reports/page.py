@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from whyserve.core.wording import Json, counted, drawable, number, said
-from whyserve.presentation.charts import has_overview, row_chart
+from whyserve.presentation.charts import has_overview, horizon_charts, row_chart
 from whyserve.presentation.charts.media import with_words_as_features
 from whyserve.presentation.charts.style import Spec
 from whyserve.presentation.highlights import highlights
@@ -58,9 +58,8 @@ def as_html(result: Json) -> bytes:
     explanations = result["explanations"]
     can_draw = find_spec("vl_convert") is not None  # without it, the tables still make a report
     presenter = presenter_of(result)
-    overview = (
-        presenter.charts(result) if can_draw and (not explanations or has_overview(result)) else []
-    )
+    draw = presenter.charts if not explanations or has_overview(result) else horizon_charts
+    overview = draw(result) if can_draw else []
     listed = PRESENTERS["importances"] if result["importances"] and explanations else presenter
     listings = list(itertools.islice(listed.listings(result), LIMITS["listings"] + 1))
     charted = explanations[: LIMITS["charts"]] if can_draw else []

@@ -28,7 +28,7 @@ def _sums(answers: Answers, asked: Presentation) -> Sums:
     outputs, sums = answers.table[..., OUTPUT], Sums()
     features = read_note(answers.shared)["features"]
     errors = answers.stderr
-    if errors is not None and asked.terms.schema.tensor_shape and not features:
+    if errors is not None and _is_one_tensor(features, asked):
         notes = (
             read_note(note).get("annotations") or [{}] * outputs.shape[1] for note in answers.notes
         )
@@ -42,16 +42,20 @@ def _sums(answers: Answers, asked: Presentation) -> Sums:
     return sums
 
 
+def _is_one_tensor(features: list[str] | None, asked: Presentation) -> bool:
+    return bool(asked.players.shape and not asked.terms.schema.axes and not features)
+
+
 def _terms(
     values: Floats, stderr: Floats | None, features: list[str] | None, asked: Presentation
 ) -> dict[str, dict[str, Any]]:
     """The sums of one output, whose attributions and errors have shape (rows, players).
 
-    A tensor is one feature, and its errors are already those of its total.
+    A tensor with no axes is one feature, and its errors are already those of its total.
     """
     names, terms = features or asked.players.names, {}
-    if (shape := asked.terms.schema.tensor_shape) and not features:
-        terms["elements"] = [np.abs(values).sum(axis=0).reshape(shape)]
+    if _is_one_tensor(features, asked):
+        terms["elements"] = [np.abs(values).sum(axis=0).reshape(asked.players.shape)]
         names = asked.modality.features({}).names
         values = values.sum(axis=1, keepdims=True)
     variance = np.full_like(values, np.nan) if stderr is None else stderr**2

@@ -8,6 +8,7 @@ from whyserve.core.units import Units
 from whyserve.engine.request import MAX_TIMEOUT_SECONDS, ExplainRequest, Instances, Label, RowId
 from whyserve.methods import METHODS
 from whyserve.methods.auto import AUTO
+from whyserve.model.axes import ByAxes
 from whyserve.model.method import RowMethod
 from whyserve.model.spec import OutputName
 from whyserve.results.explanations.schema import Explanation
@@ -67,6 +68,7 @@ class CompareRequest(BaseModel):
     units: Units | None = _AS_IN_EXPLAIN["units"]
     background: StrictStr | Instances | None = _AS_IN_EXPLAIN["background"]
     groups: dict[str, list[str]] | None = _AS_IN_EXPLAIN["groups"]
+    by: ByAxes | None = _AS_IN_EXPLAIN["by"]
     top_k: int | None = Field(
         None,
         ge=1,

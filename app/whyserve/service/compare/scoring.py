@@ -76,7 +76,7 @@ class Scores:
             instances = [self._instances[at] for at in np.flatnonzero(known)]
             queries = queries_in(instances, labels, ranking)
             details = GradedQueries(ranking, queries, truths).details()
-        old, new = (dict(metrics_of(target, *own, truths, queries)) for own in judged)
+        old, new = (dict(metrics_of(target, own[0], own[1], truths, queries)) for own in judged)
         differences = {name: new[name].less(old[name]) for name in old if name in new}
         numbers = [result["model"]["version"] for result in self._results]
         name, main = next(iter(differences.items()))

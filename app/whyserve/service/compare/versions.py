@@ -53,7 +53,7 @@ def settle(service: Service, request: CompareRequest) -> dict[str, Any]:
     if units is None:
         raise InvalidInput.at(["versions"], "they have no units in common")
     shared = {"model_id": request.model_id, "units": units, "seed": request.seed}
-    shared["groups"] = request.groups
+    shared |= {"groups": request.groups, "by": request.by}
     if request.groups is None and old.profile.schema.groups != new.profile.schema.groups:
         shared["groups"] = {}
 

@@ -8,9 +8,10 @@ import { plainNumber, said } from "../wording.js";
 const SLIDER_STEPS = 100;
 
 /** `set` is called with each new value. `show` takes the value, and the one that a plan replaced. */
-export function cell(column, set) {
+export function cell(column, set, generates) {
   const categories = column.kind === "boolean" ? [true, false] : column.categories;
-  const make = categories ? choiceCell : takesNumber(column) ? numberCell : textCell;
+  const ofText = column.kind === "texts" ? textsCell : generates ? sentenceCell : textCell;
+  const make = categories ? choiceCell : takesNumber(column) ? numberCell : ofText;
   const { input, extras, show } = make({ ...column, categories }, set);
   const earlier = h("p", { class: "note" });
   const element = field(column.name, input, extras, earlier);
@@ -33,6 +34,56 @@ function textCell({ free_text: isProse }, set) {
     : h("input", { placeholder: "missing", oninput });
   function show(value) {
     if (input.value !== String(value ?? "")) input.value = value ?? "";
+  }
+  return { input, show };
+}
+
+/** A box for each source. */
+function textsCell(_, set) {
+  const [list, boxes] = [h("div", { class: "texts" }), []];
+  const held = () => boxes.map((box) => box.value);
+  function line(at) {
+    boxes[at] = h("textarea", {
+      class: "prose",
+      rows: 3,
+      dir: "auto",
+      "aria-label": `Source ${at}`,
+      onchange: () => set(held()),
+    });
+    const onclick = () => set(held().toSpliced(at, 1));
+    return h("div", {}, boxes[at], h("button", { onclick, "aria-label": `Remove source ${at}` }, "×"));
+  }
+  let shown;
+  function show(value) {
+    if (same(value, shown)) return; // or what is being typed would be lost
+    shown = value;
+    const texts = Array.isArray(value) ? value : [];
+    if (texts.length !== boxes.length) {
+      boxes.length = 0;
+      fill(
+        list,
+        texts.map((_, at) => line(at)),
+      );
+    }
+    for (const [at, text] of texts.entries()) boxes[at].value = text;
+  }
+  return { input: list, extras: h("button", { onclick: () => set([...held(), ""]) }, "Add a source"), show };
+}
+
+/** It counts once it is left: a language model takes seconds. */
+function sentenceCell({ name }, set) {
+  let shown;
+  const isAnswer = name === "answer";
+  const input = h("textarea", {
+    class: "prose",
+    rows: 2,
+    dir: "auto",
+    placeholder: isAnswer && "the model's own",
+    onchange: () => set(isAnswer ? input.value || null : input.value),
+  });
+  function show(value) {
+    if (value !== shown) input.value = value ?? "";
+    shown = value;
   }
   return { input, show };
 }

@@ -22,8 +22,9 @@ export const optionsOf = (model, method) => model.methods[method.name].options ?
 export const startingOptions = (model, name) =>
   name === "exact_shap" && takesImage(model) ? { segments: 9 } : undefined;
 
-/** A control like those of settings.js. `groups` are [label, methods]; those that don't fit are listed apart. */
-export function methodControl(model, groups, { open = false } = {}) {
+/** A control like those of settings.js. `groups` are [label, methods]; those that don't fit are listed apart.
+ * `fixed` are options that are sent, and not offered. */
+export function methodControl(model, groups, { open = false, fixed = {} } = {}) {
   const all = groups.flatMap(([, members]) => members);
   const isUsable = ({ name }) => fits(model, name);
   const list = ([label, members]) =>
@@ -51,7 +52,9 @@ export function methodControl(model, groups, { open = false } = {}) {
     if (!forms.has(method)) {
       const context = { model, unusable: model.methods[method.name].unusable_options };
       const set = (options) => editSettings({ method: method.name, options: options ?? undefined });
-      forms.set(method, optionsForm(optionsOf(model, method), context, set));
+      const schema = optionsOf(model, method);
+      const offered = Object.entries(schema.properties ?? {}).filter(([name]) => !(name in fixed));
+      forms.set(method, optionsForm({ ...schema, properties: Object.fromEntries(offered) }, context, set));
     }
     return forms.get(method);
   }
@@ -66,8 +69,8 @@ export function methodControl(model, groups, { open = false } = {}) {
     ],
     chosen,
     read(settings) {
-      const options = formOf(chosen(settings)).read(given(settings));
-      return { method: chosen(settings).name, ...(options && { options }) };
+      const options = { ...formOf(chosen(settings)).read(given(settings)), ...fixed };
+      return { method: chosen(settings).name, ...(Object.keys(options).length > 0 && { options }) };
     },
     show(settings) {
       const method = chosen(settings);

@@ -27,7 +27,7 @@ export function rowForm(model, { title = "Row", key = "row", requestField = "ins
   const inputs =
     columns[0].kind === "tensor" || takesImage(model)
       ? gallery(model, pick)
-      : cellList(columns, (name, value) => edit({ [key]: { ...held(), [name]: value } }));
+      : cellList(model, (name, value) => edit({ [key]: { ...held(), [name]: value } }));
   const source = takesImage(model) ? imageInput(columns[0].name, held, use) : jsonInput(use);
   return {
     element: controlCard(title, field("Start from", picker, remark), inputs.element, source.element),
@@ -47,7 +47,7 @@ export function rowForm(model, { title = "Row", key = "row", requestField = "ins
   };
 }
 
-function cellList(columns, set) {
+function cellList({ task, schema: { columns } }, set) {
   const cells = new Map();
   const list = h("div", { class: "cells" });
   const filter = h("input", {
@@ -64,7 +64,7 @@ function cellList(columns, set) {
     for (const column of matching.slice(0, CELLS_SHOWN))
       cells.set(
         column.name,
-        cell(column, (value) => set(column.name, value)),
+        cell(column, (value) => set(column.name, value), task === "generation"),
       );
     fill(
       list,

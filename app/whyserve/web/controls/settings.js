@@ -7,6 +7,7 @@ import { choiceInput, jsonInput, numberInput } from "./inputs.js";
 import { methodControl, misfit } from "./method.js";
 
 const WITHOUT_REASONS = ["senet_gates", "grad_cam"]; // gates and activations are not contributions
+const WINDOWS = [3, 7, 12, 24];
 
 export const requestOf = (model, fields) => ({ model_id: model.id, model_version: model.version, ...fields });
 
@@ -57,7 +58,19 @@ export function outputChoices({ task, outputs, decision }) {
   return named.length > 1 ? [[null, task === "classification" ? "predicted class" : "all"], ...named] : [];
 }
 
-/** Output, units, background and seed. With `method`, only the units that it works in can be chosen. */
+/** Each cell, each axis, and an axis of numbers in windows of some lengths. */
+function axisChoices({ axes }) {
+  const along = ([name, labels]) => [
+    [name, name],
+    ...WINDOWS.filter((length) => typeof labels[0] === "number" && 2 * length <= labels.length).map((length) => [
+      { [name]: length },
+      `${length} × ${name}`,
+    ]),
+  ];
+  return [[null, "each value"], ...Object.entries(axes).flatMap(along)];
+}
+
+/** Features, output, units, background and seed. With `method`, only the units that it works in can be chosen. */
 export function scopeControl(model, { method, outputs = outputChoices(model) } = {}) {
   const isBarred = (settings, units) => Boolean(method && misfit(model, method.chosen(settings).name, units));
   const units = (settings) =>
@@ -68,6 +81,7 @@ export function scopeControl(model, { method, outputs = outputChoices(model) } =
   const background = choiceControl("Background", "background", backgrounds);
   const seed = typedControl("seed", (set) => numberInput("Seed", 0, set));
   return together(
+    choiceControl("Explain by", "by", axisChoices(model.schema)),
     choiceControl("Output", "outputs", outputs),
     choiceControl("Units", "units", units),
     background,
@@ -93,17 +107,18 @@ function reasonsControl(model, method) {
   return choiceControl("Reasons", "reasons", (settings) => (hasNone(settings) ? [none] : usual));
 }
 
-/** The controls of a request that explains rows one by one. */
-export function explanationSettings({ model, filling }) {
-  const method = methodControl(model, [["Explain each row", filling("explanations")]]);
+/** The controls of a request that explains rows one by one. `fixed` is as for `methodControl`. */
+export function explanationSettings({ model, filling }, fixed = {}) {
+  const method = methodControl(model, [["Explain each row", filling("explanations")]], { fixed });
   return together(method, scopeControl(model, { method }), reasonsControl(model, method));
 }
 
 /** The settings under which the view Why repeats a result's `request`. */
-export function settingsOf({ method, options, outputs, units, background, seed, reasons }) {
+export function settingsOf({ method, options, by, outputs, units, background, seed, reasons }) {
   return {
     method,
     options,
+    by,
     outputs,
     units,
     background,

@@ -9,7 +9,7 @@ const COLUMNS_LISTED = 30;
 const CATEGORIES_LISTED = 12;
 
 export function aboutView({ model, methods: known }) {
-  const { columns, groups } = model.schema;
+  const { columns, groups, axes } = model.schema;
   const backgrounds = Object.entries(model.backgrounds).map(([name, rows]) => `${name} (${counted(rows, "row")})`);
   const summary = facts([
     ["Format", model.format],
@@ -24,6 +24,7 @@ export function aboutView({ model, methods: known }) {
     ["auto picks", model.auto],
     ["Registered", moment(model.created_at)],
     ["Fingerprint", model.fingerprint],
+    ...Object.entries(axes).map(([name, labels]) => [`Axis ${name}`, listed(labels)]),
     ...Object.entries(groups).map(([name, members]) => [`Group ${name}`, said(members)]),
     ...actionFacts(model.actions),
   ]);

@@ -48,6 +48,7 @@ export function bothRows({ request }, explanation) {
   const scores = `For “${output}”, this row scores ${number(prediction)} and the other row ${number(base)}.`;
   const title = h("h2", {}, "Why this row and not the other");
   if (first.picture || first.elements) return card(title, note(`${scores} The map shows what makes the difference.`));
+  if (request.by) return card(title, note(`${scores} The chart shows what makes the difference.`));
   // A group's value holds its columns.
   const theirs = ({ feature, value }) =>
     isObject(value) ? Object.fromEntries(Object.keys(value).map((name) => [name, other[name]])) : other[feature];

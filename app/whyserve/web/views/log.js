@@ -10,6 +10,7 @@ import { go, link } from "../state.js";
 import { moment } from "../wording.js";
 import { bothRows } from "./against.js";
 import { overTime, PERIODS } from "./monitoring.js";
+import { answerAndSources, hasSources } from "./sources.js";
 
 const LISTED = 8;
 const ROW_SECTIONS = ["explanations", "counterfactuals", "rules", "interactions"];
@@ -126,6 +127,16 @@ async function recorded(recordId, signal) {
     link(ALL, "All decisions"),
   ];
   const charts = await figures(result.charts);
+  const ofAllOutputs = result.charts[0]?.usermeta.kind === "outputs" && charts.shift();
+  const cards = (each, at) => [
+    headline(result, each),
+    reasons(result, each),
+    bothRows(result, each),
+    highlights(each),
+    charts[at],
+    method(result, each),
+    values(each),
+  ];
   return [
     card(
       h("div", { class: "spread" }, h("h2", {}, "Recorded decision"), h("div", { class: "buttons" }, buttons)),
@@ -141,15 +152,8 @@ async function recorded(recordId, signal) {
     ),
     warnings(result.warnings),
     !result.explanations.length && [charts, listings(result)],
-    result.explanations.map((each, at) => [
-      headline(result, each),
-      reasons(result, each),
-      bothRows(result, each),
-      highlights(each),
-      charts[at],
-      method(result, each),
-      values(each),
-    ]),
+    ofAllOutputs,
+    hasSources(result) ? answerAndSources(result) : result.explanations.map(cards),
     downloads(result, (query) => send(path + query)),
   ];
 }

@@ -11,10 +11,13 @@ import { instanceOf, rowOf } from "../rows.js";
 import { go, isObject, same } from "../state.js";
 import { duration, said } from "../wording.js";
 import { againstControl, bothRows, hasAgainst } from "./against.js";
+import { answerAndSources, hasSources } from "./sources.js";
 
 export function rowView(context) {
   const { model } = context;
-  const [form, settings, applied] = [rowForm(model), explanationSettings(context), h("div")];
+  const generates = model.task === "generation";
+  const fixed = generates ? { per: "sentence" } : {};
+  const [form, settings, applied] = [rowForm(model), explanationSettings(context, fixed), h("div")];
   const against = againstControl(model);
   function mark(faults) {
     form.mark(faults);
@@ -22,11 +25,11 @@ export function rowView(context) {
   }
   const panel = new Panel((body, signal) => explain(model, body, signal), mark);
   return {
-    controls: [form.element, against.element, controlCard("Settings", settings.element)],
+    controls: [form.element, !generates && against.element, controlCard("Settings", settings.element)],
     output: h("div", { class: "stack" }, applied, panel.element),
     drop: form.take,
     show(state) {
-      const chosen = { ...state.settings, hasAgainst: hasAgainst(state) };
+      const chosen = { ...state.settings, hasAgainst: !generates && hasAgainst(state) };
       form.show(state);
       against.show(state);
       settings.show(chosen);
@@ -46,7 +49,16 @@ async function explain(model, body, signal) {
   const started = performance.now();
   const result = await json("explain?format=charts", { body, signal });
   const took = duration((performance.now() - started) / 1000);
+  const timing = ["Answered in", took + (result.explanations[0].cached ? ", from the cache" : "")];
+  const shown = hasSources(result)
+    ? answerAndSources(result, timing)
+    : await cards(model, body, result, timing, signal);
+  return [warnings(result.warnings), shown, takeaways("explain", body, result)];
+}
+
+async function cards(model, body, result, timing, signal) {
   const [charts, predicted] = await Promise.all([figures(result.charts), predictedClass(model, body, result, signal)]);
+  const ofAllOutputs = result.charts[0]?.usermeta.kind === "outputs" && charts.shift();
   const shown = result.explanations
     .slice(0, charts.length)
     .map((each, at) => [
@@ -56,10 +68,10 @@ async function explain(model, body, signal) {
       charts[at],
       slopes(result),
       reasons(result, each),
-      method(result, each, ["Answered in", took + (each.cached ? ", from the cache" : "")]),
+      method(result, each, timing),
       values(each),
     ]);
-  return [warnings(result.warnings), shown, takeaways("explain", body, result)];
+  return [ofAllOutputs, shown];
 }
 
 /** What a plan changed, as far as the row still differs. */

@@ -42,7 +42,11 @@ def survey(
         probe = prompt.text(PROBE.question, PROBE.sources) + _UNFINISHED
         dialect = {"has_frame": server.has_frame, "repeats_prompt": _check_echo(server, probe)}
         dialect["takes_lists"] = _takes_lists(server, probe)
-    settings = {"remote": remote.model_dump(), "dialect": dialect, "prompt": asdict(prompt)}
+    settings: FormatState = {
+        "remote": remote.model_dump(),
+        "dialect": dialect,
+        "prompt": asdict(prompt),
+    }
     first: FormatState = {"answers": {}, "rounding": LanguageModel.rounding}
     model = RemoteGenerator(schema, settings | first)
     queries = [PROBE, next(queries_in(sample, schema.texts))]

@@ -90,6 +90,7 @@ class _Tree:
     def _keep_path(self) -> None:
         if len(self._path) < self._cached:
             slots = torch.tensor(self._path, dtype=torch.long, device=device())
+            layer: Any
             for layer in self._cache.layers:
                 if layer.is_initialized:  # some layers use the keys of others
                     layer.keys, layer.values = layer.keys[:, :, slots], layer.values[:, :, slots]
