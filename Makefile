@@ -48,7 +48,7 @@ bench: $(VENV)/.bench system-packages $(if $(ARGS),,bench-pretrained)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-pretrained: $(PRETRAINED)/.ready
-	$(PRETRAINED)/bin/python -m benchmarks pretrained
+	$(PRETRAINED)/bin/python -m benchmarks pretrained sources
 
 test-integrations: $(VENV)/.dev system-packages $(if $(SUITES),,test-slow test-pretrained)
 	$(BIN)/pytest $(or $(SUITES:%=tests/integration/test_%.py),tests/integration) $(ARGS)
@@ -100,5 +100,6 @@ $(PRETRAINED)/.ready: pyproject.toml | $(VENV)/.created
 	$(PYTHON) -m venv $(PRETRAINED)
 	$(PRETRAINED)/bin/pip install --quiet --disable-pip-version-check --no-deps --no-compile \
 		$(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.14.1 torchvision==0.29.1
-	$(BIN)/uv pip install --quiet --python $(PRETRAINED) -e '.[text,pictures,charts]' timm lime shap psutil pytest
+	$(BIN)/uv pip install --quiet --python $(PRETRAINED) -e '.[text,pictures,charts]' timm lime shap psutil pytest datasets
+	$(BIN)/uv pip install --quiet --python $(PRETRAINED) --no-deps context-cite==0.0.4
 	touch $@

@@ -27,6 +27,7 @@ ALL = (
     "permutation",
     "networks",
     "gates",
+    "sequences",
     "jobs",
     "batches",
     "engines",
