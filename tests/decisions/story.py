@@ -34,7 +34,7 @@ from whyserve.methods import METHODS
 
 MODEL_OF = {
     **dict.fromkeys(["tree_shap", "exact_shap", "kernel_shap", "lime"], "trees"),
-    **dict.fromkeys(["shap_interactions", "anchors"], "trees"),
+    **dict.fromkeys(["shap_interactions", "anchors", "leave_one_out"], "trees"),
     **dict.fromkeys(["linear_shap", "counterfactual"], "linear"),
     **dict.fromkeys(["deep_shap", "deeplift", "integrated_gradients"], "network"),
 }

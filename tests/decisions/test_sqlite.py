@@ -47,7 +47,8 @@ def test_nothing_waits_for_a_backup_and_the_scrub_follows_it(log, tmp_path):
     assert b"annika" not in stored_bytes(tmp_path)
 
 
-def test_no_copy_stays_of_rows_that_were_moved_between_pages(log, tmp_path):
+def test_no_copy_stays_of_rows_that_were_moved_between_pages(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_WIPED_BYTES", 2**16)
     draw, gone = random.Random(0), set()
     live = [f"<{at}>" + "x" * draw.randrange(200) for at in range(6_000)]
     append(log, live)
@@ -60,7 +61,12 @@ def test_no_copy_stays_of_rows_that_were_moved_between_pages(log, tmp_path):
     assert log._open()._writer.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0] == 0
     log._open()._writer.rollback()
     assert gone & set(re.findall(rb"<\d+>", stored_bytes(tmp_path)))  # despite secure_delete
-    Eraser(log, Jobs(), None).erase("nobody")
+    kept = subjects(log)
+    assert Eraser(log, Jobs(), None).erase("nobody") == (0, True)
+    assert subjects(log) == kept
+    append(log, [f"later {at}" for at in range(500)])  # from no page that was cached before
+    assert log._open()._writer.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+    log._open()._writer.rollback()
     assert not gone & set(re.findall(rb"<\d+>", stored_bytes(tmp_path)))
 
 

@@ -141,7 +141,9 @@ def test_a_network_needs_trust_and_keeps_deep_shap(lab, tmp_path, serialization)
     folder = save("pytorch", network, tmp_path / "m", **options)
     with pytest.raises(Forbidden, match="--trust"):
         lab.register(folder, table)
-    assert_like_the_live_model(lab, folder, network, table, "deep_shap", trust=True)
+    models = lab.register(folder, table, trust=True), lab.register(network, table)
+    results = (lab.explain(each, table[:3], method="deep_shap") for each in models)
+    assert_same_explanations(*results, atol=1e-6)
 
 
 def test_a_pickle_finds_the_code_that_was_logged_with_it(lab, numbers, tmp_path, monkeypatch):

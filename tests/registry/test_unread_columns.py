@@ -24,8 +24,9 @@ from xgboost import XGBRegressor
 from tests.support.lab import attributions
 from whyserve import InvalidInput
 from whyserve.methods import METHODS
-from whyserve.model.method import DatasetMethod
 from whyserve.registry import bundle, intake
+from whyserve.results import KINDS
+from whyserve.results.kind import DatasetKind
 
 RANDOM = np.random.default_rng(0)
 COUNT, READ = 150, ["a", "b"]
@@ -191,7 +192,7 @@ def test_every_method_works_beside_it(lab):
         assert len(usable) > 12
         for method in usable:
             fields = {"labels": TARGET[:30]} if METHODS[method].needs_labels else {}
-            count = 30 if isinstance(METHODS[method], DatasetMethod) else 2
+            count = 30 if isinstance(KINDS[METHODS[method].result_kind], DatasetKind) else 2
             result = lab.explain(model_id, DATA[:count], method=method, **fields)
             assert "secret" not in json.dumps(result)
 

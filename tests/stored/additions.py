@@ -111,6 +111,9 @@ def lost_in_class(released, now):
 
 
 def _takes_the_same_calls(before, after):
+    """A parameter that had to be given may now have a default."""
+    demanded = {p["name"]: p["default"] for p in before if "_empty" in p["default"]}
+    after = [p | {"default": demanded.get(p["name"], p["default"])} for p in after]
     placed = [p for p in before if p["kind"].startswith("POSITIONAL")]
     added = [p for p in after if p not in before and not p["kind"].startswith("VAR")]
     return (

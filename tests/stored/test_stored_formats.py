@@ -1,6 +1,7 @@
 """What a release stored must open in every later one, and what it offered must stay."""
 
 import copy
+import json
 import sys
 import zipfile
 
@@ -81,7 +82,9 @@ def test_a_saved_result_holds_from_the_portable_export(lab, monkeypatch, model_i
 @pytest.mark.parametrize("described", DESCRIBED, ids=lambda model: model["id"])
 def test_a_model_opens_whole_and_keeps_its_methods(lab, described):
     usable = {name: offer for name, offer in described["methods"].items() if offer["usable"]}
-    kept = {key: described[key] for key in described.keys() - {"auto"}} | {"methods": usable}
+    kept = {key: described[key] for key in described.keys() - {"auto", "advice"}} | {
+        "methods": usable
+    }
     kept = copy.deepcopy(kept)
     for offer in kept["methods"].values():
         (offer.get("options") or {}).pop("title", None)  # a class's name
@@ -135,7 +138,15 @@ def test_a_job_posted_again_with_its_key_is_the_same_job(server):
 @of_each_release
 def test_the_routes_have_only_gained(server, released):
     now = server.http.get("/openapi.json").json()
-    assert list(additions.lost_in_openapi(released["openapi"], now)) == []
+    # With this hint, Swagger UI asked for a file. What the route takes is the same.
+    hint = '"contentMediaType": "application/json", '
+    before = json.loads(json.dumps(released["openapi"]).replace(hint, ""))
+    if cohort := (schemas := before["components"]["schemas"]).get("Cohort"):
+        cohort["properties"]["importances"]["items"]["$ref"] = (
+            "#/components/schemas/CohortImportance"
+        )
+        schemas["CohortImportance"] = schemas["FeatureImportance"]  # which it extends
+    assert list(additions.lost_in_openapi(before, now)) == []
 
 
 @of_each_release

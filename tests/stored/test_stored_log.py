@@ -93,7 +93,12 @@ def test_a_job_ends_as_it_did_in_its_own_release(server, expected, name):
     assert list(lost_values(result.get("skipped"), found.get("skipped"))) == []
     assert len(found["warnings"]) >= len(result["warnings"])
     replayable = result | {"request": result["request"] | {"instances": None}}
-    assert verify(replayable, lambda _: found).differences == []
+    verdict = verify(replayable, lambda _: found)
+    if name == "waiting anchors":  # it starts again, with the rules that are now found
+        assert "anchors was corrected" in " ".join(verdict.notes)
+        assert [rule["id"] for rule in found["rules"]] == [rule["id"] for rule in result["rules"]]
+        return
+    assert verdict.differences == []
     kept = ("id", "record_id", *["created_at"] * name.startswith("finished"))
     for before, after in zip(result["explanations"], found["explanations"], strict=True):
         assert [before.get(key) for key in kept] == [after.get(key) for key in kept]

@@ -41,7 +41,8 @@ def test_a_plan_is_applied_only_to_its_own_row(explorer, demo_server):
     with page.expect_request("**/explain?*"):
         control(page, "Start from").select_option(label="Sample 2")
     expect(page.get_by_role("button", name="Apply")).to_be_disabled()
-    page.unroute("**/explain?*")  # which lets them go
+    held[0].continue_()
+    page.unroute("**/explain?*")
     page.get_by_role("button", name="Apply").click()
 
     (row,) = held[0].request.post_data_json["instances"]

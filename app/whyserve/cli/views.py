@@ -191,6 +191,9 @@ def _show_explanation(explanation: Json) -> None:
     facts += ["exact"] * explanation["exact"]
     _print("")
     _heading(f"{row_name(explanation)}, output {explanation['output']}: {', '.join(facts)}")
+    if "answer" in explanation:
+        flag = " (no source supports this)" * (not explanation["supported"])
+        _print(_text(f"Answer{flag}: {explanation['answer']}"))
     if "decision" in explanation:
         _print(
             _text(

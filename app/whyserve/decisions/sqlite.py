@@ -14,10 +14,13 @@ import sqlalchemy as sa
 
 from whyserve.core.errors import Conflict
 from whyserve.decisions.database import Database, migrate
+from whyserve.decisions.wiping import wipe_unused_space
 
 _WAIT_SECONDS = 15
 _SCRUB_WAIT_MS = 20  # enough for a look-up to end, and recording hardly notices
-_REBUILD_BYTES = 16 * 2**20
+_WIPED_BYTES = 2**22
+_WIPE_TRIES = 100
+_POLL_SECONDS = 0.001
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -59,19 +62,32 @@ class Sqlite(Database):
     def scrub(self) -> bool:
         """Deleted rows are overwritten, but one that was once moved may have left a copy.
 
-        Only a rebuild removes that, and it holds up recording, so a large log goes without.
+        A rebuild would hold up recording, so those are wiped in place, a few pages at a time.
         """
-        with self.writing(alone=True) as connection:
-            if not self._empty_journal():
+        start = 0
+        while start < self._path.stat().st_size:
+            # Once begun, it outwaits short reads, or on a large and busy log it might never end.
+            if not any(self._wipe(start) for _ in range(_WIPE_TRIES if start else 1)):
                 return False
-            if self._path.stat().st_size > _REBUILD_BYTES:
-                return True
-            connection.exec_driver_sql("VACUUM")
-            return self._empty_journal()
+            start += _WIPED_BYTES
+        return True
 
     def close(self) -> None:
         with self._threads:
             self._held.close()
+
+    def _wipe(self, start: int) -> bool:
+        time.sleep(2 * _POLL_SECONDS)  # so that a waiting writer gets its turn
+        with self.writing(alone=True) as connection:
+            if not self._empty_journal():
+                return False
+            # With this lock and an empty journal, no program can change the file.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if Path(f"{self._path}-wal").stat().st_size:
+                return False
+            wipe_unused_space(self._path, start, start + _WIPED_BYTES)
+            connection.exec_driver_sql("PRAGMA shrink_memory")  # its cache has the old pages
+            return True
 
     def _empty_journal(self) -> bool:
         """False if a reader is in the way."""
@@ -91,7 +107,7 @@ class Sqlite(Database):
             while not _try_lock(self._lock_file):
                 if time.monotonic() > deadline:
                     raise TimeoutError
-                time.sleep(0.001)
+                time.sleep(_POLL_SECONDS)
             try:
                 yield
             finally:

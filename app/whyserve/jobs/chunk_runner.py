@@ -238,8 +238,7 @@ async def _within(seconds: float, task: str) -> AsyncIterator[None]:
 
 def _check_revision(job: JobRecord, plan: Plan) -> None:
     """A job that spans an upgrade must not mix the numbers of two revisions of its method."""
-    accepted = job.header.get("revision", {})  # formats 1 and 2 had only first revisions
-    if any(accepted.get(name, 1) != now for name, now in plan.revisions.items()):
+    if job.header["revision"] != plan.revisions:
         raise InvalidInput(
             f"{plan.method.name} gives other numbers in this worker's release than in the one "
             "that accepted the job. Post it again once the upgrade is done.",

@@ -18,6 +18,7 @@ from whyserve.jobs.folder import ERASURES, INPUTS, RECORD, SUBJECTS, JobFolder
 from whyserve.jobs.inputs import store
 from whyserve.jobs.older_formats import OLDER_CHUNKS, read_record
 from whyserve.jobs.record import FORMAT_VERSION
+from whyserve.methods.revisions import revisions_of
 from whyserve.modalities.vocabulary import without_quoted_values
 from whyserve.registry import Registry
 from whyserve.registry.version import ModelVersion
@@ -47,6 +48,8 @@ def upgrade(folder: JobFolder, registry: Registry) -> None:
 
     def upgraded(content: bytes) -> bytes:
         record = read_record(content).model_copy(update=changes)
+        # All its numbers will now be this release's.
+        record.header["revision"] = revisions_of(record.header["method"], version.profile.schema)
         # Those about the rows' values are now derived from the rows.
         warnings = record.header["warnings"]
         kept = without_quoted_values(warnings)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from whyserve.core.wording import Json, counted, drawable, in_full, number, quoted, said
-from whyserve.presentation.features import values_by
 
 Z_95 = 1.96
 GATES = "senet_gates"
@@ -103,7 +102,11 @@ def rival_of(result: Json, explanation: Json) -> Json | None:
     rivals = result["request"].get("against") or [None]
     at = explanation["instance"] - result.get("page", {}).get("offset", 0)
     rival = rivals[0] if len(rivals) == 1 else rivals[at] if at < len(rivals) else None
-    return rival | values_by(result, rival) if rival and "by" in result["request"] else rival
+    if not (rival and "by" in result["request"]):
+        return rival
+    from whyserve.presentation.features import values_by  # the client starts without numpy
+
+    return {**rival, **values_by(result, rival)}
 
 
 def rival_value(rival: Json, entry: Json) -> Any:

@@ -76,7 +76,7 @@ def step(lab):
 def test_a_flat_neighbourhood_says_so(lab, step):
     result = gaussian(lab, step, [[5, 0]])
     assert attributions(result).iloc[0].tolist() == [0, 0]
-    assert "raise `scale`" in result["warnings"][0]
+    assert "Raise `scale`" in result["warnings"][0]
 
 
 def test_the_tree_finds_a_threshold_near_the_row(lab, step):

@@ -59,7 +59,10 @@ def test_a_result_is_drawn_and_its_texts_stay_text(lab, tmp_path):
 def test_the_server_caches_records_replays_and_erases(tmp_path):
     remote = Vllm(pipeline := tiny(kind="pieces"))
     flags = ["--remote-hosts", "127.0.0.1"]
-    with Server(tmp_path / "registry", *flags) as server, Client(server.url) as client:
+    with (
+        Server(tmp_path / "registry", *flags, env={"WHYSERVE_ADMIN_KEYS": "admin"}) as server,
+        Client(server.url, api_key="admin") as client,
+    ):
         client.register("local", pipeline, [ROW], id_column="id")
         spec = remote.remote(parameters={"max_tokens": 8})
         client.register("remote", None, [ROW, ROW | {"answer": None}], remote=spec)
@@ -85,7 +88,7 @@ def test_the_server_caches_records_replays_and_erases(tmp_path):
             client.compare(
                 "local", [ROW], methods=[{"method": "exact_shap", "options": BY_SENTENCE}]
             )
-        assert server.http.delete("/decisions", params={"id": "b"}).is_success
+        assert client.erase("b")
         log = [path for path in (tmp_path / "registry").rglob("*") if path.is_file()]
         assert not [path for path in log if b"Zebedee" in path.read_bytes()]
         assert "Zebedee" not in server.log()

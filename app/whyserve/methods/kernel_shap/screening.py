@@ -23,6 +23,7 @@ MOST_PLAYERS = 500  # the fit takes the square of three times as many numbers
 FEWEST_PAIRS, MOST_PAIRS = 4, 256
 
 _NUGGET = 2e-4
+_UNSEEN = 0.025
 
 
 class _Term(NamedTuple):
@@ -98,7 +99,9 @@ def _fit(masks: Bools, scores: Floats, scale: float) -> tuple[Floats, Floats]:
     # A gain that neither way of screening accounts for may belong to any four players.
     low, high = sorted([first.sum(), last.sum()])
     error += (gain - np.clip(gain, low, high)) ** 2 / 4
-    return values, error * (1 / n_players + effects / effects.sum()) / 2
+    # A player that adds more first than last, or less, interacts, though no draw may have shown it.
+    unseen = (_UNSEEN * (first - last)) ** 2
+    return values, error * (1 / n_players + effects / effects.sum()) / 2 + unseen
 
 
 def _covariance(masks: Bools, term: _Term, correlations: Floats) -> Floats:
