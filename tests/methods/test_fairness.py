@@ -121,6 +121,15 @@ def test_proxies_are_found_out_of_fold(planted):
     assert max(proxies["noise"], proxies["key"]) < 0.56
 
 
+def test_a_decision_with_no_adverse_side_has_no_favourable_outcome(planted):
+    data = planted[1][["age", "sex"]]
+    spec = {"attributes": ["sex"], "decision": {"threshold": data["age"].median()}}
+    explainer = Explainer(lambda rows: rows["age"], data, **spec)
+    result = fairness(explainer, data, by="sex")
+    assert list(by_value(result)["f"]["metrics"]) == ["mean_prediction"]
+    assert "Set the option `favorable`" in result["warnings"][0]
+
+
 def test_with_no_decision_the_favourable_outcome_is_not_guessed(planted):
     explainer, data = planted
     unsaid, said = (fairness(*planted, by="sex", **more) for more in ({}, {"favorable": "below"}))

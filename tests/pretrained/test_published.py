@@ -12,6 +12,7 @@ import torchvision
 from tests.pretrained.published import SENTENCES, distilbert, instance, photos, resnet, vit
 from tests.support.lab import Lab
 from tests.support.servers import ROOT
+from whyserve import InvalidInput
 from whyserve.core.pixel_maps import by_pixel
 from whyserve.service.compare.methods import compare
 from whyserve.service.compare.schema import CompareRequest
@@ -97,11 +98,13 @@ def test_vit(lab):
     assert max(gains.values()) < 0, gains
 
 
-def test_a_torchvision_network_gets_torchvisions_own_preprocessing(lab):
+def test_a_torchvision_network_with_other_weights_needs_its_preprocessing(lab):
     network, cat = torchvision.models.resnet18().eval(), photos()[0]
     network.load_state_dict(resnet().state_dict())
-    with pytest.warns(UserWarning, match="ImageNet"):
-        model_id = lab.register(network, photos())
+    with pytest.raises(InvalidInput, match="transform that you predict with"):
+        lab.register(network, photos())
+    imagenet = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+    model_id = lab.register(network, photos(), image={"size": [224, 224], "resize": 256} | imagenet)
     with torch.no_grad():
         logits = network(torchvision.models.ResNet18_Weights.DEFAULT.transforms()(cat)[None])[0]
     (explanation,) = lab.explain(model_id, [instance(cat)], method="deeplift")["explanations"]

@@ -256,10 +256,12 @@ def _scope(
 
 
 def _check_takes_rivals(method: Method[Any], scope: Scope, options: Options) -> None:
-    reference = method.reference(scope, options)
-    if reference or not method.takes_rivals:
-        why = f"compares a row with {reference}" if reference else "doesn't compare two rows"
-        raise InvalidInput.at(["against"], f"{method.name} {why}; use a Shapley method")
+    if reference := method.reference(scope, options):
+        message = f"{method.name} compares a row with {reference}, so it takes no other row"
+        raise InvalidInput.at(["against"], message)
+    if not method.takes_rivals:
+        message = f"{method.name} doesn't compare two rows; use a Shapley method"
+        raise InvalidInput.at(["against"], message)
 
 
 def _background(version: ModelVersion, request: ExplainRequest) -> tuple[Background, list[str]]:

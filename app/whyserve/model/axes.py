@@ -1,7 +1,8 @@
 """The spec's `axes` and a request's `by`, and the check that axes fit a model's input."""
 
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -14,16 +15,22 @@ from pydantic import (
     StringConstraints,
 )
 
-from whyserve.core.axes import shape_of
+from whyserve.core.axes import Axes, features_by, shape_of
 from whyserve.core.errors import InvalidInput
 from whyserve.core.python_values import plain
 from whyserve.core.schema import Schema
+
+_MIDNIGHT = "T00:00:00"
 
 
 def _listed(labels: Any) -> Any:
     """A range, an array or an index serves as a list."""
     is_sequence = isinstance(labels, Iterable) and not isinstance(labels, str | Mapping | set)
-    return plain([*labels], "spec", "axes") if is_sequence else labels
+    if not is_sequence:
+        return labels
+    listed = plain([*labels], "spec", "axes")
+    are_days = all(isinstance(each, str) and each.endswith(_MIDNIGHT) for each in listed)
+    return [each.removesuffix(_MIDNIGHT) for each in listed] if are_days else listed
 
 
 def _distinct(labels: list[Any]) -> list[Any]:
@@ -66,6 +73,22 @@ def with_axes(schema: Schema, axes: AxesSpec, groups: Mapping[str, Any]) -> Sche
         message = "these are for a tensor, or for a table that holds a flattened one"
     elif math.prod(shape) != schema.width:
         message = f"these are {given}, and the model has {schema.width} columns"
+    elif not schema.tensor_shape and (misnamed := _misnamed(axes, schema.names)):
+        message = f"{misnamed}. List the axes in the order of the model's columns, the last fastest"
     else:
         return replace(schema, axes=axes)
     raise InvalidInput.at(["spec", "axes"], message)
+
+
+def _misnamed(axes: Axes, columns: Sequence[str]) -> str | None:
+    """A column whose name holds another label than the axes give it, where all names hold one."""
+    for axis, labels in axes.items():
+        if not all(isinstance(label, str) for label in labels):
+            continue
+        words = [re.compile(rf"(?<![^\W\d_]){re.escape(str(w))}(?![^\W\d_])") for w in labels]
+        held = [[at for at, word in enumerate(words) if word.search(name)] for name in columns]
+        given = features_by(axes, axis)[1].tolist()
+        for name, own, at in zip(columns, held, given, strict=True) if all(held) else ():
+            if at not in own:
+                return f"the column {name!r} would be {axis}={labels[at]}"
+    return None

@@ -136,7 +136,7 @@ class Sample(BaseModel):
 def list_methods() -> dict[str, Any]:
     auto = MethodInfo(
         name=AUTO,
-        summary="Shapley values, exact or sampled. deep_shap if it is as good, or they are slow.",
+        summary="The best way to get this model's SHAP values: exact ones if it allows them.",
         fills="explanations",
         needs=None,
         options={"type": "object", "description": "Those of the method that it picks."},

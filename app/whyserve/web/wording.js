@@ -66,6 +66,7 @@ export function duration(seconds) {
 
 const UNITS = {
   log_odds: "log-odds",
+  log_probability: "log-probability",
   log_value: "log of the value",
   value: "the model's units",
   uncalibrated: "uncalibrated score",

@@ -16,6 +16,9 @@ PLACES = np.arange(12).reshape(4, 3)
 SERIES = {f"series={name}": PLACES[:, at] for at, name in enumerate(AXES["series"])}
 HALVES = {"lag=-4..-3": PLACES[:2], "lag=-2..-1": PLACES[2:]}
 CELLS = [f"lag={lag}, series={name}" for lag in AXES["lag"] for name in AXES["series"]]
+BY_SERIES = pd.DataFrame(
+    FLAT, columns=[f"{s}_{-lag}" for s in AXES["series"] for lag in AXES["lag"]]
+)
 OUTPUTS = ["q1", "q2", "total"]
 CHOICES = [
     ({"by": "series"}, SERIES),
@@ -211,6 +214,7 @@ def test_a_bad_choice_is_refused_by_name(recursive, fields, said):
     ("data", "spec", "said"),
     [
         (ROWS, {"axes": dict(reversed(AXES.items()))}, r"3 series × 4 lag.* \[4, 3\]"),
+        (BY_SERIES, {"axes": AXES}, "'growth_3' would be series=jobless"),
         (FLAT, {"axes": {"lag": range(4)}}, "12 columns"),
         (ROWS, {"axes": AXES | {"lag": [1, 2, 3, "3"]}}, "two labels are the same"),
         (ROWS, {"axes": AXES | {"series": "abc"}}, "list"),

@@ -1,7 +1,6 @@
 """What a timm or torchvision network says of its own images and classes."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from whyserve.core.errors import DataWarning, InvalidInput
+from whyserve.core.errors import InvalidInput
 from whyserve.core.image_files import as_b64
 from whyserve.formats.base import comes_from
 from whyserve.formats.images.preprocessing import Described
@@ -21,10 +20,6 @@ from whyserve.modalities.image.parse import decoded
 from whyserve.model.spec import ImageSpec
 
 Transform = Callable[[Any], Any]  # from a Pillow image to a tensor
-
-_IMAGENET = ImageSpec(
-    size=(224, 224), resize=256, mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225]
-)
 
 
 def carried_preprocessing(model: Any, given: Sequence[Any]) -> ImageSpec | Transform | None:
@@ -38,13 +33,11 @@ def carried_preprocessing(model: Any, given: Sequence[Any]) -> ImageSpec | Trans
         fields = {"size": own.crop_size * 2, "resize": own.resize_size[0]}
         fields |= {"mean": own.mean, "std": own.std, "interpolation": own.interpolation.value}
         return _plainest(fields, own, given)
-    warnings.warn(
-        "A torchvision network doesn't carry its preprocessing, so ImageNet's usual one is used: "
-        "the shorter side to 256, and the middle 224. Give `transform` if yours is another.",
-        DataWarning,
-        stacklevel=2,
+    raise InvalidInput.at(
+        ["spec", "transform"],
+        "a torchvision network doesn't carry its preprocessing, and these weights aren't published "
+        "ones. Give the transform that you predict with, or describe it in `image`",
     )
-    return _IMAGENET
 
 
 def _of_timm(model: Any, given: Sequence[Any]) -> ImageSpec | Transform:

@@ -108,20 +108,12 @@ class Fairness:
         target, rule = self._target, self._target.rule
         if np.isnan(answers).all():
             return None, None, []
-        if not rule:
-            if asked is None:  # a wrong guess would turn every impact ratio upside down
-                return None, None, [_NO_FAVORABLE.format(quoted(str(target.name)))]
-            return float(asked == "above"), "not " * (asked == "below") + str(target.name), []
-        commoner: Side = "above" if np.mean(answers > 0) > 0.5 else "below"
-        known: dict[Any, Side] = {"above": "below", "below": "above"}
-        asked = asked or known.get(rule.adverse)
-        name = getattr(rule, side := asked or commoner)
-        warning = (
-            f"{quoted(name)} is taken as the favourable outcome, since it is the commoner, and the "
-            "decision has no `adverse`. If that is wrong, set the option `favorable`, or register "
-            "a decision with `adverse`."
-        )
-        return float(side == "above"), name, [] if asked else [warning]
+        opposite: dict[Any, Side] = {"above": "below", "below": "above"}
+        side, above = asked or opposite.get(rule and rule.adverse), str(target.name)
+        if side is None:  # a wrong guess would turn every impact ratio upside down
+            return None, None, [_NO_FAVORABLE.format(quoted(rule.above if rule else above))]
+        name = getattr(rule, side) if rule else "not " * (side == "below") + above
+        return float(side == "above"), name, []
 
     def _references(self, asked: Any, memberships: list[Ints]) -> list[int]:
         named = asked if isinstance(asked, dict) else {}

@@ -7,7 +7,7 @@ from whyserve.core.arrays import Floats
 # By whether each sentence is explained.
 UNSUPPORTED = {
     False: "No source supports this answer: the sources do little to make it likely.",
-    True: "No source supports some sentences of this answer (see supported): the sources do "
+    True: "Some sentences of this answer have no source that supports them: the sources do "
     "little to make them likely.",
 }
 

@@ -5,7 +5,7 @@ import { rowOf, sampleAt, takesImage } from "../rows.js";
 import { current, edit, isObject, parsed, same, TOO_LONG } from "../state.js";
 import { counted, said } from "../wording.js";
 import { cell } from "./cells.js";
-import { thumbnail } from "./thumbnail.js";
+import { sparklines, thumbnail } from "./thumbnail.js";
 
 const CELLS_SHOWN = 100;
 const FILTER_FROM = 16;
@@ -92,8 +92,11 @@ function cellList({ task, schema: { columns } }, set) {
 
 function gallery(model, pick) {
   const [{ name, shape }] = model.schema.columns;
-  const picture = (sample) =>
-    shape ? thumbnail(sample[name], shape) : h("img", { alt: "", src: `data:image/png;base64,${sample[name].b64}` });
+  const axes = Object.values(model.schema.axes);
+  function picture({ [name]: value }) {
+    if (!shape) return h("img", { alt: "", src: `data:image/png;base64,${value.b64}` });
+    return axes.length === 2 ? sparklines(value, axes) : thumbnail(value, shape);
+  }
   const buttons = model.samples.map((sample, at) =>
     h("button", { onclick: () => pick(at), "aria-label": `Sample ${at + 1}` }, picture(sample)),
   );

@@ -1,8 +1,27 @@
-// A tensor as a small grey image, to choose a sample by.
+// A tensor as a small grey image or as lines, to choose a sample by.
 
 import { h } from "../dom.js";
 
 const MOST_CHANNELS = 4;
+const COLORS = ["#0072b2", "#d55e00", "#56616e"];
+const [SIDE, MARGIN] = [120, 12];
+
+/** The first few series of a sequence, each on its own scale. `axes` are the model's two. */
+export function sparklines(tensor, [first, second]) {
+  const isStepsFirst = typeof first[0] === "number" || typeof second[0] !== "number";
+  const series = isStepsFirst ? tensor[0].map((_, at) => tensor.map((step) => step[at])) : tensor;
+  const canvas = h("canvas", { width: SIDE, height: SIDE, class: "lines" });
+  const pen = canvas.getContext("2d");
+  const place = (share) => MARGIN + (SIDE - 2 * MARGIN) * (share || 0);
+  for (const [at, values] of series.slice(0, COLORS.length).entries()) {
+    const [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
+    Object.assign(pen, { strokeStyle: COLORS[at], lineWidth: 4, lineJoin: "round" }).beginPath();
+    for (const [step, value] of values.entries())
+      pen.lineTo(place(step / (values.length - 1)), place((high - value) / (high - low)));
+    pen.stroke();
+  }
+  return canvas;
+}
 
 export function thumbnail(tensor, shape) {
   const values = tensor.flat(Infinity);

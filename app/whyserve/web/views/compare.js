@@ -29,6 +29,7 @@ const isImage = (model) => ["tensor", "image"].includes(model.schema.columns[0].
 
 export function compareView({ model, filling }) {
   const usual = [model.auto, "integrated_gradients", ...(isImage(model) ? ["deeplift"] : ["kernel_shap", "lime"])];
+  if (model.task === "generation") usual.push("leave_one_out");
   const offered = filling("explanations").filter(({ name }) => name !== "auto" && fits(model, name));
   const checks = checksInput(
     "Methods",
@@ -89,7 +90,7 @@ async function compare(model, { body, leftOut }, signal) {
     ({ text }) => text,
   );
   const texts = comparison.methods.flatMap(({ label, explanations }) => highlights(explanations[0], label));
-  const isText = texts.length > 0 && model.schema.columns.length === 1;
+  const isText = texts.length > 0 && (model.schema.columns.length === 1 || model.task === "generation");
   return [
     warnings([...leftOut, ...comparison.warnings]),
     warnings([...own].map(([text, some]) => `${some.map(({ label }) => `\`${label}\``).join(", ")}: ${text}`)),
