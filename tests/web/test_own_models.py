@@ -105,7 +105,7 @@ def test_a_long_label_names_one_of_all_the_columns(wide, width):
 def test_many_features_show_the_strongest_few_with_a_search(wide):
     page = wide(1280, method="partial_dependence")
     assert page.evaluate("document.documentElement.scrollHeight") < 3_000
-    control(page, "Find a feature").fill("maximum count total 60")
+    control(page, "Find a feature").fill("maximum transaction_count total 60")
     expect(page.locator("figure h2")).to_have_text([re.compile(LONG_NAMES[-2])])
 
     page = wide(1280, method="feature_selection")

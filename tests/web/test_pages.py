@@ -82,7 +82,7 @@ def test_methods_are_compared_side_by_side(explorer):
         ("digit-pictures", "row", "grad_cam", ["What moved the prediction"]),
         ("penguins", "change", "shap_interactions", [""]),
         ("penguins", "change", "anchors", [""]),
-        ("diabetes", "model", "ale", ["age"]),
+        ("diabetes", "model", "ale", ["bmi"]),
         ("digits-cnn", "model", "auto", ["Where the model looks"]),
     ],
 )

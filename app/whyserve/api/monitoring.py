@@ -242,6 +242,7 @@ _EVENT = {
 @router.post(
     "/models/{id}/events",
     status_code=202,
+    response_class=Response,
     openapi_extra={
         "requestBody": {
             "content": {

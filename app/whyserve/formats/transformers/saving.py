@@ -121,7 +121,10 @@ class _Reference:
         if (own := tokenizer.settings).get("padding") != "max_length":
             return own
         tokenizer.settings = own | {"padding": "longest"}
-        return own if self._first_apart() else tokenizer.settings
+        try:
+            return own if self._first_apart() else tokenizer.settings
+        except Exception:  # a network that pools its tokens fails on too few
+            return own
 
     def _rows(self, sample: list[list[str]]) -> Iterator[tuple[str, Sequence[str]]]:
         for texts in sample:
