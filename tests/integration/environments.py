@@ -3,6 +3,7 @@
 import importlib.metadata
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.support.loopback import with_network
@@ -30,6 +31,15 @@ def conda_environment(name, *packages, under=ENVIRONMENTS) -> Path:
     where = ["--prefix", folder, "--channel", "conda-forge"]
     install("micromamba", action, "--quiet", "--yes", *where, *packages)
     return folder / "bin"
+
+
+def debian_package(name) -> Path:
+    """The `bin` folder of a package of Debian's, unpacked and not installed."""
+    if not (folder := ENVIRONMENTS / f"{name}-deb").exists():
+        with tempfile.TemporaryDirectory() as download:
+            install("env", "-C", download, "apt-get", "download", "-qq", name)
+            install("dpkg-deb", "--extract", *Path(download).glob("*.deb"), folder)
+    return folder / "usr" / "bin"
 
 
 def pinned(*names):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.integration.environments import conda_environment
+from tests.integration.environments import debian_package
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "deploy" / "alerts.yaml"
@@ -35,7 +35,7 @@ def test_an_alert_fires_only_once_the_whole_interval_is_past_its_limit(tmp_path)
     }
     tests = {"rule_files": [str(RULES)], "tests": [case(0.69, [fired]), case(0.71, [])]}
     (tmp_path / "tests.yaml").write_text(yaml.safe_dump(tests))
-    promtool = conda_environment("prometheus", "prometheus") / "promtool"
+    promtool = debian_package("prometheus") / "promtool"
     for command in (["check", "rules", RULES], ["test", "rules", tmp_path / "tests.yaml"]):
         done = subprocess.run([promtool, *command], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

@@ -54,7 +54,8 @@ class LanguageServer(Process):
 @contextmanager
 def serving(command, file):
     with LanguageServer(command, file) as server:
-        yield {"url": server.url, "protocol": "openai", "model": "smollm", "chat": False}
+        remote = {"url": server.url, "protocol": "openai", "model": "smollm", "chat": False}
+        yield remote | {"timeout_s": 120}
 
 
 def prompt_of(pipeline):
@@ -66,7 +67,7 @@ def test_llama_cpp_python_gives_the_values_of_the_network(model, programs):
     pipeline, file = model
     command = [programs / "python", "-m", "llama_cpp.server", "--n_ctx", 512, "--n_threads", 1]
     pieces = ["It was built in 1874.", " Anna Weiss drew it."]
-    row = ROW | {"sources": ROW["sources"][:3]}
+    row = ROW | {"sources": ROW["sources"][::2]}
     with serving(command, file) as remote:
         explainer = Explainer(None, [row], remote=remote, prompt=prompt_of(pipeline))
         result = explainer.explain(row, options={"per": "sentence"}, timeout_s=600)

@@ -26,7 +26,7 @@ class Played(Game):
 
 def solved(game, seed=0, budget=None):
     rng = np.random.default_rng(seed)
-    return solve_by_screening(game, budget, 0.25, Sums(game, None), rng, 0.5)
+    return solve_by_screening(game, budget, 0.5, Sums(game, None), rng, 0.5)
 
 
 def truth_of(value):
@@ -66,13 +66,14 @@ def test_error_bars_cover(name, budget):
         evaluations.append(game.model_rows)
     assert np.mean(covered) >= 0.93
     assert np.mean(covered, axis=0)[:2].mean() >= 0.85  # the sources that matter
-    if budget or name.startswith(("one source", "two")):
-        assert max(evaluations) <= 44
+    assert max(evaluations) <= 44
 
 
 @pytest.mark.parametrize("name", ["any two of three", "one of each pair"])
-def test_what_screening_cannot_see_is_then_sampled(name):
-    answer = solved(Played(value := GAMES[name](None)))
+def test_what_screening_cannot_see_is_warned_of_and_a_larger_budget_finds_it(name):
+    value = GAMES[name](None)
+    assert "raise max_evaluations" in solved(Played(value)).warnings[0]
+    answer = solved(Played(value), budget=258)
     assert not answer.screened
     np.testing.assert_allclose(answer.values[0], truth_of(value), atol=0.5)
 

@@ -246,9 +246,8 @@ def test_events_in_any_order_and_repeated_are_recorded_once(bank):
 
 def gauges(server):
     families = text_string_to_metric_families(server.http.get("/metrics").text)
-    return [
-        s for family in families for s in family.samples if s.name.startswith("whyserve_monitor")
-    ]
+    samples = (s for family in families for s in family.samples)
+    return [s for s in samples if "_monitor_" in s.name and s.labels["model"] == "watched"]
 
 
 def test_a_monitor_keeps_each_period_once_and_follows_outcomes_and_erasure(bank):

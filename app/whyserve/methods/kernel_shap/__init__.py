@@ -23,7 +23,7 @@ from whyserve.modalities.masker import Masked
 from whyserve.model.method import Attribution, Context, Options, Scope
 
 ROUNDING = 1e-12  # relative to the predictions
-_ENUMERATED_BEFORE_SCREENING, _AFTER_SCREENING = 128, 256  # coalitions
+_ENUMERATED_BEFORE_SCREENING = 128  # coalitions
 NOT_CONVERGED = (
     "kernel_shap ran out of max_evaluations before it converged to the tolerance. "
     "See each value's stderr, or raise max_evaluations."
@@ -68,10 +68,10 @@ class ScreenedOptions(Options):
         ge=1,
         le=MAX_EVALUATIONS,
         description="The most coalitions for each instance. Default: all of them for up to 7 "
-        "parts; else about 3 for each part, and 12 more if that leaves large errors.",
+        "parts; else about 3 for each part. With 12 or more for each, they are sampled in full.",
     )
     tolerance: float = Field(
-        0.25, ge=0, le=1, description=PartsOptions.model_fields["tolerance"].description
+        0.5, ge=0, le=1, description=PartsOptions.model_fields["tolerance"].description
     )
 
 
@@ -107,11 +107,18 @@ class Answer:
 
     @classmethod
     def of_screening(
-        cls, game: Game, pairs: int, tolerance: float, sums: Sums, rng: np.random.Generator
+        cls,
+        game: Game,
+        pairs: int,
+        tolerance: float,
+        small_error: float,
+        sums: Sums,
+        rng: np.random.Generator,
     ) -> Self:
         """The outputs are terms of one score, so each error is held against the largest values."""
         values, stderr = screening.screen(game, pairs, rng)
         met = np.linalg.norm(stderr, axis=0) <= tolerance * np.linalg.norm(values, axis=0).max()
+        met |= stderr.max(axis=0) <= small_error
         inside = sums.of_all(stderr)[len(stderr) :]  # a sum errs as much as the others' sum does
         stderr = np.vstack([stderr, np.minimum(inside, np.abs(stderr.sum(axis=0) - inside))])
         warnings = (NOT_CONVERGED,) * (tolerance > 0 and not met.all())
@@ -222,25 +229,22 @@ def solve_by_screening(
     rng: np.random.Generator,
     small_error: float,
 ) -> Answer:
-    """`solve`, but for a budget that is too small for that, and as a first try with none."""
-    players, sampling = game.shape[0], budget.least_budget(game.sizes)
+    """`solve` where the budget allows it, which by default is only for a few players.
+
+    Errors below `small_error` count as converged, however small the values are.
+    """
+    players, ample = game.shape[0], game.model_rows + budget.least_budget(game.sizes)
+    if max_evaluations is None and 2**players <= _ENUMERATED_BEFORE_SCREENING:
+        return Answer.enumerated(game, sums)
+    if (max_evaluations or 0) >= ample or players > screening.MOST_PLAYERS:
+        return solve(game, max_evaluations or ample, tolerance, sums, rng)
     alone_and_without, pairs = game.model_rows + 2 * players, screening.usual_pairs(players)
-    if max_evaluations is not None:
-        if max_evaluations >= game.model_rows + sampling or players > screening.MOST_PLAYERS:
-            return solve(game, max_evaluations, tolerance, sums, rng)
-        least = min(alone_and_without + 2 * screening.FEWEST_PAIRS, game.model_rows + sampling)
-        _check_budget(game, max_evaluations, least)
+    if max_evaluations:
+        _check_budget(
+            game, max_evaluations, min(alone_and_without + 2 * screening.FEWEST_PAIRS, ample)
+        )
         pairs = min((max_evaluations - alone_and_without) // 2, screening.MOST_PAIRS)
-        return Answer.of_screening(game, pairs, tolerance, sums, rng)
-    if (
-        2**players > _ENUMERATED_BEFORE_SCREENING
-        and players <= screening.MOST_PLAYERS
-        and tolerance
-    ):
-        answer = Answer.of_screening(game, pairs, tolerance, sums, rng)
-        if all(answer.converged) or answer.stderr.max() <= small_error:
-            return answer
-    return solve(game, game.model_rows + max(sampling, _AFTER_SCREENING), tolerance, sums, rng)
+    return Answer.of_screening(game, pairs, tolerance, small_error, sums, rng)
 
 
 def _check_budget(game: Game, max_evaluations: int, least: int) -> None:

@@ -7,7 +7,7 @@ from whyserve.core.arrays import Floats
 # By whether each sentence is explained.
 UNSUPPORTED = {
     False: "No source supports this answer: the sources do little to make it likely.",
-    True: "Some sentences of this answer have no source that supports them: the sources do "
+    True: "No source supports some sentences of this answer: the sources do "
     "little to make them likely.",
 }
 

@@ -58,7 +58,11 @@ class Completions:
 
     def echoes(self, prompts: Iterable[str]) -> Iterator[Echo]:
         """In order. Only a few calls' prompts and replies are held at a time."""
-        calls, at_once = self._calls(prompts), self.transport.spec.concurrency
+        # One that takes no lists scores one prompt at a time, and those that wait would time out.
+        calls, at_once = (
+            self._calls(prompts),
+            self.transport.spec.concurrency if self.takes_lists else 1,
+        )
         with ThreadPoolExecutor(at_once) as pool:
             while some := list(islice(calls, at_once)):
                 for echoes in pool.map(self._echo, some):
