@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.integration.environments import conda_environment, install, python_environment
-from tests.modalities.generation.models import ROW, message_of, parts_of, truth_of
+from tests.modalities.generation.models import CHAT, ROW, message_of, parts_of, truth_of
 from tests.pretrained.questions import SMOLLM, in_float32
 from tests.support.servers import Process, free_port
 from whyserve import Explainer, InvalidInput, RemoteModelError
@@ -25,6 +25,7 @@ def model(tmp_path_factory):
     files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
     install(Path(sys.executable).with_name("hf"), "download", SMOLLM, *files, "--local-dir", folder)
     pipeline = in_float32(str(folder))
+    pipeline.tokenizer.chat_template = CHAT  # with no system message, which would double the time
     pipeline.model.config.save_pretrained(folder)
     pipeline.tokenizer.save_pretrained(folder)
     weights = {name: each.detach().numpy() for name, each in pipeline.model.named_parameters()}
@@ -65,9 +66,19 @@ def prompt_of(pipeline):
 
 def test_llama_cpp_python_gives_the_values_of_the_network(model, programs):
     pipeline, file = model
-    command = [programs / "python", "-m", "llama_cpp.server", "--n_ctx", 512, "--n_threads", 1]
+    command = [
+        programs / "python",
+        "-m",
+        "llama_cpp.server",
+        "--n_ctx",
+        512,
+        "--n_threads",
+        1,
+        "--n_threads_batch",
+        1,
+    ]
     pieces = ["It was built in 1874.", " Anna Weiss drew it."]
-    row = ROW | {"sources": ROW["sources"][::2]}
+    row = ROW | {"sources": ["The bridge was built in 1874.", "Anna Weiss drew it."]}
     with serving(command, file) as remote:
         explainer = Explainer(None, [row], remote=remote, prompt=prompt_of(pipeline))
         result = explainer.explain(row, options={"per": "sentence"}, timeout_s=600)
