@@ -16,7 +16,7 @@ from unittest import mock
 
 import numpy as np
 import torch
-from scipy.stats import spearmanr
+from scipy.stats import sem, spearmanr
 
 from benchmarks.harness import Measurement
 from tests.modalities.generation.models import ROW, message_of, parts_of, prompt_ids
@@ -94,7 +94,7 @@ def run():
     ours, theirs = (np.array(own).T for own in judged.values())
     measures = [*(f"drop without the top {k}" for k in TOP), "rank correlation"]
     note = "; ".join(
-        f"{name} {a.mean():.3g} against {b.mean():.3g}, ± {np.std(a - b, ddof=1) / len(a) ** 0.5:.2g}"
+        f"{name} {a.mean():.3g} against {b.mean():.3g}, ± {sem(a - b):.2g}"
         for name, a, b in zip(measures, ours, theirs, strict=True)
     )
     own, peer = map(fmean, seconds.values())
